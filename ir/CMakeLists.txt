@@ -1,0 +1,24 @@
+braze_layer(ir STATIC
+  bounds.cpp
+  expr.cpp
+  expr_division.cpp
+  graph.cpp
+  kernel.cpp
+  lexer.cpp
+  parse.cpp
+  passes/contract_multiply_adds.cpp
+  passes/densify_scatters.cpp
+  passes/eliminate_common_subexpressions.cpp
+  passes/fold_constants.cpp
+  passes/remove_dead_code.cpp
+  passes/remove_proven_checks.cpp
+  passes/rewrite.cpp
+  passes/simplify.cpp
+  primitive.cpp
+  print.cpp
+  scalar.cpp
+  shape.cpp
+  verify.cpp
+)
+target_include_directories(braze_ir PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(braze_ir PUBLIC fmt::fmt)

@@ -1,0 +1,43 @@
+// The two ways to fail: the user's input is bad, or Braze is.
+#pragma once
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "braze/error.hpp"
+
+namespace braze::ir {
+
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// For a broken invariant. It is still an exception, since Braze lives in someone else's process.
+[[noreturn]] inline void internal_error(std::string_view what) {
+  fail("internal error: {}. This is a bug in Braze; please report it.", what);
+}
+
+inline void ensure(bool invariant, std::string_view otherwise) {
+  if (!invariant) internal_error(otherwise);
+}
+
+template <class Range, class Show>
+std::string join(const Range& items, Show show, std::string_view separator = ", ") {
+  std::string text;
+  bool first = true;
+  for (const auto& item : items) {
+    if (!std::exchange(first, false)) text += separator;
+    text += show(item);
+  }
+  return text;
+}
+
+template <class Range>
+std::string join(const Range& items) {
+  return join(items, [](const auto& item) { return fmt::format("{}", item); });
+}
+
+}  // namespace braze::ir

@@ -1,0 +1,104 @@
+#include "ir/graph.hpp"
+
+#include <algorithm>
+
+#include "ir/diagnostics.hpp"
+
+namespace braze::ir {
+
+bool Guard::holds(std::span<const int64_t> symbols) const {
+  const int64_t value = evaluate(expr, symbols);
+  return relation == Relation::nonnegative ? value >= 0 : (value == 0) == (relation == Relation::zero);
+}
+
+Value Graph::add(Node node) {
+  nodes.push_back(std::move(node));
+  return size() - 1;
+}
+
+Value Graph::add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides) {
+  const Value value = add(
+      {.op = Op::parameter, .type = std::move(type), .attributes = {.position = static_cast<int>(parameters.size())}});
+  parameters.push_back({value, std::move(parameter_name), std::move(strides)});
+  return value;
+}
+
+Value Graph::add_parameter(std::string parameter_name, const Type& type) {
+  return add_parameter(std::move(parameter_name), type, contiguous_strides(type.shape));
+}
+
+Expr Graph::add_symbol(std::string symbol_name, bool is_signed) {
+  const int id = static_cast<int>(symbols.size());
+  symbols.push_back({std::move(symbol_name), is_signed});
+  return is_signed ? Expr::signed_symbol(id) : Expr::symbol(id);
+}
+
+std::vector<std::string> Graph::symbol_names() const {
+  std::vector<std::string> names;
+  names.reserve(symbols.size());
+  for (const Symbol& symbol : symbols) names.push_back(symbol.name);
+  return names;
+}
+
+bool has_effect(const Node& node) {
+  return category(node.op) == Category::effect || std::ranges::any_of(node.regions, [](const Region& region) {
+           return std::ranges::any_of(region->nodes, has_effect);
+         });
+}
+
+std::vector<Type> result_types(const Node& control) {
+  const Graph& body = *control.regions.back();
+  std::vector<Type> types;
+  types.reserve(body.results.size());
+  for (const Value result : body.results) types.push_back(body.type(result));
+  return types;
+}
+
+std::vector<int> count_uses(const Graph& graph) {
+  std::vector<int> uses(graph.nodes.size());
+  for (const Node& node : graph.nodes) {
+    for (const Value operand : node.operands) ++uses[operand];
+  }
+  for (const Value result : graph.results) ++uses[result];
+  return uses;
+}
+
+void substitute_symbols(Graph& graph, const Substitution& replace) {
+  auto update = [&](Expr& expr) { expr = substitute(expr, replace); };
+  for (Parameter& parameter : graph.parameters) std::ranges::for_each(parameter.strides, update);
+  for (Node& node : graph.nodes) {
+    std::ranges::for_each(node.type.shape, update);
+    update(node.attributes.start);
+    update(node.attributes.size);
+    for (Region& region : node.regions) {
+      Graph copy = *region;
+      substitute_symbols(copy, replace);
+      region = std::make_shared<const Graph>(std::move(copy));
+    }
+  }
+}
+
+void fail_check(const Node& check, int64_t offender, std::span<const int64_t> symbols) {
+  const std::string_view who = check.origin.empty() ? describe(check.op).name : check.origin;
+  if (check.op == Op::check_divisor) fail("{}: integer division by zero", who);
+  fail("{}: index {} is out of bounds for a dimension of size {}", who, offender,
+       evaluate(check.attributes.size, symbols));
+}
+
+std::string to_string(const Type& type, std::span<const std::string> names) {
+  const std::string device = type.device == cpu ? "" : fmt::format(" on cuda({})", type.device.index);
+  return fmt::format("{}{}{}", braze::to_string(type.dtype), to_string(type.shape, names), device);
+}
+
+std::string to_string(const Guard& guard, std::span<const std::string> names) {
+  // With the negative terms moved to the right, it reads as it was written.
+  std::vector<Term> positive;
+  std::ranges::copy_if(guard.expr.terms(), std::back_inserter(positive),
+                       [](const Term& term) { return term.coefficient > 0; });
+  const Expr left = Expr::sum(std::move(positive), std::max<int64_t>(guard.expr.constant(), 0));
+  constexpr std::array<std::string_view, 3> relations{"==", "!=", ">="};
+  return fmt::format("{} {} {}", to_string(left, names), relations[static_cast<size_t>(guard.relation)],
+                     to_string(left - guard.expr, names));
+}
+
+}  // namespace braze::ir

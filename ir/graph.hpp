@@ -1,0 +1,116 @@
+// The graph: SSA over tensors, functional apart from its ordered effects.
+#pragma once
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "braze/device.hpp"
+#include "ir/scalar.hpp"
+#include "ir/shape.hpp"
+
+namespace braze::ir {
+
+/// A node, and the value that it defines, by its position in the graph.
+using Value = int;
+inline constexpr Value no_value = -1;
+
+struct Type {
+  DType dtype = f32;
+  Shape shape{};
+  Device device{};
+
+  Expr elements() const { return product(shape); }
+  int rank() const { return static_cast<int>(shape.size()); }
+  Type with(DType other) const { return {other, shape, device}; }
+  Type with(Shape other) const { return {dtype, std::move(other), device}; }
+  bool operator==(const Type&) const = default;
+};
+
+/// The primitive table says which of these a node uses. The others keep their defaults.
+struct Attributes {
+  Scalar value{};
+  Combine combine = Combine::set;
+  int dim = 0;
+  std::vector<int> dims{};
+  Expr start{};
+  int64_t step = 1;
+  Expr size{};
+  int position = 0;
+
+  bool operator==(const Attributes&) const = default;
+};
+
+struct Graph;
+/// A nested graph. It sees its parent's symbols, and values only through its parameters.
+using Region = std::shared_ptr<const Graph>;
+
+struct Node {
+  Op op = Op::full;
+  std::vector<Value> operands{};
+  Type type{};
+  Attributes attributes{};
+  std::vector<Region> regions{};
+  std::string origin{};  // the user's operator
+};
+
+/// Something that tracing assumed about the symbols: how `expr` relates to zero.
+struct Guard {
+  enum class Relation : uint8_t { zero, nonzero, nonnegative };
+
+  Expr expr;
+  Relation relation = Relation::zero;
+
+  bool holds(std::span<const int64_t> symbols) const;
+  bool operator==(const Guard&) const = default;
+};
+
+struct Parameter {
+  Value value = no_value;
+  std::string name;
+  std::vector<Expr> strides;  // in elements
+};
+
+struct Symbol {
+  std::string name;
+  bool is_signed = false;
+};
+
+/// Nodes stand after their operands, and effects happen in the order of their nodes. A parameter always reads as it
+/// was on entry: a `write` takes effect after everything else, once every check has passed. Results are contiguous
+/// and share no memory.
+struct Graph {
+  std::string name;
+  std::vector<Symbol> symbols;  // of a region: none
+  std::vector<Guard> guards;
+  std::vector<Parameter> parameters;
+  std::vector<Node> nodes;
+  std::vector<Value> results;
+
+  Value add(Node node);
+  Value add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides);
+  Value add_parameter(std::string parameter_name, const Type& type);
+  Expr add_symbol(std::string symbol_name, bool is_signed = false);
+
+  const Node& operator[](Value value) const { return nodes[value]; }
+  const Type& type(Value value) const { return nodes[value].type; }
+  Value size() const { return static_cast<Value>(nodes.size()); }
+  /// The position among the parameters of a `parameter` node.
+  int parameter_position(Value value) const { return nodes[value].attributes.position; }
+  std::vector<std::string> symbol_names() const;
+};
+
+/// Whether the node, or anything in its regions, must happen even if no value needs it.
+bool has_effect(const Node& node);
+/// The types that `result` can read from a control node.
+std::vector<Type> result_types(const Node& control);
+/// How many operands and results name each value.
+std::vector<int> count_uses(const Graph& graph);
+/// Replaces symbols in every size, stride and attribute, in regions too. Guards are left alone.
+void substitute_symbols(Graph& graph, const Substitution& replace);
+/// The error for a check that `offender` failed.
+[[noreturn]] void fail_check(const Node& check, int64_t offender, std::span<const int64_t> symbols);
+
+std::string to_string(const Type& type, std::span<const std::string> names = {});
+std::string to_string(const Guard& guard, std::span<const std::string> names = {});
+
+}  // namespace braze::ir

@@ -1,0 +1,106 @@
+// The kernel: one fused loop nest over scalars, the same for every target.
+//
+// The body runs once for each point of the grid, in any order. It says which axis is worth spreading across lanes,
+// and leaves vector widths, tiles and threads to the emitter.
+#pragma once
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace braze::ir {
+
+struct Axis {
+  int id = 0;
+  Expr extent;  // of a loop: may depend on the axes around it
+  bool across_lanes = false;
+
+  Expr variable() const { return Expr::axis(id, extent); }
+};
+
+/// Combines `input` over the iterations of its loop, and defines `result` after it.
+struct Accumulator {
+  Value result = no_value;
+  Value input = no_value;
+  Combine combine = Combine::add;
+  DType dtype = f32;
+};
+
+struct Statement {
+  enum class Kind : uint8_t {
+    constant,  // result = value
+    index,     // result = offset
+    inside,    // result = 0 <= offset < extent
+    apply,     // result = op(operands...)
+    load,      // result = buffer[offset], or anything at all unless the predicate holds
+    store,     // buffer[offset] = combine(buffer[offset], operands[0]), if the predicate holds
+    check,     // unless operands[0] holds, report operands[1] in buffer
+    loop,      // run body along axis
+  };
+
+  Kind kind = Kind::constant;
+  Value result = no_value;
+  DType dtype = f32;  // of the result, or of what is stored
+  Op op = Op::full;
+  std::vector<Value> operands{};
+  Scalar value{};
+  int buffer = -1;
+  Expr offset{};
+  Expr extent{};
+  Value predicate = no_value;
+  Combine combine = Combine::set;
+
+  Axis axis{};
+  std::vector<Statement> body{};
+  std::vector<Accumulator> accumulators{};
+
+  bool accesses_memory() const { return kind == Kind::load || kind == Kind::store; }
+};
+
+using Block = std::vector<Statement>;
+
+struct Buffer {
+  enum class Role : uint8_t {
+    input,
+    output,   // may be read too; no two grid points store to one element
+    shared,   // an accumulator for the whole grid: points combine into the same elements
+    scratch,  // private to a grid point
+    report,   // a CheckReport
+  };
+
+  Role role = Role::input;
+  DType dtype = f32;
+  Expr elements{};                  // of scratch, and of a buffer that is shared or has an initial value
+  Combine combine = Combine::set;   // of a shared buffer
+  std::optional<Scalar> initial{};  // what the launch fills it with first
+};
+
+/// Where a kernel leaves word of a failed check. The largest offender is kept, so the order of threads cannot show.
+struct CheckReport {
+  int64_t failed = 0;
+  int64_t offender = std::numeric_limits<int64_t>::min();
+};
+
+/// Its symbols are its run-time scalars. Buffers that it stores to overlap no others.
+struct Kernel {
+  std::vector<Buffer> buffers;
+  std::vector<Expr> scalars;  // the symbols, in order
+  std::vector<Axis> grid;     // only the last may be across lanes, and then no loop is
+  Block body;
+};
+
+/// Visits the statements of nested loops too, each loop before its body.
+void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
+void for_each_statement(Block& block, const std::function<void(Statement&)>& visit);
+/// Visits the values that the statement itself reads, those in its index expressions included.
+void for_each_input(const Statement& statement, const std::function<void(Value)>& visit);
+/// Replaces atoms in the statement's own index expressions.
+void substitute(Statement& statement, const Substitution& replace);
+/// Roughly the simple instructions that one execution takes, not counting a loop's body.
+int cost_of(const Statement& statement);
+
+/// Equal for equal kernels and for no others, so it is what the cache hashes.
+std::string print(const Kernel& kernel);
+
+}  // namespace braze::ir

@@ -1,0 +1,325 @@
+#include <algorithm>
+#include <charconv>
+#include <unordered_map>
+
+#include "ir/diagnostics.hpp"
+#include "ir/lexer.hpp"
+#include "ir/text.hpp"
+#include "ir/verify.hpp"
+
+namespace braze::ir {
+namespace {
+
+// The parser recurses on regions and parentheses. Programs nest a few deep; this keeps bad text off the stack's end.
+constexpr int deepest_nesting = 100;
+
+class Parser {
+ public:
+  explicit Parser(std::string_view text) : tokens_(tokenize(text)) {}
+
+  Graph run() {
+    if (accept("version")) {
+      if (const Token& token = peek(); integer<int>() != trace_format_version) {
+        reject(token, fmt::format("this is version {} of the format, and this Braze reads version {}", token.text,
+                                  trace_format_version));
+      }
+      end_line();
+    }
+    while (at("size") || at("integer")) {
+      const bool is_signed = take().text == "integer";
+      if (symbols_.contains(peek().text)) reject(peek(), fmt::format("`{}` is declared twice", peek().text));
+      declare_symbol(name(), is_signed);
+      end_line();
+    }
+    expect("graph");
+    top_.name = name();
+    graph(top_);
+    if (peek().kind != Token::Kind::text_end) expected("the end of the text");
+    return std::move(top_);
+  }
+
+ private:
+  using Scope = std::unordered_map<std::string, Value>;
+
+  const Token& peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
+  const Token& take() { return tokens_[std::min(next_++, tokens_.size() - 1)]; }
+  bool at(std::string_view text, size_t ahead = 0) const {
+    const Token& token = peek(ahead);
+    return (token.kind == Token::Kind::word || token.kind == Token::Kind::punctuation) && token.text == text;
+  }
+  bool at_line_end() const { return peek().kind == Token::Kind::line_end; }
+  bool at_keyword(std::string_view word) const { return at(word) && !at("=", 1); }
+  bool accept(std::string_view text) {
+    if (!at(text)) return false;
+    take();
+    return true;
+  }
+
+  [[noreturn]] static void reject(const Token& token, std::string_view problem) {
+    syntax_error(token.line, token.column, problem);
+  }
+  [[noreturn]] void expected(std::string_view what) const {
+    std::string found = fmt::format("`{}`", peek().text);
+    if (at_line_end()) found = "the end of the line";
+    if (peek().kind == Token::Kind::text_end) found = "the end of the text";
+    reject(peek(), fmt::format("expected {}, found {}", what, found));
+  }
+  void expect(std::string_view text) {
+    if (!accept(text)) expected(fmt::format("`{}`", text));
+  }
+  /// Returns the line's comment.
+  std::string end_line() {
+    if (!at_line_end()) expected("the end of the line");
+    return take().text;
+  }
+
+  std::string name() {
+    if (peek().kind != Token::Kind::word && peek().kind != Token::Kind::quoted) expected("a name");
+    return take().text;
+  }
+
+  template <class T>
+  static T convert(const Token& token, const std::string& text, std::string_view what) {
+    T value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc() || end != text.data() + text.size())
+      reject(token, fmt::format("`{}` is not {}", text, what));
+    return value;
+  }
+
+  /// A number's text, with its sign.
+  std::string numeral() {
+    const std::string sign = accept("-") ? "-" : "";
+    if (peek().kind != Token::Kind::number && !at("inf") && !at("nan")) expected("a number");
+    return sign + take().text;
+  }
+
+  template <class T>
+  T integer() {
+    const Token& token = peek();
+    return convert<T>(token, numeral(), "an integer in range");
+  }
+
+  static Scalar literal(const Token& token, const std::string& text, DType dtype) {
+    const std::string what = fmt::format("a value of {}", braze::to_string(dtype));
+    if (dtype == f64) return Scalar::from_real(convert<double>(token, text, what), dtype);
+    if (is_floating_point(dtype)) return Scalar::from_real(convert<float>(token, text, what), dtype);
+    const auto value = convert<int64_t>(token, text, what);
+    const Scalar scalar = Scalar::from_integer(value, dtype);
+    if (scalar.integer() != value) reject(token, fmt::format("`{}` is not {}", text, what));
+    return scalar;
+  }
+
+  template <class Item>
+  void list(std::string_view open, std::string_view close, const Item& item) {
+    expect(open);
+    if (accept(close)) return;
+    item();
+    while (accept(",")) item();
+    expect(close);
+  }
+
+  void descend() {
+    if (++depth_ > deepest_nesting) reject(peek(), fmt::format("nested more than {} deep", deepest_nesting));
+  }
+
+  Expr declare_symbol(const std::string& symbol, bool is_signed) {
+    return symbols_[symbol] = top_.add_symbol(symbol, is_signed);
+  }
+
+  Expr factor() {
+    if (peek().kind == Token::Kind::number) return integer<int64_t>();
+    if (accept("(")) {
+      Expr inner = expr();
+      expect(")");
+      return inner;
+    }
+    const Token& token = peek();
+    const std::string word = name();
+    if (!accept("(")) return symbols_.contains(word) ? symbols_[word] : declare_symbol(word, false);
+    const Expr left = expr();
+    expect(",");
+    const Expr right = expr();
+    expect(")");
+    if (word == "min" || word == "max") return word == "min" ? min(left, right) : max(left, right);
+    if (word != "div" && word != "mod") reject(token, fmt::format("`{}` is not div, mod, min or max", word));
+    if (right.is_constant() && right.constant() <= 0) reject(token, "a divisor must be positive");
+    return word == "div" ? floordiv(left, right) : mod(left, right);
+  }
+
+  Expr expr() {
+    descend();
+    Expr total = 0;
+    for (bool first = true; first || at("+") || at("-"); first = false) {
+      if (!first) accept("+");
+      Expr term = accept("-") ? -factor() : factor();
+      while (accept("*")) term *= factor();
+      total += term;
+    }
+    --depth_;
+    return total;
+  }
+
+  Shape shape() {
+    Shape sizes;
+    list("[", "]", [&] { sizes.push_back(expr()); });
+    return sizes;
+  }
+
+  Type type() {
+    const std::optional<DType> dtype = peek().kind == Token::Kind::word ? find_dtype(peek().text) : std::nullopt;
+    if (!dtype) expected("a dtype");
+    take();
+    Type parsed{*dtype, shape()};
+    if (accept("on")) {
+      expect("cuda");
+      list("(", ")", [&] { parsed.device = {Device::Kind::cuda, integer<int>()}; });
+    }
+    return parsed;
+  }
+
+  Value value(const Scope& scope) {
+    const Token& token = peek();
+    const auto found = scope.find(name());
+    if (found == scope.end()) reject(token, fmt::format("`{}` is not defined", token.text));
+    return found->second;
+  }
+
+  static void define(Scope& scope, const Token& token, Value value) {
+    if (!scope.emplace(token.text, value).second) reject(token, fmt::format("`{}` is defined twice", token.text));
+  }
+
+  Guard guard() {
+    const Expr left = expr();
+    if (accept("==")) return {left - expr(), Guard::Relation::zero};
+    if (accept("!=")) return {left - expr(), Guard::Relation::nonzero};
+    if (accept(">=")) return {left - expr(), Guard::Relation::nonnegative};
+    expected("`==`, `!=` or `>=`");
+  }
+
+  /// Reads `key=value`, and returns which attribute that was.
+  Attribute attribute(Attributes& into) {
+    const Token& key = take();
+    expect("=");
+    if (key.text == "dims") {
+      list("[", "]", [&] { into.dims.push_back(integer<int>()); });
+      return has_dims;
+    }
+    if (key.text == "dim") return into.dim = integer<int>(), has_dim;
+    if (key.text == "start") return into.start = expr(), has_start;
+    if (key.text == "step") return into.step = integer<int64_t>(), has_step;
+    if (key.text == "size") return into.size = expr(), has_size;
+    if (key.text == "position") return into.position = integer<int>(), has_position;
+    reject(key, fmt::format("`{}` is not an attribute", key.text));
+  }
+
+  /// Reads `reduce.add` or the like.
+  Node primitive() {
+    const Token& token = peek();
+    const std::string word = name();
+    const size_t dot = word.find('.');
+    const std::optional<Op> op = find_primitive(word.substr(0, dot));
+    if (!op || op == Op::parameter) reject(token, fmt::format("`{}` is not a primitive", word));
+    const bool combines = (describe(*op).attributes & has_combine) != 0;
+    if (!combines && dot != std::string::npos) reject(token, fmt::format("`{}` is not a primitive", word));
+    const std::optional<Combine> how = combines ? find_combine(word.substr(dot + 1)) : Combine::set;
+    if (!how) reject(token, fmt::format("`{}` must end in .set, .add, .mul, .max or .min", word));
+    return {.op = *op, .attributes = {.combine = *how}};
+  }
+
+  void arguments(Node& node, const Scope& scope, const Token& head) {
+    unsigned given = describe(node.op).attributes & has_combine;
+    for (bool more = !at(":") && !at_line_end(); more; more = accept(",")) {
+      if (!at("=", 1)) {
+        node.operands.push_back(value(scope));
+        continue;
+      }
+      const Token& key = peek();
+      const Attribute found = attribute(node.attributes);
+      if ((given & found) != 0) reject(key, fmt::format("`{}` is given twice", key.text));
+      given |= found;
+    }
+    if (given != describe(node.op).attributes) {
+      reject(head, fmt::format("`{}` lacks an attribute, or has one that it does not take", head.text));
+    }
+  }
+
+  void node(Graph& into, Scope& scope) {
+    const Token* target = at("=", 1) ? &peek() : nullptr;
+    if (target != nullptr) {
+      name();
+      expect("=");
+    }
+    const Token& head = peek();
+    Node parsed = primitive();
+    const Token& literal_token = peek();
+    const std::string literal_text = parsed.op == Op::full ? numeral() : "";
+    if (parsed.op != Op::full) arguments(parsed, scope, head);
+    if (has_result(parsed.op)) {
+      expect(":");
+      parsed.type = type();
+    }
+    if (parsed.op == Op::full) parsed.attributes.value = literal(literal_token, literal_text, parsed.type.dtype);
+    parsed.origin = end_line();
+    while (at_keyword("region")) {
+      take();
+      Graph region;
+      graph(region);
+      parsed.regions.push_back(std::make_shared<const Graph>(std::move(region)));
+    }
+    const Value defined = into.add(std::move(parsed));
+    if (target != nullptr) define(scope, *target, defined);
+  }
+
+  void graph(Graph& into) {
+    descend();
+    Scope scope;
+    list("(", ")", [&] {
+      const Token& token = peek();
+      const std::string parameter = name();
+      expect(":");
+      const Type parsed = type();
+      define(scope, token,
+             into.add_parameter(parameter, parsed, accept("strides") ? shape() : contiguous_strides(parsed.shape)));
+    });
+    std::vector<Type> declared;
+    for (bool more = accept("->"); more; more = accept(",")) declared.push_back(type());
+    expect("{");
+    end_line();
+
+    while (!at_keyword("return")) {
+      if (!at_keyword("guard")) {
+        node(into, scope);
+        continue;
+      }
+      take();
+      into.guards.push_back(guard());
+      end_line();
+    }
+    const Token& keyword = take();
+    for (bool more = !at_line_end(); more; more = accept(",")) into.results.push_back(value(scope));
+    if (!std::ranges::equal(into.results, declared, {}, [&](Value result) { return into.type(result); })) {
+      reject(keyword, "the results do not have the types declared after `->`");
+    }
+    end_line();
+    expect("}");
+    end_line();
+    --depth_;
+  }
+
+  std::vector<Token> tokens_;
+  size_t next_ = 0;
+  int depth_ = 0;
+  Graph top_;
+  std::unordered_map<std::string, Expr> symbols_;
+};
+
+}  // namespace
+
+Graph parse(std::string_view text) {
+  Graph graph = Parser(text).run();
+  if (const auto fault = find_fault(graph)) fail("trace {}: {}", quote_name(graph.name), *fault);
+  return graph;
+}
+
+}  // namespace braze::ir

@@ -1,0 +1,21 @@
+// The passes over a graph. Each runs in linear time, enters regions, and keeps every result, write and error.
+#pragma once
+#include "ir/graph.hpp"
+
+namespace braze::ir {
+
+/// Computes what is known at compile time: constants, views of constants, identities and empty tensors.
+Graph fold_constants(const Graph& graph);
+Graph eliminate_common_subexpressions(const Graph& graph);
+Graph remove_dead_code(const Graph& graph);
+/// Drops the checks that the bounds of their operand prove.
+Graph remove_proven_checks(const Graph& graph);
+/// Turns a scatter of one element per row into a comparison, which fuses like any elementwise work.
+Graph densify_scatters(const Graph& graph);
+/// Fuses a multiply into the addition that is its only use.
+Graph contract_multiply_adds(const Graph& graph);
+
+/// All of the above, with the graph verified after each.
+Graph simplify(const Graph& graph);
+
+}  // namespace braze::ir

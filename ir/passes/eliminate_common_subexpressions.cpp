@@ -1,0 +1,38 @@
+#include <unordered_map>
+
+#include "ir/hash.hpp"
+#include "ir/passes.hpp"
+#include "ir/passes/rewrite.hpp"
+
+namespace braze::ir {
+namespace {
+
+size_t hash(const Node& node) {
+  const Attributes& at = node.attributes;
+  size_t seed = mix(static_cast<size_t>(node.op), static_cast<uint64_t>(node.type.dtype));
+  for (const Value operand : node.operands) seed = mix(seed, operand);
+  for (const Expr& size : node.type.shape) seed = mix(seed, size.hash());
+  for (const int dim : at.dims) seed = mix(seed, dim);
+  return mix(mix(mix(mix(seed, at.value.integer()), at.start.hash()), at.size.hash()), at.position);
+}
+
+bool computes_the_same(const Node& a, const Node& b) {
+  return a.op == b.op && a.operands == b.operands && a.type == b.type && a.attributes == b.attributes;
+}
+
+}  // namespace
+
+// A repeated check goes too: it can only fail after its twin has.
+Graph eliminate_common_subexpressions(const Graph& graph) {
+  std::unordered_multimap<size_t, Value> seen;
+  return rewrite(graph, eliminate_common_subexpressions, [&](Graph& out, Node node, Value) {
+    if (!node.regions.empty()) return out.add(std::move(node));
+    const size_t key = hash(node);
+    for (auto [match, end] = seen.equal_range(key); match != end; ++match) {
+      if (computes_the_same(out[match->second], node)) return match->second;
+    }
+    return seen.emplace(key, out.add(std::move(node)))->second;
+  });
+}
+
+}  // namespace braze::ir

@@ -1,0 +1,23 @@
+#include "ir/passes/rewrite.hpp"
+
+namespace braze::ir {
+
+Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step) {
+  Graph out{graph.name, graph.symbols, graph.guards, {}, {}, {}};
+  out.nodes.reserve(graph.nodes.size());
+  std::vector<Value> renamed(graph.nodes.size(), no_value);
+  for (const Parameter& parameter : graph.parameters) {
+    renamed[parameter.value] = out.add_parameter(parameter.name, graph.type(parameter.value), parameter.strides);
+  }
+  for (Value old = 0; old < graph.size(); ++old) {
+    if (graph[old].op == Op::parameter) continue;
+    Node node = graph[old];
+    for (Value& operand : node.operands) operand = renamed[operand];
+    for (Region& region : node.regions) region = std::make_shared<const Graph>(pass(*region));
+    renamed[old] = step(out, std::move(node), old);
+  }
+  for (const Value result : graph.results) out.results.push_back(renamed[result]);
+  return out;
+}
+
+}  // namespace braze::ir

@@ -1,0 +1,16 @@
+#pragma once
+#include <functional>
+
+#include "ir/graph.hpp"
+
+namespace braze::ir {
+
+/// Is given each node but the parameters, with its operands renamed for `out`, and its position in the old graph.
+/// Returns the value of `out` that stands for it, or no_value to drop it.
+using Rewrite = std::function<Value(Graph& out, Node node, Value old)>;
+using Pass = Graph (*)(const Graph&);
+
+/// Builds a new graph node by node. Regions go through `pass` first.
+Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step);
+
+}  // namespace braze::ir

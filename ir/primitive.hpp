@@ -1,0 +1,137 @@
+// The primitives. One table describes them for the verifier, the text form, the passes and the cost models.
+#pragma once
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include "braze/dtype.hpp"
+
+namespace braze::ir {
+
+// X(enumerator, text, category, operands, dtypes, attributes, cost). An operand count of -1 means any.
+// Integer arithmetic wraps and never traps: a zero divisor gives 0, and a shift out of range shifts every bit out.
+// clang-format off
+#define BRAZE_PRIMITIVES(X)                                                                                           \
+  X(parameter,     "parameter",     source,     0,  any,      0,                                            1)       \
+  X(full,          "full",          source,     0,  any,      has_value,                                    0)       \
+  X(iota,          "iota",          source,     0,  index,    0,                                            1)       \
+  X(size,          "size",          source,     0,  index,    has_size,                                     0)       \
+  X(neg,           "neg",           arithmetic, 1,  number,   0,                                            1)       \
+  X(abs,           "abs",           arithmetic, 1,  number,   0,                                            1)       \
+  X(floor,         "floor",         arithmetic, 1,  real,     0,                                            1)       \
+  X(ceil,          "ceil",          arithmetic, 1,  real,     0,                                            1)       \
+  X(trunc,         "trunc",         arithmetic, 1,  real,     0,                                            1)       \
+  X(round,         "round",         arithmetic, 1,  real,     0,                                            1)       \
+  X(sqrt,          "sqrt",          arithmetic, 1,  real,     0,                                            10)      \
+  X(exp,           "exp",           arithmetic, 1,  real,     0,                                            18)      \
+  X(expm1,         "expm1",         arithmetic, 1,  real,     0,                                            60)      \
+  X(log,           "log",           arithmetic, 1,  real,     0,                                            24)      \
+  X(log1p,         "log1p",         arithmetic, 1,  real,     0,                                            60)      \
+  X(sin,           "sin",           arithmetic, 1,  real,     0,                                            18)      \
+  X(cos,           "cos",           arithmetic, 1,  real,     0,                                            18)      \
+  X(tanh,          "tanh",          arithmetic, 1,  real,     0,                                            24)      \
+  X(erf,           "erf",           arithmetic, 1,  real,     0,                                            36)      \
+  X(sigmoid,       "sigmoid",       arithmetic, 1,  real,     0,                                            26)      \
+  X(add,           "add",           arithmetic, 2,  number,   0,                                            1)       \
+  X(sub,           "sub",           arithmetic, 2,  number,   0,                                            1)       \
+  X(mul,           "mul",           arithmetic, 2,  number,   0,                                            1)       \
+  X(div,           "div",           arithmetic, 2,  number,   0,                                            8)       \
+  X(rem,           "rem",           arithmetic, 2,  number,   0,                                            60)      \
+  X(pow,           "pow",           arithmetic, 2,  real,     0,                                            100)     \
+  X(max,           "max",           arithmetic, 2,  ordered,  0,                                            2)       \
+  X(min,           "min",           arithmetic, 2,  ordered,  0,                                            2)       \
+  X(bit_and,       "and",           arithmetic, 2,  bits,     0,                                            1)       \
+  X(bit_or,        "or",            arithmetic, 2,  bits,     0,                                            1)       \
+  X(bit_xor,       "xor",           arithmetic, 2,  bits,     0,                                            1)       \
+  X(shift_left,    "shift_left",    arithmetic, 2,  integer,  0,                                            2)       \
+  X(shift_right,   "shift_right",   arithmetic, 2,  integer,  0,                                            2)       \
+  X(fma,           "fma",           arithmetic, 3,  real,     0,                                            1)       \
+  X(eq,            "eq",            comparison, 2,  ordered,  0,                                            1)       \
+  X(ne,            "ne",            comparison, 2,  ordered,  0,                                            1)       \
+  X(lt,            "lt",            comparison, 2,  ordered,  0,                                            1)       \
+  X(le,            "le",            comparison, 2,  ordered,  0,                                            1)       \
+  X(select,        "select",        transfer,   3,  any,      0,                                            1)       \
+  X(cast,          "cast",          transfer,   1,  any,      0,                                            1)       \
+  X(broadcast,     "broadcast",     view,       1,  any,      0,                                            0)       \
+  X(reshape,       "reshape",       view,       1,  any,      0,                                            0)       \
+  X(permute,       "permute",       view,       1,  any,      has_dims,                                     0)       \
+  X(slice,         "slice",         view,       1,  any,      has_dim | has_start | has_step,               0)       \
+  X(update,        "update",        indexing,   2,  any,      has_dim | has_start | has_step,               2)       \
+  X(gather,        "gather",        indexing,   2,  any,      has_dim,                                      6)       \
+  X(scatter,       "scatter",       reduction,  3,  any,      has_combine | has_dim,                        6)       \
+  X(reduce,        "reduce",        reduction,  1,  ordered,  has_combine | has_dims,                       1)       \
+  X(check_index,   "check_index",   effect,     1,  index,    has_start | has_size,                         1)       \
+  X(check_divisor, "check_divisor", effect,     1,  integer,  0,                                            1)       \
+  X(write,         "write",         effect,     2,  any,      0,                                            1)       \
+  X(cond,          "cond",          control,    -1, any,      0,                                            0)       \
+  X(while_loop,    "while",         control,    -1, any,      0,                                            0)       \
+  X(result,        "result",        projection, 1,  any,      has_position,                                 1)
+// clang-format on
+
+enum class Op : uint8_t {
+#define BRAZE_ENUMERATOR(name, ...) name,
+  BRAZE_PRIMITIVES(BRAZE_ENUMERATOR)
+#undef BRAZE_ENUMERATOR
+};
+
+enum class Category : uint8_t {
+  source,
+  arithmetic,  // operands and result have one type
+  comparison,
+  transfer,  // elementwise, and moves or converts values without computing on them
+  view,
+  indexing,
+  reduction,
+  effect,   // ordered, and has no value
+  control,  // has regions; its values are read with `result`
+  projection,
+};
+
+/// The dtypes that a primitive takes. Nothing computes in f16 or bf16.
+enum class DTypes : uint8_t { any, ordered, number, real, bits, integer, index };
+
+enum Attribute : uint8_t {
+  has_value = 1 << 0,
+  has_combine = 1 << 1,
+  has_dim = 1 << 2,
+  has_dims = 1 << 3,
+  has_start = 1 << 4,
+  has_step = 1 << 5,
+  has_size = 1 << 6,
+  has_position = 1 << 7,
+};
+
+struct Primitive {
+  std::string_view name;
+  Category category;
+  int operands;
+  DTypes dtypes;
+  unsigned attributes;
+  int cost;  // in simple vector instructions
+};
+
+const Primitive& describe(Op op);
+std::optional<Op> find_primitive(std::string_view name);
+
+inline Category category(Op op) { return describe(op).category; }
+inline bool is_elementwise(Op op) {
+  return category(op) == Category::arithmetic || category(op) == Category::comparison ||
+         category(op) == Category::transfer;
+}
+inline bool has_result(Op op) { return category(op) != Category::effect && category(op) != Category::control; }
+inline bool is_check(Op op) { return op == Op::check_index || op == Op::check_divisor; }
+
+constexpr bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
+constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_floating_point(dtype); }
+bool admits(DTypes dtypes, DType dtype);
+std::optional<DType> find_dtype(std::string_view name);
+
+/// How a reduction or a scatter joins a new value to the one it has.
+enum class Combine : uint8_t { set, add, mul, max, min };
+
+std::string_view to_string(Combine combine);
+std::optional<Combine> find_combine(std::string_view name);
+/// The primitive behind any Combine but `set`.
+Op to_op(Combine combine);
+
+}  // namespace braze::ir

@@ -1,0 +1,265 @@
+#include "ir/verify.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/bounds.hpp"
+#include "ir/diagnostics.hpp"
+
+namespace braze::ir {
+namespace {
+
+void require(bool holds, std::string_view otherwise) {
+  if (!holds) fail("{}", otherwise);
+}
+
+bool provably_less(const Expr& a, const Expr& b) { return provably_at_most(a + 1, b); }
+
+std::vector<Type> parameter_types(const Graph& graph) {
+  std::vector<Type> types;
+  types.reserve(graph.parameters.size());
+  for (const Parameter& parameter : graph.parameters) types.push_back(graph.type(parameter.value));
+  return types;
+}
+
+class Verifier {
+ public:
+  Verifier(const Graph& graph, size_t symbol_count, bool is_region)
+      : graph_(graph), symbol_count_(symbol_count), is_region_(is_region) {}
+
+  void run() {
+    for (const Guard& guard : graph_.guards) verify_size(guard.expr);
+    for (const Parameter& parameter : graph_.parameters) {
+      require(defines_value(parameter.value) && graph_[parameter.value].op == Op::parameter, "a parameter has no node");
+    }
+    for (Value value = 0; value < graph_.size(); ++value) {
+      try {
+        verify_node(value);
+      } catch (const Error& error) {
+        const Node& node = graph_[value];
+        fail("node {} ({}{}{}): {}", value, describe(node.op).name, node.origin.empty() ? "" : " in ", node.origin,
+             error.what());
+      }
+    }
+    require(std::ranges::all_of(graph_.results, [&](Value value) { return defines_value(value); }),
+            "a result is not a value");
+  }
+
+ private:
+  bool defines_value(Value value) const { return value >= 0 && value < graph_.size() && has_result(graph_[value].op); }
+  const Type& operand(const Node& node, size_t position) const { return graph_.type(node.operands[position]); }
+
+  static void expect_type(const Type& actual, const Type& expected) {
+    if (actual != expected) fail("has {} where {} is needed", to_string(actual), to_string(expected));
+  }
+
+  void verify_size(const Expr& size) const {
+    for_each_atom(size, [&](const Atom& atom) {
+      require(!atom.is_leaf() || (atom.kind == AtomKind::symbol && std::cmp_less(atom.id, symbol_count_)),
+              "uses an unknown symbol");
+    });
+  }
+
+  void verify_operands(Value value) const {
+    const Node& node = graph_[value];
+    const Primitive& primitive = describe(node.op);
+    if (primitive.operands >= 0 && std::cmp_not_equal(node.operands.size(), primitive.operands)) {
+      fail("takes {} operands, not {}", primitive.operands, node.operands.size());
+    }
+    for (const Value input : node.operands) {
+      require(input >= 0 && input < value, "uses a value before it is defined");
+      if (node.op == Op::result) continue;
+      require(defines_value(input), "uses a node that has no value");
+      require(!has_result(node.op) || graph_.type(input).device == node.type.device, "mixes devices");
+    }
+    const DType dtype = node.operands.empty() ? node.type.dtype : operand(node, 0).dtype;
+    if (!admits(primitive.dtypes, dtype)) fail("does not take {}", braze::to_string(dtype));
+    require(node.regions.size() == (primitive.category == Category::control ? 2 : 0), "has a wrong number of regions");
+  }
+
+  void verify_node(Value value) {
+    const Node& node = graph_[value];
+    verify_operands(value);
+    for (const Expr& size : node.type.shape) {
+      verify_size(size);
+      require(!provably_less(size, 0), "has a negative size");
+    }
+    verify_size(node.attributes.start);
+    verify_size(node.attributes.size);
+    if ((describe(node.op).attributes & has_dim) != 0) {
+      require(node.attributes.dim >= 0 && node.attributes.dim < node.type.rank(), "has a dimension out of range");
+    }
+    switch (category(node.op)) {
+      case Category::source: return verify_source(node, value);
+      case Category::arithmetic:
+      case Category::comparison:
+      case Category::transfer: return verify_elementwise(node);
+      case Category::view: return verify_view(node);
+      case Category::indexing:
+      case Category::reduction: return node.op == Op::reduce ? verify_reduce(node) : verify_indexing(node);
+      case Category::effect: return verify_effect(node);
+      case Category::control: return verify_control(node);
+      case Category::projection: return verify_projection(node);
+    }
+  }
+
+  void verify_source(const Node& node, Value value) const {
+    if (node.op == Op::full) require(node.attributes.value.dtype() == node.type.dtype, "has a value of another dtype");
+    if (node.op == Op::iota) require(node.type.rank() == 1, "must have one dimension");
+    if (node.op == Op::size) require(node.type.rank() == 0, "must have no dimensions");
+    if (node.op != Op::parameter) return;
+    const auto position = static_cast<size_t>(node.attributes.position);
+    require(position < graph_.parameters.size() && graph_.parameters[position].value == value, "is not listed");
+    const std::vector<Expr>& strides = graph_.parameters[position].strides;
+    require(strides.size() == node.type.shape.size(), "needs a stride for each dimension");
+    for (const Expr& stride : strides) verify_size(stride);
+    require(!is_region_ || strides == contiguous_strides(node.type.shape), "must be contiguous in a region");
+  }
+
+  void verify_elementwise(const Node& node) const {
+    const bool compares = category(node.op) == Category::comparison;
+    if (compares) expect_type(node.type, node.type.with(boolean));
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      DType dtype = compares || node.op == Op::cast ? operand(node, 0).dtype : node.type.dtype;
+      if (node.op == Op::select && i == 0) dtype = boolean;
+      expect_type(operand(node, i), node.type.with(dtype));
+    }
+  }
+
+  /// `part` is the slice of `whole` that the node's attributes describe.
+  static void verify_slice(const Node& node, const Type& whole, const Type& part) {
+    const Attributes& at = node.attributes;
+    require(whole.rank() == part.rank(), "changes the number of dimensions");
+    Shape expected = whole.shape;
+    expected[at.dim] = part.shape[at.dim];
+    expect_type(part, whole.with(expected));
+    require(at.step > 0 || (at.step < 0 && node.op == Op::slice), "has a step that it cannot take");
+    if (!provably_less(0, part.shape[at.dim])) return;
+    for (const Expr& end : {at.start, at.start + (part.shape[at.dim] - 1) * at.step}) {
+      require(!provably_less(end, 0) && !provably_at_most(whole.shape[at.dim], end), "reaches outside its operand");
+    }
+  }
+
+  void verify_view(const Node& node) const {
+    const Type& input = operand(node, 0);
+    if (node.op == Op::slice) return verify_slice(node, input, node.type);
+    Shape expected = node.type.shape;
+    if (node.op == Op::reshape) {
+      require(!provably_unequal(input.elements(), node.type.elements()), "changes the number of elements");
+    } else if (node.op == Op::broadcast) {
+      require(input.rank() == node.type.rank(), "changes the number of dimensions");
+      for (int d = 0; d < input.rank(); ++d) {
+        if (input.shape[d] != 1) expected[d] = input.shape[d];
+      }
+    } else {
+      const std::vector<int>& dims = node.attributes.dims;
+      require(std::set(dims.begin(), dims.end()).size() == input.shape.size() && dims.size() == input.shape.size(),
+              "needs each dimension once");
+      expected.clear();
+      for (const int dim : dims) {
+        require(dim >= 0 && dim < input.rank(), "has a dimension out of range");
+        expected.push_back(input.shape[dim]);
+      }
+    }
+    expect_type(node.type, input.with(expected));
+  }
+
+  static void verify_combine(const Node& node) {
+    const Combine how = node.attributes.combine;
+    const bool valid =
+        how == Combine::set ? node.op == Op::scatter : admits(describe(to_op(how)).dtypes, node.type.dtype);
+    if (!valid) fail("cannot combine {} with `{}`", braze::to_string(node.type.dtype), to_string(how));
+  }
+
+  void verify_reduce(const Node& node) const {
+    verify_combine(node);
+    Shape expected = operand(node, 0).shape;
+    int previous = operand(node, 0).rank();
+    for (auto dim = node.attributes.dims.rbegin(); dim != node.attributes.dims.rend(); previous = *dim++) {
+      require(*dim >= 0 && *dim < previous, "needs rising dimensions of its operand");
+      expected.erase(expected.begin() + *dim);
+    }
+    expect_type(node.type, operand(node, 0).with(expected));
+  }
+
+  void verify_indexing(const Node& node) const {
+    const Type& base = operand(node, 0);
+    if (node.op != Op::gather) expect_type(node.type, base);
+    if (node.op == Op::update) return verify_slice(node, base, operand(node, 1));
+
+    const Type& index = operand(node, 1);
+    require(admits(DTypes::index, index.dtype), "needs an i32 or i64 index");
+    require(index.rank() == base.rank(), "needs an index with as many dimensions as its operand");
+    for (int d = 0; d < base.rank(); ++d) {
+      require(d == node.attributes.dim || !provably_less(base.shape[d], index.shape[d]), "has too large an index");
+    }
+    expect_type(node.op == Op::gather ? node.type : operand(node, 2), index.with(base.dtype));
+    if (node.op == Op::scatter) verify_combine(node);
+  }
+
+  void verify_effect(const Node& node) {
+    if (node.op != Op::write) return;
+    require(!is_region_, "cannot stand in a region");
+    require(graph_[node.operands[0]].op == Op::parameter, "needs a parameter to write to");
+    require(written_.insert(node.operands[0]).second, "writes to a parameter twice");
+    expect_type(operand(node, 1), operand(node, 0));
+  }
+
+  // cond takes a predicate and the operands of both branches. while takes the carry, then values that do not change;
+  // its regions are the test and the body.
+  void verify_control(const Node& node) const {
+    const Type predicate{.dtype = boolean};
+    std::vector<Type> inputs;
+    inputs.reserve(node.operands.size());
+    for (const Value input : node.operands) inputs.push_back(graph_.type(input));
+    if (node.op == Op::cond) {
+      require(!inputs.empty(), "needs a predicate");
+      expect_type(inputs.front(), predicate);
+      inputs.erase(inputs.begin());
+    }
+    for (const Region& region : node.regions) {
+      Verifier(*region, symbol_count_, true).run();
+      require(region->symbols.empty() && region->guards.empty(), "has a region with symbols or guards of its own");
+      require(parameter_types(*region) == inputs, "has a region whose parameters differ from its operands");
+    }
+    const std::vector<Type> results = result_types(node);
+    const Graph& first = *node.regions.front();
+    const std::vector<Type> expected = node.op == Op::cond ? results : std::vector{predicate};
+    require(first.results.size() == expected.size(), "has a region with a wrong number of results");
+    for (size_t i = 0; i < expected.size(); ++i) expect_type(first.type(first.results[i]), expected[i]);
+    if (node.op == Op::cond) return;
+    require(results.size() <= inputs.size(), "carries more values than it is given");
+    for (size_t i = 0; i < results.size(); ++i) expect_type(results[i], inputs[i]);
+  }
+
+  void verify_projection(const Node& node) const {
+    const Node& control = graph_[node.operands[0]];
+    require(category(control.op) == Category::control, "needs a node with regions");
+    const Graph& body = *control.regions.back();
+    const auto position = static_cast<size_t>(node.attributes.position);
+    require(position < body.results.size(), "has a position out of range");
+    expect_type(node.type, body.type(body.results[position]));
+  }
+
+  const Graph& graph_;
+  size_t symbol_count_;
+  bool is_region_;
+  std::set<Value> written_;
+};
+
+}  // namespace
+
+std::optional<std::string> find_fault(const Graph& graph) {
+  try {
+    Verifier(graph, graph.symbols.size(), false).run();
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return std::nullopt;
+}
+
+void verify(const Graph& graph, std::string_view maker) {
+  if (const auto fault = find_fault(graph)) internal_error(fmt::format("{} made a faulty graph: {}", maker, *fault));
+}
+
+}  // namespace braze::ir

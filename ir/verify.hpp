@@ -1,0 +1,13 @@
+#pragma once
+#include "ir/graph.hpp"
+
+namespace braze::ir {
+
+/// Says what is wrong with the graph, if anything is. Symbolic sizes pass unless they are provably wrong, since
+/// guards may stand behind them.
+std::optional<std::string> find_fault(const Graph& graph);
+
+/// For graphs that Braze made: a fault is a bug in `maker`.
+void verify(const Graph& graph, std::string_view maker);
+
+}  // namespace braze::ir
