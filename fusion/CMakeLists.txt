@@ -1,0 +1,17 @@
+braze_layer(fusion STATIC
+  arrange_loops.cpp
+  build_loops.cpp
+  canonicalize.cpp
+  choose_lanes.cpp
+  dependency_order.cpp
+  fuse.cpp
+  group.cpp
+  group_stages.cpp
+  instances.cpp
+  make_stages.cpp
+  refine_axes.cpp
+  sketch.cpp
+  sketch_group.cpp
+  stage.cpp
+)
+target_link_libraries(braze_fusion PUBLIC braze_ir)

@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <utility>
+
+#include "fusion/sketch.hpp"
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using Kind = ir::Statement::Kind;
+
+// The rounding error of an f32 sum grows with its length, and past 2^24 a sum of ones stops growing at all. So sums
+// are cascaded: runs of at most this many are summed in f32, and the runs in f64.
+constexpr int64_t longest_f32_sum = 4096;
+
+bool is_f32_sum(const Reduction& reduction) {
+  return reduction.accumulator.combine == ir::Combine::add && reduction.accumulator.dtype == f32;
+}
+
+bool may_be_long(std::span<const ir::Axis> loops) {
+  double most = 1;
+  for (const ir::Axis& loop : loops) most *= static_cast<double>(ir::range_of(loop.extent).high);
+  return most > longest_f32_sum;
+}
+
+void split_long_sums(Sketch& sketch, Nest& nest) {
+  if (std::ranges::none_of(nest.reductions, is_f32_sum) || !may_be_long(std::span(nest.loops).last(1))) return;
+  const auto [outer, inner] = split_into_blocks(sketch, nest, nest.loops.back(), longest_f32_sum);
+  nest.loops.back() = outer;
+  nest.loops.push_back(inner);
+}
+
+/// Wraps the body in its loops from the inside out. Each loop of a reduction has an accumulator of its own.
+ir::Block build_nest(Sketch& sketch, Nest& nest) {
+  ir::Block block = std::move(nest.body);
+  auto convert = [&](ir::Accumulator& running, DType dtype, ir::Value result) {
+    block.push_back(
+        {.kind = Kind::apply, .result = result, .dtype = dtype, .op = ir::Op::cast, .operands = {running.input}});
+    running.input = result;
+    running.dtype = dtype;
+  };
+  std::vector<ir::Accumulator> running;
+  running.reserve(nest.reductions.size());
+  for (const Reduction& reduction : nest.reductions) running.push_back(reduction.accumulator);
+
+  for (size_t depth = nest.loops.size(); depth-- > 0;) {
+    ir::Statement loop{.kind = Kind::loop, .axis = nest.loops[depth]};
+    const bool widens = depth + 1 < nest.loops.size() && may_be_long(std::span(nest.loops).subspan(depth));
+    for (size_t r = 0; r < running.size(); ++r) {
+      const Reduction& reduction = nest.reductions[r];
+      if (reduction.depth > depth) continue;
+      if (widens && is_f32_sum(reduction) && running[r].dtype == f32) convert(running[r], f64, sketch.value_count++);
+      const bool is_final = reduction.depth == depth && running[r].dtype == reduction.accumulator.dtype;
+      running[r].result = is_final ? reduction.accumulator.result : sketch.value_count++;
+      loop.accumulators.push_back(running[r]);
+      running[r].input = running[r].result;
+    }
+    loop.body = std::exchange(block, {});
+    block.push_back(std::move(loop));
+    for (size_t r = 0; r < running.size(); ++r) {
+      const auto& [accumulator, ends_at, epilogue] = nest.reductions[r];
+      if (ends_at != depth) continue;
+      if (running[r].dtype != accumulator.dtype) convert(running[r], accumulator.dtype, accumulator.result);
+      block.insert(block.end(), epilogue.begin(), epilogue.end());
+    }
+  }
+  return block;
+}
+
+}  // namespace
+
+ir::Block build_loops(Sketch& sketch) {
+  ir::Block body;
+  for (Nest& nest : sketch.nests) {
+    split_long_sums(sketch, nest);
+    std::ranges::move(build_nest(sketch, nest), std::back_inserter(body));
+  }
+  return body;
+}
+
+}  // namespace braze::fusion

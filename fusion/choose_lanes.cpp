@@ -1,0 +1,115 @@
+// Either each nest spreads one of its own loops across lanes, or the whole body is spread along one axis of the grid.
+// The first suits long rows, the second elementwise work, columns and very short rows. Costs decide.
+#include <algorithm>
+#include <cmath>
+
+#include "fusion/sketch.hpp"
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using Kind = ir::Statement::Kind;
+
+// In simple instructions, for a nominal vector. Only the ranking matters, and it is the same on wider machines.
+constexpr double lanes = 8;
+constexpr double gather_cost = 2 * lanes;
+constexpr double scatter_cost = 5 * lanes;
+constexpr double masked_access_cost = 4;
+constexpr double horizontal_cost = 12;
+
+double iterations(std::span<const ir::Axis> axes) {
+  double total = 1;
+  for (const ir::Axis& axis : axes) total *= ir::estimate(axis.extent);
+  return total;
+}
+
+double scalar_cost(const Nest& nest) {
+  auto cost = static_cast<double>(nest.reductions.size());
+  for (const ir::Statement& statement : nest.body) cost += ir::cost_of(statement);
+  return cost * iterations(nest.loops);
+}
+
+/// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
+/// that differ between lanes.
+double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying) {
+  auto per_vector = static_cast<double>(nest.reductions.size());
+  double per_tail = 0;
+  auto account = [&](const ir::Statement& statement, double weight) {
+    bool varies = statement.offset.contains(ir::AtomKind::axis, axis.id);
+    bool is_indirect = false;
+    ir::for_each_input(statement, [&](ir::Value input) { varies = varies || varying[input]; });
+    ir::for_each_atom(statement.offset, [&](const ir::Atom& atom) {
+      is_indirect |= atom.kind == ir::AtomKind::loaded && varying[atom.id];
+    });
+    if (statement.result != ir::no_value) varying[statement.result] = varies;
+    double cost = ir::cost_of(statement);
+    if (statement.accesses_memory()) {
+      const std::optional<ir::Expr> stride = ir::stride_along(statement.offset, axis.id);
+      const bool collides = stride == ir::Expr(0) && statement.combine != ir::Combine::set;
+      if (is_indirect || collides || !stride || !stride->is_constant() || std::abs(stride->constant()) > 1) {
+        cost = statement.kind == Kind::load ? gather_cost : scatter_cost;
+      } else if (*stride != 0) {
+        per_tail += masked_access_cost * weight;
+      }
+    }
+    per_vector += cost * weight;
+  };
+  for (const ir::Statement& statement : nest.body) account(statement, 1);
+
+  const double extent = ir::estimate(axis.extent);
+  double per_sweep = 0;
+  for (const Reduction& reduction : nest.reductions) {
+    const auto reduced = std::span(nest.loops).subspan(reduction.depth);
+    const bool across = std::ranges::find(reduced, axis.id, &ir::Axis::id) != reduced.end();
+    varying[reduction.accumulator.result] = !across;
+    if (across) per_sweep += horizontal_cost;
+    for (const ir::Statement& statement : reduction.epilogue) account(statement, across ? 0 : 1 / iterations(reduced));
+  }
+  per_sweep += std::ceil(extent / lanes) * per_vector + (std::fmod(extent, lanes) > 0 ? per_tail : 0);
+  return per_sweep / extent * iterations(nest.loops);
+}
+
+bool bounds_a_loop(const Sketch& sketch, const ir::Axis& axis) {
+  return std::ranges::any_of(sketch.nests, [&](const Nest& nest) {
+    return std::ranges::any_of(nest.loops,
+                               [&](const ir::Axis& loop) { return loop.extent.contains(ir::AtomKind::axis, axis.id); });
+  });
+}
+
+}  // namespace
+
+void choose_lanes(Sketch& sketch) {
+  // Inner axes are tried first and win ties, since they are the nearer in memory.
+  std::vector<ir::Axis*> chosen;
+  double best = 0;
+  for (Nest& nest : sketch.nests) {
+    double cheapest = scalar_cost(nest);
+    ir::Axis* winner = nullptr;
+    for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
+      std::vector<bool> varying(sketch.value_count);
+      if (const double cost = vector_cost(nest, *loop, varying); cost < cheapest) {
+        cheapest = cost;
+        winner = &*loop;
+      }
+    }
+    if (winner != nullptr) chosen.push_back(winner);
+    best += cheapest;
+  }
+
+  for (auto axis = sketch.grid.rbegin(); axis != sketch.grid.rend(); ++axis) {
+    if (bounds_a_loop(sketch, *axis)) continue;
+    std::vector<bool> varying(sketch.value_count);
+    double cost = 0;
+    for (const Nest& nest : sketch.nests) cost += vector_cost(nest, *axis, varying);
+    if (cost < best) {
+      best = cost;
+      chosen = {&*axis};
+    }
+  }
+
+  for (ir::Axis* axis : chosen) axis->across_lanes = true;
+  std::ranges::stable_partition(sketch.grid, [](const ir::Axis& axis) { return !axis.across_lanes; });
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,147 @@
+// Stages, then groups, then a kernel for each group, with checks and writes kept in their order.
+#include <algorithm>
+
+#include "fusion/program.hpp"
+#include "fusion/sketch.hpp"
+
+namespace braze::fusion {
+namespace {
+
+class Fuser {
+ public:
+  explicit Fuser(const ir::Graph& graph) : graph_(graph), stages_(make_stages(graph)) {
+    refine_axes(stages_);
+    grouping_ = group_stages(stages_);
+    survey();
+  }
+
+  Program run() {
+    for (int turn = 0; turn < std::ssize(grouping_.groups); ++turn) {
+      const Group& group = grouping_.groups[turn];
+      if (const Stage& stage = stages_[group.members.front().stage]; stage.kind == Stage::Kind::control) {
+        add_control(stage);
+      } else {
+        add_kernel(group, turn);
+      }
+    }
+    judge_checks_before(graph_.size());
+    for (const int writer : late_writes_) add_copy_back(writer);
+    for (const auto& [producer, consumer, reason] : grouping_.cuts) {
+      program_.refusals.push_back({name_of(stages_[producer].node), name_of(stages_[consumer].node), reason});
+    }
+    program_.arrays = std::move(stages_.arrays);
+    return std::move(program_);
+  }
+
+ private:
+  void survey() {
+    needed_outside_.resize(stages_.size());
+    last_read_.assign(stages_.arrays.size(), -1);
+    for (const Grouping::Cut& cut : grouping_.cuts) needed_outside_[cut.producer] = true;
+    for (int turn = 0; turn < std::ssize(grouping_.groups); ++turn) {
+      for (const Member& member : grouping_.groups[turn].members) {
+        const Stage& stage = stages_[member.stage];
+        for (const Read& read : stage.reads) last_read_[read.array] = turn;
+        if (stage.array < 0) {
+          last_fallible_ = turn;
+        } else if (stages_.arrays[stage.array].role == Array::Role::result || stage.written_parameter >= 0 ||
+                   stages_.producers[stage.array] != member.stage) {
+          needed_outside_[member.stage] = true;
+        }
+      }
+    }
+    for (const Stage& stage : stages_.stages) {
+      if (stage.kind != Stage::Kind::check) continue;
+      check_nodes_.push_back(stage.node);
+      program_.checks.push_back(graph_[stage.node]);
+    }
+  }
+
+  std::string name_of(ir::Value value) const {
+    const ir::Node& node = graph_[value];
+    if (!node.origin.empty()) return node.origin;
+    return node.op == ir::Op::parameter ? "copy" : std::string(describe(node.op).name);
+  }
+
+  std::vector<std::string> operators_of(const Group& group) const {
+    std::set<ir::Value> nodes;
+    for (const Member& member : group.members) {
+      const Stage& stage = stages_[member.stage];
+      nodes.insert(stage.inlined.begin(), stage.inlined.end());
+      nodes.insert(stage.node);
+    }
+    std::vector<std::string> names;
+    for (const ir::Value node : nodes) {
+      if (std::string name = name_of(node); std::ranges::count(names, name) == 0) names.push_back(std::move(name));
+    }
+    return names;
+  }
+
+  void judge_checks_before(ir::Value node) {
+    const auto count = static_cast<int>(std::ranges::lower_bound(check_nodes_, node) - check_nodes_.begin());
+    if (count > judged_) program_.steps.emplace_back(Verdict{judged_ = count});
+  }
+
+  Launch lower(const Group& group, Placement& placement) const {
+    Sketch sketch = sketch_group(stages_, settle_grid(stages_, group), placement);
+    arrange_loops(sketch);
+    choose_lanes(sketch);
+    const ir::Block body = build_loops(sketch);
+    Launch launch = canonicalize(sketch, body);
+    launch.operators = operators_of(group);
+    return launch;
+  }
+
+  // A write goes straight to its parameter only when nothing can still fail or read the old values.
+  void add_kernel(const Group& group, int turn) {
+    Placement placement{needed_outside_, {}};
+    for (const Member& member : group.members) {
+      const int parameter = stages_[member.stage].written_parameter;
+      if (parameter >= 0 && turn > last_fallible_ && turn >= last_read_[parameter])
+        placement.in_place.insert(member.stage);
+    }
+    Launch launch = lower(group, placement);
+    if (!placement.in_place.empty()) judge_checks_before(graph_.size());
+    program_.steps.emplace_back(std::move(launch));
+    for (const Member& member : group.members) {
+      if (stages_[member.stage].written_parameter >= 0 && !placement.in_place.contains(member.stage)) {
+        late_writes_.push_back(member.stage);
+      }
+    }
+  }
+
+  void add_copy_back(int writer) {
+    const Stage& stage = stages_[writer];
+    Stage copy = make_copy(stages_.arrays[stage.array].type, stage.array, stage.written_parameter);
+    copy.node = stage.node;
+    stages_.stages.push_back(std::move(copy));
+    needed_outside_.push_back(true);
+    Placement placement{needed_outside_, {}};
+    program_.steps.emplace_back(lower(single(stages_, stages_.size() - 1), placement));
+  }
+
+  void add_control(const Stage& stage) {
+    judge_checks_before(stage.node);
+    Control control{.op = graph_[stage.node].op, .operands = {}, .results = stage.control_results, .regions = {}};
+    for (const Read& read : stage.reads) control.operands.push_back(read.array);
+    for (const ir::Region& region : graph_[stage.node].regions) control.regions.push_back(fuse(*region));
+    program_.steps.emplace_back(std::move(control));
+  }
+
+  const ir::Graph& graph_;
+  Stages stages_;
+  Grouping grouping_;
+  std::vector<bool> needed_outside_;
+  std::vector<int> last_read_;  // for each array, the last turn that reads it
+  int last_fallible_ = -1;      // the last turn that checks, or runs control flow
+  std::vector<ir::Value> check_nodes_;
+  int judged_ = 0;
+  std::vector<int> late_writes_;  // stages whose new value waits in a temporary
+  Program program_;
+};
+
+}  // namespace
+
+Program fuse(const ir::Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace braze::fusion

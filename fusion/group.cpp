@@ -1,0 +1,148 @@
+// The cost model: which grids make a good kernel.
+#include "fusion/group.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+// Half the L2 cache of a small core, which leaves the rest to the rows that stream through.
+constexpr double most_scratch_bytes = 256 * 1024;
+// Fewer points than this leave the cores of even a laptop idle.
+constexpr double fewest_grid_points = 8;
+// Work on this many elements takes microseconds and stays in cache, so neither threads nor strides matter to it.
+constexpr int64_t small_domain = 1 << 16;
+// A walk down a column touches a cache line, and often a page, per row. This many lines still fit in L1.
+constexpr double longest_column = 512;
+// Bounds the cost of judging one merge, which keeps grouping near-linear.
+constexpr size_t most_members = 64;
+
+/// The axis along which the stage moves the most bytes with a stride of one, or -1.
+int contiguous_axis(const Stages& stages, const Stage& stage) {
+  std::vector<double> bytes(stage.axes.size());
+  auto weigh = [&](int array, const ir::Index& index) {
+    const ir::Expr offset = stages.offset(array, index);
+    for (int axis = 0; axis < std::ssize(bytes); ++axis) {
+      if (ir::stride_along(offset, axis) == ir::Expr(1)) bytes[axis] += ir::estimate(stages.arrays[array].bytes());
+    }
+  };
+  for (const Read& read : stage.reads) weigh(read.array, read.index);
+  if (stage.array >= 0) weigh(stage.array, stage.target);
+  const auto heaviest = std::ranges::max_element(bytes);
+  return heaviest == bytes.end() || *heaviest == 0 ? -1 : static_cast<int>(heaviest - bytes.begin());
+}
+
+/// The product of the extents of the stage's axes that `counts` accepts.
+template <class Predicate>
+double extent_of(const Stage& stage, const Predicate& counts) {
+  double total = 1;
+  for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
+    if (counts(axis)) total *= ir::estimate(stage.axes[axis].extent);
+  }
+  return total;
+}
+
+double grid_points(const Stages& stages, const Group& group) {
+  const Member& any = group.members.front();
+  return extent_of(stages[any.stage], [&](int axis) { return any.has_in_grid(axis); });
+}
+
+double scratch_bytes(const Stages& stages, const Group& group) {
+  std::vector<const Member*> passed_on;
+  for (const Member& member : group.members) {
+    for (const Read& read : stages[member.stage].reads) {
+      const Member* producer = group.find(stages.producers[read.array]);
+      if (producer != nullptr && std::ranges::count(passed_on, producer) == 0) passed_on.push_back(producer);
+    }
+  }
+  double bytes = 0;
+  for (const Member* member : passed_on) {
+    const Stage& stage = stages[member->stage];
+    bytes += static_cast<double>(itemsize(stages.arrays[stage.array].type.dtype)) *
+             extent_of(stage, [&](int axis) { return !member->has_in_grid(axis) && !stage.axes[axis].is_reduced(); });
+  }
+  return bytes;
+}
+
+bool is_small(const Stage& stage) { return ir::provably_at_most(stage.domain(), small_domain); }
+
+/// Whether threads could not share a scatter out through private copies of its result.
+bool resists_copies(const Stages& stages, const Stage& stage) {
+  return stage.kind == Stage::Kind::scatter &&
+         (stage.combine == ir::Combine::set ||
+          ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain()));
+}
+
+}  // namespace
+
+bool Member::has_in_grid(int axis) const { return std::ranges::find(grid, axis) != grid.end(); }
+
+const Member* Group::find(int stage) const {
+  const auto found = std::ranges::lower_bound(members, stage, {}, &Member::stage);
+  return found != members.end() && found->stage == stage ? &*found : nullptr;
+}
+
+Group Group::restricted_to(const std::vector<size_t>& axes) const {
+  Group restricted;
+  for (const Member& member : members) {
+    Member& kept = restricted.members.emplace_back(Member{member.stage, {}});
+    for (const size_t axis : axes) kept.grid.push_back(member.grid[axis]);
+  }
+  return restricted;
+}
+
+Group single(const Stages& stages, int stage) {
+  Member member{stage, std::vector<int>(stages[stage].axes.size())};
+  std::iota(member.grid.begin(), member.grid.end(), 0);
+  return {{member}};
+}
+
+std::optional<std::string_view> find_objection(const Stages& stages, const Group& group) {
+  int cost = 0;
+  bool checks = false;
+  bool writes = false;
+  for (const Member& member : group.members) {
+    cost += stages[member.stage].cost;
+    checks |= stages[member.stage].kind == Stage::Kind::check;
+    writes |= stages[member.stage].written_parameter >= 0;
+  }
+  if (group.members.size() > most_members || (group.members.size() > 1 && cost > largest_kernel_cost)) {
+    return "the kernel would be too long to compile quickly";
+  }
+  if (checks && writes) return "a check must pass before a write begins";
+
+  for (const Member& member : group.members) {
+    const Stage& stage = stages[member.stage];
+    const double inner = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis); });
+    if (is_small(stage) || inner == 1) continue;
+    if (grid_points(stages, group) < fewest_grid_points) return "they share too few rows to keep the threads busy";
+    if (inner > longest_column && member.has_in_grid(contiguous_axis(stages, stage))) {
+      return "together they would walk down long columns";
+    }
+  }
+  if (scratch_bytes(stages, group) > most_scratch_bytes) return "what passes between them would not fit in cache";
+  return std::nullopt;
+}
+
+Group settle_grid(const Stages& stages, Group group) {
+  for (size_t m = 0; m < group.members.size(); ++m) {
+    const Member& member = group.members[m];
+    const Stage& stage = stages[member.stage];
+    std::vector<size_t> kept;
+    for (size_t axis = 0; axis < member.grid.size(); ++axis) {
+      if (!stage.axes[member.grid[axis]].is_reduced()) kept.push_back(axis);
+    }
+    if (kept.size() == member.grid.size()) continue;
+    Group narrowed = group.restricted_to(kept);
+    const bool beats_one_thread = resists_copies(stages, stage) &&
+                                  grid_points(stages, narrowed) >= fewest_grid_points &&
+                                  scratch_bytes(stages, narrowed) <= most_scratch_bytes;
+    if (beats_one_thread || !find_objection(stages, narrowed)) group = std::move(narrowed);
+  }
+  return group;
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,48 @@
+// A group is the stages of one kernel, and the axes that they have in common, which are its grid.
+//
+// Within one point of the grid a stage reads only what its producers made at that same point. That is the whole
+// condition for fusing, whether the stages are elementwise, reductions over rows or columns, or scatters.
+#pragma once
+#include "fusion/stage.hpp"
+
+namespace braze::fusion {
+
+struct Member {
+  int stage = 0;
+  std::vector<int> grid;  // its own axis for each axis of the grid
+
+  bool has_in_grid(int axis) const;
+};
+
+struct Group {
+  std::vector<Member> members;  // by stage
+
+  size_t grid_rank() const { return members.front().grid.size(); }
+  const Member* find(int stage) const;
+  /// The group with only these axes of its grid.
+  Group restricted_to(const std::vector<size_t>& axes) const;
+};
+
+/// A stage alone, with all its axes in the grid.
+Group single(const Stages& stages, int stage);
+
+/// Why the group would make a poor kernel, or nothing if it would make a good one.
+std::optional<std::string_view> find_objection(const Stages& stages, const Group& group);
+
+/// Takes reduced axes out of the grid where that is good for speed. Those that stay need grid accumulators.
+Group settle_grid(const Stages& stages, Group group);
+
+struct Grouping {
+  struct Cut {
+    int producer, consumer;
+    std::string_view reason;
+  };
+
+  std::vector<Group> groups;  // in the order to run them
+  std::vector<Cut> cuts;      // the reads that cross groups
+};
+
+/// Merges stages greedily, by bytes saved.
+Grouping group_stages(const Stages& stages);
+
+}  // namespace braze::fusion

@@ -1,0 +1,74 @@
+// An instance is one node as one stage needs it: at an index, and perhaps only under some conditions.
+#pragma once
+#include <deque>
+#include <unordered_map>
+
+#include "fusion/stage.hpp"
+
+namespace braze::fusion {
+
+/// 0 <= index < extent
+struct Condition {
+  ir::Expr index, extent;
+
+  bool operator==(const Condition&) const = default;
+};
+
+/// In `index` and the conditions, a loaded value is named by the instance that computes it.
+struct Instance {
+  ir::Value node = ir::no_value;
+  int stage = 0;
+  ir::Index index{};
+  std::vector<Condition> conditions{};  // its value matters, and its index is in range, only where these hold
+
+  int array = -1;                     // set if it is loaded
+  std::vector<int> operands{};        // or else, the instances that it is computed from
+  std::vector<Condition> selector{};  // of a gather or an update: where its last operand is the one taken
+
+  int64_t complexity() const;
+};
+
+class Instances {
+ public:
+  explicit Instances(const ir::Graph& graph) : graph_(graph), by_node_(graph.nodes.size()) {}
+
+  /// Finds or makes the instance.
+  int request(ir::Value node, int stage, ir::Index index, std::vector<Condition> conditions = {});
+  /// Requests its operands, which is where views become index arithmetic.
+  void expand(int instance);
+
+  Instance& operator[](int instance) { return instances_[instance]; }
+  const Instance& operator[](int instance) const { return instances_[instance]; }
+  const std::vector<int>& of(ir::Value node) const { return by_node_[node]; }
+  size_t size() const { return instances_.size(); }
+
+ private:
+  const ir::Graph& graph_;
+  std::deque<Instance> instances_;
+  std::vector<std::vector<int>> by_node_;
+  std::unordered_multimap<size_t, int> by_hash_;
+};
+
+/// Writes instances out as the statements of their stages.
+class BodyWriter {
+ public:
+  BodyWriter(const ir::Graph& graph, const Instances& instances)
+      : graph_(graph), instances_(instances), values_(instances.size(), ir::no_value) {}
+
+  /// Appends the instance and whatever it needs, and returns its value.
+  ir::Value write(int root, Stage& stage);
+  /// Whether they all hold; no_value if there are none.
+  ir::Value write(const std::vector<Condition>& conditions, Stage& stage);
+  ir::Value append(ir::Statement statement, Stage& stage);
+  /// Names loaded values as the statements do.
+  ir::Expr resolve(const ir::Expr& expr) const;
+
+ private:
+  ir::Value write_one(const Instance& instance, Stage& stage);
+
+  const ir::Graph& graph_;
+  const Instances& instances_;
+  std::vector<ir::Value> values_;
+};
+
+}  // namespace braze::fusion

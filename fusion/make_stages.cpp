@@ -1,0 +1,262 @@
+// Walks the graph backwards. By the time it reaches a node it knows every index at which any stage needs it, and so
+// whether to compute it in those stages or to give it a stage of its own.
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "fusion/instances.hpp"
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Category;
+using ir::Expr;
+using ir::Op;
+using ir::Value;
+
+// About what a store and a later load cost. Anything with a division or a transcendental function is over it.
+constexpr int dearest_recomputed = 8;
+// Stencils of stencils multiply the copies of a cheap value; this many covers a 5 x 5 window.
+constexpr size_t most_copies_per_stage = 25;
+// Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
+constexpr int64_t most_complex_index = 48;
+
+/// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
+std::vector<int> recomputation_costs(const ir::Graph& graph) {
+  std::vector<int> costs;
+  costs.reserve(graph.nodes.size());
+  for (const ir::Node& node : graph.nodes) {
+    int cost = describe(node.op).cost;
+    for (const Value operand : node.operands) cost += costs[operand];
+    // What is broadcast gets its own stage if it is dear, so it costs at most a load from here on.
+    const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
+    costs.push_back(std::min(cost, is_load ? 1 : dearest_recomputed + 1));
+  }
+  return costs;
+}
+
+class StageMaker {
+ public:
+  explicit StageMaker(const ir::Graph& graph)
+      : graph_(graph), instances_(graph), costs_(recomputation_costs(graph)), arrays_(graph.nodes.size(), -1) {}
+
+  Stages run() {
+    for (const ir::Parameter& parameter : graph_.parameters) {
+      arrays_[parameter.value] = add_array({Array::Role::parameter, graph_.parameter_position(parameter.value),
+                                            graph_.type(parameter.value), parameter.strides});
+    }
+    for (size_t position = 0; position < graph_.results.size(); ++position) place_result(static_cast<int>(position));
+    for (Value value = graph_.size(); value-- > 0;) visit(value);
+    return finish();
+  }
+
+ private:
+  /// Stages are made last to first, and several may belong to one node.
+  enum class Turn : uint8_t { before, own, after };
+
+  struct Draft {
+    Stage stage;
+    Turn turn;
+    std::vector<int> roots{};  // instances: the value, then a scatter's index
+  };
+
+  int add_array(Array array) {
+    result_.arrays.push_back(std::move(array));
+    return static_cast<int>(result_.arrays.size()) - 1;
+  }
+
+  int add_contiguous(const ir::Type& type, Array::Role role = Array::Role::temporary, int position = 0) {
+    return add_array({role, position, type, ir::contiguous_strides(type.shape)});
+  }
+
+  int array_for(Value value) {
+    if (arrays_[value] < 0) arrays_[value] = add_contiguous(graph_.type(value));
+    return arrays_[value];
+  }
+
+  /// A reshape moves nothing in a contiguous array.
+  Value without_reshapes(Value value) const {
+    while (graph_[value].op == Op::reshape) value = graph_[value].operands[0];
+    return value;
+  }
+
+  void place_result(int position) {
+    const Value value = without_reshapes(graph_.results[position]);
+    const int array = add_contiguous(graph_.type(value), Array::Role::result, position);
+    if (arrays_[value] < 0) {
+      arrays_[value] = array;
+    } else {
+      add_map(value, array, value, Turn::after);
+    }
+  }
+
+  /// Adds a stage that needs `inputs` at every index of their shape.
+  Stage& add_stage(Stage stage, Turn turn, const std::vector<Value>& inputs,
+                   const std::vector<int>& reduced_dims = {}) {
+    const ir::Shape& shape = graph_.type(inputs.front()).shape;
+    ir::Index index;
+    for (int d = 0; d < std::ssize(shape); ++d) {
+      const bool is_reduced = std::ranges::find(reduced_dims, d) != reduced_dims.end();
+      index.push_back(Expr::axis(static_cast<int>(stage.axes.size()), shape[d]));
+      if (shape[d] != 1) stage.axes.push_back({shape[d], is_reduced ? -1 : static_cast<int>(stage.target.size())});
+      if (!is_reduced || stage.kind == Stage::Kind::scatter) stage.target.push_back(index.back());
+    }
+    Draft draft{std::move(stage), turn};
+    for (const Value input : inputs)
+      draft.roots.push_back(instances_.request(input, static_cast<int>(drafts_.size()), index));
+    return drafts_.emplace_back(std::move(draft)).stage;
+  }
+
+  void add_map(Value value, int array, Value node, Turn turn) {
+    if (graph_.type(value).elements() != 0) add_stage({.node = node, .array = array}, turn, {value});
+  }
+
+  void add_reduction(Value value) {
+    const ir::Node& node = graph_[value];
+    const ir::Attributes& at = node.attributes;
+    Stage stage{.kind = Stage::Kind::reduce, .node = value, .array = array_for(value), .combine = at.combine};
+    if (node.op == Op::reduce) {
+      add_stage(std::move(stage), Turn::own, {node.operands[0]}, at.dims);
+      return;
+    }
+    if (const ir::Node& base = graph_[node.operands[0]]; base.op == Op::full) {
+      stage.initial = base.attributes.value;
+    } else {
+      add_map(node.operands[0], stage.array, value, Turn::before);
+    }
+    stage.kind = Stage::Kind::scatter;
+    add_stage(std::move(stage), Turn::own, {node.operands[2], node.operands[1]}, {at.dim});
+  }
+
+  void add_effect(Value value) {
+    const ir::Node& node = graph_[value];
+    if (node.op != Op::write) {
+      add_stage({.kind = Stage::Kind::check, .node = value}, Turn::own, {node.operands[0]});
+      return;
+    }
+    const int array = add_contiguous(graph_.type(node.operands[1]));
+    add_stage({.node = value, .array = array, .written_parameter = arrays_[node.operands[0]]}, Turn::own,
+              {node.operands[1]});
+  }
+
+  void add_control(Value value) {
+    Stage stage{.kind = Stage::Kind::control, .node = value};
+    for (const Value operand : graph_[value].operands) {
+      int array = array_for(operand);
+      if (const ir::Type& type = graph_.type(operand);
+          result_.arrays[array].strides != ir::contiguous_strides(type.shape)) {
+        array = add_contiguous(type);
+        add_map(operand, array, value, Turn::before);
+      }
+      stage.reads.push_back({array, {}});
+    }
+    for (const ir::Type& type : ir::result_types(graph_[value])) {
+      const auto used = projections_.find({value, static_cast<int>(stage.control_results.size())});
+      stage.control_results.push_back(used == projections_.end() ? add_contiguous(type) : used->second);
+    }
+    drafts_.push_back({std::move(stage), Turn::own});
+  }
+
+  bool is_worth_storing(Value value, const std::vector<int>& uses) const {
+    const ir::Node& node = graph_[value];
+    if (category(node.op) == Category::source) return false;
+    const bool is_view = category(node.op) == Category::view;
+    const bool is_dear = !is_view && costs_[value] > dearest_recomputed;
+    if (is_dear && (uses.size() > 1 || arrays_[value] >= 0)) return true;
+
+    // A single element is hoisted out of the loops, however often it is used.
+    const bool can_repeat = is_dear && node.type.elements() != 1;
+    std::map<int, size_t> copies;
+    return std::ranges::any_of(uses, [&](int use) {
+      const Instance& instance = instances_[use];
+      const Stage& stage = drafts_[instance.stage].stage;
+      if (instance.complexity() > most_complex_index) return true;
+      if (!is_view && (++copies[instance.stage] > most_copies_per_stage || stage.cost > largest_kernel_cost))
+        return true;
+      return can_repeat && ir::estimate(stage.domain()) > ir::estimate(node.type.elements());
+    });
+  }
+
+  void visit(Value value) {
+    const ir::Node& node = graph_[value];
+    const Category kind = category(node.op);
+    if (kind == Category::effect) return add_effect(value);
+    if (kind == Category::control) return add_control(value);
+    if (kind == Category::reduction) add_reduction(value);
+    if (kind == Category::projection) projections_[{node.operands[0], node.attributes.position}] = array_for(value);
+
+    const bool is_in_memory = node.op == Op::parameter || kind == Category::reduction || kind == Category::projection;
+    const std::vector<int> uses = instances_.of(value);
+    if (is_in_memory || is_worth_storing(value, uses)) {
+      for (const int use : uses) instances_[use].array = array_for(value);
+    }
+    if (is_in_memory) return;
+    if (arrays_[value] >= 0) add_map(value, arrays_[value], value, Turn::own);
+    for (const int use : instances_.of(value)) {
+      if (instances_[use].array >= 0) continue;
+      instances_.expand(use);
+      drafts_[instances_[use].stage].stage.cost += describe(node.op).cost + static_cast<int>(node.operands.size() > 1);
+    }
+  }
+
+  void write_check(Stage& stage, BodyWriter& writer, int root, int number) const {
+    using Kind = ir::Statement::Kind;
+    const ir::Node& node = graph_[stage.node];
+    const ir::Attributes& at = node.attributes;
+    Value passes = ir::no_value;
+    if (node.op == Op::check_index) {
+      passes = writer.write({{Expr::loaded(root) - at.start, at.size - at.start}}, stage);
+    } else {
+      const DType dtype = graph_.type(node.operands[0]).dtype;
+      const Value zero =
+          writer.append({.kind = Kind::constant, .dtype = dtype, .value = ir::Scalar().to(dtype)}, stage);
+      passes =
+          writer.append({.kind = Kind::apply, .dtype = boolean, .op = Op::ne, .operands = {stage.value, zero}}, stage);
+    }
+    stage.body.push_back({.kind = Kind::check, .operands = {passes, stage.value}, .buffer = number});
+  }
+
+  void write_scatter_target(Stage& stage, BodyWriter& writer, int index) const {
+    const ir::Node& node = graph_[stage.node];
+    stage.target[node.attributes.dim] = Expr::loaded(writer.write(index, stage));
+    stage.predicate = writer.write({{Expr::loaded(index), node.type.shape[node.attributes.dim]}}, stage);
+  }
+
+  Stages finish() {
+    std::ranges::stable_sort(drafts_, {}, [](const Draft& draft) { return std::pair(draft.stage.node, draft.turn); });
+    result_.producers.assign(result_.arrays.size(), -1);
+    BodyWriter writer(graph_, instances_);
+    int check_count = 0;
+    std::vector<int> open_effects;  // a control stage can throw, so it waits for the errors that come before it
+    for (auto& [stage, turn, roots] : drafts_) {
+      const int id = result_.size();
+      if (!roots.empty()) stage.value = writer.write(roots[0], stage);
+      if (stage.kind == Stage::Kind::scatter) write_scatter_target(stage, writer, roots[1]);
+      if (stage.kind == Stage::Kind::check) write_check(stage, writer, roots[0], check_count++);
+      if (stage.kind == Stage::Kind::control) stage.after = std::exchange(open_effects, {});
+      if (stage.array < 0) {
+        open_effects.push_back(id);
+      } else if (const int earlier = std::exchange(result_.producers[stage.array], id); earlier >= 0) {
+        stage.after.push_back(earlier);
+      }
+      for (const int array : stage.control_results) result_.producers[array] = id;
+      result_.stages.push_back(std::move(stage));
+    }
+    return std::move(result_);
+  }
+
+  const ir::Graph& graph_;
+  Instances instances_;
+  std::vector<int> costs_;
+  std::vector<int> arrays_;                           // for each value, or -1
+  std::map<std::pair<Value, int>, int> projections_;  // the array for each used result of a control node
+  std::vector<Draft> drafts_;
+  Stages result_;
+};
+
+}  // namespace
+
+Stages make_stages(const ir::Graph& graph) { return StageMaker(graph).run(); }
+
+}  // namespace braze::fusion

@@ -1,0 +1,59 @@
+// What fusion makes of a graph: kernels in the order to run them, and the arrays between them.
+#pragma once
+#include <variant>
+
+#include "ir/kernel.hpp"
+
+namespace braze::fusion {
+
+/// A value that exists in memory.
+struct Array {
+  enum class Role : uint8_t { parameter, result, temporary };
+
+  Role role = Role::temporary;
+  int position = 0;  // among the parameters or the results
+  ir::Type type;
+  std::vector<ir::Expr> strides;
+
+  ir::Expr bytes() const { return type.elements() * itemsize(type.dtype); }
+};
+
+struct Launch {
+  ir::Kernel kernel;
+  std::vector<int> bindings;      // for each buffer: an array, or a check for a report, or nothing for scratch
+  std::vector<ir::Expr> scalars;  // in the graph's symbols
+  std::vector<std::string> operators;
+};
+
+/// Throws for the first of the first `checks` checks that has failed.
+struct Verdict {
+  int checks = 0;
+};
+
+struct Program;
+
+struct Control {
+  ir::Op op = ir::Op::cond;
+  std::vector<int> operands, results;  // arrays
+  std::vector<Program> regions;
+};
+
+using Step = std::variant<Launch, Verdict, Control>;
+
+/// Why a value passes through memory from one kernel to another.
+struct Refusal {
+  std::string producer, consumer;
+  std::string_view reason;
+};
+
+struct Program {
+  std::vector<Array> arrays;
+  std::vector<ir::Node> checks;  // in the graph's order
+  std::vector<Step> steps;
+  std::vector<Refusal> refusals;
+};
+
+/// Takes a graph that ir::simplify has made.
+Program fuse(const ir::Graph& graph);
+
+}  // namespace braze::fusion

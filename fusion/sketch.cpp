@@ -1,0 +1,23 @@
+#include "fusion/sketch.hpp"
+
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+
+void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& visit) {
+  ir::for_each_statement(nest.body, visit);
+  for (Reduction& reduction : nest.reductions) ir::for_each_statement(reduction.epilogue, visit);
+}
+
+Blocks split_into_blocks(Sketch& sketch, Nest& nest, const ir::Axis& axis, int64_t length) {
+  const ir::Axis outer{sketch.axis_count++, ir::ceildiv(axis.extent, length)};
+  const ir::Expr start = outer.variable() * length;
+  const bool is_even = ir::mod(axis.extent, length) == 0;
+  const ir::Axis inner{sketch.axis_count++, is_even ? length : ir::min(axis.extent - start, length), axis.across_lanes};
+  for_each_statement(nest, [&](ir::Statement& statement) {
+    statement.offset = ir::substitute_axis(statement.offset, axis.id, start + inner.variable());
+  });
+  return {outer, inner};
+}
+
+}  // namespace braze::fusion

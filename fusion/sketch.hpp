@@ -1,0 +1,61 @@
+// A kernel while its loops are still being arranged: a row of perfect loop nests with straight-line bodies.
+#pragma once
+#include <set>
+
+#include "fusion/group.hpp"
+
+namespace braze::fusion {
+
+/// Combines a value over the loops of its nest from `depth` inwards, and then runs `epilogue`.
+struct Reduction {
+  ir::Accumulator accumulator;
+  size_t depth = 0;
+  ir::Block epilogue{};
+};
+
+/// What a nest without loops defines, and a reduction of depth 0, is visible to the nests after it.
+struct Nest {
+  std::vector<ir::Axis> loops;
+  ir::Block body{};
+  std::vector<Reduction> reductions{};
+};
+
+struct Sketch {
+  std::vector<ir::Buffer> buffers;
+  std::vector<int> bindings;  // as in Launch
+  std::vector<ir::Axis> grid;
+  std::vector<Nest> nests;
+  ir::Value value_count = 0;
+  int axis_count = 0;
+};
+
+struct Placement {
+  const std::vector<bool>& needed_outside;  // for each stage: whether its array must reach memory
+  std::set<int> in_place;                   // stages that may store straight to the parameter that they write
+};
+
+/// Gives each member its loops, and shares loops and registers between members where it can. Removes from
+/// `placement.in_place` the stages that would overwrite what the kernel has yet to read.
+Sketch sketch_group(const Stages& stages, const Group& group, Placement& placement);
+
+/// Orders axes by stride, joins those that are contiguous, and gives grid accumulators a block of work per point.
+void arrange_loops(Sketch& sketch);
+/// Marks the axes to spread across lanes.
+void choose_lanes(Sketch& sketch);
+/// Nests the loops and their accumulators.
+ir::Block build_loops(Sketch& sketch);
+/// Drops repeated and unused statements and names everything in order of appearance, so that the same work makes the
+/// same kernel in any graph.
+Launch canonicalize(const Sketch& sketch, const ir::Block& body);
+
+/// A block of at most `length` iterations of `axis`, and the position within it.
+struct Blocks {
+  ir::Axis outer, inner;
+};
+/// Splits the axis in the nest's statements. The caller places the two new axes.
+Blocks split_into_blocks(Sketch& sketch, Nest& nest, const ir::Axis& axis, int64_t length);
+
+/// Visits the body and the epilogues.
+void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& visit);
+
+}  // namespace braze::fusion

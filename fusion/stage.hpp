@@ -1,0 +1,71 @@
+// A stage computes one array from other arrays. Everything between them, views and constants included, is inlined.
+#pragma once
+#include "fusion/program.hpp"
+
+namespace braze::fusion {
+
+// In ir::cost_of units. LLVM's time grows faster than a function's length, so longer work is cut into several kernels.
+inline constexpr int largest_kernel_cost = 2000;
+
+/// A dimension of the stage's domain, or a digit of one. Its position in the stage is its id.
+struct StageAxis {
+  ir::Expr extent;
+  int dim = -1;         // of the result; -1 if the stage combines along it
+  ir::Expr stride = 1;  // within that dimension
+
+  bool is_reduced() const { return dim < 0; }
+};
+
+struct Read {
+  int array = -1;
+  ir::Index index;
+};
+
+struct Stage {
+  enum class Kind : uint8_t { map, reduce, scatter, check, control };
+
+  Kind kind = Kind::map;
+  ir::Value node = ir::no_value;
+  std::vector<StageAxis> axes{};
+  std::vector<Read> reads{};
+  ir::Block body{};  // straight-line; a load's `buffer` is its position in `reads`
+
+  // array[target] = combine(array[target], value), if the predicate holds. A check or a control stage has no array.
+  int array = -1;
+  ir::Index target{};
+  ir::Value value = ir::no_value;
+  ir::Value predicate = ir::no_value;
+  ir::Combine combine = ir::Combine::set;
+  std::optional<ir::Scalar> initial{};  // of a scatter into a constant
+
+  int written_parameter = -1;          // the array that `array` is the new value of
+  std::vector<int> control_results{};  // arrays
+  std::vector<int> after{};            // stages that must have finished, though it does not read them
+  std::vector<ir::Value> inlined{};    // the nodes in its body
+  int cost = 0;
+
+  ir::Expr domain() const;
+};
+
+/// Stages stand after those that they depend on.
+struct Stages {
+  std::vector<Array> arrays;
+  std::vector<Stage> stages;
+  std::vector<int> producers;  // for each array, the stage that finishes it, or -1
+
+  const Stage& operator[](int stage) const { return stages[stage]; }
+  int size() const { return static_cast<int>(stages.size()); }
+  ir::Expr offset(int array, const ir::Index& index) const { return ir::offset_of(index, arrays[array].strides); }
+};
+
+/// Decides which values are stored and which recomputed.
+Stages make_stages(const ir::Graph& graph);
+/// Splits axes into digits until reshapes no longer hide which axes of neighbouring stages are the same.
+void refine_axes(Stages& stages);
+
+/// A stage that copies one array to another of its type.
+Stage make_copy(const ir::Type& type, int from, int to);
+/// The position along one of its producer's axes of the element at `index`.
+ir::Expr coordinate(const Stage& producer, int axis, const ir::Index& index);
+
+}  // namespace braze::fusion
