@@ -1,0 +1,260 @@
+// Turns tasks into tiles, tiles into loops, and loops across lanes into vectors.
+#include "codegen/cpu/emit.hpp"
+
+#include "codegen/cpu/arithmetic.hpp"
+#include "codegen/cpu/memory.hpp"
+#include "ir/bounds.hpp"
+
+namespace braze::codegen::cpu {
+namespace {
+
+using ir::Expr;
+using Kind = ir::Statement::Kind;
+using Body = std::function<void()>;
+
+/// Part of an axis. It starts at a multiple of any vector step.
+struct Range {
+  Lanes begin, end;
+};
+
+class Emitter {
+ public:
+  /// `function` takes the buffers, the scalars, and the first and last task.
+  Emitter(LLVMValueRef function, const ir::Kernel& kernel, const Target& target)
+      : function_(function),
+        kernel_(kernel),
+        schedule_(make_schedule(kernel, target)),
+        builder_(function, target, schedule_.width),
+        frame_{builder_} {}
+
+  void run() {
+    auto parameter = static_cast<unsigned>(kernel_.buffers.size());
+    auto next = [&] { return Lanes{&builder_, i64, {LLVMGetParam(function_, parameter++)}}; };
+    for (size_t i = 0; i < kernel_.scalars.size(); ++i) frame_.scalars.push_back(next());
+    const Lanes begin = next();
+    builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
+    LLVMBuildRetVoid(builder_.get());
+  }
+
+ private:
+  std::vector<Range> locate(Lanes task) {
+    std::vector<Range> tile(kernel_.grid.size());
+    for (size_t position = tile.size(); position-- > 0;) {
+      const Expr& extent = kernel_.grid[position].extent;
+      const int64_t side = schedule_.tiles[position];
+      const Expr count = ir::ceildiv(extent, side);
+      const Lanes number = position == 0 && count != 1 ? task : binary(LLVMURem, task, frame_.first_lane(count));
+      task = binary(LLVMUDiv, task, frame_.first_lane(count));
+      const Lanes begin = number * builder_.index(side);
+      Lanes end = begin + builder_.index(side);
+      if (ir::mod(extent, side) != 0) end = emit_combine(ir::Combine::min, end, frame_.first_lane(extent));
+      tile[position] = {begin, end};
+    }
+    return tile;
+  }
+
+  void emit_tile(const std::vector<Range>& tile, size_t position) {
+    if (position == tile.size()) return emit_block(kernel_.body);
+    const ir::Axis& axis = kernel_.grid[position];
+    const Body inner = [&] { emit_tile(tile, position + 1); };
+    if (static_cast<int>(position) == schedule_.transposed_axis) return inner();
+    if (axis.across_lanes && schedule_.transposed_axis >= 0)
+      return emit_transposed(tile[schedule_.transposed_axis], tile.back());
+    if (axis.across_lanes) return sweep(axis, tile[position], schedule_.grid_parts, inner);
+    if (schedule_.tiles[position] > 1) return step(axis, tile[position], inner);
+    frame_.axes[axis.id] = tile[position].begin;
+    inner();
+  }
+
+  void step(const ir::Axis& axis, const Range& range, const Body& body) {
+    builder_.loop(range.begin, range.end, 1, [&](const Lanes& counter) {
+      frame_.axes[axis.id] = counter;
+      body();
+    });
+  }
+
+  /// first, first + distance, ... one for each part.
+  Lanes spread(const Lanes& first, size_t parts, int64_t distance) {
+    Lanes all{&builder_, i64};
+    for (size_t part = 0; part < parts; ++part) {
+      all.parts.push_back((first + builder_.index(static_cast<int64_t>(part) * distance)).part(0));
+    }
+    return all;
+  }
+
+  void fly(Flight flight, const Lanes& first, const Body& body) {
+    frame_.axes[flight.axis] = flight.row_axis ? first : spread(first, flight.parts, schedule_.width);
+    frame_.axes[lane_number_axis] = spread(builder_.index(0), flight.parts, schedule_.width);
+    frame_.flight = std::move(flight);
+    body();
+    frame_.flight.reset();
+  }
+
+  /// The end of as many whole steps as fit in the range. A step is a power of two.
+  Lanes whole_steps(const Range& range, int64_t length) { return range.end & builder_.index(-length); }
+
+  /// Runs `parts` vectors at a time, then single vectors, then one masked vector. A known extent drops those of the
+  /// three that it does not need.
+  void sweep(const ir::Axis& axis, const Range& range, int parts, const Body& body) {
+    const int64_t width = schedule_.width;
+    const int64_t stride = width * parts;
+    const Lanes unrolled_end = whole_steps(range, stride);
+    const Lanes vectors_end = whole_steps(range, width);
+    if (!ir::provably_at_most(axis.extent, stride - 1)) {
+      builder_.loop(range.begin, unrolled_end, stride,
+                    [&](const Lanes& first) { fly({axis.id, static_cast<size_t>(parts)}, first, body); });
+    }
+    if (!ir::provably_at_most(ir::mod(axis.extent, stride), width - 1)) {
+      builder_.loop(unrolled_end, vectors_end, width, [&](const Lanes& first) { fly({axis.id}, first, body); });
+    }
+    const Expr leftover = ir::mod(axis.extent, width);
+    if (leftover == 0) return;
+    builder_.loop(vectors_end, range.end, width, [&](const Lanes& first) {
+      const Lanes count = leftover.is_constant() ? builder_.index(leftover.constant()) : range.end - first;
+      fly({axis.id, 1, builder_.iota(i32) < resize(count, i32)}, first, body);
+    });
+  }
+
+  /// Squares of one vector's width, with a part for each row, and then the ragged edges row by row.
+  void emit_transposed(const Range& rows, const Range& columns) {
+    const ir::Axis& row_axis = kernel_.grid[schedule_.transposed_axis];
+    const ir::Axis& lane_axis = kernel_.grid.back();
+    const int width = schedule_.width;
+    const Body body = [&] { emit_block(kernel_.body); };
+    const Lanes rows_end = whole_steps(rows, width);
+    const Lanes columns_end = whole_steps(columns, width);
+    builder_.loop(rows.begin, rows_end, width, [&](const Lanes& row) {
+      frame_.axes[row_axis.id] = spread(row, width, 1);
+      builder_.loop(columns.begin, columns_end, width, [&](const Lanes& column) {
+        fly({lane_axis.id, static_cast<size_t>(width), std::nullopt, row_axis.id}, column, body);
+      });
+    });
+    if (ir::mod(row_axis.extent, width) == 0 && ir::mod(lane_axis.extent, width) == 0) return;
+    step(row_axis, rows, [&] {
+      sweep(lane_axis, {select(frame_.axes.at(row_axis.id) < rows_end, columns_end, columns.begin), columns.end}, 1,
+            body);
+    });
+  }
+
+  void emit_loop(const ir::Statement& loop) {
+    const ir::Axis& axis = loop.axis;
+    const int parts = axis.across_lanes ? parts_for({loop}, builder_.target()) : 1;
+    std::vector<Variable> partials;
+    for (const ir::Accumulator& accumulator : loop.accumulators) {
+      const Lanes start = builder_.constant(ir::identity(accumulator.combine, accumulator.dtype));
+      partials.emplace_back(
+          frame_.flight || axis.across_lanes ? widen(start, frame_.flight ? frame_.flight->parts : parts) : start);
+    }
+    const Body body = [&] {
+      emit_block(loop.body);
+      for (size_t i = 0; i < partials.size(); ++i) {
+        Lanes old = partials[i].get();
+        old.parts.resize(frame_.flight ? frame_.flight->parts : 1);
+        const Lanes updated =
+            emit_combine(loop.accumulators[i].combine, old, frame_.values.at(loop.accumulators[i].input));
+        const std::optional<Lanes> mask = axis.across_lanes ? frame_.active(ir::no_value) : std::nullopt;
+        partials[i].set(mask ? select(*mask, updated, old) : updated);
+      }
+    };
+    const Range range{builder_.index(0), frame_.first_lane(axis.extent)};
+    if (axis.across_lanes) {
+      sweep(axis, range, parts, body);
+    } else {
+      step(axis, range, body);
+    }
+    for (size_t i = 0; i < partials.size(); ++i) {
+      const ir::Accumulator& accumulator = loop.accumulators[i];
+      auto join = [&](const Lanes& a, const Lanes& b) { return emit_combine(accumulator.combine, a, b); };
+      frame_.values[accumulator.result] = axis.across_lanes ? fold(partials[i].get(), join) : partials[i].get();
+    }
+  }
+
+  Expr offset_of(const ir::Statement& access) const {
+    if (kernel_.buffers[access.buffer].role != ir::Buffer::Role::scratch) return access.offset;
+    return access.offset * schedule_.scratch_lanes + Expr::axis(lane_number_axis, schedule_.scratch_lanes);
+  }
+
+  Lanes emit_inside(const ir::Statement& test) const {
+    auto fits_a_word = [](const Expr& expr) {
+      const auto [low, high] = ir::range_of(expr);
+      return low >= std::numeric_limits<int32_t>::min() && high <= std::numeric_limits<int32_t>::max();
+    };
+    const DType dtype = fits_a_word(test.offset) && fits_a_word(test.extent) ? i32 : i64;
+    return unsigned_less(frame_.every_lane(test.offset, dtype), frame_.every_lane(test.extent, dtype));
+  }
+
+  Lanes emit_apply(const ir::Statement& apply) const {
+    std::vector<Lanes> operands;
+    operands.reserve(apply.operands.size());
+    for (const ir::Value operand : apply.operands) operands.push_back(frame_.values.at(operand));
+    return emit_primitive(apply.op, operands, apply.dtype);
+  }
+
+  void emit_block(const ir::Block& block) {
+    for (const ir::Statement& statement : block) {
+      auto define = [&](Lanes value) { frame_.values[statement.result] = std::move(value); };
+      auto buffer = [&] { return LLVMGetParam(function_, statement.buffer); };
+      switch (statement.kind) {
+        case Kind::constant: define(builder_.constant(statement.value)); break;
+        case Kind::index: define(frame_.every_lane(statement.offset, statement.dtype)); break;
+        case Kind::inside: define(emit_inside(statement)); break;
+        case Kind::apply: define(emit_apply(statement)); break;
+        case Kind::load: define(emit_load(frame_, statement, buffer(), offset_of(statement))); break;
+        case Kind::store: emit_store(frame_, statement, buffer(), offset_of(statement)); break;
+        case Kind::check: emit_check(frame_, statement, buffer()); break;
+        case Kind::loop: emit_loop(statement); break;
+      }
+    }
+  }
+
+  LLVMValueRef function_;
+  const ir::Kernel& kernel_;
+  Schedule schedule_;
+  Builder builder_;
+  Frame frame_;
+};
+
+LLVMValueRef add_function(LLVMModuleRef module, const std::string& name, size_t pointers, size_t integers,
+                          const Target& target) {
+  LLVMContextRef context = LLVMGetModuleContext(module);
+  std::vector<LLVMTypeRef> parameters(pointers, LLVMPointerTypeInContext(context, 0));
+  parameters.resize(pointers + integers, LLVMInt64TypeInContext(context));
+  LLVMValueRef function = LLVMAddFunction(
+      module, name.c_str(), LLVMFunctionType(LLVMVoidTypeInContext(context), parameters.data(), parameters.size(), 0));
+  add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
+  // Unless told, LLVM keeps to 256 bits on processors that have 512.
+  const std::string bits = std::to_string(8 * target.register_bytes());
+  for (const char* attribute : {"prefer-vector-width", "min-legal-vector-width"}) {
+    LLVMAddTargetDependentFunctionAttr(function, attribute, bits.c_str());
+  }
+  return function;
+}
+
+}  // namespace
+
+// The work is in a function of its own, because only parameters can be marked as not aliasing.
+void emit_kernel(LLVMModuleRef module, const ir::Kernel& kernel, const Target& target, const std::string& symbol) {
+  LLVMValueRef tasks =
+      add_function(module, symbol + "_tasks", kernel.buffers.size(), kernel.scalars.size() + 2, target);
+  LLVMSetLinkage(tasks, LLVMInternalLinkage);
+  for (unsigned buffer = 0; buffer < kernel.buffers.size(); ++buffer) add_attribute(tasks, buffer + 1, "noalias");
+  Emitter(tasks, kernel, target).run();
+
+  LLVMValueRef entry = add_function(module, symbol, 2, 2, target);
+  Builder builder(entry, target, 1);
+  Operands arguments;
+  auto unpack = [&](unsigned array, size_t count, LLVMTypeRef type) {
+    for (int64_t i = 0; std::cmp_less(i, count); ++i) {
+      LLVMValueRef position = builder.index(i).part(0);
+      LLVMValueRef slot = LLVMBuildGEP2(builder.get(), type, LLVMGetParam(entry, array), &position, 1, "");
+      arguments.push_back(LLVMBuildLoad2(builder.get(), type, slot, ""));
+    }
+  };
+  unpack(0, kernel.buffers.size(), LLVMPointerTypeInContext(builder.context(), 0));
+  unpack(1, kernel.scalars.size(), builder.type(i64));
+  arguments.insert(arguments.end(), {LLVMGetParam(entry, 2), LLVMGetParam(entry, 3)});
+  LLVMBuildCall2(builder.get(), LLVMGlobalGetValueType(tasks), tasks, arguments.data(), arguments.size(), "");
+  LLVMBuildRetVoid(builder.get());
+}
+
+}  // namespace braze::codegen::cpu

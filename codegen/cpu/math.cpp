@@ -1,0 +1,169 @@
+// The polynomials are minimax fits in f32 coefficients, made with Sollya's fpminimax on the intervals named.
+// `scripts/check-math` measures each function on every f32.
+#include "codegen/cpu/math.hpp"
+
+#include <limits>
+
+namespace braze::codegen::cpu {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr int fraction_bits = 23;
+constexpr int exponent_bias = 127;
+constexpr double sign_bit = std::numeric_limits<int32_t>::min();
+// Adding this rounds a small number to an integer, and leaves that integer in the low bits of the sum.
+constexpr double rounder = 0x1.8p23;
+
+constexpr double log2_e = 0x1.715476p0;
+constexpr double ln2_high = 0x1.62e43p-1;
+constexpr double ln2_low = -0x1.05c61p-29;
+
+Lanes fma(const Lanes& a, double b, const Lanes& c) { return fma(a, a.constant(b), c); }
+Lanes fma(const Lanes& a, double b, double c) { return fma(a, b, a.constant(c)); }
+Lanes abs(const Lanes& x) { return intrinsic("llvm.fabs", {x}); }
+Lanes sign_of(const Lanes& x) { return bitcast(x, i32) & sign_bit; }
+Lanes flip_sign(const Lanes& x, const Lanes& sign) { return bitcast(bitcast(x, i32) ^ sign, f32); }
+// These let NaN through.
+Lanes at_most(const Lanes& x, double limit) { return select(x > limit, x.constant(limit), x); }
+Lanes at_least(const Lanes& x, double limit) { return select(x < limit, x.constant(limit), x); }
+
+/// Coefficients from the constant one up.
+Lanes polynomial(const Lanes& x, std::initializer_list<double> coefficients) {
+  auto coefficient = std::rbegin(coefficients);
+  Lanes sum = x.constant(*coefficient);
+  while (++coefficient != std::rend(coefficients)) sum = fma(sum, x, x.constant(*coefficient));
+  return sum;
+}
+
+/// 2^n, from a float whose low bits are n plus the exponent's bias.
+Lanes power_of_two(const Lanes& biased) { return bitcast(bitcast(biased, i32) << fraction_bits, f32); }
+
+/// x - n ln 2
+Lanes reduce_by_ln2(const Lanes& x, const Lanes& n) { return fma(n, -ln2_low, fma(n, -ln2_high, x)); }
+
+/// Calls SLEEF a register at a time. A scalar goes through the vector routine too, for the same bits.
+Lanes call_sleef(std::string_view function, const Lanes& x, const Lanes* y = nullptr) {
+  Builder& builder = *x.builder;
+  const int lanes = builder.target().register_bytes() / static_cast<int>(itemsize(x.dtype));
+  const std::string name = fmt::format("Sleef_{}{}{}_u10", function, x.dtype == f32 ? 'f' : 'd', lanes);
+  return builder.map(x.dtype, {x, y != nullptr ? *y : x}, [&](const Operands& both, LLVMTypeRef type) {
+    const int width = LLVMGetTypeKind(type) == LLVMVectorTypeKind ? builder.width() : 1;
+    LLVMValueRef result = nullptr;
+    for (int first = 0; first < width; first += lanes) {
+      Operands pieces;
+      for (LLVMValueRef operand : std::span(both).first(y != nullptr ? 2 : 1)) {
+        LLVMValueRef whole = builder.splat(operand);
+        pieces.push_back(builder.shuffle(whole, whole, lanes, [&](int lane) { return (first + lane) % width; }));
+      }
+      LLVMValueRef piece = builder.call(name, LLVMTypeOf(pieces[0]), pieces);
+      if (width == 1) return LLVMBuildExtractElement(builder.get(), piece, builder.word(0), "");
+      piece = builder.shuffle(piece, piece, width, [&](int lane) { return lane % lanes; });
+      result = first == 0 ? piece : builder.shuffle(result, piece, width, [&](int lane) {
+        return lane < first ? lane : width + lane;
+      });
+    }
+    return result;
+  });
+}
+
+/// exp(x) for x in [-104, 89], which reaches from 0 to infinity.
+Lanes exp_in_range(const Lanes& x) {
+  const Lanes rounded = fma(x, log2_e, rounder + 2 * exponent_bias);
+  const Lanes r = reduce_by_ln2(x, rounded - (rounder + 2 * exponent_bias));
+  // On [-ln 2 / 2, ln 2 / 2].
+  const Lanes p = polynomial(r, {1, 1, 0x1.fffffap-2, 0x1.555492p-3, 0x1.555a26p-5, 0x1.123988p-7, 0x1.694cd2p-10});
+  // 2^n is out of range at both ends, so it is applied in two halves. Only the second can round.
+  const Lanes half = fma(x, log2_e / 2, rounder + exponent_bias);
+  return p * power_of_two(half) * power_of_two(bitcast(rounded, i32) - bitcast(half, i32));
+}
+
+constexpr double exp_underflow = -104;
+constexpr double exp_overflow = 89;
+
+Lanes exp(const Lanes& x) { return exp_in_range(at_most(at_least(x, exp_underflow), exp_overflow)); }
+
+/// Through exp(-|x|), which cannot overflow and keeps the tiny results of very negative x.
+Lanes sigmoid(const Lanes& x) {
+  const Lanes e = x.dtype == f32 ? exp_in_range(at_least(-abs(x), exp_underflow)) : call_sleef("exp", -abs(x));
+  return select(x < 0, e, x.constant(1)) / (e + 1);
+}
+
+/// m / (m + 2) with m = exp(2|x|) - 1, which has no cancellation near 0.
+Lanes tanh(const Lanes& x) {
+  constexpr double rounds_to_one = 10;
+  const Lanes doubled = at_most(abs(x), rounds_to_one) * 2;
+  const Lanes rounded = fma(doubled, log2_e, rounder + exponent_bias);
+  const Lanes r = reduce_by_ln2(doubled, rounded - (rounder + exponent_bias));
+  // exp(r) - 1 on [-ln 2 / 2, ln 2 / 2].
+  const Lanes q =
+      fma(r * r, polynomial(r, {0x1.fffffep-2, 0x1.5554bp-3, 0x1.555716p-5, 0x1.12279ep-7, 0x1.6b7376p-10}), r);
+  const Lanes scale = power_of_two(rounded);
+  const Lanes m = fma(scale, q, scale - 1);
+  return flip_sign(m / (m + 2), sign_of(x));
+}
+
+Lanes log(const Lanes& x) {
+  // x = 2^e (1 + f) with 1 + f in [1 / sqrt 2, sqrt 2].
+  constexpr double root_half_bits = 0x3f3504f3;
+  const Lanes is_subnormal = x < std::numeric_limits<float>::min();
+  const Lanes shifted = bitcast(select(is_subnormal, x * 0x1p23, x), i32) - root_half_bits;
+  const Lanes e =
+      convert(LLVMSIToFP, shifted >> fraction_bits, f32) - select(is_subnormal, x.constant(23), x.constant(0));
+  const Lanes f = bitcast((shifted & ((1 << fraction_bits) - 1)) + root_half_bits, f32) - 1;
+  const Lanes p = polynomial(f, {-0x1.fffffap-2, 0x1.5556f4p-2, -0x1.0004bp-2, 0x1.98d2aap-3, -0x1.535a14p-3,
+                                 0x1.31837ep-3, -0x1.251642p-3, 0x1.65f522p-4});
+  const Lanes finite = fma(e, ln2_high, fma(f * f, p, f));
+  const Lanes not_positive =
+      select(equal(x, x.constant(0)), x.constant(-infinity), x.constant(std::numeric_limits<double>::quiet_NaN()));
+  return select(x > 0, select(x < infinity, finite, x), not_positive);
+}
+
+Lanes erf(const Lanes& x) {
+  constexpr double rounds_to_one = 4;
+  const Lanes a = at_most(abs(x), rounds_to_one);
+  // erf(a) / a on [0, 1], and log(1 - erf(a)) on [1, 4].
+  const Lanes near = a * polynomial(a * a, {0x1.20dd74p0, -0x1.81266p-2, 0x1.ce077cp-4, -0x1.b5937p-6, 0x1.420828p-8,
+                                            -0x1.268bc2p-11});
+  const Lanes tail = polynomial(a, {-0x1.7367a2p-12, -0x1.208594p0, -0x1.46c5ep-1, -0x1.a6083ap-4, 0x1.653e22p-6,
+                                    -0x1.81458cp-9, 0x1.85226ap-13});
+  return flip_sign(select(a < 1, near, a.constant(1) - exp_in_range(tail)), sign_of(x));
+}
+
+Lanes sin_or_cos(const Lanes& x, bool is_sine) {
+  // |x| = n pi/2 + r, with pi/2 in three parts. The cosine is the sine one quadrant on.
+  const Lanes a = abs(x);
+  const Lanes rounded = fma(a, 0x1.45f306p-1, rounder);
+  const Lanes n = rounded - rounder;
+  const Lanes r = fma(n, 0x1.ee59dap-50, fma(n, 0x1.777a5cp-25, fma(n, -0x1.921fb6p0, a)));
+  const Lanes square = r * r;
+  // On [0, 0.81], a little past pi/4, as n may be rounded the wrong way.
+  const Lanes sine = fma(r * square, polynomial(square, {-0x1.555542p-3, 0x1.1105fap-7, -0x1.98d742p-13}), r);
+  const Lanes cosine = polynomial(square, {1, -0x1p-1, 0x1.555548p-5, -0x1.6c0aecp-10, 0x1.998d66p-16});
+  const Lanes quadrant = bitcast(rounded, i32) + (is_sine ? 0 : 1);
+  const Lanes sign = (quadrant << 30) & sign_bit;
+  const Variable result(flip_sign(select((quadrant << 31) < 0, cosine, sine), is_sine ? sign ^ sign_of(x) : sign));
+
+  // Beyond this, three parts of pi are too few, and SLEEF has the table for more.
+  constexpr double largest_reduced = 0x1p17;
+  const Lanes is_huge = a > largest_reduced;
+  x.builder->rarely(fold(any_lane(is_huge), [](const Lanes& p, const Lanes& q) { return p | q; }),
+                    [&] { result.set(select(is_huge, call_sleef(is_sine ? "sin" : "cos", x), result.get())); });
+  return result.get();
+}
+
+}  // namespace
+
+Lanes emit_transcendental(ir::Op op, std::span<const Lanes> operands) {
+  const Lanes& x = operands.front();
+  if (op == ir::Op::sigmoid) return sigmoid(x);
+  if (x.dtype == f32) {
+    if (op == ir::Op::exp) return exp(x);
+    if (op == ir::Op::log) return log(x);
+    if (op == ir::Op::tanh) return tanh(x);
+    if (op == ir::Op::erf) return erf(x);
+    if (op == ir::Op::sin || op == ir::Op::cos) return sin_or_cos(x, op == ir::Op::sin);
+  }
+  return call_sleef(describe(op).name, x, operands.size() > 1 ? &operands[1] : nullptr);
+}
+
+}  // namespace braze::codegen::cpu

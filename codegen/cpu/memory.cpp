@@ -1,0 +1,235 @@
+#include "codegen/cpu/memory.hpp"
+
+#include <llvm/Config/llvm-config.h>
+
+#include <algorithm>
+
+#include "codegen/cpu/arithmetic.hpp"
+#include "codegen/cpu/schedule.hpp"
+
+namespace braze::codegen::cpu {
+namespace {
+
+using ir::Expr;
+
+/// One load or store, for all the vectors in flight.
+class Access {
+ public:
+  Access(const Frame& frame, const ir::Statement& statement, LLVMValueRef base, const Expr& offset)
+      : frame_(frame),
+        builder_(frame.builder),
+        statement_(statement),
+        base_(base),
+        offset_(offset),
+        stored_(statement.dtype == boolean ? u8 : statement.dtype),
+        stride_(frame.lane_stride(offset)),
+        mask_(frame.active(statement.predicate)) {}
+
+  Lanes load() {
+    const Lanes loaded = load_as_stored();
+    return statement_.dtype == boolean ? not_equal(loaded, loaded.constant(0)) : loaded;
+  }
+
+  void store(Lanes value) {
+    if (statement_.dtype == boolean) value = resize(value, u8);
+    if (!frame_.flight) return update(guard(address(frame_.first_lane(offset_).part(0)), mask_, 0), value);
+    value = widen(value, parts());
+    if (!is_contiguous()) return store_lane_by_lane(value);
+    const Lanes starts = vector_starts();
+    for (size_t part = 0; part < parts(); ++part) {
+      LLVMValueRef pointer = address(starts.part(part));
+      Lanes result = value.only(part);
+      // Part by part, since the parts of a scatter may land on the same elements.
+      if (statement_.combine != ir::Combine::set)
+        result = combine({&builder_, stored_, {load_vector(pointer, part)}}, result);
+      store_vector(pointer, result.part(0), part);
+    }
+  }
+
+ private:
+  size_t parts() const { return frame_.flight ? frame_.flight->parts : 1; }
+  bool is_reversed() const { return stride_ == Expr(-1); }
+  bool is_contiguous() const { return stride_ == Expr(1) || is_reversed(); }
+  bool has_lane_mask() const { return mask_ && mask_->is_vector(); }
+
+  LLVMValueRef address(LLVMValueRef offset) const {
+    return LLVMBuildGEP2(builder_.get(), builder_.type(stored_), base_, &offset, 1, "");
+  }
+
+  LLVMValueRef guard(LLVMValueRef pointer, const std::optional<Lanes>& mask, size_t part) const {
+    if (!mask) return pointer;
+    if (LLVMGetTypeKind(LLVMTypeOf(pointer)) != LLVMVectorTypeKind) {
+      return LLVMBuildSelect(builder_.get(), any_lane(mask->only(part)).part(0), pointer, builder_.sink(), "");
+    }
+    return LLVMBuildSelect(builder_.get(), mask->part(part), pointer, builder_.splat(builder_.sink()), "");
+  }
+
+  // from_blob promises no more than the alignment of one element.
+  LLVMValueRef read(LLVMValueRef pointer, bool vector) const {
+    LLVMValueRef value = LLVMBuildLoad2(builder_.get(), builder_.type(stored_, vector), pointer, "");
+    LLVMSetAlignment(value, itemsize(stored_));
+    return value;
+  }
+
+  void write(LLVMValueRef pointer, LLVMValueRef value) const {
+    LLVMSetAlignment(LLVMBuildStore(builder_.get(), value, pointer), itemsize(stored_));
+  }
+
+  Lanes combine(const Lanes& old, const Lanes& value) const { return emit_combine(statement_.combine, old, value); }
+
+  void update(LLVMValueRef pointer, const Lanes& value) const {
+    const bool overwrites = statement_.combine == ir::Combine::set;
+    write(pointer, (overwrites ? value : combine({&builder_, stored_, {read(pointer, false)}}, value)).part(0));
+  }
+
+  /// The lowest offset of each part of a contiguous access.
+  Lanes vector_starts() const { return frame_.first_lane(offset_ - (is_reversed() ? builder_.width() - 1 : 0)); }
+
+  LLVMValueRef in_memory_order(LLVMValueRef vector) const {
+    const int width = builder_.width();
+    return is_reversed() ? builder_.shuffle(vector, vector, width, [&](int lane) { return width - 1 - lane; }) : vector;
+  }
+
+  /// Calls a masked intrinsic. Up to LLVM 21 these take the alignment as the operand after the pointer.
+  LLVMValueRef masked(std::string_view name, LLVMValueRef pointer, Operands operands) const {
+    if constexpr (LLVM_VERSION_MAJOR < 22) {
+      operands.insert(std::ranges::find(operands, pointer) + 1, builder_.word(itemsize(stored_)));
+    }
+    return builder_.intrinsic(name, {builder_.type(stored_, true), LLVMTypeOf(pointer)}, std::move(operands));
+  }
+
+  LLVMValueRef load_vector(LLVMValueRef pointer, size_t part) const {
+    if (!has_lane_mask()) return in_memory_order(read(guard(pointer, mask_, part), true));
+    LLVMValueRef zeros = LLVMConstNull(builder_.type(stored_, true));
+    return in_memory_order(masked("llvm.masked.load", pointer, {pointer, in_memory_order(mask_->part(part)), zeros}));
+  }
+
+  void store_vector(LLVMValueRef pointer, LLVMValueRef value, size_t part) const {
+    if (!has_lane_mask()) return write(guard(pointer, mask_, part), in_memory_order(value));
+    masked("llvm.masked.store", pointer, {in_memory_order(value), pointer, in_memory_order(mask_->part(part))});
+  }
+
+  /// A pointer for each lane of each part. With a fixed stride they are computed as scalars, which is cheaper.
+  std::vector<Operands> lane_pointers() const {
+    std::vector<Operands> pointers(parts());
+    const bool as_scalars = stride_ && !has_lane_mask();
+    const Lanes offsets = as_scalars ? frame_.first_lane(offset_) : widen(frame_.every_lane(offset_), parts());
+    for (size_t part = 0; part < parts(); ++part) {
+      LLVMValueRef vector = as_scalars ? nullptr : guard(address(offsets.part(part)), mask_, part);
+      for (int lane = 0; lane < builder_.width(); ++lane) {
+        pointers[part].push_back(
+            as_scalars ? guard(address((offsets.only(part) + frame_.first_lane(*stride_ * lane)).part(0)), mask_, part)
+                       : LLVMBuildExtractElement(builder_.get(), vector, builder_.word(lane), ""));
+      }
+    }
+    return pointers;
+  }
+
+  Lanes load_lane_by_lane() const {
+    Lanes result{&builder_, stored_};
+    for (const Operands& pointers : lane_pointers()) {
+      LLVMValueRef vector = LLVMGetPoison(builder_.type(stored_, true));
+      for (int lane = 0; lane < builder_.width(); ++lane) {
+        vector = LLVMBuildInsertElement(builder_.get(), vector, read(pointers[lane], false), builder_.word(lane), "");
+      }
+      result.parts.push_back(vector);
+    }
+    return result;
+  }
+
+  // In order, so that lanes which land on one element combine as a scalar loop would.
+  void store_lane_by_lane(const Lanes& value) const {
+    const std::vector<Operands> pointers = lane_pointers();
+    for (size_t part = 0; part < parts(); ++part) {
+      for (int lane = 0; lane < builder_.width(); ++lane) {
+        LLVMValueRef element = LLVMBuildExtractElement(builder_.get(), value.part(part), builder_.word(lane), "");
+        update(pointers[part][lane], {&builder_, stored_, {element}});
+      }
+    }
+  }
+
+  /// Loads a square along its contiguous side, and transposes it in registers.
+  Lanes load_transposed(const Expr& stride) const {
+    const int width = builder_.width();
+    const Lanes corner = frame_.first_lane(offset_).only(0);
+    Lanes square{&builder_, stored_};
+    for (int lane = 0; lane < width; ++lane) {
+      square.parts.push_back(read(address((corner + frame_.first_lane(stride * lane)).part(0)), true));
+    }
+    // Exchanging each bit of the row number with that bit of the column number is a transpose.
+    for (int bit = width / 2; bit > 0; bit /= 2) {
+      for (int row = 0; row < width; ++row) {
+        if ((row & bit) != 0) continue;
+        LLVMValueRef upper = square.parts[row];
+        LLVMValueRef lower = square.parts[row | bit];
+        square.parts[row] = builder_.shuffle(upper, lower, width,
+                                             [&](int lane) { return (lane & bit) != 0 ? width + (lane ^ bit) : lane; });
+        square.parts[row | bit] = builder_.shuffle(
+            upper, lower, width, [&](int lane) { return (lane & bit) != 0 ? width + lane : lane | bit; });
+      }
+    }
+    return square;
+  }
+
+  Lanes load_as_stored() const {
+    const std::optional<Flight>& flight = frame_.flight;
+    if (stride_ && flight && flight->row_axis && is_transposed(statement_, *flight->row_axis, flight->axis)) {
+      return load_transposed(*stride_);
+    }
+    if (stride_ != Expr(0) && !is_contiguous()) return load_lane_by_lane();
+
+    // One element for all lanes needs no mask in a tail, whose first lane is always at work.
+    const bool is_uniform = stride_ == Expr(0);
+    const std::optional<Lanes> mask = is_uniform && statement_.predicate == ir::no_value ? std::nullopt : mask_;
+    const Lanes starts = vector_starts();
+    Lanes result{&builder_, stored_};
+    for (size_t part = 0; part < std::max(starts.parts.size(), mask ? mask->parts.size() : 1); ++part) {
+      LLVMValueRef pointer = address(starts.part(part));
+      result.parts.push_back(is_uniform ? read(guard(pointer, mask, part), false) : load_vector(pointer, part));
+    }
+    return result;
+  }
+
+  const Frame& frame_;
+  Builder& builder_;
+  const ir::Statement& statement_;
+  LLVMValueRef base_;
+  const Expr& offset_;
+  DType stored_;  // a boolean is a byte in memory
+  std::optional<Expr> stride_;
+  std::optional<Lanes> mask_;
+};
+
+}  // namespace
+
+Lanes emit_load(const Frame& frame, const ir::Statement& load, LLVMValueRef base, const Expr& offset) {
+  return Access(frame, load, base, offset).load();
+}
+
+void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const Expr& offset) {
+  Access(frame, store, base, offset).store(frame.values.at(store.operands[0]));
+}
+
+void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report) {
+  Builder& builder = frame.builder;
+  Lanes fails = !frame.values.at(check.operands[0]);
+  if (const std::optional<Lanes> mask = frame.active(ir::no_value)) fails = fails & *mask;
+  Lanes any_part = fails.only(0);
+  for (size_t part = 1; part < fails.parts.size(); ++part) any_part = any_part | fails.only(part);
+
+  builder.rarely(any_lane(any_part), [&] {
+    const Lanes offenders =
+        select(fails, resize(frame.values.at(check.operands[1]), i64), builder.index(ir::CheckReport{}.offender));
+    const Lanes largest =
+        fold(offenders, [](const Lanes& a, const Lanes& b) { return emit_combine(ir::Combine::max, a, b); });
+    auto raise = [&](size_t field, const Lanes& value) {
+      LLVMValueRef offset = builder.index(static_cast<int64_t>(field)).part(0);
+      LLVMValueRef pointer = LLVMBuildGEP2(builder.get(), builder.type(u8), report, &offset, 1, "");
+      LLVMBuildAtomicRMW(builder.get(), LLVMAtomicRMWBinOpMax, pointer, value.part(0), LLVMAtomicOrderingMonotonic, 0);
+    };
+    raise(offsetof(ir::CheckReport, failed), builder.index(1));
+    raise(offsetof(ir::CheckReport, offender), largest);
+  });
+}
+
+}  // namespace braze::codegen::cpu

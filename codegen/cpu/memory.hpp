@@ -1,0 +1,13 @@
+// Loads and stores. An idle lane touches nothing: it is masked off, or pointed at a sink on the stack.
+#pragma once
+#include "codegen/cpu/frame.hpp"
+
+namespace braze::codegen::cpu {
+
+/// `offset` stands in for the statement's own, and counts elements from `base`.
+Lanes emit_load(const Frame& frame, const ir::Statement& load, LLVMValueRef base, const ir::Expr& offset);
+void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const ir::Expr& offset);
+/// `report` points to an ir::CheckReport.
+void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report);
+
+}  // namespace braze::codegen::cpu

@@ -1,0 +1,134 @@
+#include "codegen/cpu/schedule.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "ir/bounds.hpp"
+
+namespace braze::codegen::cpu {
+namespace {
+
+using ir::Expr;
+using Kind = ir::Statement::Kind;
+
+// Instructions per task: enough to hide finding the tile, few enough to share a short kernel out evenly.
+constexpr double task_work = 32768;
+// The side of a transposed tile. Its rows in both directions stay in the L2 cache until they are used up.
+constexpr int64_t transposed_tile = 64;
+// A transposed body is emitted once for each lane, so a long one gathers instead; its arithmetic hides that.
+constexpr int dearest_transposed_body = 64;
+// Four vectors cover the latency of a fused multiply-add. A longer body has work of its own to overlap, and copies of
+// it would only add to the compile time.
+constexpr int most_parts = 4;
+constexpr int dearest_unrolled_body = 512;
+
+/// How often the body of a loop runs, at most.
+Expr trips(const ir::Axis& axis) { return axis.extent.varies() ? ir::range_of(axis.extent).high : axis.extent; }
+
+Expr total(const ir::Block& block, const std::function<int(const ir::Statement&)>& weight) {
+  Expr sum = 0;
+  for (const ir::Statement& statement : block) {
+    sum += statement.kind == Kind::loop ? trips(statement.axis) * (total(statement.body, weight)) : weight(statement);
+  }
+  return sum;
+}
+
+int static_cost(const ir::Block& body) {
+  int cost = 0;
+  ir::for_each_statement(body, [&](const ir::Statement& statement) { cost += ir::cost_of(statement); });
+  return cost;
+}
+
+/// A register's worth of the widest elements, except that a few 8-byte values do not halve the lanes of 4-byte work.
+int choose_width(const ir::Kernel& kernel, const Target& target) {
+  int64_t widest = 1;
+  bool has_words = false;
+  ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
+    if (statement.kind == Kind::loop || statement.kind == Kind::check) return;
+    widest = std::max(widest, itemsize(statement.dtype));
+    has_words |= itemsize(statement.dtype) == 4;
+  });
+  return target.vector_bytes / static_cast<int>(has_words ? 4 : widest);
+}
+
+int find_transposed_axis(const ir::Kernel& kernel, int width) {
+  const ir::Axis& lanes = kernel.grid.back();
+  auto is_simple = [](const ir::Statement& s) { return s.kind != Kind::loop && s.combine == ir::Combine::set; };
+  if (!std::ranges::all_of(kernel.body, is_simple) || ir::estimate(lanes.extent) < width ||
+      static_cost(kernel.body) > dearest_transposed_body) {
+    return -1;
+  }
+  for (int position = static_cast<int>(kernel.grid.size()) - 1; position-- > 0;) {
+    const ir::Axis& rows = kernel.grid[position];
+    auto crosses = [&](const ir::Statement& statement) { return is_transposed(statement, rows.id, lanes.id); };
+    if (ir::estimate(rows.extent) >= width && std::ranges::any_of(kernel.body, crosses)) return position;
+  }
+  return -1;
+}
+
+void choose_tiles(const ir::Kernel& kernel, double work_per_point, Schedule& schedule) {
+  schedule.tiles.assign(kernel.grid.size(), 1);
+  if (schedule.transposed_axis >= 0) {
+    schedule.tiles.back() = std::max<int64_t>(transposed_tile, int64_t{schedule.width} * schedule.grid_parts);
+    schedule.tiles[schedule.transposed_axis] = transposed_tile;
+    return;
+  }
+  double points = task_work / work_per_point;
+  for (size_t position = kernel.grid.size(); position-- > 0;) {
+    const ir::Axis& axis = kernel.grid[position];
+    const int step = axis.across_lanes ? schedule.width * schedule.grid_parts : 1;
+    const auto tile = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<double>(points, step))));
+    schedule.tiles[position] = tile;
+    points /= std::clamp(ir::estimate(axis.extent), 1.0, static_cast<double>(tile));
+  }
+}
+
+}  // namespace
+
+int parts_for(const ir::Block& body, const Target& target) {
+  // Each accumulator holds a register per part, and half the registers are needed for the arithmetic.
+  const int cost = std::max(static_cost(body), 1);
+  int accumulators = 1;
+  ir::for_each_statement(body, [&](const ir::Statement& statement) {
+    accumulators = std::max(accumulators, static_cast<int>(statement.accumulators.size()));
+  });
+  const int fitting = std::min(dearest_unrolled_body / cost, target.register_count() / 2 / accumulators);
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(fitting, 1, most_parts))));
+}
+
+bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis) {
+  if (load.kind != Kind::load || load.predicate != ir::no_value || load.offset.contains(ir::AtomKind::loaded))
+    return false;
+  const std::optional<Expr> across = ir::stride_along(load.offset, lane_axis);
+  return ir::stride_along(load.offset, row_axis) == Expr(1) && across && *across != 0 && *across != 1;
+}
+
+Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
+  Schedule schedule;
+  schedule.width = choose_width(kernel, target);
+  if (!kernel.grid.empty() && kernel.grid.back().across_lanes) {
+    schedule.transposed_axis = find_transposed_axis(kernel, schedule.width);
+    schedule.grid_parts = schedule.transposed_axis >= 0 ? 1 : parts_for(kernel.body, target);
+    schedule.scratch_lanes = schedule.width * schedule.grid_parts;
+  }
+  const Expr work_per_point = total(kernel.body, ir::cost_of) + 1;
+  choose_tiles(kernel, ir::estimate(work_per_point), schedule);
+
+  Expr points = 1;
+  schedule.tasks = 1;
+  for (size_t position = 0; position < kernel.grid.size(); ++position) {
+    points *= kernel.grid[position].extent;
+    schedule.tasks *= ir::ceildiv(kernel.grid[position].extent, schedule.tiles[position]);
+  }
+  schedule.work = points * work_per_point;
+  schedule.updates.resize(kernel.buffers.size());
+  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
+    if (kernel.buffers[buffer].role != ir::Buffer::Role::shared) continue;
+    schedule.updates[buffer] = points * total(kernel.body, [&](const ir::Statement& statement) {
+                                 return statement.kind == Kind::store && statement.buffer == buffer ? 1 : 0;
+                               });
+  }
+  return schedule;
+}
+
+}  // namespace braze::codegen::cpu

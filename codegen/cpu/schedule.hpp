@@ -1,0 +1,32 @@
+// How a kernel is laid out on a CPU. The emitter and the runtime both work from this, and it needs no LLVM.
+#pragma once
+#include "codegen/cpu/target.hpp"
+#include "ir/kernel.hpp"
+
+namespace braze::codegen::cpu {
+
+/// Runs tasks [begin, end). `buffers` has an address for each of the kernel's buffers, scratch included.
+using KernelFunction = void (*)(void* const* buffers, const int64_t* scalars, int64_t begin, int64_t end);
+
+/// A task is one tile of the grid. The expressions are in the kernel's scalars.
+struct Schedule {
+  int width = 1;               // lanes in a vector
+  std::vector<int64_t> tiles;  // for each axis of the grid
+  int grid_parts = 1;          // vectors in flight along the grid's lane axis, if it has one
+  int transposed_axis = -1;    // an axis of the grid along which loads are contiguous, though the lanes are not
+  int scratch_lanes = 1;       // grid points that hold scratch at one time
+
+  ir::Expr tasks;
+  ir::Expr work;                  // in simple instructions, as if no vectors were used
+  std::vector<ir::Expr> updates;  // for each shared buffer, how often it is stored to
+};
+
+Schedule make_schedule(const ir::Kernel& kernel, const Target& target);
+
+/// How many vectors to keep in flight through `body`, to hide the latency of its arithmetic.
+int parts_for(const ir::Block& body, const Target& target);
+
+/// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
+bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis);
+
+}  // namespace braze::codegen::cpu

@@ -1,0 +1,22 @@
+#pragma once
+#include <string>
+#include <string_view>
+
+namespace braze::codegen::cpu {
+
+/// A processor, as LLVM names it.
+struct Target {
+  std::string triple, cpu, features;
+  int vector_bytes = 16;  // what the emitter aims for; LLVM splits vectors that are wider than the registers
+
+  bool has(std::string_view feature) const;
+  int register_bytes() const;
+  int register_count() const;
+};
+
+Target host_target();
+
+/// Everything but the kernel that decides its object code: the target, LLVM's version and this code generator's.
+std::string compiler_identity(const Target& target);
+
+}  // namespace braze::codegen::cpu
