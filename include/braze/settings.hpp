@@ -1,0 +1,29 @@
+// Settings of the whole process. Each starts from the environment variable named beside it.
+#pragma once
+#include <filesystem>
+#include <string_view>
+
+#include "braze/explanation.hpp"
+
+#pragma GCC visibility push(default)
+namespace braze {
+
+/// `BRAZE_CACHE_DIR`, or else `braze` in the user's cache folder. An empty path turns the disk cache off.
+std::filesystem::path cache_dir();
+void set_cache_dir(const std::filesystem::path& directory);
+
+/// `OMP_NUM_THREADS`, or else the number of cores. Results do not depend on it.
+int get_num_threads();
+void set_num_threads(int count);
+
+/// `BRAZE_LOG`: trace, debug, info, warn (the default), error, critical or off.
+void set_log_level(std::string_view level);
+
+/// `BRAZE_INTERPRET=1`: run everything in the interpreter, slowly and with no compiler.
+void set_interpret(bool enabled);
+
+/// The sum over all functions. The kernels include those of operators called outside `jit`.
+Stats stats();
+
+}  // namespace braze
+#pragma GCC visibility pop

@@ -1,0 +1,19 @@
+braze_layer(runtime STATIC
+  accumulation.cpp
+  arena.cpp
+  cache_file.cpp
+  cpu_kernel.cpp
+  disk_cache.cpp
+  interpreter.cpp
+  kernel_cache.cpp
+  loader.cpp
+  log.cpp
+  memory_pool.cpp
+  parallel.cpp
+  plan.cpp
+  settings.cpp
+)
+target_link_libraries(braze_runtime
+  PUBLIC braze_ir
+  PRIVATE braze_fusion braze_codegen braze_llvm OpenMP::OpenMP_CXX spdlog::spdlog nlohmann_json::nlohmann_json
+          PkgConfig::sleef PkgConfig::xxhash ${CMAKE_DL_LIBS})

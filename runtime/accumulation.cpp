@@ -1,0 +1,71 @@
+#include "runtime/accumulation.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "ir/diagnostics.hpp"
+
+namespace braze::runtime {
+namespace {
+
+// Elements merged at a time: their running values stay in L1 while the copies stream by.
+constexpr int64_t merge_block = 512;
+
+template <class T, class Wide, class Join>
+void merge_with(T* destination, const Copies& copies, int64_t begin, int64_t end, const Join& join) {
+  std::array<Wide, merge_block> running{};
+  for (int64_t start = begin; start < end; start += merge_block) {
+    const int64_t count = std::min(merge_block, end - start);
+    std::copy_n(destination + start, count, running.begin());
+    for (int64_t copy = 0; copy < copies.count; ++copy) {
+      const T* values = static_cast<const T*>(static_cast<const void*>(copies.first + copy * copies.pitch)) + start;
+      for (int64_t i = 0; i < count; ++i) running[i] = join(running[i], static_cast<Wide>(values[i]));
+    }
+    std::transform(running.begin(), running.begin() + count, destination + start,
+                   [](Wide value) { return static_cast<T>(value); });
+  }
+}
+
+template <class T>
+void merge_as(void* destination, const Copies& copies, int64_t begin, int64_t end, ir::Combine how) {
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, uint64_t>;  // unsigned, so that it wraps
+  T* typed = static_cast<T*>(destination);
+  switch (how) {
+    case ir::Combine::add: return merge_with<T, Wide>(typed, copies, begin, end, std::plus());
+    case ir::Combine::mul: return merge_with<T, Wide>(typed, copies, begin, end, std::multiplies());
+    case ir::Combine::max:
+      return merge_with<T, T>(typed, copies, begin, end, [](T a, T b) { return std::isnan(a) || a > b ? a : b; });
+    case ir::Combine::min:
+      return merge_with<T, T>(typed, copies, begin, end, [](T a, T b) { return std::isnan(a) || a < b ? a : b; });
+    case ir::Combine::set: ir::internal_error("copies of an overwritten buffer cannot be merged");
+  }
+}
+
+}  // namespace
+
+void fill(void* address, int64_t elements, ir::Scalar value) {
+  auto fill_as = [&]<class T>(T bits) { std::fill_n(static_cast<T*>(address), elements, bits); };
+  switch (const uint64_t bits = value.stored_bits(); itemsize(value.dtype())) {
+    case 1: return fill_as(static_cast<uint8_t>(bits));
+    case 2: return fill_as(static_cast<uint16_t>(bits));
+    case 4: return fill_as(static_cast<uint32_t>(bits));
+    default: return fill_as(bits);
+  }
+}
+
+void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, DType dtype, ir::Combine how) {
+  switch (dtype) {
+    case boolean:
+    case u8: return merge_as<uint8_t>(destination, copies, begin, end, how);
+    case i8: return merge_as<int8_t>(destination, copies, begin, end, how);
+    case i16: return merge_as<int16_t>(destination, copies, begin, end, how);
+    case i32: return merge_as<int32_t>(destination, copies, begin, end, how);
+    case i64: return merge_as<int64_t>(destination, copies, begin, end, how);
+    case f32: return merge_as<float>(destination, copies, begin, end, how);
+    case f64: return merge_as<double>(destination, copies, begin, end, how);
+    default: ir::internal_error("nothing accumulates in 16-bit floats");
+  }
+}
+
+}  // namespace braze::runtime

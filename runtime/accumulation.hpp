@@ -1,0 +1,20 @@
+// The two ends of a grid accumulator on the CPU: filling its private copies, and merging them.
+#pragma once
+#include <cstddef>
+
+#include "ir/scalar.hpp"
+
+namespace braze::runtime {
+
+void fill(void* address, int64_t elements, ir::Scalar value);
+
+struct Copies {
+  const std::byte* first;
+  int64_t count;
+  int64_t pitch;  // in bytes
+};
+
+/// Combines the copies into elements [begin, end) of `destination`, in their order. f32 is merged in f64.
+void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, DType dtype, ir::Combine how);
+
+}  // namespace braze::runtime

@@ -1,0 +1,115 @@
+#include "runtime/cpu_kernel.hpp"
+
+#include <cmath>
+
+#include "braze/detail/small_vector.hpp"
+#include "runtime/accumulation.hpp"
+#include "runtime/memory_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace braze::runtime {
+namespace {
+
+using Role = ir::Buffer::Role;
+
+// A kernel with shared buffers runs in chunks, each with private copies of them. The number of chunks decides the
+// order of additions, so it follows from the sizes alone and never from the number of threads.
+constexpr int64_t usual_chunks = 64;  // enough to share out evenly on a large machine
+constexpr int64_t least_chunk_work = int64_t{1} << 17;
+constexpr int64_t work_per_copied_element = 16;  // keeps filling and merging to a small part of the time
+
+int64_t round_to_lines(int64_t bytes) { return ir::checked_add(bytes, cache_line - 1) / cache_line * cache_line; }
+
+void fill_in_parallel(void* address, int64_t elements, ir::Scalar value) {
+  parallel_for(threads_for(elements, elements), elements, [&](int, int64_t begin, int64_t end) {
+    fill(static_cast<std::byte*>(address) + begin * itemsize(value.dtype()), end - begin, value);
+  });
+}
+
+/// Where the instances of one buffer lie in the workspace: scratch for each thread, or a copy for each chunk.
+struct Private {
+  int buffer;
+  int64_t elements, start, pitch;
+};
+
+}  // namespace
+
+CpuKernel::CpuKernel(const ir::Kernel& kernel, const codegen::cpu::Target& target, Counters& counters)
+    : id_(kernel_id(kernel, target)),
+      buffers_(kernel.buffers),
+      schedule_(make_schedule(kernel, target)),
+      code_(obtain_code(id_, kernel, target, counters)),
+      is_plain_(std::ranges::none_of(buffers_, [](const ir::Buffer& buffer) {
+        return buffer.initial || buffer.role == Role::scratch || buffer.role == Role::shared;
+      })) {}
+
+/// Zero if no buffer is shared.
+int64_t CpuKernel::count_chunks(int64_t tasks, int64_t work, std::span<const int64_t> scalars) const {
+  int64_t wanted = 0;
+  int64_t copied = 0;
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].role != Role::shared) continue;
+    if (buffers_[i].combine == ir::Combine::set) return 1;  // the last store wins, so they must stay in order
+    const int64_t elements = std::max<int64_t>(evaluate(buffers_[i].elements, scalars), 1);
+    // With the square root, neither a chunk nor the merge adds up a long run of values, which would lose accuracy.
+    const auto balanced = static_cast<int64_t>(std::sqrt(evaluate(schedule_.updates[i], scalars) / elements));
+    wanted = std::max({wanted, usual_chunks, balanced});
+    copied += elements;
+  }
+  if (copied == 0) return 0;
+  return std::max<int64_t>(std::min({wanted, tasks, work / least_chunk_work, work / work_per_copied_element / copied}),
+                           1);
+}
+
+void CpuKernel::launch(std::span<void* const> addresses, std::span<const int64_t> scalars) const {
+  const codegen::cpu::KernelFunction function = *code_;
+  const int64_t tasks = evaluate(schedule_.tasks, scalars);
+  const int64_t work = evaluate(schedule_.work, scalars);
+  if (is_plain_) {
+    return parallel_for(threads_for(work, tasks), tasks, [&](int, int64_t begin, int64_t end) {
+      function(addresses.data(), scalars.data(), begin, end);
+    });
+  }
+
+  const int64_t chunks = count_chunks(tasks, work, scalars);
+  const int threads = threads_for(work, chunks > 0 ? chunks : tasks);
+  detail::SmallVector<Private, 8> scratch;
+  detail::SmallVector<Private, 8> copies;
+  int64_t bytes = 0;
+  for (int i = 0; i < std::ssize(buffers_); ++i) {
+    const ir::Buffer& buffer = buffers_[i];
+    const int64_t elements = evaluate(buffer.elements, scalars);
+    if (buffer.initial) fill_in_parallel(addresses[i], elements, *buffer.initial);
+    const bool is_scratch = buffer.role == Role::scratch;
+    if (tasks == 0 || (!is_scratch && (buffer.role != Role::shared || chunks == 1))) continue;
+    const int64_t pitch = round_to_lines(
+        ir::checked_multiply(elements, itemsize(buffer.dtype) * (is_scratch ? schedule_.scratch_lanes : 1)));
+    (is_scratch ? scratch : copies).push_back({i, elements, bytes, pitch});
+    bytes = ir::checked_add(bytes, ir::checked_multiply(pitch, is_scratch ? threads : chunks));
+  }
+  Workspace workspace(bytes);
+
+  parallel_for(threads, chunks > 0 ? chunks : tasks, [&](int thread, int64_t begin, int64_t end) {
+    detail::SmallVector<void*, 32> own(addresses.begin(), addresses.end());
+    for (const Private& each : scratch) own[each.buffer] = workspace.data() + each.start + thread * each.pitch;
+    if (chunks == 0) return function(own.data(), scalars.data(), begin, end);
+    for (int64_t chunk = begin; chunk < end; ++chunk) {
+      for (const Private& each : copies) {
+        own[each.buffer] = workspace.data() + each.start + chunk * each.pitch;
+        fill(own[each.buffer], each.elements, identity(buffers_[each.buffer].combine, buffers_[each.buffer].dtype));
+      }
+      function(own.data(), scalars.data(), share_start(tasks, chunks, chunk), share_start(tasks, chunks, chunk + 1));
+    }
+  });
+
+  for (const Private& each : copies) {
+    const ir::Buffer& buffer = buffers_[each.buffer];
+    parallel_for(threads_for(each.elements * chunks, each.elements), each.elements,
+                 [&](int, int64_t begin, int64_t end) {
+                   merge(addresses[each.buffer], {workspace.data() + each.start, chunks, each.pitch}, begin, end,
+                         buffer.dtype, buffer.combine);
+                 });
+  }
+}
+
+}  // namespace braze::runtime

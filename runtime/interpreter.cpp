@@ -1,0 +1,274 @@
+// The oracle of the tests: every primitive as its plain definition, sharing nothing with fusion or the emitters.
+#include <numeric>
+
+#include "ir/diagnostics.hpp"
+#include "runtime/executable.hpp"
+
+namespace braze::runtime {
+namespace {
+
+using ir::Op;
+using ir::Scalar;
+using Sizes = std::vector<int64_t>;
+
+int64_t count_of(const Sizes& shape) {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, ir::checked_multiply);
+}
+
+/// Visits the indices in row-major order.
+template <class Visit>
+void for_each_index(const Sizes& shape, const Visit& visit) {
+  Sizes index(shape.size());
+  for (int64_t remaining = count_of(shape); remaining > 0; --remaining) {
+    visit(index);
+    for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+  }
+}
+
+struct Dense {
+  Sizes shape;
+  std::vector<Scalar> elements;
+
+  size_t position(const Sizes& index) const {
+    int64_t flat = 0;
+    for (size_t d = 0; d < shape.size(); ++d) {
+      ir::ensure(index[d] >= 0 && index[d] < shape[d], "a primitive reaches outside its operand");
+      flat = flat * shape[d] + index[d];
+    }
+    return flat;
+  }
+  Scalar& operator[](const Sizes& index) { return elements[position(index)]; }
+  const Scalar& operator[](const Sizes& index) const { return elements[position(index)]; }
+};
+
+template <class Element>
+Dense tabulate(const Sizes& shape, const Element& element) {
+  Dense made{shape, {}};
+  made.elements.reserve(count_of(shape));
+  for_each_index(shape, [&](const Sizes& index) { made.elements.push_back(element(index)); });
+  return made;
+}
+
+Dense convert(Dense dense, DType dtype) {
+  for (Scalar& element : dense.elements) element = element.to(dtype);
+  return dense;
+}
+
+/// Sums are taken in f64, so that they are right whatever order a kernel adds in.
+DType accumulation_dtype(const ir::Node& node) {
+  return node.type.dtype == f32 && node.attributes.combine == ir::Combine::add ? f64 : node.type.dtype;
+}
+
+/// One run of one graph or region.
+class Evaluation {
+ public:
+  Evaluation(const ir::Graph& graph, std::span<const int64_t> symbols)
+      : graph_(graph), symbols_(symbols), values_(graph.nodes.size()), tuples_(graph.nodes.size()) {}
+
+  std::vector<Dense> run(std::vector<Dense> arguments) {
+    std::vector<int> uses = ir::count_uses(graph_);
+    for (ir::Value value = 0; value < graph_.size(); ++value) {
+      const ir::Node& node = graph_[value];
+      if (node.op == Op::parameter) {
+        values_[value] = std::move(arguments[node.attributes.position]);
+      } else if (category(node.op) == ir::Category::effect) {
+        apply_effect(node);
+      } else if (category(node.op) == ir::Category::control) {
+        tuples_[value] = run_control(node);
+      } else {
+        values_[value] = compute(node);
+      }
+      for (const ir::Value operand : node.operands) {
+        if (--uses[operand] == 0) values_[operand] = {};
+      }
+    }
+    std::vector<Dense> results;
+    results.reserve(graph_.results.size());
+    for (const ir::Value result : graph_.results) results.push_back(values_[result]);
+    return results;
+  }
+
+  std::vector<std::pair<int, Dense>> writes;  // by the parameter's position
+
+ private:
+  const Dense& operand(const ir::Node& node, size_t position) const { return values_[node.operands[position]]; }
+
+  Dense compute(const ir::Node& node) const {
+    const Sizes shape = ir::evaluate(node.type.shape, symbols_);
+    const ir::Attributes& at = node.attributes;
+    const DType dtype = node.type.dtype;
+    switch (node.op) {
+      case Op::full: return tabulate(shape, [&](const Sizes&) { return at.value; });
+      case Op::iota: return tabulate(shape, [&](const Sizes& index) { return Scalar::from_integer(index[0], dtype); });
+      case Op::size: return {shape, {Scalar::from_integer(evaluate(at.size, symbols_), dtype)}};
+      case Op::reshape: return {shape, operand(node, 0).elements};
+      case Op::broadcast:
+      case Op::permute:
+      case Op::slice: return view(node, shape);
+      case Op::update: return update(node);
+      case Op::gather: return gather(node);
+      case Op::scatter: return scatter(node);
+      case Op::reduce: return reduce(node, shape);
+      case Op::result: return tuples_[node.operands[0]][at.position];
+      default: return elementwise(node, shape);
+    }
+  }
+
+  Dense elementwise(const ir::Node& node, const Sizes& shape) const {
+    std::vector<Scalar> arguments(node.operands.size());
+    size_t next = 0;
+    return tabulate(shape, [&](const Sizes&) {
+      for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = operand(node, i).elements.at(next);
+      ++next;
+      return ir::apply(node.op, arguments, node.type.dtype);
+    });
+  }
+
+  Dense view(const ir::Node& node, const Sizes& shape) const {
+    const Dense& source = operand(node, 0);
+    const ir::Attributes& at = node.attributes;
+    const int64_t start = evaluate(at.start, symbols_);
+    Sizes from;
+    return tabulate(shape, [&](const Sizes& index) {
+      from = index;
+      for (size_t d = 0; d < index.size(); ++d) {
+        if (node.op == Op::broadcast && source.shape[d] == 1) from[d] = 0;
+        if (node.op == Op::permute) from[at.dims[d]] = index[d];
+      }
+      if (node.op == Op::slice) from[at.dim] = start + index[at.dim] * at.step;
+      return source[from];
+    });
+  }
+
+  Dense update(const ir::Node& node) const {
+    const ir::Attributes& at = node.attributes;
+    const int64_t start = evaluate(at.start, symbols_);
+    Dense result = operand(node, 0);
+    const Dense& piece = operand(node, 1);
+    for_each_index(piece.shape, [&](const Sizes& index) {
+      Sizes to = index;
+      to[at.dim] = start + index[at.dim] * at.step;
+      result[to] = piece[index];
+    });
+    return result;
+  }
+
+  /// The element of operand 0 that the index names at `at`, unless that is out of bounds.
+  std::optional<Sizes> indexed(const ir::Node& node, Sizes at) const {
+    const int dim = node.attributes.dim;
+    at[dim] = operand(node, 1)[at].integer();
+    return at[dim] >= 0 && at[dim] < operand(node, 0).shape[dim] ? std::optional(std::move(at)) : std::nullopt;
+  }
+
+  Dense gather(const ir::Node& node) const {
+    return tabulate(operand(node, 1).shape, [&](const Sizes& index) {
+      const std::optional<Sizes> from = indexed(node, index);
+      return from ? operand(node, 0)[*from] : Scalar().to(node.type.dtype);
+    });
+  }
+
+  Dense scatter(const ir::Node& node) const {
+    const DType wide = accumulation_dtype(node);
+    Dense result = convert(operand(node, 0), wide);
+    for_each_index(operand(node, 1).shape, [&](const Sizes& index) {
+      if (const std::optional<Sizes> to = indexed(node, index)) {
+        result[*to] = ir::combine(node.attributes.combine, result[*to], operand(node, 2)[index].to(wide));
+      }
+    });
+    return convert(std::move(result), node.type.dtype);
+  }
+
+  Dense reduce(const ir::Node& node, const Sizes& shape) const {
+    const ir::Attributes& at = node.attributes;
+    const DType wide = accumulation_dtype(node);
+    Dense result = tabulate(shape, [&](const Sizes&) { return ir::identity(at.combine, wide); });
+    Sizes kept;
+    for_each_index(operand(node, 0).shape, [&](const Sizes& index) {
+      kept = index;
+      for (auto dim = at.dims.rbegin(); dim != at.dims.rend(); ++dim) kept.erase(kept.begin() + *dim);
+      result[kept] = ir::combine(at.combine, result[kept], operand(node, 0)[index].to(wide));
+    });
+    return convert(std::move(result), node.type.dtype);
+  }
+
+  void apply_effect(const ir::Node& node) {
+    if (node.op == Op::write) {
+      writes.emplace_back(graph_.parameter_position(node.operands[0]), operand(node, 1));
+      return;
+    }
+    const int64_t start = evaluate(node.attributes.start, symbols_);
+    const int64_t size = evaluate(node.attributes.size, symbols_);
+    std::optional<int64_t> offender;
+    for (const Scalar element : operand(node, 0).elements) {
+      const int64_t value = element.integer();
+      const bool fails = node.op == Op::check_divisor ? value == 0 : value < start || value >= size;
+      if (fails) offender = std::max(offender.value_or(value), value);
+    }
+    if (offender) ir::fail_check(node, *offender, symbols_);
+  }
+
+  std::vector<Dense> run_control(const ir::Node& node) const {
+    auto call = [&](size_t region, const std::vector<Dense>& arguments) {
+      return Evaluation(*node.regions[region], symbols_).run(arguments);
+    };
+    auto holds = [](const Dense& predicate) { return predicate.elements.front().integer() != 0; };
+    std::vector<Dense> arguments;
+    for (size_t i = node.op == Op::cond ? 1 : 0; i < node.operands.size(); ++i) arguments.push_back(operand(node, i));
+    if (node.op == Op::cond) return call(holds(operand(node, 0)) ? 0 : 1, arguments);
+    while (holds(call(0, arguments).front())) std::ranges::move(call(1, arguments), arguments.begin());
+    return arguments;
+  }
+
+  const ir::Graph& graph_;
+  std::span<const int64_t> symbols_;
+  std::vector<Dense> values_;
+  std::vector<std::vector<Dense>> tuples_;  // the results of control nodes
+};
+
+class Interpreter final : public Executable {
+ public:
+  explicit Interpreter(ir::Graph graph) : graph_(std::move(graph)) {}
+
+  void run(const Bindings& bindings) const override {
+    std::vector<Dense> arguments;
+    for (int position = 0; position < std::ssize(graph_.parameters); ++position) {
+      const ir::Type& type = graph_.type(graph_.parameters[position].value);
+      const auto address = addressing(position, bindings);
+      arguments.push_back(tabulate(ir::evaluate(type.shape, bindings.symbols),
+                                   [&](const Sizes& index) { return Scalar::load(address(index), type.dtype); }));
+    }
+    Evaluation evaluation(graph_, bindings.symbols);
+    const std::vector<Dense> results = evaluation.run(std::move(arguments));
+    for (size_t position = 0; position < results.size(); ++position) {
+      auto* next = static_cast<std::byte*>(bindings.results[position]);
+      for (const Scalar element : results[position].elements)
+        element.store(std::exchange(next, next + itemsize(element.dtype())));
+    }
+    for (const auto& write : evaluation.writes) {
+      const auto address = addressing(write.first, bindings);
+      for_each_index(write.second.shape, [&](const Sizes& index) { write.second[index].store(address(index)); });
+    }
+  }
+
+  void explain(std::span<const int64_t> /*symbols*/, Explanation& /*explanation*/) const override {}
+
+ private:
+  std::function<void*(const Sizes&)> addressing(int position, const Bindings& bindings) const {
+    const ir::Parameter& parameter = graph_.parameters[position];
+    return [base = static_cast<std::byte*>(bindings.parameters[position]),
+            strides = ir::evaluate(parameter.strides, bindings.symbols),
+            size = itemsize(graph_.type(parameter.value).dtype)](const Sizes& index) {
+      return base + size * std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
+    };
+  }
+
+  ir::Graph graph_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_interpreter(ir::Graph graph) {
+  return std::make_unique<Interpreter>(std::move(graph));
+}
+
+}  // namespace braze::runtime

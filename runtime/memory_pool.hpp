@@ -1,0 +1,80 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <map>
+#include <mutex>
+#include <utility>
+
+namespace braze::runtime {
+
+inline constexpr int64_t cache_line = 64;
+inline constexpr size_t huge_page = size_t{2} << 20;
+
+/// Keeps freed blocks for the next call, which would otherwise pay a page fault for every 4 KB of a large result.
+class MemoryPool {
+ public:
+  explicit MemoryPool(size_t most_kept) : most_kept_(most_kept) {}
+  MemoryPool(const MemoryPool&) = delete;
+  MemoryPool& operator=(const MemoryPool&) = delete;
+  ~MemoryPool() { trim(0); }
+
+  static MemoryPool& shared();
+
+  /// Throws a braze::Error if the system has no more.
+  std::byte* allocate(size_t bytes);
+  void release(std::byte* block, size_t bytes) noexcept;
+  size_t kept_bytes() const;
+
+ private:
+  struct Kept {
+    std::byte* block;
+    size_t bytes;
+  };
+
+  void trim(size_t limit) noexcept;
+
+  const size_t most_kept_;
+  mutable std::mutex mutex_;
+  size_t kept_bytes_ = 0;
+  std::list<Kept> by_age_;  // oldest first
+  std::multimap<size_t, std::list<Kept>::iterator> by_size_;
+};
+
+/// Memory from the shared pool, not initialized.
+class Block {
+ public:
+  Block() = default;
+  explicit Block(int64_t bytes) : bytes_(bytes), data_(MemoryPool::shared().allocate(bytes_)) {}
+  Block(Block&& other) noexcept : bytes_(other.bytes_), data_(std::exchange(other.data_, nullptr)) {}
+  Block& operator=(Block&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    std::swap(data_, other.data_);
+    return *this;
+  }
+  ~Block() {
+    if (data_ != nullptr) MemoryPool::shared().release(data_, bytes_);
+  }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  size_t bytes_ = 0;
+  std::byte* data_ = nullptr;
+};
+
+/// Memory for the length of a call: on the stack if it is small, and else from the pool.
+class Workspace {
+ public:
+  explicit Workspace(int64_t bytes) {
+    if (std::cmp_greater(bytes, sizeof local_)) block_ = Block(bytes);
+  }
+
+  std::byte* data() { return block_.data() != nullptr ? block_.data() : local_; }
+
+ private:
+  alignas(cache_line) std::byte local_[4096];  // NOLINT(*-avoid-c-arrays)
+  Block block_;
+};
+
+}  // namespace braze::runtime

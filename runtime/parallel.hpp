@@ -1,0 +1,32 @@
+// All of Braze's threads come from here.
+#pragma once
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+
+namespace braze::runtime {
+
+int thread_limit();
+
+/// How many threads are worth waking for `work` simple instructions that come in `pieces` pieces.
+int threads_for(int64_t work, int64_t pieces);
+
+/// Where share number `share` begins, when [0, count) is cut into `shares` that are as even as can be.
+constexpr int64_t share_start(int64_t count, int64_t shares, int64_t share) {
+  return count / shares * share + std::min(share, count % shares);
+}
+
+/// Cuts [0, count) into a range for each of at most `threads` threads. `body` must not throw.
+using RangeFunction = std::function<void(int thread, int64_t begin, int64_t end)>;
+void run_in_parallel(int threads, int64_t count, const RangeFunction& body);
+
+template <class Body>
+void parallel_for(int threads, int64_t count, const Body& body) {
+  if (threads > 1) {
+    run_in_parallel(threads, count, std::cref(body));
+  } else {
+    body(0, 0, count);
+  }
+}
+
+}  // namespace braze::runtime

@@ -1,0 +1,156 @@
+// A plan is a program with its kernels compiled and its temporaries placed.
+#include <cstring>
+
+#include "braze/detail/small_vector.hpp"
+#include "ir/diagnostics.hpp"
+#include "ir/passes.hpp"
+#include "runtime/arena.hpp"
+#include "runtime/cpu_kernel.hpp"
+#include "runtime/executable.hpp"
+#include "runtime/memory_pool.hpp"
+
+namespace braze::runtime {
+namespace {
+
+using Addresses = detail::SmallVector<void*, 32>;
+using Role = fusion::Array::Role;
+
+class Plan final : public Executable {
+ public:
+  Plan(fusion::Program program, const codegen::cpu::Target& target, Counters& counters)
+      : program_(std::move(program)), arena_(plan_arena(program_)) {
+    for (fusion::Step& step : program_.steps) {
+      Prepared& prepared = prepared_.emplace_back();
+      if (const auto* launch = std::get_if<fusion::Launch>(&step)) {
+        prepared.kernel = std::make_unique<CpuKernel>(launch->kernel, target, counters);
+      } else if (auto* control = std::get_if<fusion::Control>(&step)) {
+        for (fusion::Program& region : control->regions) {
+          prepared.regions.push_back(std::make_unique<Plan>(std::move(region), target, counters));
+        }
+      }
+    }
+  }
+
+  void run(const Bindings& bindings) const override {
+    detail::SmallVector<int64_t, 16> slot_starts;
+    int64_t bytes = 0;
+    for (const ir::Expr& size : arena_.slot_bytes) {
+      slot_starts.push_back(std::exchange(bytes, ir::checked_add(bytes, evaluate(size, bindings.symbols))));
+    }
+    Workspace temporaries(bytes);
+
+    Call call{bindings.symbols, {}, detail::SmallVector<ir::CheckReport, 4>(program_.checks.size())};
+    for (size_t i = 0; i < program_.arrays.size(); ++i) {
+      const fusion::Array& array = program_.arrays[i];
+      if (array.role == Role::temporary) {
+        call.arrays.push_back(arena_.slots[i] < 0 ? nullptr : temporaries.data() + slot_starts[arena_.slots[i]]);
+      } else {
+        call.arrays.push_back((array.role == Role::parameter ? bindings.parameters : bindings.results)[array.position]);
+      }
+    }
+    for (size_t i = 0; i < prepared_.size(); ++i) {
+      std::visit([&](const auto& step) { execute(step, prepared_[i], call); }, program_.steps[i]);
+    }
+  }
+
+  void explain(std::span<const int64_t> symbols, Explanation& explanation) const override {
+    for (const ir::Expr& size : arena_.slot_bytes) explanation.temporary_bytes += evaluate(size, symbols);
+    for (size_t i = 0; i < prepared_.size(); ++i) {
+      if (const auto* launch = std::get_if<fusion::Launch>(&program_.steps[i])) {
+        explanation.kernels.push_back({prepared_[i].kernel->id(), launch->operators, print(launch->kernel)});
+      }
+      for (const auto& region : prepared_[i].regions) region->explain(symbols, explanation);
+    }
+    for (const auto& [producer, consumer, reason] : program_.refusals) {
+      explanation.refusals.push_back(fmt::format("{} and {}: {}", producer, consumer, reason));
+    }
+  }
+
+ private:
+  struct Prepared {
+    std::unique_ptr<CpuKernel> kernel;
+    std::vector<std::unique_ptr<Plan>> regions;
+  };
+
+  struct Call {
+    std::span<const int64_t> symbols;
+    Addresses arrays;
+    detail::SmallVector<ir::CheckReport, 4> reports;
+
+    Addresses addresses_of(std::span<const int> ids) const {
+      Addresses found;
+      for (const int id : ids) found.push_back(arrays[id]);
+      return found;
+    }
+  };
+
+  static void execute(const fusion::Launch& launch, const Prepared& prepared, Call& call) {
+    Addresses buffers;
+    for (size_t i = 0; i < launch.bindings.size(); ++i) {
+      const int binding = launch.bindings[i];
+      if (launch.kernel.buffers[i].role == ir::Buffer::Role::report) {
+        buffers.push_back(&call.reports[binding]);
+      } else {
+        buffers.push_back(binding < 0 ? nullptr : call.arrays[binding]);
+      }
+    }
+    detail::SmallVector<int64_t, 16> scalars;
+    for (const ir::Expr& scalar : launch.scalars) scalars.push_back(evaluate(scalar, call.symbols));
+    prepared.kernel->launch(buffers, scalars);
+  }
+
+  void execute(const fusion::Verdict& verdict, const Prepared& /*unused*/, Call& call) const {
+    for (int i = 0; i < verdict.checks; ++i) {
+      if (call.reports[i].failed != 0) ir::fail_check(program_.checks[i], call.reports[i].offender, call.symbols);
+    }
+  }
+
+  void execute(const fusion::Control& control, const Prepared& prepared, Call& call) const {
+    Addresses operands = call.addresses_of(control.operands);
+    const Addresses results = call.addresses_of(control.results);
+    if (control.op == ir::Op::cond) {
+      const bool holds = *static_cast<const uint8_t*>(operands[0]) != 0;
+      return prepared.regions[holds ? 0 : 1]->run({std::span(operands).subspan(1), results, call.symbols});
+    }
+
+    // The body cannot write where it reads, so the carry alternates between the results and a spare set.
+    std::vector<int64_t> sizes;
+    std::vector<Block> blocks;
+    Addresses spares;
+    for (const int array : control.results) {
+      sizes.push_back(evaluate(program_.arrays[array].bytes(), call.symbols));
+      spares.push_back(blocks.emplace_back(sizes.back()).data());
+    }
+    uint8_t goes_on = 0;
+    void* const verdict = &goes_on;
+    for (bool to_results = true;; to_results = !to_results) {
+      prepared.regions[0]->run({operands, {&verdict, 1}, call.symbols});
+      if (goes_on == 0) break;
+      const Addresses& next = to_results ? results : spares;
+      prepared.regions[1]->run({operands, next, call.symbols});
+      std::ranges::copy(next, operands.begin());
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (operands[i] != results[i] && sizes[i] > 0) std::memcpy(results[i], operands[i], sizes[i]);
+    }
+  }
+
+  fusion::Program program_;
+  Arena arena_;
+  std::vector<Prepared> prepared_;  // for each step
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, int vector_bytes) {
+  for (const ir::Node& node : graph.nodes) {
+    if (node.type.device != cpu)
+      ir::fail("{}: Braze runs only on the CPU, and was given {}", graph.name, to_string(node.type));
+  }
+  static const auto* const host = new codegen::cpu::Target(codegen::cpu::host_target());
+  codegen::cpu::Target target = *host;
+  if (vector_bytes != 0) target.vector_bytes = vector_bytes;
+  return std::make_unique<Plan>(fusion::fuse(ir::simplify(graph)), target, counters);
+}
+
+}  // namespace braze::runtime

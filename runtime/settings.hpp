@@ -1,0 +1,39 @@
+// The owner of the process's settings and counters. braze/settings.hpp is its public face.
+#pragma once
+#include <atomic>
+#include <filesystem>
+#include <mutex>
+
+#include "braze/explanation.hpp"
+
+namespace braze::runtime {
+
+struct Counters {
+  std::atomic<int64_t> calls = 0, traces = 0, kernels_compiled = 0, kernels_loaded = 0;
+
+  Stats snapshot() const { return {calls, traces, kernels_compiled, kernels_loaded}; }
+};
+
+class Settings {
+ public:
+  /// Never destroyed, like every other owner here, so that Braze works in a static destructor.
+  static Settings& get();
+
+  std::filesystem::path cache_dir() const;
+  void set_cache_dir(const std::filesystem::path& directory);
+
+  std::atomic<int> threads = 0;  // 0 leaves it to OpenMP
+  std::atomic<bool> interpret = false;
+  Counters totals;
+
+ private:
+  Settings();
+
+  mutable std::mutex mutex_;
+  std::filesystem::path cache_dir_;
+};
+
+/// Empty if it is not set.
+std::string_view environment(const char* name);
+
+}  // namespace braze::runtime
