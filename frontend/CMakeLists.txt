@@ -1,0 +1,30 @@
+braze_layer(frontend OBJECT
+  eager.cpp
+  explanation.cpp
+  jit/argument_binder.cpp
+  jit/overlap.cpp
+  jit/plan_cache.cpp
+  jit/record.cpp
+  jit/signature.cpp
+  jit/specialization.cpp
+  operands.cpp
+  operator_scope.cpp
+  ops/activation.cpp
+  ops/comparison.cpp
+  ops/creation.cpp
+  ops/elementwise.cpp
+  ops/in_place.cpp
+  ops/indexing.cpp
+  ops/reduction.cpp
+  ops/view.cpp
+  primitives.cpp
+  settings.cpp
+  shape.cpp
+  stride_pattern.cpp
+  symbols.cpp
+  tensor.cpp
+  tensor_impl.cpp
+  trace.cpp
+  traced_views.cpp
+)
+target_link_libraries(braze_frontend PUBLIC braze_runtime)

@@ -1,0 +1,70 @@
+#include "frontend/jit/argument_binder.hpp"
+
+#include "ir/text.hpp"
+
+namespace braze::frontend {
+namespace {
+
+/// One name out of "first, second, third".
+std::string_view field_name(std::string_view names, size_t position) {
+  for (; position > 0; --position) names.remove_prefix(names.find(',') + 1);
+  names.remove_prefix(names.find_first_not_of(' '));
+  return names.substr(0, names.find_first_of(", "));
+}
+
+}  // namespace
+
+void ArgumentBinder::enter(const detail::Label& label) {
+  if (path_.empty()) {
+    path_.push_back(fmt::format("arg{}", label.position));
+  } else if (label.field_names.empty()) {
+    path_.push_back(fmt::format("{}.{}", path_.back(), label.position));
+  } else {
+    path_.push_back(fmt::format("{}.{}", path_.back(), field_name(label.field_names, label.position)));
+  }
+}
+
+void ArgumentBinder::show(std::string_view text) { note(ir::quote_name(text)); }
+
+void ArgumentBinder::leaf(Tensor& tensor) {
+  const int position = static_cast<int>(patterns.size());
+  const std::shared_ptr<TensorImpl> impl = Access::impl(tensor);
+  if (impl != Access::impl(*arguments_.tensors[position])) {
+    ir::fail("{}: a copy of {} holds its tensors in another order. Use an ordered container.", trace_.graph().name,
+             path_.front());
+  }
+  if (!impl) {
+    trace_.inputs().emplace_back();
+    patterns.emplace_back();
+    return note("undefined");
+  }
+  if (impl->traced) resolve(tensor);  // which rejects it, as it is from another trace
+
+  tensor = trace_.add_input(impl, path_.back(), symbolic_dims_(position, impl->memory));
+  const Input& input = trace_.inputs().back();
+  patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides});
+  // Symbols are numbered as they are made, so one that is next in line is new.
+  auto find_sources = [&](const ir::Shape& exprs, Signature::Source::Kind kind) {
+    for (int d = 0; d < std::ssize(exprs); ++d) {
+      const ir::Atom* symbol = exprs[d].as_atom();
+      if (symbol != nullptr && symbol->id == std::ssize(sources)) sources.push_back({kind, position, d});
+    }
+  };
+  find_sources(input.sizes, Signature::Source::Kind::size);
+  find_sources(input.strides, Signature::Source::Kind::stride);
+
+  const bool is_dense = input.strides == ir::contiguous_strides(input.sizes);
+  texts.push_back({path_.back(), describe(*impl),
+                   fmt::format("{}{}{}", impl->is_weak ? "weak " : "", to_string(ir::Type{impl->dtype, input.sizes}),
+                               is_dense ? "" : " strides " + ir::to_string(input.strides))});
+}
+
+void ArgumentBinder::leaf(Dim& dim) {
+  const auto value = static_cast<int64_t>(dim);
+  const ir::Expr symbol = trace_.symbols().add(value, true);
+  sources.push_back({Signature::Source::Kind::dim_argument, dim_count_++});
+  texts.push_back({path_.back(), std::to_string(value), to_string(symbol)});
+  dim = to_dim(symbol);
+}
+
+}  // namespace braze::frontend

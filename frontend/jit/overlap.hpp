@@ -1,0 +1,21 @@
+// Inputs that share memory. That matters only where one of them is written, and then it is part of the signature.
+#pragma once
+#include "frontend/trace.hpp"
+
+namespace braze::frontend {
+
+/// `input` begins `offset` bytes after `leader`, which has the lowest address of all that they overlap with.
+struct Overlap {
+  int input, leader;
+  int64_t offset;
+
+  bool operator==(const Overlap&) const = default;
+};
+
+/// Goes by ranges of addresses, so two columns of one matrix count as overlapping. Leaders are not listed themselves.
+std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written);
+
+/// Makes each set of overlapping inputs, whose sizes must be exact, views of one traced storage.
+void share_storage(Trace& trace, std::span<const Overlap> overlaps);
+
+}  // namespace braze::frontend

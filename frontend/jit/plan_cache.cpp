@@ -1,0 +1,156 @@
+// Signature to plan: the cache that every call goes through.
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
+
+#include "braze/jit.hpp"
+#include "frontend/jit/record.hpp"
+#include "ir/text.hpp"
+#include "runtime/disk_cache.hpp"
+#include "runtime/log.hpp"
+
+namespace braze::detail {
+
+using frontend::Binding;
+using frontend::Mismatch;
+using frontend::Specialization;
+
+namespace {
+
+// A call tries the plans one after another, so their number is bounded. The oldest goes first.
+constexpr size_t most_plans = 128;
+// Two sizes are common and worth exact code: a batch, and the last short one. A third means that there will be more.
+constexpr size_t most_exact_sizes = 2;
+// More traces than this are seldom meant.
+constexpr int64_t traces_before_warning = 32;
+
+/// Why `previous` does not serve the call that `fresh` was traced for.
+std::string find_cause(const Specialization& previous, const Specialization& fresh, const Flattened& arguments) {
+  Binding binding;
+  switch (previous.signature.match(arguments, binding)) {
+    case Mismatch::capture:
+      return "a captured tensor was replaced or destroyed. To keep the plan, update it with copy_";
+    case Mismatch::overlap: return "a tensor that is written to overlaps others in a new way";
+    case Mismatch::guard: {
+      const auto broken = std::ranges::find_if(previous.signature.guards,
+                                               [&](const ir::Guard& guard) { return !guard.holds(binding.symbols); });
+      return fmt::format("{} no longer holds", to_string(*broken));
+    }
+    default: break;
+  }
+  const auto [before, now] =
+      std::ranges::mismatch(previous.arguments, fresh.arguments, [](const auto& a, const auto& b) {
+        return a.value == b.value || (a.pattern == b.pattern && a.pattern != a.value);
+      });
+  if (before == previous.arguments.end() || now == fresh.arguments.end())
+    return "the interpreter was turned on or off, or a stride changed";
+  return fmt::format("{}: {}, then {}", now->name, before->value, now->value);
+}
+
+}  // namespace
+
+class PlanCache {
+ public:
+  using Plan = std::shared_ptr<const Specialization>;
+
+  explicit PlanCache(JitOptions options) : options_(std::move(options)) {}
+
+  Plan find_or_make(Call& call, Binding& binding) {
+    if (Plan plan = find(call.arguments, binding)) return plan;
+    const std::scoped_lock one_at_a_time(compiling_);
+    if (Plan plan = find(call.arguments, binding)) return plan;
+    return make(call, binding);
+  }
+
+  runtime::Counters counters;
+
+ private:
+  Plan find(const Flattened& arguments, Binding& binding) const {
+    const std::shared_lock lock(mutex_);
+    for (auto plan = plans_.rbegin(); plan != plans_.rend(); ++plan) {
+      if ((*plan)->signature.match(arguments, binding) == Mismatch::none) return *plan;
+    }
+    return nullptr;
+  }
+
+  std::vector<bool> symbolic_dims(int argument, const frontend::Memory& memory) {
+    std::vector<bool> symbolic;
+    for (size_t d = 0; d < memory.sizes.size(); ++d) {
+      std::set<int64_t>& seen = sizes_seen_[{argument, memory.sizes.size(), d}];
+      if (seen.size() <= most_exact_sizes) seen.insert(memory.sizes[d]);
+      symbolic.push_back(options_.dynamic.value_or(seen.size() > most_exact_sizes));
+    }
+    return symbolic;
+  }
+
+  Plan make(Call& call, Binding& binding) {
+    auto [graph, made, symbols] = frontend::record(
+        options_.name, call,
+        [this](int argument, const frontend::Memory& memory) { return symbolic_dims(argument, memory); });
+    made->cause = plans_.empty() ? "the first call" : find_cause(*plans_.back(), *made, call.arguments);
+    count_trace(made->cause);
+    made->executable = made->signature.is_interpreted ? runtime::make_interpreter(std::move(graph))
+                                                      : runtime::make_plan(graph, counters);
+    ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
+               "a plan does not fit the call that it was made for");
+    if (!made->signature.is_interpreted) store_record(made->explain(symbols));
+
+    // What is dropped is destroyed after the lock is gone, since unloading code takes time.
+    std::vector<Plan> kept;
+    std::ranges::copy_if(plans_, std::back_inserter(kept),
+                         [](const Plan& plan) { return !plan->signature.is_stale(); });
+    if (kept.size() == most_plans) kept.erase(kept.begin());
+    Plan plan = kept.emplace_back(std::move(made));
+    const std::scoped_lock lock(mutex_);
+    plans_.swap(kept);
+    return plan;
+  }
+
+  void count_trace(const std::string& cause) {
+    ++runtime::Settings::get().totals.traces;
+    const std::string name = ir::quote_name(options_.name);
+    runtime::log_info(fmt::format("traced {}: {}", name, cause));
+    if (++counters.traces == traces_before_warning) {
+      runtime::log_warning(
+          fmt::format("{} has been traced {} times. The last cause: {}", name, traces_before_warning, cause));
+    }
+  }
+
+  void store_record(const Explanation& explanation) const {
+    runtime::FunctionRecord record{options_.name, explanation.signature, explanation.cause, explanation.trace, {}};
+    for (const Explanation::Kernel& kernel : explanation.kernels)
+      record.kernels.push_back({kernel.id, kernel.operators});
+    runtime::DiskCache(runtime::Settings::get().cache_dir()).store(record);
+  }
+
+  JitOptions options_;
+  std::mutex compiling_;  // guards sizes_seen_ and changes to plans_; a hit never takes it
+  std::map<std::tuple<int, size_t, size_t>, std::set<int64_t>> sizes_seen_;  // by argument, rank and dimension
+  mutable std::shared_mutex mutex_;
+  std::vector<Plan> plans_;
+};
+
+bool is_tracing() { return frontend::Trace::current() != nullptr; }
+
+std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) { return std::make_shared<PlanCache>(options); }
+
+void run(PlanCache& cache, Call& call) {
+  ++cache.counters.calls;
+  ++runtime::Settings::get().totals.calls;
+  Binding binding;
+  cache.find_or_make(call, binding)->run(call, binding);
+}
+
+Explanation explain(PlanCache& cache, Call& call) {
+  if (is_tracing())
+    ir::fail("explain: a function has no plan of its own inside another one's trace. Call this outside.");
+  Binding binding;
+  const PlanCache::Plan plan = cache.find_or_make(call, binding);
+  return plan->explain(binding.symbols);
+}
+
+Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }
+
+}  // namespace braze::detail

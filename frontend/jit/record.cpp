@@ -1,0 +1,186 @@
+#include "frontend/jit/record.hpp"
+
+#include <algorithm>
+#include <map>
+#include <variant>
+
+#include "frontend/operator_scope.hpp"
+#include "frontend/traced_views.hpp"
+#include "ir/passes.hpp"
+#include "ir/text.hpp"
+#include "ir/verify.hpp"
+#include "runtime/settings.hpp"
+
+namespace braze::frontend {
+namespace {
+
+using Kind = ResultRecipe::Kind;
+
+/// What a trace found out about its inputs. If they overlap where it wrote, it has to be made again knowing that.
+struct Footprint {
+  std::vector<std::shared_ptr<TensorImpl>> captures;
+  std::vector<bool> written;  // for the arguments, then those captures
+};
+
+class Recorder {
+ public:
+  Recorder(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims, const Footprint* known)
+      : trace_(name),
+        call_(call),
+        known_(known),
+        binder_(trace_, call.arguments, symbolic_dims, [this] { apply_footprint(); }) {}
+
+  std::variant<Recording, Footprint> run() {
+    detail::Slots slots;
+    made_->outcome = call_.trace(binder_, slots);
+    collect_results(slots);
+    const std::vector<bool> written = add_writes();
+    if (trace_.has_leaked()) {
+      ir::fail(
+          "{}: a traced tensor was left in a variable outside the function, where it would have no elements. "
+          "Return it, or write it to an outside tensor with copy_.",
+          trace_.graph().name);
+    }
+    const std::vector<Overlap> overlaps = find_overlaps(input_impls(), written);
+    if (overlaps != shared_) return footprint(written);
+    describe_signature(written);
+    return finish();
+  }
+
+ private:
+  std::vector<const TensorImpl*> input_impls() {
+    std::vector<const TensorImpl*> impls;
+    for (const Input& input : trace_.inputs()) impls.push_back(input.impl.get());
+    return impls;
+  }
+
+  void apply_footprint() {
+    if (known_ == nullptr) return;
+    for (const auto& capture : known_->captures) trace_.lift(capture);
+    shared_ = find_overlaps(input_impls(), known_->written);
+    share_storage(trace_, shared_);
+  }
+
+  Footprint footprint(const std::vector<bool>& written) {
+    Footprint found;
+    for (size_t i = 0; i < written.size(); ++i) {
+      const Input& input = trace_.inputs()[i];
+      if (input.is_orphan()) continue;
+      found.written.push_back(written[i]);
+      if (i >= binder_.patterns.size()) found.captures.push_back(input.impl);
+    }
+    return found;
+  }
+
+  std::vector<bool> add_writes() {
+    const OperatorScope scope("copy_");
+    std::vector<bool> written = known_ != nullptr ? known_->written : std::vector<bool>();
+    written.resize(trace_.inputs().size());
+    for (int i = 0; i < std::ssize(written); ++i) {
+      const Input& input = trace_.inputs()[i];
+      if (!input.impl) continue;
+      const TracedStorage& storage = *Access::impl(input.traced)->traced->storage;
+      if (!storage.is_written || storage.input != i) continue;
+      trace_.add({.op = ir::Op::write, .operands = {input.parameter, storage.value}});
+      if (std::ranges::count(shared_, i, &Overlap::leader) == 0) written[i] = true;
+    }
+    return written;
+  }
+
+  int add_output(ir::Value value) {
+    trace_.graph().results.push_back(value);
+    return static_cast<int>(trace_.graph().results.size()) - 1;
+  }
+
+  /// `is_alone`: no other result shares its storage.
+  ResultRecipe recipe_for(const TensorImpl& impl, bool is_alone) {
+    TracedView& view = *impl.traced;
+    ResultRecipe recipe{Kind::view_of_input,         view.storage->input,           impl.is_weak,
+                        to_exprs(view.layout.sizes), to_exprs(view.layout.strides), to_expr(view.layout.offset)};
+    if (view.storage->input >= 0) {
+      const auto same = inputs_by_stand_in_.find(&impl);
+      return same == inputs_by_stand_in_.end() ? recipe : ResultRecipe{Kind::input, same->second};
+    }
+    // A slice that is all the caller gets of its storage is computed alone, and the rest never is.
+    auto has_step = [&](ir::Op op) {
+      return std::ranges::any_of(view.steps, [&](const auto& step) { return step->op == op; });
+    };
+    if (is_alone && (view.steps.empty() || (has_step(ir::Op::slice) && !has_step(ir::Op::broadcast)))) {
+      return {Kind::output, add_output(read(trace_, view)), impl.is_weak};
+    }
+    const auto [output, is_new] = outputs_.emplace(view.storage.get(), 0);
+    if (is_new) output->second = add_output(view.storage->value);
+    recipe.kind = Kind::view_of_output;
+    recipe.source = output->second;
+    return recipe;
+  }
+
+  void collect_results(const detail::Slots& slots) {
+    const OperatorScope scope("return");
+    std::map<const TracedStorage*, int> sharers;
+    for (const Tensor* tensor : slots.tensors) {
+      if (tensor->defined()) ++sharers[resolve(*tensor).traced->storage.get()];
+    }
+    for (int i = 0; i < std::ssize(trace_.inputs()); ++i)
+      inputs_by_stand_in_[Access::impl(trace_.inputs()[i].traced).get()] = i;
+    for (const Tensor* tensor : slots.tensors) {
+      const TensorImpl* impl = tensor->defined() ? &resolve(*tensor) : nullptr;
+      made_->result_tensors.push_back(impl != nullptr ? recipe_for(*impl, sharers[impl->traced->storage.get()] == 1)
+                                                      : ResultRecipe());
+    }
+    for (Tensor* tensor : slots.tensors) *tensor = {};
+    for (Dim* dim : slots.dims) made_->result_dims.push_back(to_expr(std::exchange(*dim, 0)));
+  }
+
+  void describe_signature(const std::vector<bool>& written) {
+    Signature& signature = made_->signature;
+    signature.is_interpreted = runtime::Settings::get().interpret;
+    signature.structure = call_.arguments.structure;
+    signature.tensors = std::move(binder_.patterns);
+    signature.symbols = std::move(binder_.sources);
+    signature.guards = trace_.graph().guards;
+    signature.overlaps = shared_;
+    if (std::ranges::count(written, true) > 0) signature.written = written;
+    for (const Input& input : std::span(trace_.inputs()).subspan(signature.tensors.size())) {
+      input.impl->is_captured = true;
+      signature.captures.push_back({input.impl, input.is_orphan() ? input.impl : nullptr, input.impl->reassignments});
+    }
+  }
+
+  Recording finish() {
+    ir::Graph graph = std::move(trace_.graph());
+    ir::substitute_symbols(graph, [&](const ir::Atom& symbol) { return trace_.symbols().replacement(symbol); });
+    ir::verify(graph, "tracing");
+    graph = ir::remove_dead_code(ir::fold_constants(graph));  // every number starts as a chain of casts and views
+    made_->parameter_inputs = trace_.parameter_inputs();
+    for (const ir::Value result : graph.results) made_->outputs.push_back(graph.type(result));
+    made_->arguments = std::move(binder_.texts);
+    made_->trace = print(graph);
+    return {std::move(graph), std::move(made_), trace_.symbols().values()};
+  }
+
+  Trace trace_;
+  detail::Call& call_;
+  const Footprint* known_;
+  ArgumentBinder binder_;
+  std::vector<Overlap> shared_;  // the overlaps that this trace has allowed for
+  std::map<const TensorImpl*, int> inputs_by_stand_in_;
+  std::map<const TracedStorage*, int> outputs_;
+  std::unique_ptr<Specialization> made_ = std::make_unique<Specialization>();
+};
+
+}  // namespace
+
+Recording record(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims) {
+  auto first = Recorder(name, call, symbolic_dims, nullptr).run();
+  if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
+  auto second =
+      Recorder(name, call, [](int, const Memory&) { return std::vector<bool>(); }, &std::get<Footprint>(first)).run();
+  if (auto* recording = std::get_if<Recording>(&second)) return std::move(*recording);
+  ir::fail(
+      "{}: a tensor that the function makes with from_blob overlaps another, and one is written to. "
+      "Make it outside the function.",
+      name);
+}
+
+}  // namespace braze::frontend

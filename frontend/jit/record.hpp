@@ -1,0 +1,15 @@
+#pragma once
+#include "frontend/jit/argument_binder.hpp"
+
+namespace braze::frontend {
+
+struct Recording {
+  ir::Graph graph;
+  std::unique_ptr<Specialization> specialization;  // all but its executable and its cause
+  std::vector<int64_t> symbols;                    // in the call that was traced
+};
+
+/// Traces the function for this call's arguments.
+Recording record(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims);
+
+}  // namespace braze::frontend

@@ -1,0 +1,75 @@
+#include "frontend/jit/signature.hpp"
+
+#include <algorithm>
+
+#include "runtime/settings.hpp"
+
+namespace braze::frontend {
+namespace {
+
+bool has_type_of(const Signature::Pattern& pattern, const TensorImpl* impl) {
+  if (impl == nullptr) return !pattern.is_defined;
+  return pattern.is_defined && !impl->traced && impl->dtype == pattern.dtype && impl->is_weak == pattern.is_weak &&
+         impl->memory.sizes.size() == pattern.sizes.size();
+}
+
+/// The stride of a size of 1, and every stride of an empty tensor, can be anything.
+bool has_layout_of(const Signature::Pattern& pattern, const Memory& memory, std::span<const int64_t> symbols) {
+  auto value = [&](const ir::Expr& expr) { return expr.is_constant() ? expr.constant() : evaluate(expr, symbols); };
+  for (size_t d = 0; d < pattern.sizes.size(); ++d) {
+    if (memory.sizes[d] != value(pattern.sizes[d])) return false;
+  }
+  for (size_t d = 0; d < pattern.sizes.size(); ++d) {
+    if (memory.sizes[d] != 1 && memory.strides[d] != value(pattern.strides[d])) return memory.elements() == 0;
+  }
+  return true;
+}
+
+}  // namespace
+
+std::shared_ptr<TensorImpl> Signature::Capture::lock() const {
+  std::shared_ptr<TensorImpl> held = impl.lock();
+  return held && held->reassignments == reassignments ? held : nullptr;
+}
+
+bool Signature::is_stale() const {
+  return std::ranges::any_of(captures, [](const Capture& capture) { return !capture.lock(); });
+}
+
+Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) const {
+  if (arguments.structure != structure || is_interpreted != runtime::Settings::get().interpret)
+    return Mismatch::arguments;
+  binding.inputs.clear();
+  binding.symbols.clear();
+  binding.captures.clear();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const TensorImpl* impl = Access::impl(*arguments.tensors[i]).get();
+    if (!has_type_of(tensors[i], impl)) return Mismatch::arguments;
+    if (!written.empty() && written[i] && impl->memory.is_read_only) return Mismatch::arguments;
+    binding.inputs.push_back(impl);
+  }
+  for (const auto& [kind, argument, dim] : symbols) {
+    if (kind == Source::Kind::dim_argument) {
+      binding.symbols.push_back(static_cast<int64_t>(*arguments.dims[argument]));
+    } else {
+      const Memory& memory = binding.inputs[argument]->memory;
+      binding.symbols.push_back(kind == Source::Kind::size ? memory.sizes[dim] : memory.strides[dim]);
+    }
+  }
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (tensors[i].is_defined && !has_layout_of(tensors[i], binding.inputs[i]->memory, binding.symbols))
+      return Mismatch::arguments;
+  }
+  for (const ir::Guard& guard : guards) {
+    if (!guard.holds(binding.symbols)) return Mismatch::guard;
+  }
+  for (const Capture& capture : captures) {
+    std::shared_ptr<TensorImpl> held = capture.lock();
+    if (!held) return Mismatch::capture;
+    binding.inputs.push_back(held.get());
+    binding.captures.push_back(std::move(held));
+  }
+  return written.empty() || find_overlaps(binding.inputs, written) == overlaps ? Mismatch::none : Mismatch::overlap;
+}
+
+}  // namespace braze::frontend

@@ -1,0 +1,57 @@
+// The calls that one plan is right for.
+#pragma once
+#include "braze/detail/call.hpp"
+#include "frontend/jit/overlap.hpp"
+
+namespace braze::frontend {
+
+/// One call's part in a plan. The inputs are the tensor arguments, then the captures.
+struct Binding {
+  detail::SmallVector<const TensorImpl*, 32> inputs;
+  detail::SmallVector<int64_t, 16> symbols;
+  detail::SmallVector<std::shared_ptr<TensorImpl>, 8> captures;  // kept alive for the call
+};
+
+enum class Mismatch : uint8_t { none, arguments, guard, capture, overlap };
+
+struct Signature {
+  struct Pattern {
+    bool is_defined = false;
+    DType dtype = f32;
+    bool is_weak = false;
+    ir::Shape sizes{}, strides{};
+  };
+
+  /// Where a symbol gets its value.
+  struct Source {
+    enum class Kind : uint8_t { size, stride, dim_argument };
+
+    Kind kind = Kind::size;
+    int argument = 0;
+    int dim = 0;
+  };
+
+  struct Capture {
+    std::weak_ptr<TensorImpl> impl;
+    std::shared_ptr<TensorImpl> owner;  // only if the function made it, and so nothing else holds it
+    uint64_t reassignments = 0;
+
+    /// Null if it is gone, or if a variable that held it has been given another.
+    std::shared_ptr<TensorImpl> lock() const;
+  };
+
+  bool is_interpreted = false;
+  decltype(detail::Flattened::structure) structure;
+  std::vector<Pattern> tensors;
+  std::vector<Source> symbols;
+  std::vector<ir::Guard> guards;
+  std::vector<Capture> captures;
+  std::vector<bool> written;  // for each input; empty if none is
+  std::vector<Overlap> overlaps;
+
+  /// Fills `binding`, at least as far as the symbols if the answer is `guard`.
+  Mismatch match(const detail::Flattened& arguments, Binding& binding) const;
+  bool is_stale() const;
+};
+
+}  // namespace braze::frontend

@@ -1,0 +1,61 @@
+#include "frontend/jit/specialization.hpp"
+
+#include "ir/diagnostics.hpp"
+
+namespace braze::frontend {
+namespace {
+
+Sizes evaluate_all(const ir::Shape& exprs, std::span<const int64_t> symbols) {
+  Sizes values;
+  for (const ir::Expr& expr : exprs) values.push_back(evaluate(expr, symbols));
+  return values;
+}
+
+}  // namespace
+
+void Specialization::run(detail::Call& call, const Binding& binding) const {
+  detail::SmallVector<void*, 32> parameters;
+  for (const int input : parameter_inputs) parameters.push_back(binding.inputs[input]->memory.data);
+  detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
+  detail::SmallVector<void*, 4> addresses;
+  for (const ir::Type& type : outputs) {
+    std::shared_ptr<TensorImpl> output = allocate(type.dtype, evaluate_all(type.shape, binding.symbols));
+    addresses.push_back(output->memory.data);
+    made.push_back(std::move(output));
+  }
+
+  executable->run({parameters, addresses, binding.symbols});
+
+  detail::Slots slots;
+  call.receive(outcome.get(), slots);
+  for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
+  for (size_t i = 0; i < result_tensors.size(); ++i) {
+    using Kind = ResultRecipe::Kind;
+    const auto& [kind, source, is_weak, sizes, strides, offset] = result_tensors[i];
+    if (kind == Kind::undefined) continue;
+    if (kind == Kind::input) {
+      const auto capture = source - std::ssize(call.arguments.tensors);
+      *slots.tensors[i] = capture < 0 ? *call.arguments.tensors[source] : Access::tensor(binding.captures[capture]);
+      continue;
+    }
+    std::shared_ptr<TensorImpl> impl =
+        kind == Kind::output ? made[source]
+                             : view_of(kind == Kind::view_of_input ? *binding.inputs[source] : *made[source],
+                                       evaluate_all(sizes, binding.symbols), evaluate_all(strides, binding.symbols),
+                                       evaluate(offset, binding.symbols));
+    impl->is_weak = is_weak;
+    *slots.tensors[i] = Access::tensor(std::move(impl));
+  }
+}
+
+Explanation Specialization::explain(std::span<const int64_t> symbols) const {
+  Explanation explanation;
+  explanation.signature = fmt::format(
+      "({})", ir::join(arguments, [](const ArgumentText& each) { return each.name + ": " + each.pattern; }));
+  explanation.cause = cause;
+  explanation.trace = trace;
+  executable->explain(symbols, explanation);
+  return explanation;
+}
+
+}  // namespace braze::frontend

@@ -1,0 +1,42 @@
+// A function for one signature: the plan, and how to make the caller's results from what the plan computes.
+#pragma once
+#include "frontend/jit/signature.hpp"
+#include "runtime/executable.hpp"
+
+namespace braze::frontend {
+
+/// A tensor among the results. It aliases what it would alias outside `jit`.
+struct ResultRecipe {
+  enum class Kind : uint8_t { undefined, input, view_of_input, output, view_of_output };
+
+  Kind kind = Kind::undefined;
+  int source = 0;  // an input, or a result of the graph
+  bool is_weak = false;
+  ir::Shape sizes{}, strides{};
+  ir::Expr offset{};
+};
+
+/// An argument, or a part of one, in words.
+struct ArgumentText {
+  std::string name;
+  std::string value;    // in the call that was traced
+  std::string pattern;  // in the signature
+};
+
+struct Specialization {
+  Signature signature;
+  std::unique_ptr<runtime::Executable> executable;
+  std::vector<int> parameter_inputs;  // for each parameter of the graph, the input whose address it is
+  std::vector<ir::Type> outputs;
+  std::vector<ResultRecipe> result_tensors;
+  std::vector<ir::Expr> result_dims;
+  std::shared_ptr<const void> outcome;  // the C++ result, with its leaves empty
+
+  std::vector<ArgumentText> arguments;
+  std::string cause, trace;
+
+  void run(detail::Call& call, const Binding& binding) const;
+  Explanation explain(std::span<const int64_t> symbols) const;
+};
+
+}  // namespace braze::frontend

@@ -1,0 +1,153 @@
+#include "frontend/operands.hpp"
+
+#include <algorithm>
+
+namespace braze::frontend {
+namespace {
+
+int kind_of(DType dtype) {
+  if (dtype == boolean) return 0;
+  return is_floating_point(dtype) ? 2 : 1;
+}
+
+DType promote(DType a, DType b) {
+  if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
+  if (a == b || itemsize(a) != itemsize(b)) return itemsize(a) > itemsize(b) ? a : b;
+  return is_floating_point(a) ? f32 : i16;  // f16 with bf16, or u8 with i8
+}
+
+}  // namespace
+
+int wrap_dim(int64_t dim, int64_t rank) {
+  const int64_t count = std::max<int64_t>(rank, 1);
+  if (dim < -count || dim >= count)
+    reject("dimension {} is out of range. It must be from {} to {}.", dim, -count, count - 1);
+  return static_cast<int>(dim < 0 ? dim + count : dim);
+}
+
+std::vector<int> wrap_dims(const Dims& dims, int64_t rank) {
+  std::vector<int> wrapped;
+  for (int dim = 0; dims.is_all() && dim < rank; ++dim) wrapped.push_back(dim);
+  for (const int64_t given : dims.listed()) {
+    const int dim = wrap_dim(given, rank);
+    if (std::ranges::count(wrapped, dim) > 0)
+      reject("dimension {} appears twice in [{}]", dim, ir::join(dims.listed()));
+    wrapped.push_back(dim);
+  }
+  if (rank == 0) wrapped.clear();
+  return wrapped;
+}
+
+void require_sizes(const Shape& shape) {
+  if (std::ranges::any_of(shape, [](const Dim& size) { return size < 0; }))
+    reject("the shape {} has a negative size", show(shape));
+  int64_t bytes = sizeof(double);
+  for (const Dim& size : shape) {
+    if (__builtin_mul_overflow(bytes, std::max<int64_t>(show(size), 1), &bytes))
+      reject("the shape {} is too large", show(shape));
+  }
+}
+
+void require_floating_point(const Tensor& x) {
+  if (!is_floating_point(x.dtype())) {
+    reject("needs a floating-point tensor, and got {}. Convert it with `.to(f32)`.", to_string(x.dtype()));
+  }
+}
+
+void reject_boolean(DType dtype) {
+  if (dtype == boolean) reject("is not defined for boolean tensors. Convert with `.to`, or use a logical operator.");
+}
+
+bool is_contiguous(const Layout& layout) {
+  const Layout dense = Layout::contiguous(layout.sizes);
+  for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
+    if (known_equal(layout.strides[d], dense.strides[d]) || layout.sizes[d] == 1) continue;
+    if (layout.strides[d] != dense.strides[d]) return product(layout.sizes) == 0;
+  }
+  return true;
+}
+
+// Tensors with dimensions outrank those without, which outrank numbers. A lower rank has a say only if its kind
+// (boolean, integer, floating-point) is higher.
+DType result_type(std::span<const Tensor> operands) {
+  const bool all_weak = std::ranges::all_of(operands, is_weak);
+  std::array<std::optional<DType>, 3> by_rank;
+  for (const Tensor& operand : operands) {
+    const DType dtype = all_weak ? operand.dtype() : default_dtype(operand);
+    std::optional<DType>& slot = by_rank[is_weak(operand) ? 2 : static_cast<size_t>(operand.dim() == 0)];
+    slot = promote(slot.value_or(dtype), dtype);
+  }
+  DType result = boolean;
+  for (const std::optional<DType>& dtype : by_rank) {
+    if (dtype && kind_of(*dtype) > kind_of(result)) result = *dtype;
+  }
+  return result;
+}
+
+DType real_result_type(std::initializer_list<Tensor> operands) {
+  if (std::ranges::all_of(operands, is_weak)) return f64;
+  const DType dtype = result_type(operands);
+  return is_floating_point(dtype) ? dtype : f32;
+}
+
+DType default_dtype(const Tensor& x) { return is_weak(x) && is_floating_point(x.dtype()) ? f32 : x.dtype(); }
+
+DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
+
+Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape result = a.size() >= b.size() ? a : b;
+  for (int64_t d = -1; d >= -std::min(std::ssize(a), std::ssize(b)); --d) {
+    // Asking about 1 last keeps a symbolic size that happens to be 1 symbolic, unless it has to broadcast.
+    if (known_equal(b[d], 1) || (!known_equal(a[d], 1) && show(a[d]) == show(b[d]) && a[d] == b[d])) {
+      result[d] = a[d];
+    } else if (show(a[d]) == 1 || show(b[d]) == 1) {
+      result[d] = show(a[d]) == 1 && a[d] == 1 ? b[d] : a[d];
+    } else {
+      reject("the shapes {} and {} do not broadcast: sizes {} and {} differ, and neither is 1", show(a), show(b),
+             show(a[d]), show(b[d]));
+    }
+  }
+  return result;
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  const Layout from = layout_of(x);
+  auto refuse = [&] { reject("the shape {} does not broadcast to {}", show(from.sizes), show(shape)); };
+  const int64_t added = std::ssize(shape) - std::ssize(from.sizes);
+  if (added < 0) refuse();
+
+  Layout aligned{shape, shape, from.offset};
+  bool repeats = false;
+  for (int64_t d = 0; d < std::ssize(shape); ++d) {
+    const Dim size = d < added ? 1 : from.sizes[d - added];
+    const bool is_kept =
+        known_equal(size, shape[d]) || (!known_equal(size, 1) && show(size) == show(shape[d]) && size == shape[d]);
+    if (!is_kept && size != 1) refuse();
+    if (!is_kept) aligned.sizes[d] = 1;
+    aligned.strides[d] = is_kept && d >= added ? from.strides[d - added] : 0;
+    repeats |= !is_kept;
+  }
+  const Tensor source = added > 0 ? view(x, ir::Op::reshape, aligned) : conform(x, aligned.sizes);
+  aligned.sizes = shape;
+  return repeats ? view(source, ir::Op::broadcast, aligned) : source;
+}
+
+Promoted::Promoted(std::initializer_list<Tensor> operands, DType dtype, Scalars scalars)
+    : dtype_(dtype), is_weak_(std::ranges::all_of(operands, is_weak)) {
+  Shape shape;
+  for (const Tensor& operand : operands) shape = broadcast_shapes(shape, operand.shape());
+  for (const Tensor& operand : operands) {
+    const bool skips_rounding = scalars == Scalars::exact && operand.dim() == 0;
+    operands_.push_back(
+        broadcast_to(cast(skips_rounding ? operand : cast(operand, dtype), compute_type(dtype)), shape));
+  }
+}
+
+Tensor Promoted::finish(const Tensor& result) const {
+  Tensor rounded = result.dtype() == boolean ? result : cast(result, dtype_);
+  return is_weak_ ? weaken(std::move(rounded)) : rounded;
+}
+
+}  // namespace braze::frontend

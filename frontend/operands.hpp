@@ -1,0 +1,51 @@
+// What operators do to their arguments before any primitive sees them: check, promote and broadcast.
+#pragma once
+#include "frontend/primitives.hpp"
+
+namespace braze::frontend {
+
+/// A dimension counted from the front. As in PyTorch, a tensor with no dimensions accepts 0 and -1.
+int wrap_dim(int64_t dim, int64_t rank);
+/// In the order given, and each at most once.
+std::vector<int> wrap_dims(const Dims& dims, int64_t rank);
+void require_sizes(const Shape& shape);
+void require_floating_point(const Tensor& x);
+void reject_boolean(DType dtype);
+bool is_contiguous(const Layout& layout);
+
+/// PyTorch's `result_type`. If all are numbers, it is the type that C++ and Python would compute in.
+DType result_type(std::span<const Tensor> operands);
+inline DType result_type(std::initializer_list<Tensor> operands) { return result_type(std::span(operands)); }
+/// The same for operators whose result is always floating-point.
+DType real_result_type(std::initializer_list<Tensor> operands);
+/// What a number becomes when it is stored: `boolean`, `i64` or `f32`.
+DType default_dtype(const Tensor& x);
+/// `f32` for the 16-bit floats.
+DType compute_type(DType dtype);
+Tensor to_compute_type(const Tensor& x);
+
+Shape broadcast_shapes(const Shape& a, const Shape& b);
+/// Rejects a shape that `x` does not broadcast to.
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+
+/// The operands of an elementwise operator, with one shape and one compute type.
+class Promoted {
+ public:
+  /// PyTorch multiplies and divides by a scalar as it is. Everything else rounds it to a 16-bit `dtype` first.
+  enum class Scalars : uint8_t { rounded, exact };
+
+  Promoted(std::initializer_list<Tensor> operands, DType dtype, Scalars scalars = Scalars::rounded);
+  Promoted(std::initializer_list<Tensor> operands) : Promoted(operands, result_type(operands)) {}
+
+  const Tensor& operator[](size_t position) const { return operands_[position]; }
+  DType dtype() const { return dtype_; }
+  /// Rounds a result to the operator's dtype, unless it is the boolean of a comparison.
+  Tensor finish(const Tensor& result) const;
+
+ private:
+  std::vector<Tensor> operands_;
+  DType dtype_;
+  bool is_weak_;
+};
+
+}  // namespace braze::frontend

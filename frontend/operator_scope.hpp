@@ -1,0 +1,34 @@
+#pragma once
+#include "braze/shape.hpp"
+#include "ir/diagnostics.hpp"
+
+namespace braze::frontend {
+
+/// Names the operator that is running on this thread. The outermost one is the user's, so that is the name that
+/// nodes and errors get.
+class OperatorScope {
+ public:
+  explicit OperatorScope(const char* name);
+  OperatorScope(const OperatorScope&) = delete;
+  OperatorScope& operator=(const OperatorScope&) = delete;
+  ~OperatorScope();
+
+  /// Empty outside any operator.
+  static std::string_view current();
+
+ private:
+  bool is_outermost_;
+};
+
+/// Throws a braze::Error that starts with the operator's name.
+template <class... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  const std::string_view name = OperatorScope::current();
+  ir::fail("{}{}{}", name, name.empty() ? "" : ": ", fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// For messages: the values in the present call, with no guard.
+int64_t show(const Dim& dim);
+std::string show(const Shape& shape);
+
+}  // namespace braze::frontend

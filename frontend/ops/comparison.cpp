@@ -1,0 +1,76 @@
+#include "braze/ops/comparison.hpp"
+
+#include "braze/ops/reduction.hpp"
+#include "frontend/operands.hpp"
+
+namespace braze {
+
+using namespace frontend;
+using ir::Op;
+
+namespace {
+
+enum class Order : uint8_t { given, swapped };
+
+Tensor binary(const char* name, Op op, const Tensor& a, const Tensor& b, Order order = Order::given) {
+  const OperatorScope scope(name);
+  const Promoted in{a, b};
+  return in.finish(order == Order::given ? map(op, {in[0], in[1]}) : map(op, {in[1], in[0]}));
+}
+
+Tensor logical(const char* name, Op op, const Tensor& a, const Tensor& b) {
+  const OperatorScope scope(name);
+  const Promoted in({a, b}, boolean);
+  return in.finish(map(op, {in[0], in[1]}));
+}
+
+}  // namespace
+
+Tensor eq(const Tensor& a, const Tensor& b) { return binary("eq", Op::eq, a, b); }
+Tensor ne(const Tensor& a, const Tensor& b) { return binary("ne", Op::ne, a, b); }
+Tensor lt(const Tensor& a, const Tensor& b) { return binary("lt", Op::lt, a, b); }
+Tensor le(const Tensor& a, const Tensor& b) { return binary("le", Op::le, a, b); }
+Tensor gt(const Tensor& a, const Tensor& b) { return binary("gt", Op::lt, a, b, Order::swapped); }
+Tensor ge(const Tensor& a, const Tensor& b) { return binary("ge", Op::le, a, b, Order::swapped); }
+Tensor isnan(const Tensor& x) { return binary("isnan", Op::ne, x, x); }
+Tensor maximum(const Tensor& a, const Tensor& b) { return binary("maximum", Op::max, a, b); }
+Tensor minimum(const Tensor& a, const Tensor& b) { return binary("minimum", Op::min, a, b); }
+Tensor clamp_min(const Tensor& x, const Tensor& min) { return binary("clamp_min", Op::max, x, min, Order::swapped); }
+Tensor clamp_max(const Tensor& x, const Tensor& max) { return binary("clamp_max", Op::min, x, max, Order::swapped); }
+
+Tensor logical_and(const Tensor& a, const Tensor& b) { return logical("logical_and", Op::bit_and, a, b); }
+Tensor logical_or(const Tensor& a, const Tensor& b) { return logical("logical_or", Op::bit_or, a, b); }
+Tensor logical_xor(const Tensor& a, const Tensor& b) { return logical("logical_xor", Op::bit_xor, a, b); }
+
+Tensor logical_not(const Tensor& x) {
+  const OperatorScope scope("logical_not");
+  return logical_xor(x, true);
+}
+
+Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("where");
+  if (condition.dtype() != boolean) reject("needs a boolean condition, and got {}", to_string(condition.dtype()));
+  const DType dtype = result_type({condition, a, b});
+  const Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(a.shape(), b.shape()));
+  auto prepare = [&](const Tensor& x) { return broadcast_to(cast(x, dtype), shape); };
+  Tensor chosen = map(Op::select, {broadcast_to(condition, shape), prepare(a), prepare(b)});
+  return is_weak(condition) && is_weak(a) && is_weak(b) ? weaken(std::move(chosen)) : chosen;
+}
+
+Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
+  const OperatorScope scope("clamp");
+  if (min && max) {
+    const Promoted in{x, *min, *max};
+    return in.finish(map(Op::min, {in[2], map(Op::max, {in[1], in[0]})}));
+  }
+  if (min) return clamp_min(x, *min);
+  if (max) return clamp_max(x, *max);
+  reject("needs at least one of `min` and `max`");
+}
+
+bool equal(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("equal");
+  return a.shape() == b.shape() && all(eq(a, b)).item<bool>();
+}
+
+}  // namespace braze

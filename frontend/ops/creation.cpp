@@ -1,0 +1,176 @@
+#include "braze/ops/creation.hpp"
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+#include "braze/ops/elementwise.hpp"
+#include "braze/ops/view.hpp"
+#include "frontend/operands.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+namespace {
+
+/// As in PyTorch, a negative number may wrap into `u8`.
+void require_fits(ir::Scalar number, DType dtype) {
+  const double value = number.real();
+  if (dtype == boolean ||
+      (is_floating_point(dtype) && (!std::isfinite(value) || std::isfinite(number.to(dtype).real()))))
+    return;
+  if (ir::is_integer(dtype)) {
+    const double highest = ir::identity(ir::Combine::min, dtype).real();
+    if (value <= highest && value >= -highest - (dtype == u8 ? 0 : 1)) return;
+  }
+  reject("the value {} does not fit in {}", to_string(number), to_string(dtype));
+}
+
+std::vector<int64_t> exact_sizes(const Shape& shape) {
+  require_sizes(shape);
+  std::vector<int64_t> sizes;
+  for (const Dim& size : shape) sizes.push_back(static_cast<int64_t>(size));
+  return sizes;
+}
+
+double to_double(const detail::RangeBound& bound) {
+  const Dim* integer = std::get_if<Dim>(&bound.value);
+  return integer != nullptr ? static_cast<double>(static_cast<int64_t>(*integer)) : std::get<double>(bound.value);
+}
+
+Tensor integer_range(const Dim& start, const Dim& end, const Dim& step) {
+  const Dim direction = step < 0 ? -1 : 1;
+  if (step == 0 || (end - start) * direction < 0)
+    reject("steps of {} do not lead from {} to {}", show(step), show(start), show(end));
+  const Dim count = ((end - start) * direction + step * direction - 1) / (step * direction);
+  require_sizes({count});
+  const Tensor steps = known_equal(step, 1) ? iota(count) : iota(count) * step;
+  return known_equal(start, 0) ? steps : steps + start;
+}
+
+Tensor real_range(double start, double end, double step) {
+  const double steps = (end - start) / step;
+  if (!std::isfinite(steps) || !std::isfinite(step) || steps < 0)
+    reject("steps of {} do not lead from {} to {}", step, start, end);
+  const Dim count = ir::Scalar::from_real(std::min(std::ceil(steps), 0x1p62), i64).integer();
+  require_sizes({count});
+  return iota(count).to(f64) * step + start;
+}
+
+Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const BlobOptions& options, bool is_read_only) {
+  const OperatorScope scope("from_blob");
+  const std::vector<int64_t> sizes = exact_sizes(shape);
+  const std::vector<int64_t> strides = options.strides.empty()
+                                           ? ir::evaluate(ir::contiguous_strides({sizes.begin(), sizes.end()}), {})
+                                           : options.strides;
+  if (strides.size() != sizes.size() || std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; })) {
+    reject("the shape {} needs {} strides that are not negative, and got [{}]", show(shape), sizes.size(),
+           ir::join(strides));
+  }
+  TensorImpl base;
+  base.dtype = dtype;
+  base.memory = {std::bit_cast<std::byte*>(data), {}, {}, options.owner, is_read_only};
+  std::shared_ptr<TensorImpl> impl = view_of(base, sizes, strides, 0);
+  if (data == nullptr && impl->memory.elements() > 0)
+    reject("the pointer is null, and the shape {} is not empty", show(shape));
+  if (std::bit_cast<uintptr_t>(data) % itemsize(dtype) != 0) {
+    reject("the pointer is not aligned to the {} bytes of {}", itemsize(dtype), to_string(dtype));
+  }
+  return Access::tensor(std::move(impl));
+}
+
+}  // namespace
+
+Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& options) {
+  const OperatorScope scope("full");
+  require_sizes(shape);
+  if (value.dim() != 0)
+    reject("the value must be a number or have no dimensions, and has shape {}", show(value.shape()));
+  const DType dtype = options.dtype.value_or(default_dtype(value));
+  const std::optional<ir::Scalar> number = known_number(value);
+  if (number) require_fits(*number, dtype);
+  if (number && Trace::current() != nullptr) return emit(ir::Op::full, {}, dtype, shape, {.value = number->to(dtype)});
+  return copy_of(broadcast_to(cast(value, dtype), shape));
+}
+
+Tensor zeros(const Shape& shape, const TensorOptions& options) {
+  const OperatorScope scope("zeros");
+  return full(shape, 0.0, options);
+}
+
+Tensor ones(const Shape& shape, const TensorOptions& options) {
+  const OperatorScope scope("ones");
+  return full(shape, 1.0, options);
+}
+
+Tensor empty(const Shape& shape, const TensorOptions& options) {
+  const OperatorScope scope("empty");
+  if (Trace::current() != nullptr) return zeros(shape, options);
+  return Access::tensor(allocate(options.dtype.value_or(f32), exact_sizes(shape)));
+}
+
+Tensor full_like(const Tensor& x, const Tensor& value, const TensorOptions& options) {
+  const OperatorScope scope("full_like");
+  return full(x.shape(), value, {options.dtype.value_or(x.dtype())});
+}
+
+Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
+  const OperatorScope scope("zeros_like");
+  return full_like(x, 0, options);
+}
+
+Tensor ones_like(const Tensor& x, const TensorOptions& options) {
+  const OperatorScope scope("ones_like");
+  return full_like(x, 1, options);
+}
+
+Tensor empty_like(const Tensor& x, const TensorOptions& options) {
+  const OperatorScope scope("empty_like");
+  return empty(x.shape(), {options.dtype.value_or(x.dtype())});
+}
+
+Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const detail::RangeBound& step,
+              const TensorOptions& options) {
+  const OperatorScope scope("arange");
+  reject_boolean(options.dtype.value_or(i64));
+  const Dim* first = std::get_if<Dim>(&start.value);
+  const Dim* last = std::get_if<Dim>(&end.value);
+  const Dim* stride = std::get_if<Dim>(&step.value);
+  if (first != nullptr && last != nullptr && stride != nullptr)
+    return cast(integer_range(*first, *last, *stride), options.dtype.value_or(i64));
+  return cast(real_range(to_double(start), to_double(end), to_double(step)), options.dtype.value_or(f32));
+}
+
+Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const TensorOptions& options) {
+  return arange(start, end, 1, options);
+}
+
+Tensor arange(const detail::RangeBound& end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, const Shape& shape) {
+  const OperatorScope scope("tensor");
+  const std::shared_ptr<TensorImpl> impl = allocate(dtype, std::array{static_cast<int64_t>(count)});
+  if (count > 0) std::memcpy(impl->memory.data, elements, count * itemsize(dtype));
+  return reshape(Trace::current() != nullptr ? Trace::current()->add_constant(impl) : Access::tensor(impl), shape);
+}
+
+Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options) {
+  return wrap_memory(data, shape, dtype, options, false);
+}
+
+Tensor from_blob(const void* data, const Shape& shape, DType dtype, const BlobOptions& options) {
+  return wrap_memory(data, shape, dtype, options, true);
+}
+
+Tensor clone(const Tensor& x) {
+  const OperatorScope scope("clone");
+  return is_weak(x) ? weaken(copy_of(x)) : copy_of(x);
+}
+
+Tensor contiguous(const Tensor& x) {
+  const OperatorScope scope("contiguous");
+  return x.is_contiguous() ? x : copy_of(x);
+}
+
+}  // namespace braze

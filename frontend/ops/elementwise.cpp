@@ -1,0 +1,202 @@
+#include "braze/ops/elementwise.hpp"
+
+#include "braze/ops/comparison.hpp"
+#include "braze/ops/creation.hpp"
+#include "frontend/operands.hpp"
+
+namespace braze {
+
+using namespace frontend;
+using ir::Op;
+
+namespace {
+
+Tensor real_function(const char* name, Op op, const Tensor& x) {
+  const OperatorScope scope(name);
+  const Promoted in({x}, real_result_type({x}));
+  return in.finish(map(op, {in[0]}));
+}
+
+Tensor number_function(const char* name, Op op, const Tensor& x) {
+  const OperatorScope scope(name);
+  reject_boolean(x.dtype());
+  const Promoted in{x};
+  return in.finish(admits(describe(op).dtypes, in[0].dtype()) ? map(op, {in[0]}) : copy_of(x));  // an integer is round
+}
+
+Tensor bitwise(const char* name, Op op, const Tensor& a, const Tensor& b) {
+  const OperatorScope scope(name);
+  const Promoted in{a, b};
+  if (!admits(describe(op).dtypes, in.dtype()))
+    reject("is not defined for {} and {}", to_string(a.dtype()), to_string(b.dtype()));
+  return in.finish(map(op, {in[0], in[1]}));
+}
+
+/// The operands of a division that stays in their own type.
+Promoted dividend_and_divisor(const Tensor& a, const Tensor& b) {
+  Promoted in{a, b};
+  reject_boolean(in.dtype());
+  if (ir::is_integer(in.dtype())) emit(Op::check_divisor, {in[1]}, f32, {});
+  return in;
+}
+
+/// Where the quotient that C truncates is one above the floor.
+Tensor is_rounded_up(const Tensor& remainder, const Tensor& divisor) {
+  return (remainder != 0) & ((remainder < 0) != (divisor < 0));
+}
+
+/// As Python divides floats: from the exact remainder, since floor(a / b) can be off by one.
+Tensor floor_divide_reals(const Tensor& a, const Tensor& b) {
+  const Tensor remainder = map(Op::rem, {a, b});
+  const Tensor near = (a - remainder) / b - is_rounded_up(remainder, b).to(a.dtype());
+  const Tensor below = floor(near);
+  const Tensor quotient = a / b;
+  return where(b == 0, quotient, where(near == 0, quotient * 0, where(near - below > 0.5, below + 1, below)));
+}
+
+/// By squaring, once for each bit that the exponent could have.
+Tensor integer_power(const Tensor& base, const Tensor& exponent) {
+  Tensor result = ones_like(base);
+  Tensor square = base;
+  for (int64_t bit = 0; bit < 8 * itemsize(base.dtype()); ++bit, square = square * square) {
+    result = where(((exponent >> bit) & 1) != 0, result * square, result);
+  }
+  // The loop has the right answer for 1 and -1, and the reciprocal of anything else truncates to 0.
+  return where((exponent < 0) & (abs(base) != 1), 0, result);
+}
+
+Tensor power_by_squaring(const Tensor& base, int64_t exponent) {
+  if (exponent <= 1) return exponent == 0 ? ones_like(base) : copy_of(base);
+  const Tensor half = power_by_squaring(base * base, exponent / 2);
+  return exponent % 2 == 0 ? half : half * base;
+}
+
+/// The exponents for which PyTorch multiplies or takes a root instead.
+std::optional<Tensor> simple_power(const Tensor& base, ir::Scalar exponent) {
+  if (!is_floating_point(base.dtype())) {
+    if (exponent.integer() < 0) reject("an integer cannot be raised to the negative power {}", exponent.integer());
+    return power_by_squaring(base, exponent.integer());
+  }
+  const double e = exponent.real();
+  if (e == 0 || e == 1 || e == 2 || e == 3) return power_by_squaring(base, static_cast<int64_t>(e));
+  if (e == -1 || e == -2) return reciprocal(power_by_squaring(base, static_cast<int64_t>(-e)));
+  if (e == 0.5 || e == -0.5) return e > 0 ? sqrt(base) : rsqrt(base);
+  return std::nullopt;
+}
+
+}  // namespace
+
+Tensor add(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("add");
+  const Promoted in{a, b};
+  return in.finish(map(in.dtype() == boolean ? Op::bit_or : Op::add, {in[0], in[1]}));
+}
+
+Tensor sub(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("sub");
+  reject_boolean(a.dtype());
+  reject_boolean(b.dtype());
+  const Promoted in{a, b};
+  return in.finish(map(Op::sub, {in[0], in[1]}));
+}
+
+Tensor mul(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("mul");
+  const Promoted in({a, b}, result_type({a, b}), Promoted::Scalars::exact);
+  return in.finish(map(in.dtype() == boolean ? Op::bit_and : Op::mul, {in[0], in[1]}));
+}
+
+Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
+  const OperatorScope scope("div");
+  if (options.rounding_mode == RoundingMode::floor) return floor_divide(a, b);
+  if (options.rounding_mode == RoundingMode::trunc) {
+    const Promoted in = dividend_and_divisor(a, b);
+    return trunc(in.finish(map(Op::div, {in[0], in[1]})));
+  }
+  const Promoted in({a, b}, real_result_type({a, b}), Promoted::Scalars::exact);
+  return in.finish(map(Op::div, {in[0], in[1]}));
+}
+
+Tensor floor_divide(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("floor_divide");
+  const Promoted in = dividend_and_divisor(a, b);
+  if (is_floating_point(in.dtype())) return in.finish(floor_divide_reals(in[0], in[1]));
+  const Tensor quotient = map(Op::div, {in[0], in[1]});
+  return in.finish(quotient - is_rounded_up(in[0] - quotient * in[1], in[1]).to(in.dtype()));
+}
+
+Tensor remainder(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("remainder");
+  const Promoted in = dividend_and_divisor(a, b);
+  const Tensor truncated = map(Op::rem, {in[0], in[1]});
+  return in.finish(where(is_rounded_up(truncated, in[1]), truncated + in[1], truncated));
+}
+
+Tensor fmod(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("fmod");
+  const Promoted in = dividend_and_divisor(a, b);
+  return in.finish(map(Op::rem, {in[0], in[1]}));
+}
+
+Tensor pow(const Tensor& base, const Tensor& exponent) {
+  const OperatorScope scope("pow");
+  const Promoted in{base, exponent};
+  reject_boolean(in.dtype());
+  if (const std::optional<ir::Scalar> number = known_number(exponent)) {
+    if (const std::optional<Tensor> power = simple_power(in[0], *number)) return in.finish(*power);
+  }
+  return in.finish(is_floating_point(in.dtype()) ? map(Op::pow, {in[0], in[1]}) : integer_power(in[0], in[1]));
+}
+
+Tensor neg(const Tensor& x) { return number_function("neg", Op::neg, x); }
+Tensor abs(const Tensor& x) { return number_function("abs", Op::abs, x); }
+Tensor floor(const Tensor& x) { return number_function("floor", Op::floor, x); }
+Tensor ceil(const Tensor& x) { return number_function("ceil", Op::ceil, x); }
+Tensor trunc(const Tensor& x) { return number_function("trunc", Op::trunc, x); }
+Tensor round(const Tensor& x) { return number_function("round", Op::round, x); }
+
+Tensor square(const Tensor& x) {
+  const OperatorScope scope("square");
+  const Promoted in({x}, x.dtype() == boolean ? i64 : x.dtype());
+  return in.finish(map(Op::mul, {in[0], in[0]}));
+}
+
+Tensor reciprocal(const Tensor& x) {
+  const OperatorScope scope("reciprocal");
+  return 1 / x;
+}
+
+Tensor rsqrt(const Tensor& x) {
+  const OperatorScope scope("rsqrt");
+  const Promoted in({x}, real_result_type({x}));
+  return in.finish(1 / sqrt(in[0]));
+}
+
+Tensor sqrt(const Tensor& x) { return real_function("sqrt", Op::sqrt, x); }
+Tensor exp(const Tensor& x) { return real_function("exp", Op::exp, x); }
+Tensor expm1(const Tensor& x) { return real_function("expm1", Op::expm1, x); }
+Tensor log(const Tensor& x) { return real_function("log", Op::log, x); }
+Tensor log1p(const Tensor& x) { return real_function("log1p", Op::log1p, x); }
+Tensor sin(const Tensor& x) { return real_function("sin", Op::sin, x); }
+Tensor cos(const Tensor& x) { return real_function("cos", Op::cos, x); }
+Tensor tanh(const Tensor& x) { return real_function("tanh", Op::tanh, x); }
+Tensor erf(const Tensor& x) { return real_function("erf", Op::erf, x); }
+Tensor sigmoid(const Tensor& x) { return real_function("sigmoid", Op::sigmoid, x); }
+
+Tensor bitwise_and(const Tensor& a, const Tensor& b) { return bitwise("bitwise_and", Op::bit_and, a, b); }
+Tensor bitwise_or(const Tensor& a, const Tensor& b) { return bitwise("bitwise_or", Op::bit_or, a, b); }
+Tensor bitwise_xor(const Tensor& a, const Tensor& b) { return bitwise("bitwise_xor", Op::bit_xor, a, b); }
+Tensor bitwise_left_shift(const Tensor& a, const Tensor& b) {
+  return bitwise("bitwise_left_shift", Op::shift_left, a, b);
+}
+Tensor bitwise_right_shift(const Tensor& a, const Tensor& b) {
+  return bitwise("bitwise_right_shift", Op::shift_right, a, b);
+}
+
+Tensor bitwise_not(const Tensor& x) {
+  const OperatorScope scope("bitwise_not");
+  if (is_floating_point(x.dtype())) reject("is not defined for {}", to_string(x.dtype()));
+  return x ^ (x.dtype() == boolean ? Tensor(true) : Tensor(-1));
+}
+
+}  // namespace braze

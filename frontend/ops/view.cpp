@@ -1,0 +1,230 @@
+#include "braze/ops/view.hpp"
+
+#include <algorithm>
+
+#include "frontend/operands.hpp"
+
+namespace braze {
+
+using namespace frontend;
+using ir::Op;
+
+namespace {
+
+/// Replaces a size of -1 with what the others leave.
+Shape infer_size(Shape shape, const Shape& from) {
+  const auto unknown = std::ranges::find_if(shape, [](const Dim& size) { return size < 0 && size == -1; });
+  const Shape given = shape;
+  auto refuse = [&] {
+    reject("the {} elements of shape {} do not make the shape {}", show(product(from)), show(from), show(given));
+  };
+  if (unknown != shape.end()) *unknown = 1;
+  if (std::ranges::any_of(shape, [](const Dim& size) { return size < 0; })) refuse();
+  require_sizes(shape);
+  if (unknown != shape.end()) {
+    if (product(shape) == 0) refuse();
+    *unknown = product(from) / product(shape);
+  }
+  if (product(shape) != product(from)) refuse();
+  return shape;
+}
+
+/// The strides with which `shape` views the same elements, if there are any. Each run of dimensions that is contiguous
+/// within itself has to be covered by whole dimensions of the new shape.
+std::optional<Shape> strides_for(const Layout& from, const Shape& shape) {
+  const Layout dense = Layout::contiguous(from.sizes);
+  auto is_dense = [&](int64_t d) {
+    return known_equal(from.sizes[d], 1) || known_equal(from.strides[d], dense.strides[d]);
+  };
+  if (std::ranges::all_of(std::views::iota(int64_t{0}, std::ssize(from.sizes)), is_dense) || product(shape) <= 1) {
+    return Layout::contiguous(shape).strides;
+  }
+  Shape strides = shape;
+  int64_t next = std::ssize(shape) - 1;
+  for (int64_t d = std::ssize(from.sizes) - 1; d >= 0;) {
+    while (d > 0 && from.sizes[d] == 1) --d;
+    const Dim unit = from.strides[d];
+    Dim run = from.sizes[d--];
+    while (d >= 0 && (from.strides[d] == run * unit || from.sizes[d] == 1)) run *= from.sizes[d--];
+    Dim covered = 1;
+    for (; next >= 0 && (covered < run || shape[next] == 1); covered *= shape[next--]) strides[next] = covered * unit;
+    if (covered != run) return std::nullopt;
+  }
+  return strides;
+}
+
+/// `count` elements along `dim`, which are all in bounds.
+Tensor take(const Tensor& x, int dim, const Dim& start, const Dim& count, int64_t step) {
+  Layout layout = layout_of(x);
+  layout.offset += start * layout.strides[dim];
+  layout.sizes[dim] = count;
+  layout.strides[dim] *= step;
+  return view(x, Op::slice, std::move(layout), {.dim = dim, .start = to_expr(start), .step = step});
+}
+
+/// Drops dimensions of size 1.
+Tensor drop(const Tensor& x, std::vector<int> dims) {
+  Layout layout = layout_of(x);
+  std::ranges::sort(dims, std::greater());
+  for (const int dim : dims) {
+    layout.sizes.erase(layout.sizes.begin() + dim);
+    layout.strides.erase(layout.strides.begin() + dim);
+  }
+  return view(x, Op::reshape, std::move(layout));
+}
+
+void require_dimensions(const Tensor& x) {
+  if (x.dim() == 0) reject("needs a tensor with at least one dimension, and got shape []");
+}
+
+/// Joins them in halves, so that an element passes through a number of selections that grows only with the logarithm.
+Tensor join(std::span<const Tensor> pieces, int dim) {
+  if (pieces.size() == 1) return copy_of(pieces.front());
+  const Tensor front = join(pieces.first(pieces.size() / 2), dim);
+  const Tensor back = join(pieces.subspan(pieces.size() / 2), dim);
+  Shape shape = front.shape();
+  shape[dim] += back.size(dim);
+  auto place = [&](const Tensor& whole, const Tensor& piece, const Dim& start) {
+    return emit(Op::update, {whole, piece}, piece.dtype(), shape, {.dim = dim, .start = to_expr(start)});
+  };
+  return place(place(broadcast_to(scalar(ir::Scalar().to(front.dtype())), shape), front, 0), back, front.size(dim));
+}
+
+}  // namespace
+
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  const OperatorScope scope("reshape");
+  const Layout from = layout_of(x);
+  const Shape sizes = infer_size(shape, from.sizes);
+  if (const std::optional<Shape> strides = strides_for(from, sizes))
+    return view(x, Op::reshape, {sizes, *strides, from.offset});
+  return view(copy_of(x), Op::reshape, Layout::contiguous(sizes));
+}
+
+Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
+  const OperatorScope scope("flatten");
+  const int first = wrap_dim(start_dim, x.dim());
+  const int last = wrap_dim(end_dim, x.dim());
+  if (first > last) reject("start_dim {} comes after end_dim {}", start_dim, end_dim);
+  Shape shape = x.dim() == 0 ? Shape{1} : x.shape();
+  for (int d = last; d > first; --d) {
+    shape[d - 1] *= shape[d];
+    shape.erase(shape.begin() + d);
+  }
+  return reshape(x, shape);
+}
+
+Tensor permute(const Tensor& x, const Dims& dims) {
+  const OperatorScope scope("permute");
+  const Layout from = layout_of(x);
+  if (!dims.is_all() && dims.listed().size() != from.sizes.size()) {
+    reject("[{}] is not an order of the dimensions of shape {}", ir::join(dims.listed()), show(from.sizes));
+  }
+  const std::vector<int> order = wrap_dims(dims, x.dim());
+  Layout layout{{}, {}, from.offset};
+  for (const int dim : order) {
+    layout.sizes.push_back(from.sizes[dim]);
+    layout.strides.push_back(from.strides[dim]);
+  }
+  return view(x, Op::permute, std::move(layout), {.dims = order});
+}
+
+Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
+  const OperatorScope scope("transpose");
+  const int first = wrap_dim(dim0, x.dim());
+  const int second = wrap_dim(dim1, x.dim());
+  std::vector<int> order = wrap_dims(all_dims, x.dim());
+  if (first != second) std::swap(order[first], order[second]);
+  return permute(x, order);
+}
+
+Tensor unsqueeze(const Tensor& x, int64_t dim) {
+  const OperatorScope scope("unsqueeze");
+  Layout layout = layout_of(x);
+  const int at = wrap_dim(dim, x.dim() + 1);
+  layout.strides.insert(layout.strides.begin() + at, at < x.dim() ? layout.sizes[at] * layout.strides[at] : 1);
+  layout.sizes.insert(layout.sizes.begin() + at, 1);
+  return view(x, Op::reshape, std::move(layout));
+}
+
+Tensor squeeze(const Tensor& x, const Dims& dims) {
+  const OperatorScope scope("squeeze");
+  std::vector<int> ones = wrap_dims(dims, x.dim());
+  std::erase_if(ones, [&](int dim) { return x.size(dim) != 1; });
+  return drop(x, ones);
+}
+
+Tensor expand(const Tensor& x, const Shape& shape) {
+  const OperatorScope scope("expand");
+  Shape sizes = shape;
+  for (int64_t d = -1; d >= -std::min(x.dim(), std::ssize(shape)); --d) {
+    if (sizes[d] < 0 && sizes[d] == -1) sizes[d] = x.size(d);
+  }
+  require_sizes(sizes);
+  return broadcast_to(x, sizes);
+}
+
+Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, const std::optional<Dim>& end,
+             int64_t step) {
+  const OperatorScope scope("slice");
+  require_dimensions(x);
+  const int along = wrap_dim(dim, x.dim());
+  if (step <= 0) reject("the step must be positive, and is {}. Use `flip` to reverse.", step);
+  const Dim size = x.size(along);
+  // No size is this large, and anything larger could overflow when it is compared with a symbolic one.
+  static constexpr int64_t beyond = int64_t{1} << 62;
+  auto clamped = [&](Dim bound) -> Dim {
+    if (show(bound) > beyond || show(bound) < -beyond) bound = std::clamp(static_cast<int64_t>(bound), -beyond, beyond);
+    if (bound < 0) return bound + size < 0 ? 0 : bound + size;
+    return bound > size ? size : bound;
+  };
+  const Dim first = start ? clamped(*start) : 0;
+  const Dim last = end ? clamped(*end) : size;
+  if (last < first) return take(x, along, first, 0, 1);
+  if (step > std::numeric_limits<int32_t>::max() && size < step) {
+    return take(x, along, first, last > first ? 1 : 0, 1);  // the stride of so long a step could overflow
+  }
+  return take(x, along, first, to_dim(ir::ceildiv(to_expr(last - first), step)), step);
+}
+
+Tensor select(const Tensor& x, int64_t dim, const Dim& index) {
+  const OperatorScope scope("select");
+  require_dimensions(x);
+  const int along = wrap_dim(dim, x.dim());
+  const Dim size = x.size(along);
+  if (index < 0 ? index + size < 0 : index >= size) {
+    reject("index {} is out of bounds for dimension {} of size {}", show(index), along, show(size));
+  }
+  return drop(take(x, along, index < 0 ? index + size : index, 1, 1), {along});
+}
+
+Tensor flip(const Tensor& x, const Dims& dims) {
+  const OperatorScope scope("flip");
+  Tensor reversed = x;
+  for (const int dim : wrap_dims(dims, x.dim())) reversed = take(reversed, dim, x.size(dim) - 1, x.size(dim), -1);
+  return copy_of(reversed);
+}
+
+Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
+  const OperatorScope scope("cat");
+  if (tensors.empty()) reject("needs at least one tensor");
+  std::ranges::for_each(tensors, require_dimensions);
+  const DType dtype = result_type(tensors);
+  // As in PyTorch, a tensor of shape [0] goes with any other.
+  const auto model = std::ranges::max_element(tensors, {}, &Tensor::dim);
+  const int along = wrap_dim(dim, model->dim());
+  std::vector<Tensor> pieces;
+  for (const Tensor& each : tensors) {
+    if (each.dim() != model->dim() && each.shape() == Shape{0}) continue;
+    Shape expected = model->shape();
+    if (each.dim() == model->dim()) expected[along] = each.size(along);
+    if (each.shape() != expected) {
+      reject("the shapes {} and {} must be equal but for dimension {}", show(model->shape()), show(each.shape()),
+             along);
+    }
+    pieces.push_back(conform(cast(each, dtype), expected));
+  }
+  return join(pieces, along);
+}
+
+}  // namespace braze

@@ -1,0 +1,150 @@
+#include "frontend/primitives.hpp"
+
+#include "frontend/eager.hpp"
+#include "frontend/traced_views.hpp"
+
+namespace braze::frontend {
+namespace {
+
+using ir::Op;
+
+Sizes to_sizes(const Shape& shape) {
+  Sizes sizes;
+  for (const Dim& size : shape) sizes.push_back(static_cast<int64_t>(size));
+  return sizes;
+}
+
+bool overlap(const TensorImpl& a, const TensorImpl& b) {
+  const auto [a_begin, a_end] = a.memory.extent(a.dtype);
+  const auto [b_begin, b_end] = b.memory.extent(b.dtype);
+  return a_begin < b_end && b_begin < a_end;
+}
+
+void require_writable(const TensorImpl& impl, const Layout& layout) {
+  if (impl.traced ? impl.traced->is_read_only : impl.memory.is_read_only) {
+    reject("the tensor is read-only, since it was made from a const pointer. Write to a clone of it.");
+  }
+  const Layout dense = Layout::contiguous(layout.sizes);
+  for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
+    if (!known_equal(layout.strides[d], dense.strides[d]) && layout.strides[d] == 0 && layout.sizes[d] > 1 &&
+        product(layout.sizes) != 0) {
+      reject("several elements of the tensor share one place in memory (shape {}, strides {}). Write to a clone of it.",
+             show(layout.sizes), show(layout.strides));
+    }
+  }
+}
+
+}  // namespace
+
+Tensor emit(Op op, std::initializer_list<Tensor> operands, DType dtype, const Shape& shape, ir::Attributes attributes) {
+  ir::Node node{.op = op, .type = {dtype, to_exprs(shape)}, .attributes = std::move(attributes)};
+  if (Trace* trace = Trace::current()) {
+    for (const Tensor& operand : operands) node.operands.push_back(read(*trace, *resolve(operand).traced));
+    const ir::Value value = trace->add(std::move(node));
+    return ir::has_result(op) ? trace->wrap(value) : Tensor();
+  }
+  detail::SmallVector<const TensorImpl*, 3> impls;
+  for (const Tensor& operand : operands) impls.push_back(&resolve(operand));
+  return Access::tensor(run_at_once(node, impls));
+}
+
+Tensor map(Op op, std::initializer_list<Tensor> operands) {
+  const Tensor& last = *std::rbegin(operands);
+  const DType dtype = category(op) == ir::Category::comparison ? boolean : last.dtype();
+  return emit(op, operands, dtype, last.shape());
+}
+
+Tensor cast(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  if (const std::optional<ir::Scalar> number = known_number(x)) return scalar(number->to(dtype));
+  return emit(Op::cast, {x}, dtype, x.shape());
+}
+
+Tensor iota(const Dim& count, DType dtype) { return emit(Op::iota, {}, dtype, {count}); }
+
+Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bool keepdim) {
+  Shape kept = x.shape();
+  Shape dropped = kept;
+  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
+    kept[*dim] = 1;
+    dropped.erase(dropped.begin() + *dim);
+  }
+  const Tensor result = emit(Op::reduce, {x}, x.dtype(), dropped, {.combine = how, .dims = dims});
+  return keepdim ? view(result, Op::reshape, Layout::contiguous(kept)) : result;
+}
+
+Tensor scalar(ir::Scalar value, bool is_weak) {
+  if (Trace* trace = Trace::current()) {
+    return trace->wrap(trace->add({.op = Op::full, .type = {value.dtype()}, .attributes = {.value = value}}), is_weak);
+  }
+  std::shared_ptr<TensorImpl> impl = allocate(value.dtype(), {});
+  impl->is_weak = is_weak;
+  value.store(impl->memory.data);
+  return Access::tensor(std::move(impl));
+}
+
+std::optional<ir::Scalar> known_number(const Tensor& x) {
+  const TensorImpl& impl = resolve(x);
+  if (!impl.is_weak) return std::nullopt;
+  if (!impl.traced) return ir::Scalar::load(impl.memory.data, impl.dtype);
+  Trace& trace = *Trace::current();
+  const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
+  return node.op == Op::full ? std::optional(node.attributes.value) : std::nullopt;
+}
+
+bool is_weak(const Tensor& x) { return resolve(x).is_weak; }
+
+Tensor weaken(Tensor x) {
+  resolve(x).is_weak = true;
+  return x;
+}
+
+Tensor view(const Tensor& x, Op op, Layout layout, ir::Attributes attributes) {
+  const TensorImpl& impl = resolve(x);
+  if (!impl.traced) {
+    return Access::tensor(
+        view_of(impl, to_sizes(layout.sizes), to_sizes(layout.strides), static_cast<int64_t>(layout.offset)));
+  }
+  Trace& trace = *Trace::current();
+  ir::Node node{.op = op,
+                .type = {impl.dtype, to_exprs(layout.sizes)},
+                .attributes = std::move(attributes),
+                .origin = std::string(OperatorScope::current())};
+  const ir::Value source = read(trace, *impl.traced);
+  TracedView derived = *impl.traced;
+  derived.steps.push_back(std::make_shared<const ir::Node>(node));
+  derived.layout = std::move(layout);
+  node.operands = {source};
+  derived.value = trace.add(std::move(node));
+  return trace.make_tensor(impl.dtype, false, std::move(derived));
+}
+
+Tensor conform(const Tensor& x, const Shape& shape) {
+  if (Trace::current() == nullptr) return x;
+  Layout layout = layout_of(x);
+  if (to_exprs(layout.sizes) == to_exprs(shape)) return x;
+  layout.sizes = shape;
+  return view(x, Op::reshape, std::move(layout));
+}
+
+Tensor copy_of(const Tensor& x) {
+  const TensorImpl& impl = resolve(x);
+  if (impl.traced) return Trace::current()->wrap(read(*Trace::current(), *impl.traced));
+  return emit(Op::cast, {x}, impl.dtype, x.shape());
+}
+
+void assign(const Tensor& destination, const Tensor& value) {
+  const TensorImpl& impl = resolve(destination);
+  require_writable(impl, layout_of(destination));
+  if (Trace* trace = Trace::current()) {
+    write(*trace, *impl.traced, read(*trace, *resolve(value).traced));
+  } else {
+    emit(Op::write, {destination, overlap(impl, resolve(value)) ? copy_of(value) : value}, impl.dtype, {});
+  }
+}
+
+void check_index(const Tensor& index, const Dim& size) {
+  emit(Op::check_index, {index}, f32, {}, {.size = to_expr(size)});
+}
+
+}  // namespace braze::frontend

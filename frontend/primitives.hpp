@@ -1,0 +1,39 @@
+// The primitives as functions on tensors. Every operator is written over these, and so never asks whether it is being
+// traced. They check nothing that the verifier would: operands must already agree in dtype and shape.
+#pragma once
+#include "frontend/operator_scope.hpp"
+#include "frontend/trace.hpp"
+
+namespace braze::frontend {
+
+/// Any primitive but a view; `full` and `size` only in a trace. An effect returns an undefined tensor.
+Tensor emit(ir::Op op, std::initializer_list<Tensor> operands, DType dtype, const Shape& shape,
+            ir::Attributes attributes = {});
+/// An elementwise primitive other than `cast`.
+Tensor map(ir::Op op, std::initializer_list<Tensor> operands);
+Tensor cast(const Tensor& x, DType dtype);
+Tensor iota(const Dim& count, DType dtype = i64);
+/// `dims` are in rising order.
+Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bool keepdim);
+
+/// A tensor with no dimensions.
+Tensor scalar(ir::Scalar value, bool is_weak = false);
+/// The value of a number, unless it is a run-time value of a trace.
+std::optional<ir::Scalar> known_number(const Tensor& x);
+bool is_weak(const Tensor& x);
+/// Marks a new tensor with no dimensions as a number.
+Tensor weaken(Tensor x);
+
+/// A view primitive, given the layout that it leads to.
+Tensor view(const Tensor& x, ir::Op op, Layout layout, ir::Attributes attributes = {});
+/// `x` with its sizes spelled as in `shape`, to which they are equal.
+Tensor conform(const Tensor& x, const Shape& shape);
+/// A contiguous copy.
+Tensor copy_of(const Tensor& x);
+/// Writes `value` to the elements of `destination`, whose type it has.
+void assign(const Tensor& destination, const Tensor& value);
+
+/// Fails, when the values are known, unless each is in [0, size).
+void check_index(const Tensor& index, const Dim& size);
+
+}  // namespace braze::frontend

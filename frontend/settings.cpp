@@ -1,0 +1,29 @@
+#include "braze/settings.hpp"
+
+#include "ir/diagnostics.hpp"
+#include "runtime/log.hpp"
+#include "runtime/parallel.hpp"
+#include "runtime/settings.hpp"
+
+namespace braze {
+
+using runtime::Settings;
+
+std::filesystem::path cache_dir() { return Settings::get().cache_dir(); }
+
+void set_cache_dir(const std::filesystem::path& directory) { Settings::get().set_cache_dir(directory); }
+
+int get_num_threads() { return runtime::thread_limit(); }
+
+void set_num_threads(int count) {
+  if (count < 1) ir::fail("set_num_threads: the count must be at least 1, and is {}", count);
+  Settings::get().threads = count;
+}
+
+void set_log_level(std::string_view level) { runtime::set_log_level(level); }
+
+void set_interpret(bool enabled) { Settings::get().interpret = enabled; }
+
+Stats stats() { return Settings::get().totals.snapshot(); }
+
+}  // namespace braze

@@ -1,0 +1,42 @@
+// The symbols of one trace: their values in the call being traced, and what has been assumed about them.
+#pragma once
+#include "braze/shape.hpp"
+#include "ir/graph.hpp"
+
+namespace braze::frontend {
+
+class Symbols {
+ public:
+  explicit Symbols(ir::Graph& graph) : graph_(graph) {}
+
+  ir::Expr add(int64_t value, bool is_signed = false);
+  const std::vector<int64_t>& values() const { return values_; }
+
+  /// These answer for the present call, and add a guard unless the answer is the same for every call.
+  bool is_zero(const ir::Expr& expr);
+  bool is_nonnegative(const ir::Expr& expr);
+
+  /// With the symbols replaced that guards have tied to a constant or to another symbol.
+  ir::Expr resolve(const ir::Expr& expr) const;
+  std::optional<ir::Expr> replacement(const ir::Atom& symbol) const;
+
+ private:
+  void assume(const ir::Guard& guard);
+  void learn_from_equation(const ir::Expr& zero);
+
+  ir::Graph& graph_;
+  std::vector<int64_t> values_;
+  std::vector<std::optional<ir::Expr>> replacements_;
+};
+
+/// Between the public sizes and the graph's. A symbolic Dim must belong to this thread's trace.
+ir::Expr to_expr(const Dim& dim);
+ir::Shape to_exprs(const Shape& shape);
+Dim to_dim(const ir::Expr& expr);
+Shape to_dims(const ir::Shape& shape);
+
+/// Whether they are equal in every call that the guards so far let in. It adds no guard.
+bool known_equal(const Dim& a, const Dim& b);
+Dim product(const Shape& shape);
+
+}  // namespace braze::frontend

@@ -1,0 +1,124 @@
+#include "braze/tensor.hpp"
+
+#include <cstring>
+
+#include "frontend/operands.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+namespace {
+
+const TensorImpl& readable(const Tensor& tensor) {
+  const TensorImpl& impl = resolve(tensor);
+  if (impl.traced) {
+    reject(
+        "the values of a tensor are unknown while tracing, so they cannot be read. Return the tensor and read it "
+        "outside the jitted function, or choose between values with `where`.");
+  }
+  return impl;
+}
+
+}  // namespace
+
+Tensor Tensor::weak_real(double number) { return scalar(ir::Scalar::from_real(number, f64), true); }
+
+Tensor Tensor::weak_integer(int64_t number, DType dtype) {
+  return scalar(ir::Scalar::from_integer(number, dtype), true);
+}
+
+Tensor::Tensor(const Dim& number) {
+  const ir::Expr expr = to_expr(number);
+  *this =
+      expr.is_constant() ? weak_integer(expr.constant(), i64) : weaken(emit(ir::Op::size, {}, i64, {}, {.size = expr}));
+}
+
+// A captured tensor is copied and not moved. Its variable then still holds it when it is next assigned to, as in
+// std::swap, and that is the moment at which plans learn of the change.
+Tensor::Tensor(Tensor&& other) noexcept
+    : impl_(other.impl_ && other.impl_->is_captured.load(std::memory_order_relaxed) ? other.impl_
+                                                                                    : std::move(other.impl_)) {}
+
+Tensor& Tensor::operator=(Tensor other) & noexcept {
+  if (impl_ && impl_ != other.impl_ && impl_->is_captured && Trace::current() == nullptr) ++impl_->reassignments;
+  impl_.swap(other.impl_);
+  return *this;
+}
+
+DType Tensor::dtype() const { return resolve(*this).dtype; }
+
+Device Tensor::device() const {
+  resolve(*this);
+  return cpu;
+}
+
+int64_t Tensor::dim() const {
+  const TensorImpl& impl = resolve(*this);
+  return impl.traced ? std::ssize(impl.traced->layout.sizes) : std::ssize(impl.memory.sizes);
+}
+
+Shape Tensor::shape() const {
+  const TensorImpl& impl = resolve(*this);
+  return impl.traced ? impl.traced->layout.sizes : Shape(impl.memory.sizes);
+}
+
+Dim Tensor::size(int64_t dim) const {
+  const OperatorScope scope("size");
+  return shape()[dim];
+}
+
+Dim Tensor::numel() const { return product(shape()); }
+
+std::vector<int64_t> Tensor::strides() const {
+  std::vector<int64_t> numbers;
+  for (const Dim& stride : layout_of(*this).strides) numbers.push_back(static_cast<int64_t>(stride));
+  return numbers;
+}
+
+bool Tensor::is_contiguous() const { return frontend::is_contiguous(layout_of(*this)); }
+
+Tensor Tensor::to(DType dtype) const {
+  const OperatorScope scope("to");
+  return is_weak(*this) ? copy_of(cast(*this, dtype)) : cast(*this, dtype);
+}
+
+size_t Tensor::count(const char* method) const {
+  const OperatorScope scope(method);
+  return readable(*this).memory.elements();
+}
+
+void Tensor::read(const char* method, void* destination, DType dtype, size_t elements) const {
+  const OperatorScope scope(method);
+  const TensorImpl& impl = readable(*this);
+  const Memory& memory = impl.memory;
+  if (std::cmp_not_equal(memory.elements(), elements))
+    reject("the tensor has shape {}, and must have one element", show(shape()));
+  if (elements > 0 && dtype == impl.dtype && dtype != boolean && memory.is_contiguous()) {
+    std::memcpy(destination, memory.data, elements * itemsize(dtype));
+    return;
+  }
+  Sizes index(memory.sizes.size());
+  int64_t offset = 0;
+  for (size_t i = 0; i < elements; ++i) {
+    const auto value = ir::Scalar::load(memory.data + offset * itemsize(impl.dtype), impl.dtype);
+    value.to(dtype).store(static_cast<std::byte*>(destination) + i * itemsize(dtype));
+    for (size_t d = index.size(); d-- > 0;) {
+      offset += memory.strides[d];
+      if (++index[d] < memory.sizes[d]) break;
+      offset -= std::exchange(index[d], 0) * memory.strides[d];
+    }
+  }
+}
+
+void* Tensor::address(const DType* expected, bool writable) const {
+  const OperatorScope scope("data_ptr");
+  const TensorImpl& impl = readable(*this);
+  if (expected != nullptr && *expected != impl.dtype) {
+    reject("the tensor holds {}, and a pointer to {} was asked for", to_string(impl.dtype), to_string(*expected));
+  }
+  if (writable && impl.memory.is_read_only) reject("the tensor is read-only. Ask for data_ptr<const T>().");
+  return impl.memory.data;
+}
+
+}  // namespace braze

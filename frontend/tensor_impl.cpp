@@ -1,0 +1,70 @@
+#include "frontend/tensor_impl.hpp"
+
+#include <bit>
+
+#include "ir/diagnostics.hpp"
+#include "runtime/memory_pool.hpp"
+
+namespace braze::frontend {
+
+int64_t Memory::elements() const {
+  int64_t count = 1;
+  for (const int64_t size : sizes) count *= size;
+  return count;
+}
+
+bool Memory::is_contiguous() const {
+  int64_t expected = 1;
+  for (size_t d = sizes.size(); d-- > 0;) {
+    if (sizes[d] != 1 && strides[d] != expected) return elements() == 0;
+    expected *= sizes[d];
+  }
+  return true;
+}
+
+std::pair<uintptr_t, uintptr_t> Memory::extent(DType dtype) const {
+  auto begin = std::bit_cast<uintptr_t>(data);
+  if (elements() == 0) return {begin, begin};
+  uintptr_t end = begin + itemsize(dtype);
+  for (size_t d = 0; d < sizes.size(); ++d)
+    (strides[d] < 0 ? begin : end) += (sizes[d] - 1) * strides[d] * itemsize(dtype);
+  return {begin, end};
+}
+
+std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes) {
+  auto impl = std::make_shared<TensorImpl>();
+  impl->dtype = dtype;
+  Memory& memory = impl->memory;
+  for (const int64_t size : sizes) {
+    memory.sizes.push_back(size);
+    memory.strides.push_back(0);
+  }
+  int64_t count = 1;
+  for (size_t d = sizes.size(); d-- > 0;)
+    memory.strides[d] = std::exchange(count, ir::checked_multiply(count, sizes[d]));
+  auto block = std::make_shared<const runtime::Block>(ir::checked_multiply(count, itemsize(dtype)));
+  memory.data = block->data();
+  memory.owner = std::move(block);
+  return impl;
+}
+
+std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
+                                    std::span<const int64_t> strides, int64_t offset) {
+  auto impl = std::make_shared<TensorImpl>();
+  impl->dtype = base.dtype;
+  impl->memory = {base.memory.data,
+                  {sizes.begin(), sizes.end()},
+                  {strides.begin(), strides.end()},
+                  base.memory.owner,
+                  base.memory.is_read_only};
+  if (impl->memory.elements() > 0) impl->memory.data += offset * itemsize(base.dtype);
+  return impl;
+}
+
+std::string describe(const TensorImpl& concrete) {
+  const Memory& memory = concrete.memory;
+  return fmt::format("{}{}[{}]{}", concrete.is_weak ? "weak " : "", to_string(concrete.dtype), ir::join(memory.sizes),
+                     memory.is_contiguous() ? "" : fmt::format(" strides [{}]", ir::join(memory.strides)));
+}
+
+}  // namespace braze::frontend

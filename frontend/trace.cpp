@@ -1,0 +1,116 @@
+#include "frontend/trace.hpp"
+
+#include <algorithm>
+
+#include "frontend/operator_scope.hpp"
+#include "frontend/stride_pattern.hpp"
+
+namespace braze::frontend {
+namespace {
+
+Trace*& active() {
+  thread_local Trace* trace = nullptr;
+  return trace;
+}
+
+uint64_t next_id() {
+  static std::atomic<uint64_t> count = 0;
+  return ++count;
+}
+
+}  // namespace
+
+Layout Layout::contiguous(const Shape& sizes) { return {sizes, to_dims(ir::contiguous_strides(to_exprs(sizes)))}; }
+
+Trace::Trace(std::string name) : id_(std::make_shared<const uint64_t>(next_id())), symbols_(graph_) {
+  graph_.name = std::move(name);
+  active() = this;
+}
+
+Trace::~Trace() { active() = nullptr; }
+
+Trace* Trace::current() { return active(); }
+
+ir::Value Trace::add(ir::Node node) {
+  node.origin = OperatorScope::current();
+  return graph_.add(std::move(node));
+}
+
+Tensor Trace::make_tensor(DType dtype, bool is_weak, TracedView view) const {
+  auto impl = std::make_shared<TensorImpl>();
+  impl->dtype = dtype;
+  impl->is_weak = is_weak;
+  view.trace = id_;
+  impl->traced = std::make_shared<TracedView>(std::move(view));
+  return Access::tensor(std::move(impl));
+}
+
+Tensor Trace::wrap(ir::Value value, bool is_weak) const {
+  const ir::Type& type = graph_.type(value);
+  TracedView view;
+  view.storage = std::make_shared<TracedStorage>(TracedStorage{value});
+  view.layout = Layout::contiguous(to_dims(type.shape));
+  return make_tensor(type.dtype, is_weak, std::move(view));
+}
+
+Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, const std::vector<bool>& symbolic) {
+  const Memory& memory = impl->memory;
+  const int position = static_cast<int>(inputs_.size());
+  Input input{impl, {}};
+  for (size_t d = 0; d < memory.sizes.size(); ++d) {
+    input.sizes.push_back(d < symbolic.size() && symbolic[d] ? symbols_.add(memory.sizes[d]) : memory.sizes[d]);
+  }
+  const bool is_exact = std::ranges::all_of(input.sizes, &ir::Expr::is_constant);
+  input.strides = symbolic_strides(stride_pattern(memory), input.sizes, [&](size_t d) {
+    return is_exact || memory.sizes[d] == 1 ? memory.strides[d] : symbols_.add(memory.strides[d]);
+  });
+
+  input.parameter = add_parameter(position, std::move(name), {impl->dtype, input.sizes}, input.strides);
+  input.traced = wrap(input.parameter, impl->is_weak);
+  TracedView& view = *Access::impl(input.traced)->traced;
+  view.storage->input = position;
+  view.layout.strides = to_dims(input.strides);
+  view.is_read_only = memory.is_read_only;
+  return inputs_.emplace_back(std::move(input)).traced;
+}
+
+Tensor Trace::add_constant(const std::shared_ptr<TensorImpl>& impl) {
+  add_input(impl, fmt::format("constant{}", inputs_.size()));
+  return wrap(inputs_.back().parameter);
+}
+
+ir::Value Trace::add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides) {
+  parameter_inputs_.push_back(input);
+  return graph_.add_parameter(std::move(name), std::move(type), std::move(strides));
+}
+
+TensorImpl& Trace::lift(const std::shared_ptr<TensorImpl>& impl) {
+  if (impl->traced) return *impl;
+  const auto [capture, is_new] = captures_.emplace(impl.get(), inputs_.size());
+  if (is_new) add_input(impl, fmt::format("capture{}", captures_.size() - 1));
+  return *Access::impl(inputs_[capture->second].traced);
+}
+
+bool Trace::has_leaked() {
+  for (Input& input : inputs_) input.traced = {};
+  return id_.use_count() > 1;
+}
+
+TensorImpl& resolve(const Tensor& tensor) {
+  const std::shared_ptr<TensorImpl>& impl = Access::impl(tensor);
+  if (!impl) reject("a tensor is undefined: it was never assigned, or has been moved from");
+  Trace* trace = Trace::current();
+  if (impl->traced && (trace == nullptr || trace->id() != *impl->traced->trace)) {
+    reject(
+        "a traced tensor is used after its trace has ended, or on another thread. It has no elements. "
+        "Return it from the jitted function, or write it to an outside tensor with copy_.");
+  }
+  return trace != nullptr ? trace->lift(impl) : *impl;
+}
+
+Layout layout_of(const Tensor& tensor) {
+  const TensorImpl& impl = resolve(tensor);
+  return impl.traced ? impl.traced->layout : Layout{impl.memory.sizes, impl.memory.strides};
+}
+
+}  // namespace braze::frontend

@@ -1,0 +1,98 @@
+// Recording operators into a graph.
+//
+// The graph is functional, but the code being traced is not: its tensors alias and are written to. So a traced tensor
+// is what a real one is, a view of a storage, and it is the storage that has a value in the graph. A write gives the
+// storage a new value, and every view of it is derived again when next read.
+#pragma once
+#include <unordered_map>
+
+#include "frontend/symbols.hpp"
+#include "frontend/tensor_impl.hpp"
+
+namespace braze::frontend {
+
+/// The sizes and strides that a tensor has, or would have outside `jit`.
+struct Layout {
+  Shape sizes, strides;
+  Dim offset = 0;  // from the first element of the storage
+
+  static Layout contiguous(const Shape& sizes);
+};
+
+struct TracedStorage {
+  ir::Value value;
+  int input = -1;  // the trace's input whose memory it is, if any
+  bool is_written = false;
+};
+
+struct TracedView {
+  std::shared_ptr<TracedStorage> storage;
+  std::vector<std::shared_ptr<const ir::Node>>
+      steps;  // lead from the storage's value to this one; see traced_views.hpp
+  Layout layout;
+  bool is_read_only = false;
+
+  ir::Value value = ir::no_value;
+  ir::Value derived_from = ir::no_value;  // the storage's value when `value` was made
+  std::shared_ptr<const uint64_t> trace;  // its id; the holders are counted when the trace ends
+};
+
+/// Real memory that the trace reads or writes: an argument, or a tensor that the function captured or made.
+struct Input {
+  std::shared_ptr<TensorImpl> impl;  // null for an undefined argument
+  Tensor traced;
+  ir::Value parameter = ir::no_value;  // what a write to its storage writes to
+  ir::Shape sizes{}, strides{};        // as the signature has them
+
+  /// Whether the function made it for itself, like a literal, so that only the trace holds it.
+  bool is_orphan() const { return impl.use_count() == 1; }
+};
+
+/// The trace of this thread for as long as it exists.
+class Trace {
+ public:
+  explicit Trace(std::string name);
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  static Trace* current();
+
+  uint64_t id() const { return *id_; }
+  ir::Graph& graph() { return graph_; }
+  Symbols& symbols() { return symbols_; }
+  std::vector<Input>& inputs() { return inputs_; }
+  const std::vector<int>& parameter_inputs() const { return parameter_inputs_; }
+
+  /// Adds a node in the name of the operator that is running.
+  ir::Value add(ir::Node node);
+  /// A tensor with storage of its own.
+  Tensor wrap(ir::Value value, bool is_weak = false) const;
+  Tensor make_tensor(DType dtype, bool is_weak, TracedView view) const;
+
+  /// Makes real memory a parameter. `symbolic` has a flag for each dimension, or none.
+  Tensor add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, const std::vector<bool>& symbolic = {});
+  /// Like a capture, but each call starts from the elements that it has now.
+  Tensor add_constant(const std::shared_ptr<TensorImpl>& impl);
+  /// A parameter that starts at the first element of that input.
+  ir::Value add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides);
+  /// The traced tensor for `tensor`, which captures it if it is a real one.
+  TensorImpl& lift(const std::shared_ptr<TensorImpl>& impl);
+
+  /// Lets go of its own traced tensors, and says whether anyone else still holds one.
+  bool has_leaked();
+
+ private:
+  std::shared_ptr<const uint64_t> id_;
+  ir::Graph graph_;
+  Symbols symbols_;
+  std::vector<Input> inputs_;
+  std::vector<int> parameter_inputs_;
+  std::unordered_map<const TensorImpl*, int> captures_;
+};
+
+/// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.
+TensorImpl& resolve(const Tensor& tensor);
+Layout layout_of(const Tensor& tensor);
+
+}  // namespace braze::frontend

@@ -1,0 +1,93 @@
+#include "frontend/traced_views.hpp"
+
+#include <algorithm>
+
+namespace braze::frontend {
+namespace {
+
+using ir::Op;
+using ir::Value;
+
+Value apply(Trace& trace, const ir::Node& step, Value source) {
+  ir::Node node = step;
+  node.operands.insert(node.operands.begin(), source);
+  node.type.dtype = trace.graph().type(source).dtype;
+  return trace.graph().add(std::move(node));
+}
+
+Value reshape(Trace& trace, Value value, const ir::Shape& shape) {
+  return trace.add({.op = Op::reshape, .operands = {value}, .type = trace.graph().type(value).with(shape)});
+}
+
+Value flatten(Trace& trace, Value value) { return reshape(trace, value, {trace.graph().type(value).elements()}); }
+
+/// The value of `source` in which `step` shows `value`.
+Value undo(Trace& trace, const ir::Node& step, Value source, Value value) {
+  ir::Node node{.op = step.op, .operands = {value}, .type = trace.graph().type(source), .attributes = step.attributes};
+  if (step.op == Op::slice) {
+    node.op = Op::update;
+    node.operands = {source, value};
+  }
+  for (int d = 0; d < std::ssize(step.attributes.dims); ++d) node.attributes.dims[step.attributes.dims[d]] = d;
+  return trace.add(std::move(node));
+}
+
+/// For steps that have no inverse: the same steps, taken on the positions of the storage, say where each element goes.
+Value scatter_through(Trace& trace, const TracedView& view, Value value) {
+  const ir::Type type = trace.graph().type(view.storage->value);
+  const ir::Shape flat{type.elements()};
+  Value positions = reshape(trace, trace.add({.op = Op::iota, .type = {i64, flat}}), type.shape);
+  for (const auto& step : view.steps) positions = apply(trace, *step, positions);
+  std::vector operands{flatten(trace, view.storage->value), flatten(trace, positions), flatten(trace, value)};
+  return reshape(trace, trace.add({.op = Op::scatter, .operands = std::move(operands), .type = type.with(flat)}),
+                 type.shape);
+}
+
+}  // namespace
+
+Value read(Trace& trace, TracedView& view) {
+  if (view.derived_from != view.storage->value) {
+    view.value = view.derived_from = view.storage->value;
+    for (const auto& step : view.steps) view.value = apply(trace, *step, view.value);
+  }
+  return view.value;
+}
+
+void write(Trace& trace, TracedView& view, Value value) {
+  auto has_inverse = [](const auto& step) { return step->op != Op::broadcast && step->op != Op::gather; };
+  Value whole = value;
+  if (std::ranges::all_of(view.steps, has_inverse)) {
+    std::vector<Value> sources{view.storage->value};
+    for (const auto& step : view.steps) sources.push_back(apply(trace, *step, sources.back()));
+    for (size_t i = view.steps.size(); i-- > 0;) whole = undo(trace, *view.steps[i], sources[i], whole);
+  } else {
+    whole = scatter_through(trace, view, value);
+  }
+  view.storage->is_written = true;
+  view.derived_from = view.storage->value = whole;
+  view.value = value;
+}
+
+std::vector<std::shared_ptr<const ir::Node>> strided_steps(Trace& trace, DType dtype, const Memory& memory,
+                                                           int64_t offset) {
+  const ir::Type type{i64, {memory.sizes.begin(), memory.sizes.end()}};
+  auto emit = [&](Op op, std::vector<Value> operands) {
+    return trace.add({.op = op, .operands = std::move(operands), .type = type});
+  };
+  auto constant = [&](int64_t number) {
+    return trace.add({.op = Op::full, .type = type, .attributes = {.value = ir::Scalar::from_integer(number, i64)}});
+  };
+  Value positions = constant(offset);
+  for (size_t d = 0; d < type.shape.size(); ++d) {
+    ir::Shape along(type.shape.size(), 1);
+    along[d] = type.shape[d];
+    const Value coordinates = reshape(trace, trace.add({.op = Op::iota, .type = {i64, {along[d]}}}), along);
+    const Value spread = emit(Op::broadcast, {coordinates});
+    positions = emit(Op::add, {positions, emit(Op::mul, {spread, constant(memory.strides[d])})});
+  }
+  const ir::Node gather{.op = Op::gather, .operands = {flatten(trace, positions)}, .type = {dtype, {type.elements()}}};
+  const ir::Node unflatten{.op = Op::reshape, .type = type.with(dtype)};
+  return {std::make_shared<const ir::Node>(gather), std::make_shared<const ir::Node>(unflatten)};
+}
+
+}  // namespace braze::frontend

@@ -1,0 +1,18 @@
+// Reading and writing a traced storage through a view of it.
+//
+// A step of a view is a node that lacks its first operand: a view primitive, or a gather from a flat storage.
+#pragma once
+#include "frontend/trace.hpp"
+
+namespace braze::frontend {
+
+/// The view's value as of now.
+ir::Value read(Trace& trace, TracedView& view);
+/// Gives the storage the value in which the view reads as `value`.
+void write(Trace& trace, TracedView& view, ir::Value value);
+
+/// The steps that pick the elements of any static layout out of a storage with one dimension.
+std::vector<std::shared_ptr<const ir::Node>> strided_steps(Trace& trace, DType dtype, const Memory& memory,
+                                                           int64_t offset);
+
+}  // namespace braze::frontend

@@ -1,0 +1,176 @@
+#pragma once
+#include <functional>
+#include <variant>
+
+#include "braze/detail/call.hpp"
+
+/// Defines a jitted function, in a header if you like:
+///
+///     BRAZE_JIT(scale, (Tensor x, Tensor by) -> Tensor) { return x * by; }
+#define BRAZE_JIT(function, ...)                                                            \
+  inline auto braze_traced_##function __VA_ARGS__;                                          \
+  inline const auto function = ::braze::jit(&braze_traced_##function, {.name = #function}); \
+  inline auto braze_traced_##function __VA_ARGS__
+
+namespace braze {
+
+struct JitOptions {
+  /// For traces, errors and `braze cache list`.
+  std::string name = "function";
+  /// True makes all sizes symbolic, and false keeps them exact. Unset, a size turns symbolic with its third value.
+  std::optional<bool> dynamic{};
+};
+
+namespace detail {
+
+template <class T>
+concept MutableReference = std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>;
+
+template <class T>
+using Parameter = std::conditional_t<MutableReference<T>, T, const std::remove_reference_t<T>&>;
+
+/// Gives the caller's variable what the function left in its reference parameter. Leaf by leaf where possible, which
+/// leaves the unlisted members of a struct alone.
+template <class T>
+void assign_back(T& variable, T& updated) {
+  Flattened before;
+  Flattened after;
+  walk<true>(variable, before);
+  walk<true>(updated, after);
+  if (before.structure == after.structure) {
+    Slots slots;
+    walk<true>(variable, slots);
+    for (size_t i = 0; i < slots.tensors.size(); ++i) *slots.tensors[i] = *after.tensors[i];
+    for (size_t i = 0; i < slots.dims.size(); ++i) *slots.dims[i] = *after.dims[i];
+  } else if constexpr (std::is_move_assignable_v<T>) {
+    variable = std::move(updated);
+  }
+}
+
+template <class R, class... Args>
+class TypedCall final : public Call {
+ public:
+  explicit TypedCall(const std::function<R(Args...)>& body, Parameter<Args>... args) : body_(body), args_(args...) {
+    walk_tuple<false>(args_, arguments);
+  }
+
+  std::shared_ptr<const void> trace(ArgumentVisitor& visitor, Slots& slots) override {
+    std::tuple<std::decay_t<Args>...> copies = args_;
+    walk_tuple<true>(copies, visitor);
+    visitor.finish();
+    auto outcome = std::apply(
+        [&](auto&... each) {
+          if constexpr (std::is_void_v<R>) {
+            body_(pass<Args>(each)...);
+            return std::make_shared<Outcome>(Nothing(), keep<Args>(each)...);
+          } else {
+            R result = body_(pass<Args>(each)...);
+            return std::make_shared<Outcome>(std::move(result), keep<Args>(each)...);
+          }
+        },
+        copies);
+    walk<true>(*outcome, slots);
+    return outcome;
+  }
+
+  void receive(const void* outcome, Slots& slots) override {
+    walk<true>(outcome_.emplace(*static_cast<const Outcome*>(outcome)), slots);
+  }
+
+  R finish() {
+    Outcome& outcome = outcome_.value();  // NOLINT(bugprone-unchecked-optional-access): `run` has called `receive`
+    [&]<size_t... i>(std::index_sequence<i...>) {
+      (update<Args>(std::get<i>(args_), std::get<i + 1>(outcome)), ...);
+    }(std::index_sequence_for<Args...>());
+    if constexpr (!std::is_void_v<R>) return std::move(std::get<0>(outcome));
+  }
+
+ private:
+  using Nothing = std::array<Tensor, 0>;
+  template <class T>
+  using Kept = std::conditional_t<MutableReference<T>, std::decay_t<T>, Nothing>;
+  using Outcome = std::tuple<std::conditional_t<std::is_void_v<R>, Nothing, R>, Kept<Args>...>;
+
+  template <class T>
+  static T&& pass(std::decay_t<T>& copy) {
+    return static_cast<T&&>(copy);
+  }
+  template <class T>
+  static Kept<T> keep([[maybe_unused]] std::decay_t<T>& copy) {
+    if constexpr (MutableReference<T>) {
+      return std::move(copy);
+    } else {
+      return {};
+    }
+  }
+  template <class T>
+  static void update([[maybe_unused]] Parameter<T> variable, [[maybe_unused]] Kept<T>& kept) {
+    if constexpr (MutableReference<T>) assign_back(variable, kept);
+  }
+
+  const std::function<R(Args...)>& body_;
+  std::tuple<Parameter<Args>...> args_;
+  std::optional<Outcome> outcome_;
+};
+
+}  // namespace detail
+
+template <class Signature>
+class Function;
+
+/// A jitted function. Its copies share their plans, and any number of threads may call it.
+template <class R, class... Args>
+class Function<R(Args...)> {
+  static_assert(!std::is_reference_v<R>, "A jitted function returns by value.");
+  static_assert((!std::is_rvalue_reference_v<Args> && ...), "A jitted function takes values or lvalue references.");
+
+ public:
+  /// Calling this one is an error until another is assigned to it.
+  Function() = default;
+  explicit Function(std::function<R(Args...)> body, const JitOptions& options = {})
+      : state_(std::make_shared<const State>(State{std::move(body), detail::make_plan_cache(options)})) {
+    // Names the walk over the parameters, so that a type it refuses is reported here and not at the first call.
+    (void)&Function::explain;
+  }
+
+  /// Traces and compiles if the signature is new, and runs. Inside another trace, it becomes part of that one.
+  R operator()(detail::Parameter<Args>... args) const {
+    const State& self = state();
+    if (detail::is_tracing()) return self.body(args...);
+    detail::TypedCall<R, Args...> call(self.body, args...);
+    detail::run(*self.plans, call);
+    return call.finish();
+  }
+
+  /// Traces and compiles as a call would, and runs nothing.
+  Explanation explain(detail::Parameter<Args>... args) const {
+    detail::TypedCall<R, Args...> call(state().body, args...);
+    return detail::explain(*state().plans, call);
+  }
+
+  Stats stats() const { return detail::stats(*state().plans); }
+
+ private:
+  struct State {
+    std::function<R(Args...)> body;
+    std::shared_ptr<detail::PlanCache> plans;
+  };
+
+  const State& state() const {
+    if (!state_) throw Error("this braze::Function is empty. Assign the result of braze::jit to it first.");
+    return *state_;
+  }
+
+  std::shared_ptr<const State> state_;
+};
+
+/// Takes a function, or a lambda or other object whose parameters have fixed types.
+template <class Callable>
+auto jit(Callable body, const JitOptions& options = {}) {
+  auto wrap = [&]<class Signature>(std::function<Signature> typed) {
+    return Function<Signature>(std::move(typed), options);
+  };
+  return wrap(std::function(std::move(body)));
+}
+
+}  // namespace braze

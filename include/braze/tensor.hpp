@@ -1,0 +1,111 @@
+#pragma once
+#include <memory>
+#include <vector>
+
+#include "braze/device.hpp"
+#include "braze/dtype.hpp"
+#include "braze/shape.hpp"
+
+#pragma GCC visibility push(default)
+namespace braze {
+
+namespace detail {
+struct TensorImpl;
+
+template <class T>
+concept Number = std::is_arithmetic_v<T>;
+}  // namespace detail
+
+/// A handle to a strided view of shared storage, as in PyTorch. Copying the handle copies no elements. While a function
+/// is traced, a tensor stands for a value that is not known yet.
+class Tensor {
+ public:
+  /// An undefined tensor, which every operator rejects.
+  Tensor() = default;
+  /// A number is a weakly typed tensor with no dimensions: it takes on the dtype of what it is combined with.
+  template <detail::Number T>
+  Tensor(T number) : Tensor(weak(number)) {}
+  Tensor(const Dim& number);
+  /// `Tensor t{3}` could mean a size, an element or a number. Use `zeros`, `tensor` or `Tensor t = 3`.
+  template <detail::Number T>
+  Tensor(std::initializer_list<T>) = delete;
+
+  Tensor(const Tensor& other) = default;
+  Tensor(Tensor&& other) noexcept;
+  /// Makes this variable a handle to `other`. To write elements, as in `select(x, 0, i).copy_(y)`, use `copy_`.
+  Tensor& operator=(Tensor other) & noexcept;
+  ~Tensor() = default;
+
+  bool defined() const { return impl_ != nullptr; }
+  DType dtype() const;
+  Device device() const;
+  int64_t dim() const;
+  Shape shape() const;
+  Dim size(int64_t dim) const;
+  Dim numel() const;
+  /// In elements.
+  std::vector<int64_t> strides() const;
+  bool is_contiguous() const;
+
+  /// This very tensor if it has that dtype already.
+  Tensor to(DType dtype) const;
+
+  /// These read values, which is an error while tracing. `item` and `to_vector` convert to `T`.
+  template <Element T>
+  T item() const {
+    T value{};
+    read("item", &value, dtype_of<T>, 1);
+    return value;
+  }
+  template <Element T>
+  std::vector<T> to_vector() const {
+    using Stored = std::conditional_t<std::same_as<T, bool>, uint8_t, T>;
+    std::vector<Stored> values(count("to_vector"));
+    read("to_vector", values.data(), dtype_of<T>, values.size());
+    if constexpr (std::same_as<T, bool>) {
+      return {values.begin(), values.end()};
+    } else {
+      return values;
+    }
+  }
+  /// The first element. `T` is the element type or `void`, and must be `const` for a read-only tensor.
+  template <class T = void>
+  T* data_ptr() const {
+    using Plain = std::remove_const_t<T>;
+    if constexpr (std::is_void_v<Plain>) {
+      return address(nullptr, !std::is_const_v<T>);
+    } else {
+      return static_cast<T*>(address(&dtype_of<Plain>, !std::is_const_v<T>));
+    }
+  }
+
+  /// These write elements, which every view of the same storage sees. `source` is broadcast and converted.
+  Tensor& copy_(const Tensor& source);
+  Tensor& operator+=(const Tensor& other);
+  Tensor& operator-=(const Tensor& other);
+  Tensor& operator*=(const Tensor& other);
+  Tensor& operator/=(const Tensor& other);
+
+ private:
+  friend struct detail::Access;
+
+  template <class T>
+  static Tensor weak(T number) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return weak_real(static_cast<double>(number));
+    } else {
+      return weak_integer(static_cast<int64_t>(number), std::same_as<T, bool> ? boolean : i64);
+    }
+  }
+  static Tensor weak_real(double number);
+  static Tensor weak_integer(int64_t number, DType dtype);
+
+  size_t count(const char* method) const;
+  void read(const char* method, void* destination, DType dtype, size_t elements) const;
+  void* address(const DType* expected, bool writable) const;
+
+  std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+}  // namespace braze
+#pragma GCC visibility pop

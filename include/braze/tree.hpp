@@ -1,0 +1,126 @@
+// Trees: the types that a jitted function can take and return.
+//
+// A tree is a Tensor, a Dim, a plain value, or a tuple, pair, array, vector, map, optional or BRAZE_FIELDS struct of
+// trees. Tensors and Dims are run-time values. Plain values, and the lengths and keys of containers, join the
+// signature.
+#pragma once
+#include <optional>
+#include <string_view>
+#include <tuple>
+
+#include "braze/tensor.hpp"
+
+/// Lists the members of a struct, inside it, and so makes it a tree. A member that is not listed is a constant.
+#define BRAZE_FIELDS(...)                                     \
+  auto braze_fields() { return std::tie(__VA_ARGS__); }       \
+  auto braze_fields() const { return std::tie(__VA_ARGS__); } \
+  static constexpr std::string_view braze_field_names() { return #__VA_ARGS__; }
+
+namespace braze {
+
+/// A parameter that is a constant of the trace: each value compiles a plan of its own.
+template <class T>
+struct Static {
+  T value;
+
+  Static(T constant) : value(std::move(constant)) {}
+  operator const T&() const { return value; }
+  const T& operator*() const { return value; }
+};
+
+namespace detail {
+
+template <class T, template <class...> class Template>
+inline constexpr bool is_instance = false;
+template <template <class...> class Template, class... Args>
+inline constexpr bool is_instance<Template<Args...>, Template> = true;
+
+template <class T>
+concept HasFields = requires(T& tree) { tree.braze_fields(); };
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+template <class T>
+concept Map = requires { typename T::mapped_type; };
+template <class T>
+concept Text = std::convertible_to<const T&, std::string_view>;
+
+/// Which child of its parent a tree is.
+struct Label {
+  size_t position = 0;
+  std::string_view field_names{};  // of the parent, if it has them
+};
+
+template <bool allows_floats, class Tree, class Visitor>
+void walk(Tree& tree, Visitor& visitor);
+
+template <bool allows_floats, class Tuple, class Visitor>
+void walk_tuple(Tuple&& tuple, Visitor& visitor, std::string_view field_names = {}) {
+  size_t position = 0;
+  auto walk_child = [&](auto& child) {
+    visitor.enter({position++, field_names});
+    walk<allows_floats>(child, visitor);
+    visitor.leave();
+  };
+  std::apply([&](auto&... children) { (walk_child(children), ...); }, tuple);
+}
+
+template <bool allows_floats, class Range, class Visitor>
+void walk_range(Range& range, Visitor& visitor) {
+  visitor.length(range.size());
+  size_t position = 0;
+  for (auto&& child : range) {
+    visitor.enter({position++});
+    if constexpr (Map<std::remove_const_t<Range>>) {
+      walk<true>(child.first, visitor);
+      walk<allows_floats>(child.second, visitor);
+    } else if constexpr (std::same_as<typename Range::value_type, bool>) {
+      visitor.constant(static_cast<bool>(child));
+    } else {
+      walk<allows_floats>(child, visitor);
+    }
+    visitor.leave();
+  }
+}
+
+/// Shows a visitor everything in a tree, in an order that depends only on what it has been shown before.
+template <bool allows_floats, class Tree, class Visitor>
+void walk(Tree& tree, Visitor& visitor) {
+  using T = std::remove_const_t<Tree>;
+  if constexpr (std::same_as<T, Tensor> || std::same_as<T, Dim>) {
+    visitor.leaf(tree);
+  } else if constexpr (std::is_floating_point_v<T>) {
+    static_assert(allows_floats,
+                  "A jitted function would compile once for each value of a float or double parameter. Take a "
+                  "braze::Tensor, which accepts a number at run time, or ask for that with braze::Static<double>.");
+    visitor.constant(static_cast<double>(tree));
+  } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+    visitor.constant(tree);
+  } else if constexpr (Text<T>) {
+    visitor.constant(std::string_view(tree));
+  } else if constexpr (is_instance<T, Static>) {
+    walk<true>(tree.value, visitor);
+  } else if constexpr (HasFields<T>) {
+    walk_tuple<true>(tree.braze_fields(), visitor, T::braze_field_names());
+  } else if constexpr (is_instance<T, std::optional>) {
+    visitor.length(tree.has_value() ? 1 : 0);
+    if (tree) walk<allows_floats>(*tree, visitor);
+  } else if constexpr (TupleLike<T>) {
+    walk_tuple<allows_floats>(tree, visitor);
+  } else {
+    static_assert(is_instance<T, std::vector> || Map<T> || std::same_as<T, Shape>,
+                  "A jitted function takes and returns tensors, Dims, integers, enums, strings, and tuples, pairs, "
+                  "arrays, vectors, maps and optionals of those. Give a struct of your own BRAZE_FIELDS.");
+    walk_range<allows_floats>(tree, visitor);
+  }
+}
+
+/// For a visitor to inherit what it does not care about.
+struct IdleVisitor {
+  void enter(const Label& /*label*/) {}
+  void leave() {}
+  void length(size_t /*count*/) {}
+  void constant(const auto& /*value*/) {}
+};
+
+}  // namespace detail
+}  // namespace braze
