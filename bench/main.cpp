@@ -1,0 +1,58 @@
+// braze_bench [WORKLOAD ...] times the workloads and prints a line of JSON for each, as peers.py does.
+#include <algorithm>
+#include <chrono>
+#include <iomanip>
+#include <iostream>
+#include <span>
+
+#include "workloads.hpp"
+
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The same as in peers.py.
+constexpr double sample_seconds = 0.005;
+constexpr auto budget = std::chrono::seconds(1);
+constexpr size_t fewest_samples = 5;
+constexpr size_t reported_elements = 1021;
+
+double seconds_per_call(const Call& call, int64_t repeats) {
+  const auto start = Clock::now();
+  for (int64_t i = 0; i < repeats; ++i) call();
+  return std::chrono::duration<double>(Clock::now() - start).count() / static_cast<double>(repeats);
+}
+
+void measure(const Workload& workload) {
+  const Call call = workload.prepare();
+  const double first = seconds_per_call(call, 1);
+  const auto repeats = std::max<int64_t>(1, static_cast<int64_t>(sample_seconds / seconds_per_call(call, 3)));
+  std::vector<double> samples;
+  for (const auto deadline = Clock::now() + budget; samples.size() < fewest_samples || Clock::now() < deadline;) {
+    samples.push_back(seconds_per_call(call, repeats));
+  }
+  std::ranges::sort(samples);
+
+  std::cout << std::setprecision(9) << R"({"workload": ")" << workload.name << R"(", "first_s": )" << first
+            << R"(, "call_us": )" << samples[samples.size() / 2] * 1e6 << R"(, "elements": [)";
+  const std::vector<double> result = call().to_vector<double>();
+  const size_t step = result.size() / reported_elements | 1;
+  for (size_t i = 0; i < result.size(); i += step) std::cout << (i > 0 ? ", " : "") << result[i];
+  std::cout << "]}\n" << std::flush;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    if (argc == 1) std::ranges::for_each(workloads(), measure);
+    for (const std::string_view name : std::span(argv, argc).subspan(1)) {
+      const auto found = std::ranges::find(workloads(), name, &Workload::name);
+      if (found == workloads().end()) throw std::runtime_error("there is no workload called " + std::string(name));
+      measure(*found);
+    }
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
+}

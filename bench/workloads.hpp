@@ -1,0 +1,16 @@
+#pragma once
+#include <braze/braze.hpp>
+#include <functional>
+#include <string_view>
+#include <vector>
+
+/// One call of a jitted function, with its arguments bound.
+using Call = std::function<braze::Tensor()>;
+
+struct Workload {
+  std::string_view name;
+  Call (*prepare)();
+};
+
+/// The same programs, on the same inputs, as in peers.py.
+const std::vector<Workload>& workloads();

@@ -1,0 +1,26 @@
+# Everything comes from the system. scripts/lib.sh names the Debian packages.
+
+# Debian installs each LLVM under a prefix of its own, and its default one may be too old.
+set(braze_oldest_llvm 19)
+foreach(version RANGE ${braze_oldest_llvm} 30)
+  if(NOT LLVM_DIR AND EXISTS /usr/lib/llvm-${version}/lib/cmake/llvm/LLVMConfig.cmake)
+    set(LLVM_DIR /usr/lib/llvm-${version}/lib/cmake/llvm CACHE PATH "LLVM's CMake package" FORCE)
+  endif()
+endforeach()
+find_package(LLVM REQUIRED CONFIG)
+if(LLVM_VERSION_MAJOR LESS braze_oldest_llvm)
+  message(FATAL_ERROR "Braze needs LLVM ${braze_oldest_llvm} or newer, and found ${LLVM_PACKAGE_VERSION}. Set LLVM_DIR.")
+endif()
+llvm_map_components_to_libnames(braze_llvm_libraries orcjit nativecodegen passes)
+add_library(braze_llvm INTERFACE)
+target_include_directories(braze_llvm SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(braze_llvm INTERFACE ${braze_llvm_libraries})
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)

@@ -1,0 +1,87 @@
+// `scripts/fuzz` runs these over more seeds.
+#include "runtime/settings.hpp"
+#include "support/graphs.hpp"
+#include "support/random_program.hpp"
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+uint64_t setting(const char* name, uint64_t otherwise) {
+  const std::string_view text = bz::runtime::environment(name);
+  return text.empty() ? otherwise : std::stoull(std::string(text));
+}
+
+void for_each_seed(uint64_t usual_count, const std::function<void(uint64_t)>& check) {
+  const uint64_t first = setting("BRAZE_FUZZ_FIRST", 0);
+  for (uint64_t seed = first; seed < first + setting("BRAZE_FUZZ_COUNT", usual_count); ++seed) {
+    CAPTURE(seed);
+    CHECK_NOTHROW(check(seed));
+  }
+}
+
+void check_all_equal(const Tensors& got, const Tensors& want) {
+  REQUIRE(got.size() == want.size());
+  for (size_t i = 0; i < got.size(); ++i) {
+    CAPTURE(i);
+    CHECK_HOLDS(got[i], want[i]);
+  }
+}
+
+/// Against the same program run operator by operator in the interpreter: its results, and what it wrote.
+void check_against_interpreter(uint64_t seed, int variant, const std::function<Tensors(const Tensors&)>& run) {
+  std::string steps;
+  const Tensors expected_arguments = test::random_arguments(seed, variant);
+  const Tensors expected = test::interpret([&] { return test::random_program(seed, expected_arguments, &steps); });
+  CAPTURE(variant, steps);
+  const Tensors arguments = test::random_arguments(seed, variant);
+  check_all_equal(run(arguments), expected);
+  check_all_equal(arguments, expected_arguments);
+}
+
+auto program(uint64_t seed) {
+  return [seed](const Tensors& arguments) { return test::random_program(seed, arguments); };
+}
+
+}  // namespace
+
+TEST_CASE("random programs agree with the interpreter", "[random]") {
+  for_each_seed(500, [](uint64_t seed) { check_against_interpreter(seed, 0, bz::jit(program(seed))); });
+}
+
+TEST_CASE("random programs agree with the interpreter at symbolic sizes", "[random]") {
+  for_each_seed(150, [](uint64_t seed) {
+    const auto function = bz::jit(program(seed), {.dynamic = true});
+    for (const int variant : {0, 1, 12}) check_against_interpreter(seed, variant, function);
+  });
+}
+
+TEST_CASE("random programs agree with the interpreter outside jit", "[random]") {
+  for_each_seed(60, [](uint64_t seed) { check_against_interpreter(seed, 0, program(seed)); });
+}
+
+TEST_CASE("random traces parse back, and run at the vector widths of NEON and AVX-512", "[random]") {
+  for_each_seed(150, [](uint64_t seed) {
+    const auto function = bz::jit(program(seed));
+    const std::string text = test::interpret([&] { return function.explain(test::random_arguments(seed)).trace; });
+    CAPTURE(text);
+    const bz::ir::Graph graph = bz::ir::parse(text);
+    CHECK(print(graph) == text);
+
+    // Fresh memory for each parameter, since those of a graph do not overlap.
+    auto arguments = [&] {
+      Tensors made;
+      for (const bz::ir::Parameter& parameter : graph.parameters) {
+        const bz::ir::Type& type = graph.type(parameter.value);
+        bz::ir::Expr span = 1;
+        for (int d = 0; d < type.rank(); ++d) span += type.shape[d] * parameter.strides[d];
+        made.push_back(test::integers({span.constant()}, 0, 9, seed + made.size(), type.dtype));
+      }
+      return made;
+    };
+    const Tensors ours = arguments();
+    const Tensors theirs = arguments();
+    check_all_equal(test::run_compiled(graph, ours, {}, seed % 2 == 0 ? 16 : 64), test::run_interpreted(graph, theirs));
+    check_all_equal(ours, theirs);
+  });
+}

@@ -1,0 +1,255 @@
+#include "support/random_program.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <random>
+
+namespace test {
+namespace {
+
+using bz::Dim;
+using bz::Shape;
+
+// With these, a sum stays below 2^24, where f32 is exact.
+constexpr int64_t most_elements = 200'000;
+constexpr int64_t largest_value = 9;
+
+class Dice {
+ public:
+  explicit Dice(uint64_t seed) : engine_(seed) {}
+
+  int below(int64_t count) { return static_cast<int>(engine_() % count); }
+  bool one_in(int count) { return below(count) == 0; }
+  template <class Range>
+  auto pick(const Range& choices) {
+    return choices[below(std::ssize(choices))];
+  }
+  std::vector<int> order(int64_t count) {
+    std::vector<int> dims(count);
+    std::iota(dims.begin(), dims.end(), 0);
+    for (int64_t i = count; i > 1; --i) std::swap(dims[i - 1], dims[below(i)]);
+    return dims;
+  }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+// No expression has two throws of the dice, since C++ leaves their order open.
+class Generator {
+ public:
+  Generator(uint64_t seed, std::vector<Tensor> arguments, std::string* log)
+      : dice_(~seed), values_(std::move(arguments)), log_(log) {}
+
+  std::vector<Tensor> run() {
+    using Step = std::pair<const char*, Tensor (Generator::*)(const Tensor&)>;
+    static constexpr std::array steps{
+        Step{"unary", &Generator::unary},         Step{"binary", &Generator::binary},
+        Step{"binary", &Generator::binary},       Step{"cast", &Generator::cast},
+        Step{"permute", &Generator::permute},     Step{"reshape", &Generator::reshape},
+        Step{"slice", &Generator::slice},         Step{"expand", &Generator::expand},
+        Step{"reduce", &Generator::reduce},       Step{"normalize", &Generator::normalize},
+        Step{"normalize", &Generator::normalize}, Step{"gather", &Generator::gather},
+        Step{"scatter", &Generator::scatter},     Step{"join", &Generator::join},
+        Step{"write", &Generator::write},
+    };
+    for (int remaining = 3 + dice_.below(12); remaining > 0; --remaining) {
+      const auto [name, step] = dice_.pick(steps);
+      if (log_ != nullptr) *log_ += std::string(name) + ' ';
+      values_.push_back((this->*step)(any_value()));
+    }
+    std::vector<Tensor> results{values_.back()};
+    for (int extra = dice_.below(4); extra > 0; --extra) results.push_back(dice_.pick(values_));
+    return results;
+  }
+
+ private:
+  Tensor any_value() { return dice_.one_in(3) ? dice_.pick(values_) : values_.back(); }
+  static Tensor numeric(const Tensor& x) { return x.dtype() == bz::boolean ? x.to(bz::i32) : x; }
+  static Tensor with_a_dimension(const Tensor& x) { return x.dim() == 0 ? bz::unsqueeze(x, 0) : x; }
+
+  /// Back into range, sometimes at a cost that makes the result worth storing.
+  Tensor tame(const Tensor& x) {
+    if (x.dtype() == bz::boolean) return x;
+    if (dice_.one_in(2)) return bz::fmod(x, largest_value + 1);
+    return bz::clamp(x, x.dtype() == bz::u8 ? 0 : -largest_value, largest_value);
+  }
+
+  /// Some other value, cut or padded with ones so that it broadcasts to `shape`.
+  Tensor companion(const Shape& shape) {
+    Tensor other = dice_.pick(values_);
+    if (other.numel() == 0) return bz::ones({}, {other.dtype()});
+    while (other.dim() > std::ssize(shape)) other = bz::select(other, 0, -1);
+    for (int64_t d = -1; d >= -other.dim(); --d) {
+      if (other.size(d) != shape[d]) other = bz::slice(other, d, 0, other.size(d) > shape[d] ? shape[d] : 1);
+    }
+    return other;
+  }
+
+  Tensor index_for(const Shape& shape, const Dim& size) {
+    const Tensor ramp = bz::reshape(bz::arange(bz::zeros(shape).numel()), shape);
+    const Tensor noise = companion(shape).to(bz::i64);
+    const Tensor index = bz::remainder(dice_.one_in(2) ? noise : noise + ramp * 7, size);
+    return bz::expand(dice_.one_in(4) ? index.to(bz::i32) : index, shape);
+  }
+
+  Tensor unary(const Tensor& given) {
+    const Tensor x = numeric(given);
+    switch (dice_.below(5)) {
+      case 0: return x.dtype() == bz::u8 ? bz::clone(x) : -x;
+      case 1: return bz::floor(x / 2).to(x.dtype());
+      case 2: return bz::trunc(bz::sqrt(bz::abs(x))).to(x.dtype());
+      case 3: return bz::relu(x);
+      default: return tame(x * 3 + 1);
+    }
+  }
+
+  Tensor binary(const Tensor& given) {
+    const Tensor x = numeric(given);
+    const Tensor y = numeric(companion(x.shape()));
+    switch (dice_.below(6)) {
+      case 0: return tame(x + y);
+      case 1: return tame(y - x);
+      case 2: return tame(x * y + x);
+      case 3: return bz::maximum(x, y).dtype() == bz::u8 ? tame(bz::maximum(x, y)) : bz::maximum(x, y);
+      case 4: return x < y;
+      default: return tame(bz::where(y > 0, x, y));
+    }
+  }
+
+  Tensor cast(const Tensor& x) {
+    const bz::DType dtype = dice_.pick(all_dtypes);
+    return (dtype == bz::u8 ? bz::abs(numeric(x)) : x).to(dtype);
+  }
+
+  Tensor permute(const Tensor& x) { return bz::permute(x, dice_.order(x.dim())); }
+
+  Tensor reshape(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    if (dice_.one_in(2)) return bz::flatten(x, dim, dim + dice_.below(x.dim() - dim));
+    Shape shape = x.shape();
+    const int factor = dice_.pick(std::array{1, 2, 3, 4, 8});
+    if (x.dim() > 4 || shape[dim] % factor != 0) return bz::flatten(x);
+    shape[dim] /= factor;
+    shape.insert(shape.begin() + dim + dice_.below(2), factor);
+    return bz::reshape(x, shape);
+  }
+
+  Tensor slice(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    if (dice_.one_in(4) && x.size(dim) > 0) return bz::select(x, dim, x.size(dim) / 2);
+    const int start = dice_.pick(std::array{0, 0, 1, 2, -3});
+    const int end = dice_.pick(std::array{1'000'000, 1'000'000, -1, 17});
+    return bz::slice(x, dim, start, end, dice_.pick(std::array{1, 1, 2, 3}));
+  }
+
+  Tensor expand(const Tensor& x) {
+    const int dim = dice_.below(x.dim() + 1);
+    const int size = dice_.pick(std::array{2, 3, 9});
+    if (x.dim() > 4 || x.numel() * size > most_elements) return x;
+    Shape shape = bz::unsqueeze(x, dim).shape();
+    shape[dim] = size;
+    return bz::expand(bz::unsqueeze(x, dim), shape);
+  }
+
+  Tensor reduce_over(const Tensor& x, bool keepdim) {
+    std::vector<int> dims = dice_.order(x.dim());
+    dims.resize(std::min<int64_t>(x.dim(), dice_.pick(std::array{1, 1, 1, 2, 5})));
+    const int kind = dice_.below(7);
+    if (kind == 0) return bz::any(x, dims, {keepdim});
+    if (kind > 3 || x.numel() == 0) return tame(bz::sum(x, dims, {keepdim}));
+    if (kind == 1 && !dims.empty()) return tame(bz::argmax(numeric(x), dims[0], {keepdim}));
+    return kind == 2 ? bz::amax(x, dims, {keepdim}) : bz::amin(x, dims, {keepdim});
+  }
+
+  Tensor reduce(const Tensor& x) { return reduce_over(x, dice_.one_in(2)); }
+  Tensor normalize(const Tensor& x) { return tame(numeric(x) - numeric(reduce_over(x, true))); }
+
+  Tensor gather(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    Shape shape = x.shape();
+    shape[dim] = dice_.pick(std::array{1, 2, 5, 19});
+    if (x.size(dim) == 0 || x.numel() / x.size(dim) * shape[dim] > most_elements) return x;
+    if (dice_.one_in(2)) return bz::index_select(x, dim, index_for({shape[dim]}, x.size(dim)));
+    return bz::gather(x, dim, index_for(shape, x.size(dim)));
+  }
+
+  Tensor scatter(const Tensor& given) {
+    Tensor source = with_a_dimension(given);
+    const int dim = dice_.below(source.dim());
+    if (dice_.one_in(4)) source = bz::slice(source, dim, 0, 1);
+    Shape shape = source.shape();
+    shape[dim] = dice_.pick(std::array{1, 3, 8, 21});
+    if (bz::zeros(shape).numel() > most_elements) return source;
+    const Tensor base = dice_.one_in(2) ? bz::ones(shape, {source.dtype()})
+                                        : bz::expand(companion(shape) > 0, shape).to(source.dtype());
+    const Tensor index = index_for(source.shape(), shape[dim]);
+    return dice_.one_in(3) ? bz::scatter(base, dim, index, source) : tame(bz::scatter_add(base, dim, index, source));
+  }
+
+  Tensor join(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    if (dice_.one_in(2) || x.numel() * 3 > most_elements) return bz::flip(x, dim);
+    const Tensor other = bz::expand(companion(x.shape()), x.shape());
+    return tame(bz::cat({bz::slice(x, dim, 1), other, bz::slice(x, dim, 0, 2)}, dim));
+  }
+
+  /// Writes through a view, which shows in every other view of the same storage, the caller's included.
+  Tensor write(const Tensor& x) {
+    Tensor target = dice_.one_in(2) ? slice(x) : permute(x);
+    const std::vector<int64_t> strides = target.strides();
+    if (std::ranges::count(strides, 0) > 0) target = bz::clone(target);
+    const Tensor source = bz::abs(numeric(companion(target.shape())));
+    target.copy_(dice_.one_in(2) ? source : tame(bz::abs(numeric(target)) + source));
+    return x;
+  }
+
+  Dice dice_;
+  std::vector<Tensor> values_;
+  std::string* log_;
+};
+
+}  // namespace
+
+std::vector<Tensor> random_arguments(uint64_t seed, int variant) {
+  Dice dice(seed);
+  std::vector<int64_t> sizes(dice.below(5));
+  for (int64_t& size : sizes)
+    size = dice.one_in(25) ? 0 : dice.pick(std::array{1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 33, 67});
+  // One in five is large enough for threads, private copies and cascaded sums.
+  if (!sizes.empty() && dice.one_in(5)) {
+    int64_t& grown = sizes[dice.below(std::ssize(sizes))];
+    grown = 1;
+    grown = std::max<int64_t>(
+        90'000 / std::max<int64_t>(std::reduce(sizes.begin(), sizes.end(), 1, std::multiplies()), 1), 1);
+  }
+  for (int64_t& size : sizes) size += size > 1 ? 2 * variant : 0;
+  while (std::reduce(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies()) > most_elements)
+    *std::ranges::max_element(sizes) /= 2;
+
+  std::vector<Tensor> arguments;
+  for (int count = 1 + dice.below(3); count > 0; --count) {
+    if (!arguments.empty() && arguments.back().dim() > 0 && dice.one_in(8)) {
+      arguments.push_back(dice.one_in(2) ? arguments.back() : bz::slice(arguments.back(), -1, 1));
+      continue;
+    }
+    const bz::DType dtype = dice.one_in(2) ? bz::f32 : dice.pick(all_dtypes);
+    std::vector<int64_t> own(sizes.begin() + (dice.one_in(3) ? dice.below(std::ssize(sizes) + 1) : 0), sizes.end());
+    const int layout = own.empty() ? 0 : dice.below(5);
+    if (layout == 3) std::swap(own.front(), own.back());
+    if (layout == 4) own.back() *= 2;
+    const Tensor made = integers(own, dtype == bz::u8 ? 0 : -largest_value, largest_value, seed + count, dtype);
+    arguments.push_back(layout == 3 ? bz::transpose(made, 0, -1) : layout == 4 ? bz::slice(made, -1, 0, {}, 2) : made);
+  }
+  return arguments;
+}
+
+std::vector<Tensor> random_program(uint64_t seed, const std::vector<Tensor>& arguments, std::string* log) {
+  return Generator(seed, arguments, log).run();
+}
+
+}  // namespace test

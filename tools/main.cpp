@@ -1,0 +1,43 @@
+// The `braze` command.
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "cache_list.hpp"
+#include "runtime/settings.hpp"
+
+namespace {
+
+constexpr int exit_failure = 1;
+constexpr int exit_usage = 2;
+
+int run(int argc, char** argv) {
+  CLI::App app("Braze: a JIT trace-and-fuse compiler for tensor code.", "braze");
+  app.set_version_flag("--version", BRAZE_VERSION);
+  app.require_subcommand(1);
+
+  CLI::App* cache = app.add_subcommand("cache", "Inspect the kernel cache.")->require_subcommand(1);
+  CLI::App* list = cache->add_subcommand("list", "Show each function, its signatures and their kernels.");
+  std::string directory = braze::runtime::Settings::get().cache_dir();
+  bool as_json = false;
+  list->add_option("--dir", directory, "The cache folder, instead of BRAZE_CACHE_DIR or the default.");
+  list->add_flag("--json", as_json, "Print JSON.");
+  list->callback([&] { std::cout << braze::tools::list_cache(directory, as_json); });
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : exit_usage;
+  }
+  return std::cout.flush() ? 0 : exit_failure;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    return run(argc, argv);
+  } catch (const std::exception& error) {
+    std::cerr << "braze: " << error.what() << '\n';
+    return exit_failure;
+  }
+}
