@@ -10,22 +10,29 @@ namespace {
 using Kind = ir::Statement::Kind;
 
 // The rounding error of an f32 sum grows with its length, and past 2^24 a sum of ones stops growing at all. So sums
-// are cascaded: runs of at most this many are summed in f32, and the runs in f64.
-constexpr int64_t longest_f32_sum = 4096;
+// are cascaded: short runs are summed in f32, and the runs in f64. Lanes share a run out, so theirs can be longer.
+constexpr int64_t longest_serial_run = 128;
+constexpr int64_t longest_run_across_lanes = 4096;
 
 bool is_f32_sum(const Reduction& reduction) {
   return reduction.accumulator.combine == ir::Combine::add && reduction.accumulator.dtype == f32;
 }
 
+int64_t longest_run(std::span<const ir::Axis> loops) {
+  return std::ranges::any_of(loops, &ir::Axis::across_lanes) ? longest_run_across_lanes : longest_serial_run;
+}
+
 bool may_be_long(std::span<const ir::Axis> loops) {
   double most = 1;
   for (const ir::Axis& loop : loops) most *= static_cast<double>(ir::range_of(loop.extent).high);
-  return most > longest_f32_sum;
+  return most > static_cast<double>(longest_run(loops));
 }
 
 void split_long_sums(Sketch& sketch, Nest& nest) {
-  if (std::ranges::none_of(nest.reductions, is_f32_sum) || !may_be_long(std::span(nest.loops).last(1))) return;
-  const auto [outer, inner] = split_into_blocks(sketch, nest, nest.loops.back(), longest_f32_sum);
+  if (std::ranges::none_of(nest.reductions, is_f32_sum)) return;
+  const auto innermost = std::span(nest.loops).last(1);
+  if (!may_be_long(innermost)) return;
+  const auto [outer, inner] = split_into_blocks(sketch, nest, nest.loops.back(), longest_run(innermost));
   nest.loops.back() = outer;
   nest.loops.push_back(inner);
 }

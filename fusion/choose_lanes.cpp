@@ -14,6 +14,7 @@ using Kind = ir::Statement::Kind;
 // In simple instructions, for a nominal vector. Only the ranking matters, and it is the same on wider machines.
 constexpr double lanes = 8;
 constexpr double gather_cost = 2 * lanes;
+constexpr double transpose_cost = 5;
 constexpr double scatter_cost = 5 * lanes;
 constexpr double masked_access_cost = 4;
 constexpr double horizontal_cost = 12;
@@ -30,9 +31,16 @@ double scalar_cost(const Nest& nest) {
   return cost * iterations(nest.loops);
 }
 
+bool is_transposable(const ir::Statement& load, std::span<const ir::Axis> axes) {
+  return std::ranges::any_of(axes, [&](const ir::Axis& axis) {
+    return ir::stride_along(load.offset, axis.id) == ir::Expr(1) && ir::estimate(axis.extent) >= lanes;
+  });
+}
+
 /// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
-/// that differ between lanes.
-double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying) {
+/// that differ between lanes. A load that is contiguous along one of `tiled` is transposed, and not gathered.
+double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
+                   std::span<const ir::Axis> tiled = {}) {
   auto per_vector = static_cast<double>(nest.reductions.size());
   double per_tail = 0;
   auto account = [&](const ir::Statement& statement, double weight) {
@@ -48,7 +56,9 @@ double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& va
       const std::optional<ir::Expr> stride = ir::stride_along(statement.offset, axis.id);
       const bool collides = stride == ir::Expr(0) && statement.combine != ir::Combine::set;
       if (is_indirect || collides || !stride || !stride->is_constant() || std::abs(stride->constant()) > 1) {
-        cost = statement.kind == Kind::load ? gather_cost : scatter_cost;
+        const double load_cost =
+            stride && !is_indirect && is_transposable(statement, tiled) ? transpose_cost : gather_cost;
+        cost = statement.kind == Kind::load ? load_cost : scatter_cost;
       } else if (*stride != 0) {
         per_tail += masked_access_cost * weight;
       }
@@ -101,7 +111,8 @@ void choose_lanes(Sketch& sketch) {
     if (bounds_a_loop(sketch, *axis)) continue;
     std::vector<bool> varying(sketch.value_count);
     double cost = 0;
-    for (const Nest& nest : sketch.nests) cost += vector_cost(nest, *axis, varying);
+    for (const Nest& nest : sketch.nests)
+      cost += vector_cost(nest, *axis, varying, nest.loops.empty() ? sketch.grid : std::span<const ir::Axis>());
     if (cost < best) {
       best = cost;
       chosen = {&*axis};
