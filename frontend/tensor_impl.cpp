@@ -32,8 +32,7 @@ std::pair<uintptr_t, uintptr_t> Memory::extent(DType dtype) const {
 }
 
 std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes) {
-  auto impl = std::make_shared<TensorImpl>();
-  impl->dtype = dtype;
+  auto impl = std::make_shared<TensorImpl>(dtype);
   Memory& memory = impl->memory;
   for (const int64_t size : sizes) {
     memory.sizes.push_back(size);
@@ -50,8 +49,7 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
 
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
                                     std::span<const int64_t> strides, int64_t offset) {
-  auto impl = std::make_shared<TensorImpl>();
-  impl->dtype = base.dtype;
+  auto impl = std::make_shared<TensorImpl>(base.dtype);
   impl->memory = {base.memory.data,
                   {sizes.begin(), sizes.end()},
                   {strides.begin(), strides.end()},

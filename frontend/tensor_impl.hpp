@@ -39,9 +39,9 @@ struct SymbolicDim {
 
 /// All copies of a handle share one of these. A view has its own.
 struct TensorImpl {
-  TensorImpl() {}  // NOLINT(modernize-use-equals-default): value-initialization must not clear the sizes
+  explicit TensorImpl(DType element) : dtype(element) {}
 
-  DType dtype = f32;
+  DType dtype;
   bool is_weak = false;
   frontend::Memory memory;                       // unless it is traced
   std::shared_ptr<frontend::TracedView> traced;  // if it is

@@ -37,8 +37,7 @@ ir::Value Trace::add(ir::Node node) {
 }
 
 Tensor Trace::make_tensor(DType dtype, bool is_weak, TracedView view) const {
-  auto impl = std::make_shared<TensorImpl>();
-  impl->dtype = dtype;
+  auto impl = std::make_shared<TensorImpl>(dtype);
   impl->is_weak = is_weak;
   view.trace = id_;
   impl->traced = std::make_shared<TracedView>(std::move(view));

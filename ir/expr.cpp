@@ -284,8 +284,7 @@ std::optional<Expr> stride_along(const Expr& expr, int axis) {
   return Expr::sum(std::move(stride));
 }
 
-int64_t evaluate(const Expr& expr, std::span<const int64_t> symbols) {
-  if (expr.is_constant()) return expr.constant();
+int64_t evaluate_symbolic(const Expr& expr, std::span<const int64_t> symbols) {
   return evaluate_with(expr, [&](const Atom& atom) {
     ensure(atom.kind == AtomKind::symbol && atom.id < std::ssize(symbols), "a size has an unbound atom");
     return symbols[atom.id];

@@ -124,7 +124,10 @@ void for_each_atom(const Expr& expr, const std::function<void(const Atom&)>& vis
 std::optional<Expr> stride_along(const Expr& expr, int axis);
 
 /// The value for the given symbols. Throws on overflow; a zero divisor, which only empty tensors produce, gives 0.
-int64_t evaluate(const Expr& expr, std::span<const int64_t> symbols);
+int64_t evaluate_symbolic(const Expr& expr, std::span<const int64_t> symbols);
+inline int64_t evaluate(const Expr& expr, std::span<const int64_t> symbols) {
+  return expr.is_constant() ? expr.constant() : evaluate_symbolic(expr, symbols);
+}
 /// The same with axes and loaded values.
 int64_t evaluate(const Expr& expr, const std::function<int64_t(const Atom&)>& leaf);
 

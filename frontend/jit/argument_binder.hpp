@@ -1,23 +1,17 @@
 #pragma once
 #include <functional>
 
+#include "frontend/jit/size_history.hpp"
 #include "frontend/jit/specialization.hpp"
 #include "ir/diagnostics.hpp"
 
 namespace braze::frontend {
 
-/// Which dimensions of the tensor argument at this position are to be symbolic.
-using SymbolicDims = std::function<std::vector<bool>(int argument, const Memory& memory)>;
-
 /// Gives each leaf of the arguments a name and a traced stand-in, and notes what the signature must say of it.
 class ArgumentBinder final : public detail::ArgumentVisitor {
  public:
-  ArgumentBinder(Trace& trace, const detail::Flattened& arguments, SymbolicDims symbolic_dims,
-                 std::function<void()> on_finish)
-      : trace_(trace),
-        arguments_(arguments),
-        symbolic_dims_(std::move(symbolic_dims)),
-        on_finish_(std::move(on_finish)) {}
+  ArgumentBinder(Trace& trace, const detail::Flattened& arguments, SizeHistory& sizes, std::function<void()> on_finish)
+      : trace_(trace), arguments_(arguments), sizes_(sizes), on_finish_(std::move(on_finish)) {}
 
   std::vector<Signature::Pattern> patterns;
   std::vector<Signature::Source> sources;
@@ -38,7 +32,7 @@ class ArgumentBinder final : public detail::ArgumentVisitor {
 
   Trace& trace_;
   const detail::Flattened& arguments_;
-  SymbolicDims symbolic_dims_;
+  SizeHistory& sizes_;
   std::function<void()> on_finish_;
   std::vector<std::string> path_;  // the names of the trees that are open
   int dim_count_ = 0;

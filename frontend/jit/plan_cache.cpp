@@ -1,8 +1,6 @@
 // Signature to plan: the cache that every call goes through.
 #include <algorithm>
-#include <map>
 #include <mutex>
-#include <set>
 #include <shared_mutex>
 
 #include "braze/jit.hpp"
@@ -21,8 +19,6 @@ namespace {
 
 // A call tries the plans one after another, so their number is bounded. The oldest goes first.
 constexpr size_t most_plans = 128;
-// Two sizes are common and worth exact code: a batch, and the last short one. A third means that there will be more.
-constexpr size_t most_exact_sizes = 2;
 // More traces than this are seldom meant.
 constexpr int64_t traces_before_warning = 32;
 
@@ -55,7 +51,7 @@ class PlanCache {
  public:
   using Plan = std::shared_ptr<const Specialization>;
 
-  explicit PlanCache(JitOptions options) : options_(std::move(options)) {}
+  explicit PlanCache(const JitOptions& options) : name_(options.name), sizes_(options.dynamic) {}
 
   Plan find_or_make(Call& call, Binding& binding) {
     if (Plan plan = find(call.arguments, binding)) return plan;
@@ -75,20 +71,8 @@ class PlanCache {
     return nullptr;
   }
 
-  std::vector<bool> symbolic_dims(int argument, const frontend::Memory& memory) {
-    std::vector<bool> symbolic;
-    for (size_t d = 0; d < memory.sizes.size(); ++d) {
-      std::set<int64_t>& seen = sizes_seen_[{argument, memory.sizes.size(), d}];
-      if (seen.size() <= most_exact_sizes) seen.insert(memory.sizes[d]);
-      symbolic.push_back(options_.dynamic.value_or(seen.size() > most_exact_sizes));
-    }
-    return symbolic;
-  }
-
   Plan make(Call& call, Binding& binding) {
-    auto [graph, made, symbols] = frontend::record(
-        options_.name, call,
-        [this](int argument, const frontend::Memory& memory) { return symbolic_dims(argument, memory); });
+    auto [graph, made, symbols] = frontend::record(name_, call, sizes_);
     made->cause = plans_.empty() ? "the first call" : find_cause(*plans_.back(), *made, call.arguments);
     count_trace(made->cause);
     made->executable = made->signature.is_interpreted ? runtime::make_interpreter(std::move(graph))
@@ -110,7 +94,7 @@ class PlanCache {
 
   void count_trace(const std::string& cause) {
     ++runtime::Settings::get().totals.traces;
-    const std::string name = ir::quote_name(options_.name);
+    const std::string name = ir::quote_name(name_);
     runtime::log_info(fmt::format("traced {}: {}", name, cause));
     if (++counters.traces == traces_before_warning) {
       runtime::log_warning(
@@ -119,15 +103,15 @@ class PlanCache {
   }
 
   void store_record(const Explanation& explanation) const {
-    runtime::FunctionRecord record{options_.name, explanation.signature, explanation.cause, explanation.trace, {}};
+    runtime::FunctionRecord record{name_, explanation.signature, explanation.cause, explanation.trace, {}};
     for (const Explanation::Kernel& kernel : explanation.kernels)
       record.kernels.push_back({kernel.id, kernel.operators});
     runtime::DiskCache(runtime::Settings::get().cache_dir()).store(record);
   }
 
-  JitOptions options_;
-  std::mutex compiling_;  // guards sizes_seen_ and changes to plans_; a hit never takes it
-  std::map<std::tuple<int, size_t, size_t>, std::set<int64_t>> sizes_seen_;  // by argument, rank and dimension
+  std::string name_;
+  std::mutex compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
+  frontend::SizeHistory sizes_;
   mutable std::shared_mutex mutex_;
   std::vector<Plan> plans_;
 };

@@ -24,11 +24,11 @@ struct Footprint {
 
 class Recorder {
  public:
-  Recorder(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims, const Footprint* known)
+  Recorder(const std::string& name, detail::Call& call, SizeHistory& sizes, const Footprint* known)
       : trace_(name),
         call_(call),
         known_(known),
-        binder_(trace_, call.arguments, symbolic_dims, [this] { apply_footprint(); }) {}
+        binder_(trace_, call.arguments, sizes, [this] { apply_footprint(); }) {}
 
   std::variant<Recording, Footprint> run() {
     detail::Slots slots;
@@ -171,11 +171,11 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims) {
-  auto first = Recorder(name, call, symbolic_dims, nullptr).run();
+Recording record(const std::string& name, detail::Call& call, SizeHistory& sizes) {
+  auto first = Recorder(name, call, sizes, nullptr).run();
   if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
-  auto second =
-      Recorder(name, call, [](int, const Memory&) { return std::vector<bool>(); }, &std::get<Footprint>(first)).run();
+  SizeHistory exact(false);
+  auto second = Recorder(name, call, exact, &std::get<Footprint>(first)).run();
   if (auto* recording = std::get_if<Recording>(&second)) return std::move(*recording);
   ir::fail(
       "{}: a tensor that the function makes with from_blob overlaps another, and one is written to. "

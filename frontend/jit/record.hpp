@@ -10,6 +10,6 @@ struct Recording {
 };
 
 /// Traces the function for this call's arguments.
-Recording record(const std::string& name, detail::Call& call, const SymbolicDims& symbolic_dims);
+Recording record(const std::string& name, detail::Call& call, SizeHistory& sizes);
 
 }  // namespace braze::frontend

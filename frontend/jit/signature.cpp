@@ -15,12 +15,12 @@ bool has_type_of(const Signature::Pattern& pattern, const TensorImpl* impl) {
 
 /// The stride of a size of 1, and every stride of an empty tensor, can be anything.
 bool has_layout_of(const Signature::Pattern& pattern, const Memory& memory, std::span<const int64_t> symbols) {
-  auto value = [&](const ir::Expr& expr) { return expr.is_constant() ? expr.constant() : evaluate(expr, symbols); };
   for (size_t d = 0; d < pattern.sizes.size(); ++d) {
-    if (memory.sizes[d] != value(pattern.sizes[d])) return false;
+    if (memory.sizes[d] != evaluate(pattern.sizes[d], symbols)) return false;
   }
   for (size_t d = 0; d < pattern.sizes.size(); ++d) {
-    if (memory.sizes[d] != 1 && memory.strides[d] != value(pattern.strides[d])) return memory.elements() == 0;
+    if (memory.sizes[d] != 1 && memory.strides[d] != evaluate(pattern.strides[d], symbols))
+      return memory.elements() == 0;
   }
   return true;
 }

@@ -68,8 +68,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
     reject("the shape {} needs {} strides that are not negative, and got [{}]", show(shape), sizes.size(),
            ir::join(strides));
   }
-  TensorImpl base;
-  base.dtype = dtype;
+  TensorImpl base(dtype);
   base.memory = {std::bit_cast<std::byte*>(data), {}, {}, options.owner, is_read_only};
   std::shared_ptr<TensorImpl> impl = view_of(base, sizes, strides, 0);
   if (data == nullptr && impl->memory.elements() > 0)

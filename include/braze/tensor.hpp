@@ -32,8 +32,9 @@ class Tensor {
 
   Tensor(const Tensor& other) = default;
   Tensor(Tensor&& other) noexcept;
-  /// Makes this variable a handle to `other`. To write elements, as in `select(x, 0, i).copy_(y)`, use `copy_`.
+  /// Makes this variable a handle to `other`.
   Tensor& operator=(Tensor other) & noexcept;
+  Tensor& operator=(Tensor) && = delete;  // it would change no elements: write select(x, 0, i).copy_(y)
   ~Tensor() = default;
 
   bool defined() const { return impl_ != nullptr; }

@@ -1,9 +1,8 @@
 #pragma once
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <iterator>
-#include <vector>
+#include <memory>
 
 namespace braze::detail {
 
@@ -11,12 +10,12 @@ namespace braze::detail {
 template <class T, size_t Inline>
 class SmallVector {
  public:
-  SmallVector() {}  // NOLINT(modernize-use-equals-default): value-initialization must not clear the array
-  explicit SmallVector(size_t count) {
-    while (size_ < count) push_back(T());
+  SmallVector() {}  // NOLINT(modernize-use-equals-default): the union would delete it
+  explicit SmallVector(size_t count) : SmallVector() {
+    while (size() < count) push_back(T());
   }
   template <std::input_iterator Iterator>
-  SmallVector(Iterator first, Iterator last) {
+  SmallVector(Iterator first, Iterator last) : SmallVector() {
     for (; first != last; ++first) push_back(*first);
   }
   SmallVector(const SmallVector& other) : SmallVector(other.begin(), other.end()) {}
@@ -26,38 +25,55 @@ class SmallVector {
     for (const T& element : other) push_back(element);
     return *this;
   }
-  ~SmallVector() = default;
+  ~SmallVector() { release(); }
 
   void push_back(T element) {
-    if (size_ < Inline) {
-      inline_[size_++] = std::move(element);
-      return;
-    }
-    if (size_ == Inline) heap_.assign(std::make_move_iterator(inline_.begin()), std::make_move_iterator(inline_.end()));
-    heap_.push_back(std::move(element));
-    ++size_;
+    if (end_ == limit_) [[unlikely]]
+      grow();
+    std::construct_at(end_++, std::move(element));
   }
-  void clear() { size_ = 0; }
+  void clear() {
+    std::destroy(begin_, end_);
+    end_ = begin_;
+  }
 
-  size_t size() const { return size_; }
-  bool empty() const { return size_ == 0; }
-  T* data() { return size_ <= Inline ? inline_.data() : heap_.data(); }
-  const T* data() const { return size_ <= Inline ? inline_.data() : heap_.data(); }
-  T* begin() { return data(); }
-  T* end() { return data() + size_; }
-  const T* begin() const { return data(); }
-  const T* end() const { return data() + size_; }
-  T& operator[](size_t index) { return data()[index]; }
-  const T& operator[](size_t index) const { return data()[index]; }
+  size_t size() const { return end_ - begin_; }
+  bool empty() const { return end_ == begin_; }
+  T* data() { return begin_; }
+  const T* data() const { return begin_; }
+  T* begin() { return begin_; }
+  T* end() { return end_; }
+  const T* begin() const { return begin_; }
+  const T* end() const { return end_; }
+  T& operator[](size_t index) { return begin_[index]; }
+  const T& operator[](size_t index) const { return begin_[index]; }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());
   }
 
  private:
-  size_t size_ = 0;
-  std::array<T, Inline> inline_;
-  std::vector<T> heap_;
+  void release() {
+    std::destroy(begin_, end_);
+    if (begin_ != inline_) std::allocator<T>().deallocate(begin_, limit_ - begin_);
+  }
+
+  [[gnu::noinline]] void grow() {
+    const size_t count = size();
+    T* larger = std::allocator<T>().allocate(2 * count);
+    std::uninitialized_move(begin_, end_, larger);
+    release();
+    begin_ = larger;
+    end_ = larger + count;
+    limit_ = larger + 2 * count;
+  }
+
+  union {
+    T inline_[Inline];  // NOLINT(modernize-avoid-c-arrays): in a union, so that nothing is constructed until it is used
+  };
+  T* begin_ = inline_;
+  T* end_ = inline_;
+  T* limit_ = inline_ + Inline;
 };
 
 }  // namespace braze::detail
