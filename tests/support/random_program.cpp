@@ -14,6 +14,8 @@ using bz::Shape;
 constexpr int64_t most_elements = 200'000;
 constexpr int64_t largest_value = 9;
 
+Dim count_of(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
+
 class Dice {
  public:
   explicit Dice(uint64_t seed) : engine_(seed) {}
@@ -87,7 +89,7 @@ class Generator {
   }
 
   Tensor index_for(const Shape& shape, const Dim& size) {
-    const Tensor ramp = bz::reshape(bz::arange(bz::zeros(shape).numel()), shape);
+    const Tensor ramp = bz::reshape(bz::arange(count_of(shape)), shape);
     const Tensor noise = companion(shape).to(bz::i64);
     const Tensor index = bz::remainder(dice_.one_in(2) ? noise : noise + ramp * 7, size);
     return bz::expand(dice_.one_in(4) ? index.to(bz::i32) : index, shape);
@@ -183,7 +185,7 @@ class Generator {
     if (dice_.one_in(4)) source = bz::slice(source, dim, 0, 1);
     Shape shape = source.shape();
     shape[dim] = dice_.pick(std::array{1, 3, 8, 21});
-    if (bz::zeros(shape).numel() > most_elements) return source;
+    if (count_of(shape) > most_elements) return source;
     const Tensor base = dice_.one_in(2) ? bz::ones(shape, {source.dtype()})
                                         : bz::expand(companion(shape) > 0, shape).to(source.dtype());
     const Tensor index = index_for(source.shape(), shape[dim]);
@@ -220,16 +222,18 @@ std::vector<Tensor> random_arguments(uint64_t seed, int variant) {
   std::vector<int64_t> sizes(dice.below(5));
   for (int64_t& size : sizes)
     size = dice.one_in(25) ? 0 : dice.pick(std::array{1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 33, 67});
+  auto volume = [&] {
+    return std::accumulate(sizes.begin(), sizes.end(), int64_t{1},
+                           [](int64_t a, int64_t b) { return a * std::max<int64_t>(b, 1); });
+  };
   // One in five is large enough for threads, private copies and cascaded sums.
   if (!sizes.empty() && dice.one_in(5)) {
     int64_t& grown = sizes[dice.below(std::ssize(sizes))];
     grown = 1;
-    grown = std::max<int64_t>(
-        90'000 / std::max<int64_t>(std::reduce(sizes.begin(), sizes.end(), 1, std::multiplies()), 1), 1);
+    grown = std::max<int64_t>(90'000 / volume(), 1);
   }
   for (int64_t& size : sizes) size += size > 1 ? 2 * variant : 0;
-  while (std::reduce(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies()) > most_elements)
-    *std::ranges::max_element(sizes) /= 2;
+  while (volume() > most_elements) *std::ranges::max_element(sizes) /= 2;
 
   std::vector<Tensor> arguments;
   for (int count = 1 + dice.below(3); count > 0; --count) {

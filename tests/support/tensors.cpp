@@ -56,13 +56,15 @@ std::string difference(const Tensor& got, const std::vector<double>& want, doubl
   return "";
 }
 
-std::string difference(const Tensor& got, const Tensor& want, double tolerance) {
+template <std::same_as<Tensor> T>
+std::string difference(const Tensor& got, const T& want, double tolerance) {
   if (type_of(got) != type_of(want)) return fmt::format("{} is not {}", type_of(got), type_of(want));
-  if (got.dtype() == bz::i64 && got.to_vector<int64_t>() != want.to_vector<int64_t>()) {
-    return "i64 elements differ. " + difference(got, want.to_vector<double>());
+  if (got.dtype() == bz::i64 && got.to_vector<int64_t>() != want.template to_vector<int64_t>()) {
+    return "i64 elements differ. " + difference(got, want.template to_vector<double>());
   }
-  return difference(got, want.to_vector<double>(), bz::is_floating_point(got.dtype()) ? tolerance : 0);
+  return difference(got, want.template to_vector<double>(), bz::is_floating_point(got.dtype()) ? tolerance : 0);
 }
+template std::string difference(const Tensor&, const Tensor&, double);
 
 bool same_bits(const Tensor& a, const Tensor& b) {
   return type_of(a) == type_of(b) && std::memcmp(bz::contiguous(a).data_ptr(), bz::contiguous(b).data_ptr(),

@@ -23,8 +23,9 @@ Tensor integers(const bz::Shape& shape, int64_t low, int64_t high, uint64_t seed
 
 /// The first difference in words, or nothing. NaN equals NaN. The tolerance is relative above 1 and absolute below.
 std::string difference(const Tensor& got, const std::vector<double>& want, double tolerance = 0);
-/// Of dtype and shape too.
-std::string difference(const Tensor& got, const Tensor& want, double tolerance = 0);
+/// Of dtype and shape too. A template, so that a list in braces is never taken for a tensor.
+template <std::same_as<Tensor> T>
+std::string difference(const Tensor& got, const T& want, double tolerance = 0);
 bool same_bits(const Tensor& a, const Tensor& b);
 
 /// What the braze::Error that `action` throws says, if it lacks any of `parts`; and nothing if it has them all.

@@ -1,0 +1,41 @@
+#include "support/accuracy.hpp"
+#include "support/tensors.hpp"
+
+TEST_CASE("the inline functions are within 4 ulp on a million floats from the whole range", "[codegen]") {
+  for (const test::InlineFunction& function : test::inline_functions) {
+    const test::WorstCase spread = test::measure(function, 0, 4099, 1 << 20);
+    const test::WorstCase round = test::measure(function, 0, 1 << 20, 1 << 12);  // zeros, infinities, powers of two
+    CAPTURE(function.name, spread.input, round.input);
+    CHECK(spread.ulps <= test::promised_ulps);
+    CHECK(round.ulps <= test::promised_ulps);
+  }
+}
+
+TEST_CASE("the measure of error notices each kind of miss", "[codegen]") {
+  CHECK(test::ulps_off(1 + 0x1p-21F, 1) == 4);
+  CHECK(test::ulps_off(0, 0x1p-146) == 8);
+  CHECK(std::isinf(test::ulps_off(0, -0.0)));
+  CHECK(std::isinf(test::ulps_off(1, test::nan)));
+  CHECK(std::isinf(test::ulps_off(3e38F, 1e39)));
+}
+
+TEST_CASE("the inline functions are exact where users expect it", "[codegen]") {
+  CHECK_HOLDS(bz::exp(test::make({0, -test::inf})), {1, 0});
+  CHECK_HOLDS(bz::log(test::make({1, 0})), {0, -test::inf});
+  CHECK_HOLDS(bz::cos(test::make({0})), {1});
+  CHECK_HOLDS(bz::sigmoid(test::make({0, test::inf, -test::inf})), {0.5, 1, 0});
+  CHECK_HOLDS(bz::tanh(test::make({20, -test::inf})), {1, -1});
+  CHECK_HOLDS(bz::erf(test::make({5, -test::inf})), {1, -1});
+}
+
+TEST_CASE("a result does not depend on its lane or its neighbours", "[codegen]") {
+  const bz::DType dtype = GENERATE(bz::f32, bz::f64);
+  std::vector<double> values = bz::abs(test::normal({45})).to_vector<double>();
+  values[3] = values[44] = 1e30;
+  const Tensor x = test::make(values, dtype);
+  for (const test::InlineFunction& function : test::inline_functions) {
+    CAPTURE(function.name);
+    const Tensor together = function.ours(x);
+    for (int i = 0; i < 45; ++i) CHECK(test::same_bits(function.ours(bz::select(x, 0, i)), bz::select(together, 0, i)));
+  }
+}

@@ -1,0 +1,75 @@
+// Other processors' code cannot run here, but its assembly can be read. Their vector widths do run, in other tests.
+#include "codegen/cpu/compile.hpp"
+#include "fusion/program.hpp"
+#include "ir/passes.hpp"
+#include "runtime/kernel_cache.hpp"
+#include "support/graphs.hpp"
+#include "support/system.hpp"
+
+using bz::codegen::cpu::Target;
+
+namespace {
+
+bz::ir::Kernel kernel_of(const std::function<Tensor(const Tensor&)>& body, const Tensor& x) {
+  const std::string trace = test::interpret([&] { return bz::jit(body).explain(x).trace; });
+  return std::get<bz::fusion::Launch>(bz::fusion::fuse(simplify(bz::ir::parse(trace))).steps.at(0)).kernel;
+}
+
+std::string assembly_for(const Target& target) {
+  const bz::ir::Kernel kernel =
+      kernel_of([](const Tensor& x) { return bz::softmax(bz::tanh(x), 1); }, bz::empty({64, 1005}));
+  const test::TemporaryFolder folder;
+  test::write_file(folder.path() / "kernel.ll", compile(kernel, target, "kernel", bz::codegen::cpu::Output::llvm_ir));
+  const test::Outcome llc =
+      test::run_program({BRAZE_LLC, "-mcpu=" + target.cpu, folder.path() / "kernel.ll", "-o", "-"});
+  INFO(llc.err);
+  REQUIRE(llc.status == 0);
+  return llc.out;
+}
+
+}  // namespace
+
+TEST_CASE("kernels use the full vectors of AVX2, AVX-512 and NEON, with their math inline", "[codegen]") {
+  using test::occurrences;
+  const std::string avx2 = assembly_for({"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma", 32});
+  CHECK(occurrences(avx2, "%ymm") > 100);
+  CHECK(occurrences(avx2, "vmaskmovps") > 0);
+
+  const std::string avx512 = assembly_for({"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f", 64});
+  CHECK(occurrences(avx512, "%zmm") > 100);
+  CHECK(occurrences(avx512, "{%k") > 0);
+
+  const std::string neon = assembly_for({"aarch64-linux-gnu", "neoverse-n1", "+neon", 16});
+  CHECK(occurrences(neon, ".4s") > 100);
+  CHECK(occurrences(neon, "fmla") > 0);
+  for (const std::string& assembly : {avx2, avx512, neon})
+    CHECK(occurrences(assembly, "Sleef") + occurrences(assembly, "expf") == 0);
+}
+
+TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[codegen]") {
+  const Target host = bz::codegen::cpu::host_target();
+  auto key = [](double factor, const Tensor& x, const Target& target) {
+    return bz::runtime::kernel_id(kernel_of([&](const Tensor& t) { return t * factor; }, x), target);
+  };
+  const Tensor x = bz::empty({8, 8});
+  const std::string usual = key(2, x, host);
+  CHECK(key(2, bz::empty({8, 8}), host) == usual);
+  CHECK(key(2, bz::empty({8, 8}, {bz::f64}), host) != usual);
+  CHECK(key(2, bz::transpose(x, 0, 1), host) != usual);
+  CHECK(key(2.0000003, x, host) != usual);
+  CHECK(key(0.0, x, host) != key(-0.0, x, host));
+  CHECK(key(2, x, {host.triple, host.cpu, host.features + ",+other", host.vector_bytes}) != usual);
+  CHECK(key(2, x, {host.triple, "other", host.features, host.vector_bytes}) != usual);
+  const test::Threads threads(7);
+  CHECK(key(2, x, host) == usual);
+}
+
+TEST_CASE("an offset past 2^31 is right", "[codegen]") {
+  constexpr int64_t count = (int64_t{1} << 31) + 8;
+  Tensor big = bz::zeros({count}, {bz::i8});
+  bz::slice(big, 0, -3).copy_(test::make({4, 5, 6}, bz::i8));
+  bz::jit([](Tensor x) { x += 1; })(big);
+  CHECK_HOLDS(bz::slice(big, 0, -5), {1, 1, 5, 6, 7});
+  CHECK_HOLDS(bz::jit([](const Tensor& x) { return bz::slice(x, 0, -4) * 2; })(big), {2, 10, 12, 14});
+  CHECK_HOLDS(bz::gather(big, 0, bz::tensor({count - 1})), {7});
+}

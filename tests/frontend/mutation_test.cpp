@@ -1,0 +1,115 @@
+// Writes and aliasing must be the same inside jit as outside, so each case runs in every mode.
+#include "support/tensors.hpp"
+
+using test::make;
+using test::run;
+
+TEST_CASE("reads see what was there before a write", "[jit]") {
+  const test::Mode mode = EACH_MODE;
+  const int64_t length = GENERATE(4, 67, 300'000);
+  const Tensor x = bz::arange(length);
+  run(mode, [](const Tensor& t) { bz::slice(t, 0, 1).copy_(bz::clone(bz::slice(t, 0, 0, -1))); }, x);
+  CHECK_HOLDS(x, bz::clamp_min(bz::arange(length) - 1, 0));
+
+  const Tensor y = bz::arange(length);
+  run(
+      mode,
+      [](Tensor a, Tensor b) {
+        const Tensor old = bz::clone(a);
+        a.copy_(bz::flip(b, 0));
+        b.copy_(old);
+      },
+      x, y);
+  CHECK_HOLDS(x, bz::arange(length - 1, -1, -1));
+  CHECK_HOLDS(y, bz::clamp_min(bz::arange(length) - 1, 0));
+}
+
+TEST_CASE("a write shows in every view of its storage", "[jit]") {
+  const Tensor x = make({1, 2, 3, 4}, bz::f32, {2, 2});
+  const Tensor result = run(
+      EACH_MODE,
+      [](const Tensor& t) {
+        const Tensor flat = bz::flatten(t);
+        const Tensor copied = bz::flatten(bz::transpose(t, 0, 1));
+        bz::select(t, 1, 0) *= 10;
+        bz::select(bz::expand(t, {3, 2, 2}), 0, 1) += 1;
+        return flat + copied * 1000;
+      },
+      x);
+  CHECK_HOLDS(x, {11, 3, 31, 5});
+  CHECK_HOLDS(result, {1011, 3003, 2031, 4005});
+}
+
+TEST_CASE("overlapping arguments are part of the signature", "[jit]") {
+  const auto function =
+      bz::jit([](Tensor x, const Tensor& y) { return (x *= 2) + y; }, {.dynamic = GENERATE(false, true)});
+  CHECK_HOLDS(function(bz::ones({4}), bz::ones({4})), {3, 3, 3, 3});
+  const Tensor b = bz::ones({8});
+  CHECK_HOLDS(function(bz::slice(b, 0, 0, 4), bz::slice(b, 0, 2, 6)), {4, 4, 3, 3});
+  CHECK_HOLDS(b, {2, 2, 2, 2, 1, 1, 1, 1});
+  CHECK_HOLDS(function(bz::slice(b, 0, 3, 7), bz::slice(b, 0, 0, 4)), {6, 4, 4, 6});
+  const Tensor same = bz::ones({4});
+  CHECK_HOLDS(function(same, same), {4, 4, 4, 4});
+  CHECK_HOLDS(function(bz::ones({4}), bz::ones({4})), {3, 3, 3, 3});
+  CHECK(function.stats().traces == 4);
+}
+
+TEST_CASE("an argument can overlap a captured tensor", "[jit]") {
+  Tensor state = make({1, 2, 3});
+  const auto function = bz::jit([&](const Tensor& x) { return (state += 10), x * 1; });
+  CHECK_HOLDS(function(make({0, 0})), {0, 0});
+  CHECK_HOLDS(function(bz::slice(state, 0, 1)), {22, 23});
+  CHECK_HOLDS(function(state), {31, 32, 33});
+}
+
+TEST_CASE("results alias what they would outside jit, and nothing else", "[jit]") {
+  const Tensor x = make({1, 2, 3});
+  auto results = run(
+      EACH_MODE,
+      [](const Tensor& t) {
+        const Tensor doubled = t * 2;
+        return std::array{t * 1, t + 0, bz::clone(t), t * 2, doubled, bz::slice(doubled, 0, 1), bz::slice(t, 0, 2), t};
+      },
+      x);
+  for (size_t i = 0; i < 4; ++i) results.at(i) *= 0;
+  CHECK_HOLDS(x, {1, 2, 3});
+  results[5] += 1;
+  CHECK_HOLDS(results[4], {2, 5, 7});
+  results[6] += 1;
+  CHECK_HOLDS(results[7], {1, 2, 4});
+  CHECK(results[7].data_ptr() == x.data_ptr());
+}
+
+TEST_CASE("impossible writes are errors", "[jit]") {
+  const test::Mode mode = EACH_MODE;
+  auto add = [](Tensor x, const Tensor& y) { x += y; };
+  const std::array<float, 1> constant{1};
+  CHECK_ERROR(run(mode, add, bz::expand(bz::ones({1}), {3}), 1), "add_: ", "share one place in memory");
+  CHECK_ERROR(run(mode, add, bz::tensor({1}), 0.5), "add_: ", "f32", "i32");
+  CHECK_ERROR(run(mode, add, bz::ones({1}), bz::ones({3})), "add_: ", "[3]", "[1]");
+  CHECK_ERROR(run(mode, add, bz::from_blob(constant.data(), {1}), 1), "add_: ", "read-only");
+
+  const auto warm = bz::jit(add, {.dynamic = true});
+  warm(bz::slice(bz::ones({6}), 0, 0, {}, 2), 1);
+  warm(bz::ones({1}), 1);
+  CHECK_ERROR(warm(bz::expand(bz::ones({1}), {3}), 1), "share one place in memory");
+  CHECK_ERROR(warm(bz::from_blob(constant.data(), {1}), 1), "read-only");
+}
+
+TEST_CASE("a call that fails a check has changed nothing", "[jit]") {
+  const int64_t length = GENERATE(3, 300'000);
+  Tensor total = bz::zeros({length});
+  const Tensor x = bz::ones({length});
+  const auto function = bz::jit([&](Tensor t, const Tensor& index, const Tensor& divisor) {
+    t += 1;
+    total += bz::gather(t, 0, index);
+    return bz::floor_divide(index, divisor);
+  });
+  const Tensor index = bz::arange(length);
+  CHECK_ERROR(function(x, index + 1, 1), "gather: ", "out of bounds");
+  CHECK_ERROR(function(x, index, 0), "floor_divide: integer division by zero");
+  CHECK_HOLDS(x, bz::ones({length}));
+  CHECK_HOLDS(total, bz::zeros({length}));
+  function(x, index, 1);
+  CHECK_HOLDS(total, bz::full({length}, 2.0));
+}

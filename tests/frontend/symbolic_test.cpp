@@ -1,0 +1,75 @@
+#include "support/tensors.hpp"
+
+using bz::Dim;
+using test::make;
+
+TEST_CASE("fifty sizes take one trace when dynamic, three when unset, and fifty when exact", "[jit]") {
+  const auto [dynamic, traces] =
+      GENERATE(std::pair<std::optional<bool>, int>{true, 1}, std::pair<std::optional<bool>, int>{std::nullopt, 3},
+               std::pair<std::optional<bool>, int>{false, 50});
+  const auto average = bz::jit([](const Tensor& x, const Tensor& y) { return bz::sum(x + y, 0) / (x.size(0) + 1); },
+                               {.dynamic = dynamic});
+  // It starts at 3, where both dimensions are equal, and passes through 1 and 0.
+  for (int64_t step = 0; step < 50; ++step) {
+    const int64_t n = (step + 3) % 50;
+    CHECK_HOLDS(average(bz::ones({n, 3}), bz::ones({n, 3})),
+                std::vector(3, 2.0 * static_cast<double>(n) / static_cast<double>(n + 1)), 1e-6);
+  }
+  CHECK(average.stats().traces == traces);
+}
+
+TEST_CASE("a size of 1 needs a new trace only where it broadcasts", "[jit]") {
+  const auto add = bz::jit([](const Tensor& a, const Tensor& b) { return a + b; }, {.dynamic = true});
+  CHECK_HOLDS(add(make({1}), make({2})), {3});
+  CHECK_HOLDS(add(make({1, 2}), make({2, 2})), {3, 4});
+  CHECK(add.stats().traces == 1);
+  CHECK_HOLDS(add(make({1, 2, 3}), make({2})), {3, 4, 5});
+  CHECK_HOLDS(add(make({2}), make({1, 2, 3})), {3, 4, 5});
+  CHECK(add.stats().traces == 3);
+  CHECK_ERROR(add(make({1, 2}), make({1, 2, 3})), "add: ", "[2] and [3]");
+}
+
+TEST_CASE("a decision about a size is guarded", "[jit]") {
+  const auto function =
+      bz::jit([](const Tensor& x) { return bz::sum(x) * (x.size(0) % 2 == 1 ? 1 : -1); }, {.dynamic = true});
+  for (const int64_t n : {3, 5, 4, 6, 7}) CHECK(function(bz::ones({n})).item<int64_t>() == (n % 2 == 1 ? n : -n));
+  CHECK(function.stats().traces == 2);
+  CHECK(function.explain(bz::ones({8})).cause == "mod(s0, 2) == 1 no longer holds");
+
+  const auto exact = bz::jit([](const Tensor& x) { return x * static_cast<int>(x.size(0)); }, {.dynamic = true});
+  CHECK_HOLDS(exact(make({1, 1})), {2, 2});
+  CHECK_HOLDS(exact(make({1, 1, 1})), {3, 3, 3});
+}
+
+TEST_CASE("sizes that are equal only by a guard work together", "[jit]") {
+  const auto function =
+      bz::jit([](const Tensor& a, const Tensor& b) { return bz::flatten(a) + bz::slice(b, 0, 1); }, {.dynamic = true});
+  CHECK_HOLDS(function(bz::ones({2, 2}), make({0, 1, 2, 3, 4})), {2, 3, 4, 5});
+  CHECK_HOLDS(function(bz::ones({3, 1}), make({0, 1, 2, 3})), {2, 3, 4});
+  CHECK(function.stats().traces == 1);
+  CHECK_ERROR(function(bz::ones({3, 1}), make({0, 1, 2})), "[3] and [2]");
+}
+
+TEST_CASE("a Dim computes as int64_t does, symbolic or not", "[jit]") {
+  auto body = [](const Dim& a, const Dim& b) { return std::array{a + b, a - b, a * b, a / b, a % b, -a}; };
+  const auto function = bz::jit(body);
+  for (const int64_t a : {7, -7, 0, 9}) {
+    for (const int64_t b : {2, -2, 5}) {
+      const std::array<Dim, 6> expected{a + b, a - b, a * b, a / b, a % b, -a};
+      CHECK(body(a, b) == expected);
+      CHECK(function(a, b) == expected);
+    }
+  }
+  CHECK_ERROR(function(1, 0), "divided by zero");
+}
+
+TEST_CASE("a Dim parameter indexes at run time", "[jit]") {
+  const Tensor cache = bz::zeros({8, 2});
+  const auto append = bz::jit([&](const Tensor& row, const Dim& position) {
+    bz::select(cache, 0, position).copy_(row * position);
+    return bz::sum(bz::slice(cache, 0, 0, position + 1));
+  });
+  for (int i = 0; i < 8; ++i) CHECK(append(make({1, 1}), i).item<int>() == i * (i + 1));
+  CHECK(append.stats().traces == 1);
+  CHECK_ERROR(append(make({1, 1}), 8), "select: index 8 is out of bounds", "size 8");
+}

@@ -1,0 +1,36 @@
+// This compiles as it stands. `check` turns on one mistake at a time, and expects the error in its comment.
+#include <braze/braze.hpp>
+
+namespace bz = braze;
+using bz::Tensor;
+
+void program(Tensor x, const Tensor& y) {
+#if MISTAKE == 1  // compile once for each value
+  bz::jit([](const Tensor& t, double rate) { return t * rate; });
+#elif MISTAKE == 2  // compile once for each value
+  bz::jit([](const Tensor& t, const std::vector<float>& rates) { return t * rates[0]; });
+#elif MISTAKE == 3  // operator=|overloaded '='
+  bz::select(x, 0, 1) = y;
+#elif MISTAKE == 4  // Dims|no matching function
+  bz::sum(x, true);
+#elif MISTAKE == 5  // Dims|no matching function
+  bz::sum(x, {.keepdim = true});
+#elif MISTAKE == 6  // deleted
+  const Tensor t{3};
+#elif MISTAKE == 7  // const
+  y.copy_(x);
+#elif MISTAKE == 8  // const
+  y += x;
+#elif MISTAKE == 9  // BRAZE_FIELDS
+  struct Unlisted {
+    Tensor t;
+  };
+  bz::jit([](const Unlisted& unlisted) { return unlisted.t; });
+#else
+  bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
+  bz::select(x, 0, 1).copy_(y);
+  bz::sum(x, 1, {.keepdim = true});
+  const Tensor t = 3;
+  x += y;
+#endif
+}

@@ -1,0 +1,40 @@
+#include "runtime/memory_pool.hpp"
+
+#include <bit>
+#include <cstring>
+
+#include "support/tensors.hpp"
+
+using bz::runtime::huge_page;
+using bz::runtime::MemoryPool;
+
+TEST_CASE("the pool hands a freed block out again", "[memory]") {
+  MemoryPool pool(8 * huge_page);
+  const size_t bytes = GENERATE(size_t{100'000}, 3 * huge_page - 5);
+  std::byte* block = pool.allocate(bytes);
+  std::memset(block, 1, bytes);
+  CHECK(std::bit_cast<uintptr_t>(block) % (bytes > huge_page ? huge_page : 64) == 0);
+  pool.release(block, bytes);
+  CHECK(pool.kept_bytes() >= bytes);
+  CHECK(pool.allocate(bytes - 1) == block);
+  CHECK(pool.kept_bytes() == 0);
+  pool.release(block, bytes - 1);
+}
+
+TEST_CASE("the pool keeps no more than its bound, and drops the oldest first", "[memory]") {
+  MemoryPool pool(4 * huge_page);
+  std::vector<std::byte*> blocks(6);
+  for (std::byte*& block : blocks) block = pool.allocate(huge_page);
+  for (std::byte* block : blocks) pool.release(block, huge_page);
+  CHECK(pool.kept_bytes() == 4 * huge_page);
+  pool.release(pool.allocate(5 * huge_page), 5 * huge_page);
+  CHECK(pool.kept_bytes() == 4 * huge_page);
+  for (size_t i = 6; i-- > 2;) CHECK(pool.allocate(huge_page) == blocks[i]);
+  for (size_t i = 2; i < 6; ++i) pool.release(blocks[i], huge_page);
+}
+
+TEST_CASE("running out of memory is an error, and Braze works afterwards", "[memory]") {
+  CHECK_ERROR(bz::empty({int64_t{1} << 58}), "out of memory");
+  CHECK_ERROR(bz::zeros({int64_t{1} << 40, int64_t{1} << 40}), "zeros", "too large");
+  CHECK_HOLDS(bz::ones({2}), {1, 1});
+}
