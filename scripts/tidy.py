@@ -1,0 +1,69 @@
+"""Runs clang-tidy on each source that has changed since it last passed.
+
+python tidy.py BUILD_FOLDER CACHE_FOLDER FILE ...
+"""
+
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+TIDY = "clang-tidy-19"
+ROOT = Path.cwd()
+# For sources that the build does not compile, because they stand for a user's.
+USER_FLAGS = ["-std=c++20", f"-I{ROOT / 'include'}"]
+
+
+def read_flags(build: Path) -> dict[Path, list[str]]:
+    """The flags of each source that affect how it parses."""
+    flags = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        words = shlex.split(entry["command"])
+        kept = [word for word in words if word.startswith(("-D", "-I", "-std=", "-fopenmp"))]
+        system = [f"-isystem{words[i + 1]}" for i, word in enumerate(words) if word == "-isystem"]
+        flags[Path(entry["file"]).resolve()] = kept + system
+    return flags
+
+
+def fingerprint(source: Path, flags: list[str], version: bytes) -> str:
+    """Covers the checks, the flags, and the content of every file that the source includes."""
+    rule = subprocess.check_output(["c++", "-M", *flags, str(source)], text=True)
+    included = shlex.split(rule.replace("\\\n", " "))[1:]
+    configurations = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
+    digest = hashlib.sha256(version + " ".join(flags).replace(str(ROOT), "").encode())
+    for path in [*configurations, *map(Path, included)]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def main() -> int:
+    build, cache, *files = map(Path, sys.argv[1:])
+    cache.mkdir(parents=True, exist_ok=True)
+    known_flags = read_flags(build)
+    version = subprocess.check_output([TIDY, "--version"])
+
+    def passes(source: Path) -> bool:
+        flags = known_flags.get(source, USER_FLAGS)
+        stamp = cache / fingerprint(source, flags, version)
+        if stamp.exists():
+            return True
+        result = subprocess.run([TIDY, "--quiet", source, "--", *flags], capture_output=True, text=True, check=False)
+        if result.returncode != 0:
+            print(result.stdout, result.stderr, flush=True)
+            return False
+        stamp.touch()
+        return True
+
+    sources = [file.resolve() for file in files if file.suffix == ".cpp"]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        failures = list(pool.map(passes, sources)).count(False)
+    print(f"clang-tidy: {len(sources) - failures} of {len(sources)} sources are clean")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
