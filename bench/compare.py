@@ -59,7 +59,9 @@ def main() -> None:
             command = [sys.executable, str(Path(__file__).with_name("peers.py")), peer, *options.workloads]
             rounds[peer].append(run(command, peer_environment()))
 
-    print("| Workload | Braze, µs | Eager, µs | Inductor, µs | Over the faster peer | First call, ms | Inductor's, ms |")
+    print(
+        "| Workload | Braze, µs | Eager, µs | Inductor, µs | Over the faster peer | First call, ms | Inductor's, ms |"
+    )
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
     for name, ours in rounds["braze"][0].items():
         if not all(agree(ours, rounds[peer][0][name]) for peer in PEERS):

@@ -65,9 +65,9 @@ Tensor iota(const Dim& count, DType dtype) { return emit(Op::iota, {}, dtype, {c
 Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bool keepdim) {
   Shape kept = x.shape();
   Shape dropped = kept;
-  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
-    kept[*dim] = 1;
-    dropped.erase(dropped.begin() + *dim);
+  for (const int dim : std::views::reverse(dims)) {
+    kept[dim] = 1;
+    dropped.erase(dropped.begin() + dim);
   }
   const Tensor result = emit(Op::reduce, {x}, x.dtype(), dropped, {.combine = how, .dims = dims});
   return keepdim ? view(result, Op::reshape, Layout::contiguous(kept)) : result;

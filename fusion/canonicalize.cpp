@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <unordered_set>
 
 #include "fusion/sketch.hpp"
@@ -13,11 +14,11 @@ using ir::Expr;
 using ir::Value;
 
 void mark_used(const ir::Block& block, std::vector<bool>& used) {
-  for (auto statement = block.rbegin(); statement != block.rend(); ++statement) {
-    if (statement->result != ir::no_value && !used[statement->result]) continue;
-    ir::for_each_input(*statement, [&](Value input) { used[input] = true; });
-    for (const ir::Accumulator& accumulator : statement->accumulators) used[accumulator.input] = true;
-    mark_used(statement->body, used);
+  for (const ir::Statement& statement : std::views::reverse(block)) {
+    if (statement.result != ir::no_value && !used[statement.result]) continue;
+    ir::for_each_input(statement, [&](Value input) { used[input] = true; });
+    for (const ir::Accumulator& accumulator : statement.accumulators) used[accumulator.input] = true;
+    mark_used(statement.body, used);
   }
 }
 

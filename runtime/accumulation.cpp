@@ -19,7 +19,7 @@ void merge_with(T* destination, const Copies& copies, int64_t begin, int64_t end
     const int64_t count = std::min(merge_block, end - start);
     std::copy_n(destination + start, count, running.begin());
     for (int64_t copy = 0; copy < copies.count; ++copy) {
-      const T* values = static_cast<const T*>(static_cast<const void*>(copies.first + copy * copies.pitch)) + start;
+      const T* values = reinterpret_cast<const T*>(copies.first + copy * copies.pitch) + start;
       for (int64_t i = 0; i < count; ++i) running[i] = join(running[i], static_cast<Wide>(values[i]));
     }
     std::transform(running.begin(), running.begin() + count, destination + start,

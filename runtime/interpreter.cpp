@@ -1,5 +1,6 @@
 // The oracle of the tests: every primitive as its plain definition, sharing nothing with fusion or the emitters.
 #include <numeric>
+#include <ranges>
 
 #include "ir/diagnostics.hpp"
 #include "runtime/executable.hpp"
@@ -21,7 +22,9 @@ void for_each_index(const Sizes& shape, const Visit& visit) {
   Sizes index(shape.size());
   for (int64_t remaining = count_of(shape); remaining > 0; --remaining) {
     visit(index);
-    for (size_t d = shape.size(); d-- > 0 && ++index[d] == shape[d];) index[d] = 0;
+    for (size_t d = shape.size(); d-- > 0; index[d] = 0) {
+      if (++index[d] < shape[d]) break;
+    }
   }
 }
 
@@ -185,7 +188,7 @@ class Evaluation {
     Sizes kept;
     for_each_index(operand(node, 0).shape, [&](const Sizes& index) {
       kept = index;
-      for (auto dim = at.dims.rbegin(); dim != at.dims.rend(); ++dim) kept.erase(kept.begin() + *dim);
+      for (const int dim : std::views::reverse(at.dims)) kept.erase(kept.begin() + dim);
       result[kept] = ir::combine(at.combine, result[kept], operand(node, 0)[index].to(wide));
     });
     return convert(std::move(result), node.type.dtype);

@@ -1,5 +1,6 @@
 // A plan is a program with its kernels compiled and its temporaries placed.
 #include <cstring>
+#include <set>
 
 #include "braze/detail/small_vector.hpp"
 #include "ir/diagnostics.hpp"
@@ -61,8 +62,10 @@ class Plan final : public Executable {
       }
       for (const auto& region : prepared_[i].regions) region->explain(symbols, explanation);
     }
+    std::set<std::string> said;
     for (const auto& [producer, consumer, reason] : program_.refusals) {
-      explanation.refusals.push_back(fmt::format("{} and {}: {}", producer, consumer, reason));
+      std::string line = fmt::format("{} and {}: {}", producer, consumer, reason);
+      if (said.insert(line).second) explanation.refusals.push_back(std::move(line));
     }
   }
 

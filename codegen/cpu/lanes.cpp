@@ -97,6 +97,7 @@ Lanes any_lane(const Lanes& mask) {
 
 Lanes fold(const Lanes& a, const std::function<Lanes(const Lanes&, const Lanes&)>& join) {
   std::vector<Lanes> pending;
+  pending.reserve(2 * a.parts.size());
   for (size_t part = 0; part < a.parts.size(); ++part) pending.push_back(a.only(part));
   for (size_t next = 0; next + 1 < pending.size(); next += 2) pending.push_back(join(pending[next], pending[next + 1]));
   Lanes total = pending.back();

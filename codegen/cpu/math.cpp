@@ -3,6 +3,7 @@
 #include "codegen/cpu/math.hpp"
 
 #include <limits>
+#include <numbers>
 
 namespace braze::codegen::cpu {
 namespace {
@@ -14,9 +15,9 @@ constexpr double sign_bit = std::numeric_limits<int32_t>::min();
 // Adding this rounds a small number to an integer, and leaves that integer in the low bits of the sum.
 constexpr double rounder = 0x1.8p23;
 
-constexpr double log2_e = 0x1.715476p0;
-constexpr double ln2_high = 0x1.62e43p-1;
-constexpr double ln2_low = -0x1.05c61p-29;
+constexpr double log2_e = std::numbers::log2e_v<float>;
+constexpr double ln2_high = std::numbers::ln2_v<float>;
+constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 
 Lanes fma(const Lanes& a, double b, const Lanes& c) { return fma(a, a.constant(b), c); }
 Lanes fma(const Lanes& a, double b, double c) { return fma(a, b, a.constant(c)); }

@@ -65,8 +65,8 @@ class PlanCache {
  private:
   Plan find(const Flattened& arguments, Binding& binding) const {
     const std::shared_lock lock(mutex_);
-    for (auto plan = plans_.rbegin(); plan != plans_.rend(); ++plan) {
-      if ((*plan)->signature.match(arguments, binding) == Mismatch::none) return *plan;
+    for (const Plan& plan : std::views::reverse(plans_)) {
+      if (plan->signature.match(arguments, binding) == Mismatch::none) return plan;
     }
     return nullptr;
   }

@@ -78,7 +78,7 @@ class TypedCall final : public Call {
   }
 
   R finish() {
-    Outcome& outcome = outcome_.value();  // NOLINT(bugprone-unchecked-optional-access): `run` has called `receive`
+    Outcome& outcome = outcome_.value();
     [&]<size_t... i>(std::index_sequence<i...>) {
       (update<Args>(std::get<i>(args_), std::get<i + 1>(outcome)), ...);
     }(std::index_sequence_for<Args...>());

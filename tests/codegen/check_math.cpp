@@ -10,7 +10,7 @@ test::WorstCase measure_everywhere(const test::InlineFunction& function) {
   constexpr uint32_t batches = 1 << 16;
   constexpr uint32_t batch = 1 << 16;
   std::vector<test::WorstCase> worst(batches);
-#pragma omp parallel for schedule(dynamic) default(none) shared(worst, function)
+#pragma omp parallel for schedule(dynamic)
   for (uint32_t i = 0; i < batches; ++i) worst[i] = test::measure(function, i * batch, 1, batch);
   return std::ranges::max(worst, {}, &test::WorstCase::ulps);
 }

@@ -170,7 +170,7 @@ class Generator {
   Tensor normalize(const Tensor& x) { return tame(numeric(x) - numeric(reduce_over(x, true))); }
 
   Tensor gather(const Tensor& given) {
-    const Tensor x = with_a_dimension(given);
+    Tensor x = with_a_dimension(given);
     const int dim = dice_.below(x.dim());
     Shape shape = x.shape();
     shape[dim] = dice_.pick(std::array{1, 2, 5, 19});

@@ -1,5 +1,7 @@
 // Operators that make tensors.
 #pragma once
+#include <algorithm>
+#include <iterator>
 #include <optional>
 #include <variant>
 
@@ -57,7 +59,7 @@ Tensor tensor(const R& values, const Shape& shape = {-1}) {
     return detail::copy_elements(std::ranges::data(values), std::ranges::size(values), dtype_of<T>, shape);
   } else {
     std::vector<std::conditional_t<std::same_as<T, bool>, uint8_t, T>> packed;
-    for (const T value : values) packed.push_back(value);
+    std::ranges::copy(values, std::back_inserter(packed));
     return detail::copy_elements(packed.data(), packed.size(), dtype_of<T>, shape);
   }
 }
