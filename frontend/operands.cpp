@@ -1,6 +1,7 @@
 #include "frontend/operands.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 namespace braze::frontend {
 namespace {
@@ -56,6 +57,23 @@ void require_floating_point(const Tensor& x) {
 
 void reject_boolean(DType dtype) {
   if (dtype == boolean) reject("is not defined for boolean tensors. Convert with `.to`, or use a logical operator.");
+}
+
+void require_fits(ir::Scalar number, DType dtype) {
+  const double value = number.real();
+  bool fits = dtype == boolean || !std::isfinite(value) || std::isfinite(number.to(dtype).real());
+  if (ir::is_integer(dtype)) {
+    const double highest = ir::identity(ir::Combine::min, dtype).real();
+    fits = value <= highest && value >= -highest - (dtype == u8 ? 0 : 1);
+  }
+  if (!fits) reject("the value {} does not fit in {}", to_string(number), to_string(dtype));
+}
+
+void require_numbers_fit(std::initializer_list<Tensor> operands) {
+  const DType dtype = result_type(operands);
+  for (const Tensor& operand : operands) {
+    if (const auto number = known_number(operand); number && ir::is_integer(dtype)) require_fits(*number, dtype);
+  }
 }
 
 bool is_contiguous(const Layout& layout) {

@@ -11,6 +11,10 @@ std::vector<int> wrap_dims(const Dims& dims, int64_t rank);
 void require_sizes(const Shape& shape);
 void require_floating_point(const Tensor& x);
 void reject_boolean(DType dtype);
+/// As in PyTorch, a negative number may wrap into `u8`.
+void require_fits(ir::Scalar number, DType dtype);
+/// For the operators in which PyTorch does not let a number wrap into an integer dtype.
+void require_numbers_fit(std::initializer_list<Tensor> operands);
 bool is_contiguous(const Layout& layout);
 
 /// PyTorch's `result_type`. If all are numbers, it is the type that C++ and Python would compute in.

@@ -11,6 +11,13 @@ namespace braze::frontend {
 using ir::Expr;
 using Relation = ir::Guard::Relation;
 
+// A size that is divided again and again doubles its expression each time. Past this many atoms it is made exact.
+constexpr int64_t most_complex_size = 256;
+
+void Symbols::specialize(const ir::Atom& symbol) {
+  is_zero((symbol.range.low < 0 ? Expr::signed_symbol(symbol.id) : Expr::symbol(symbol.id)) - values_[symbol.id]);
+}
+
 Expr Symbols::add(int64_t value, bool is_signed) {
   values_.push_back(value);
   replacements_.emplace_back();
@@ -81,8 +88,14 @@ ir::Shape to_exprs(const Shape& shape) {
 Dim to_dim(const Expr& expr) {
   if (expr.is_constant()) return expr.constant();
   Trace& trace = *Trace::current();
-  return Access::dim(evaluate(expr, trace.symbols().values()),
-                     std::make_shared<const detail::SymbolicDim>(detail::SymbolicDim{expr, trace.id()}));
+  const int64_t value = evaluate(expr, trace.symbols().values());
+  if (expr.complexity() > most_complex_size) {
+    for_each_atom(expr, [&](const ir::Atom& atom) {
+      if (atom.is_leaf()) trace.symbols().specialize(atom);
+    });
+    return value;
+  }
+  return Access::dim(value, std::make_shared<const detail::SymbolicDim>(detail::SymbolicDim{expr, trace.id()}));
 }
 
 Shape to_dims(const ir::Shape& shape) {

@@ -15,6 +15,8 @@ class Symbols {
   /// These answer for the present call, and add a guard unless the answer is the same for every call.
   bool is_zero(const ir::Expr& expr);
   bool is_nonnegative(const ir::Expr& expr);
+  /// Guards that it has its present value.
+  void specialize(const ir::Atom& symbol);
 
   /// With the symbols replaced that guards have tied to a constant or to another symbol.
   ir::Expr resolve(const ir::Expr& expr) const;

@@ -34,14 +34,23 @@ Tensor::Tensor(const Dim& number) {
       expr.is_constant() ? weak_integer(expr.constant(), i64) : weaken(emit(ir::Op::size, {}, i64, {}, {.size = expr}));
 }
 
+// In a trace, a copy of a real tensor is its traced stand-in. So only outside variables hold real ones, and assigning
+// to one of those, which later calls would not repeat, is caught as a traced value left behind.
+Tensor::Tensor(const Tensor& other)
+    : impl_(Trace::current() == nullptr ? other.impl_ : Trace::current()->copy_handle(other.impl_)) {}
+
 // A captured tensor is copied and not moved. Its variable then still holds it when it is next assigned to, as in
 // std::swap, and that is the moment at which plans learn of the change.
-Tensor::Tensor(Tensor&& other) noexcept
-    : impl_(other.impl_ && other.impl_->is_captured.load(std::memory_order_relaxed) ? other.impl_
-                                                                                    : std::move(other.impl_)) {}
+Tensor::Tensor(Tensor&& other) noexcept {
+  if (other.impl_ && !other.impl_->traced && (other.impl_->is_captured || Trace::current() != nullptr)) {
+    impl_ = Tensor(std::as_const(other)).impl_;
+  } else {
+    impl_ = std::move(other.impl_);
+  }
+}
 
 Tensor& Tensor::operator=(Tensor other) & noexcept {
-  if (impl_ && impl_ != other.impl_ && impl_->is_captured && Trace::current() == nullptr) ++impl_->reassignments;
+  if (impl_ && impl_ != other.impl_ && impl_->is_captured) ++impl_->reassignments;
   impl_.swap(other.impl_);
   return *this;
 }

@@ -60,6 +60,9 @@ struct Access {
     return made;
   }
 
+  /// An assignment that plans do not hear of.
+  static void rebind(Tensor& tensor, const Tensor& to) { tensor.impl_ = to.impl_; }
+
   /// Its value in the present call.
   static int64_t value(const Dim& dim) { return dim.value_; }
   static const SymbolicDim* symbolic(const Dim& dim) { return dim.symbolic_.get(); }

@@ -83,11 +83,28 @@ ir::Value Trace::add_parameter(int input, std::string name, ir::Type type, std::
   return graph_.add_parameter(std::move(name), std::move(type), std::move(strides));
 }
 
-TensorImpl& Trace::lift(const std::shared_ptr<TensorImpl>& impl) {
-  if (impl->traced) return *impl;
+const std::shared_ptr<TensorImpl>& Trace::lift(const std::shared_ptr<TensorImpl>& impl) {
+  if (impl->traced) return impl;
+  if (unlisted_.contains(impl.get())) {
+    reject(
+        "a tensor of {} is a member of an argument that BRAZE_FIELDS does not list, so every call would use this "
+        "one. Add it to the list.",
+        describe(*impl));
+  }
   const auto [capture, is_new] = captures_.emplace(impl.get(), inputs_.size());
   if (is_new) add_input(impl, fmt::format("capture{}", captures_.size() - 1));
-  return *Access::impl(inputs_[capture->second].traced);
+  return Access::impl(inputs_[capture->second].traced);
+}
+
+std::shared_ptr<TensorImpl> Trace::copy_handle(const std::shared_ptr<TensorImpl>& impl) {
+  if (!impl || impl->traced) return impl;
+  if (!has_started_) unlisted_.insert(impl.get());
+  return unlisted_.contains(impl.get()) ? impl : lift(impl);
+}
+
+void Trace::start_function() {
+  for (const Input& argument : inputs_) unlisted_.erase(argument.impl.get());
+  has_started_ = true;
 }
 
 bool Trace::has_leaked() {
@@ -104,7 +121,7 @@ TensorImpl& resolve(const Tensor& tensor) {
         "a traced tensor is used after its trace has ended, or on another thread. It has no elements. "
         "Return it from the jitted function, or write it to an outside tensor with copy_.");
   }
-  return trace != nullptr ? trace->lift(impl) : *impl;
+  return trace != nullptr ? *trace->lift(impl) : *impl;
 }
 
 Layout layout_of(const Tensor& tensor) {

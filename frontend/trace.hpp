@@ -5,6 +5,7 @@
 // storage a new value, and every view of it is derived again when next read.
 #pragma once
 #include <unordered_map>
+#include <unordered_set>
 
 #include "frontend/symbols.hpp"
 #include "frontend/tensor_impl.hpp"
@@ -19,16 +20,18 @@ struct Layout {
   static Layout contiguous(const Shape& sizes);
 };
 
+/// Lead from a storage's value to a view's; see traced_views.hpp.
+using ViewSteps = std::vector<std::shared_ptr<const ir::Node>>;
+
 struct TracedStorage {
   ir::Value value;
-  int input = -1;  // the trace's input whose memory it is, if any
-  bool is_written = false;
+  int input = -1;                    // the trace's input whose memory it is, if any
+  std::vector<ViewSteps> written{};  // the views that were written through
 };
 
 struct TracedView {
   std::shared_ptr<TracedStorage> storage;
-  std::vector<std::shared_ptr<const ir::Node>>
-      steps;  // lead from the storage's value to this one; see traced_views.hpp
+  ViewSteps steps;
   Layout layout;
   bool is_read_only = false;
 
@@ -77,7 +80,11 @@ class Trace {
   /// A parameter that starts at the first element of that input.
   ir::Value add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides);
   /// The traced tensor for `tensor`, which captures it if it is a real one.
-  TensorImpl& lift(const std::shared_ptr<TensorImpl>& impl);
+  const std::shared_ptr<TensorImpl>& lift(const std::shared_ptr<TensorImpl>& impl);
+  /// What a copy of a handle to `impl` holds.
+  std::shared_ptr<TensorImpl> copy_handle(const std::shared_ptr<TensorImpl>& impl);
+  /// The arguments have been copied and bound. A tensor that was copied and not bound is in no list of fields.
+  void start_function();
 
   /// Lets go of its own traced tensors, and says whether anyone else still holds one.
   bool has_leaked();
@@ -89,6 +96,8 @@ class Trace {
   std::vector<Input> inputs_;
   std::vector<int> parameter_inputs_;
   std::unordered_map<const TensorImpl*, int> captures_;
+  std::unordered_set<const TensorImpl*> unlisted_;
+  bool has_started_ = false;
 };
 
 /// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.

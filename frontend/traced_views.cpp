@@ -15,6 +15,31 @@ Value apply(Trace& trace, const ir::Node& step, Value source) {
   return trace.graph().add(std::move(node));
 }
 
+Value apply(Trace& trace, const ViewSteps& steps, Value source) {
+  for (const auto& step : steps) source = apply(trace, *step, source);
+  return source;
+}
+
+/// Only the views that were written go back to memory, which leaves the rest to other threads and costs less. Each is
+/// read through all the updates, though, so past this many the whole storage goes back instead.
+void note_written(TracedStorage& storage, const ViewSteps& steps, bool has_inverse) {
+  constexpr size_t most_written_views = 16;
+  std::vector<ViewSteps>& written = storage.written;
+  auto is_the_same = [&](const ViewSteps& other) {
+    return std::ranges::equal(steps, other, [](const auto& a, const auto& b) {
+      return a->op == b->op && a->type == b->type && a->attributes == b->attributes;
+    });
+  };
+  if ((!written.empty() && written.front().empty()) || std::ranges::any_of(written, is_the_same)) return;
+  const bool is_part =
+      has_inverse && std::ranges::any_of(steps, [](const auto& step) { return step->op == Op::slice; });
+  if (is_part && written.size() < most_written_views) {
+    written.push_back(steps);
+  } else {
+    written.assign(1, {});
+  }
+}
+
 Value reshape(Trace& trace, Value value, const ir::Shape& shape) {
   return trace.add({.op = Op::reshape, .operands = {value}, .type = trace.graph().type(value).with(shape)});
 }
@@ -37,7 +62,7 @@ Value scatter_through(Trace& trace, const TracedView& view, Value value) {
   const ir::Type type = trace.graph().type(view.storage->value);
   const ir::Shape flat{type.elements()};
   Value positions = reshape(trace, trace.add({.op = Op::iota, .type = {i64, flat}}), type.shape);
-  for (const auto& step : view.steps) positions = apply(trace, *step, positions);
+  positions = apply(trace, view.steps, positions);
   std::vector operands{flatten(trace, view.storage->value), flatten(trace, positions), flatten(trace, value)};
   return reshape(trace, trace.add({.op = Op::scatter, .operands = std::move(operands), .type = type.with(flat)}),
                  type.shape);
@@ -47,29 +72,35 @@ Value scatter_through(Trace& trace, const TracedView& view, Value value) {
 
 Value read(Trace& trace, TracedView& view) {
   if (view.derived_from != view.storage->value) {
-    view.value = view.derived_from = view.storage->value;
-    for (const auto& step : view.steps) view.value = apply(trace, *step, view.value);
+    view.derived_from = view.storage->value;
+    view.value = apply(trace, view.steps, view.derived_from);
   }
   return view.value;
 }
 
 void write(Trace& trace, TracedView& view, Value value) {
-  auto has_inverse = [](const auto& step) { return step->op != Op::broadcast && step->op != Op::gather; };
+  const bool has_inverse = std::ranges::none_of(
+      view.steps, [](const auto& step) { return step->op == Op::broadcast || step->op == Op::gather; });
   Value whole = value;
-  if (std::ranges::all_of(view.steps, has_inverse)) {
+  if (has_inverse) {
     std::vector<Value> sources{view.storage->value};
     for (const auto& step : view.steps) sources.push_back(apply(trace, *step, sources.back()));
     for (size_t i = view.steps.size(); i-- > 0;) whole = undo(trace, *view.steps[i], sources[i], whole);
   } else {
     whole = scatter_through(trace, view, value);
   }
-  view.storage->is_written = true;
+  note_written(*view.storage, view.steps, has_inverse);
   view.derived_from = view.storage->value = whole;
   view.value = value;
 }
 
-std::vector<std::shared_ptr<const ir::Node>> strided_steps(Trace& trace, DType dtype, const Memory& memory,
-                                                           int64_t offset) {
+void write_back(Trace& trace, const TracedStorage& storage, Value parameter) {
+  for (const ViewSteps& steps : storage.written) {
+    trace.add({.op = Op::write, .operands = {apply(trace, steps, parameter), apply(trace, steps, storage.value)}});
+  }
+}
+
+ViewSteps strided_steps(Trace& trace, DType dtype, const Memory& memory, int64_t offset) {
   const ir::Type type{i64, {memory.sizes.begin(), memory.sizes.end()}};
   auto emit = [&](Op op, std::vector<Value> operands) {
     return trace.add({.op = op, .operands = std::move(operands), .type = type});

@@ -11,8 +11,10 @@ ir::Value read(Trace& trace, TracedView& view);
 /// Gives the storage the value in which the view reads as `value`.
 void write(Trace& trace, TracedView& view, ir::Value value);
 
+/// Adds the effects that take what was written in the storage to the parameter that it started as.
+void write_back(Trace& trace, const TracedStorage& storage, ir::Value parameter);
+
 /// The steps that pick the elements of any static layout out of a storage with one dimension.
-std::vector<std::shared_ptr<const ir::Node>> strided_steps(Trace& trace, DType dtype, const Memory& memory,
-                                                           int64_t offset);
+ViewSteps strided_steps(Trace& trace, DType dtype, const Memory& memory, int64_t offset);
 
 }  // namespace braze::frontend

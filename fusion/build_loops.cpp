@@ -37,6 +37,20 @@ void split_long_sums(Sketch& sketch, Nest& nest) {
   nest.loops.push_back(inner);
 }
 
+void widen_grid_sums(Sketch& sketch, ir::Block& block) {
+  for (auto store = block.begin(); store != block.end(); ++store) {
+    if (store->kind != Kind::store || !sketch.buffers[store->buffer].sums_in_f64) continue;
+    const ir::Statement cast{.kind = Kind::apply,
+                             .result = sketch.value_count++,
+                             .dtype = f64,
+                             .op = ir::Op::cast,
+                             .operands = store->operands};
+    store->operands = {cast.result};
+    store->dtype = f64;
+    store = block.insert(store, cast) + 1;
+  }
+}
+
 /// Wraps the body in its loops from the inside out. Each loop of a reduction has an accumulator of its own.
 ir::Block build_nest(Sketch& sketch, Nest& nest) {
   ir::Block block = std::move(nest.body);
@@ -80,6 +94,8 @@ ir::Block build_loops(Sketch& sketch) {
   ir::Block body;
   for (Nest& nest : sketch.nests) {
     split_long_sums(sketch, nest);
+    widen_grid_sums(sketch, nest.body);
+    for (Reduction& reduction : nest.reductions) widen_grid_sums(sketch, reduction.epilogue);
     std::ranges::move(build_nest(sketch, nest), std::back_inserter(body));
   }
   return body;

@@ -112,9 +112,7 @@ class Fuser {
 
   void add_copy_back(int writer) {
     const Stage& stage = stages_[writer];
-    Stage copy = make_copy(stages_.arrays[stage.array].type, stage.array, stage.written_parameter);
-    copy.node = stage.node;
-    stages_.stages.push_back(std::move(copy));
+    stages_.stages.push_back(make_copy_back(stage, stages_.arrays[stage.array].type.dtype));
     needed_outside_.push_back(true);
     Placement placement{needed_outside_, {}};
     program_.steps.emplace_back(lower(single(stages_, stages_.size() - 1), placement));

@@ -11,8 +11,6 @@ using ir::Expr;
 using ir::Op;
 using Kind = ir::Statement::Kind;
 
-namespace {
-
 ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const ir::Index& index) {
   if (view.op == Op::reshape) return ir::index_before_reshape(index, view.type.shape, source);
   const ir::Attributes& at = view.attributes;
@@ -24,8 +22,6 @@ ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const
   if (view.op == Op::slice) before[at.dim] = at.start + index[at.dim] * at.step;
   return before;
 }
-
-}  // namespace
 
 int64_t Instance::complexity() const {
   int64_t largest = 0;

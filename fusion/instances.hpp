@@ -28,6 +28,9 @@ struct Instance {
   int64_t complexity() const;
 };
 
+/// The index in its operand, of shape `source`, of the element that a view shows at `index`.
+ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const ir::Index& index);
+
 class Instances {
  public:
   explicit Instances(const ir::Graph& graph) : graph_(graph), by_node_(graph.nodes.size()) {}

@@ -136,8 +136,13 @@ class StageMaker {
       return;
     }
     const int array = add_contiguous(graph_.type(node.operands[1]));
-    add_stage({.node = value, .array = array, .written_parameter = arrays_[node.operands[0]]}, Turn::own,
-              {node.operands[1]});
+    Stage& stage = add_stage({.node = value, .array = array}, Turn::own, {node.operands[1]});
+    const std::vector<Value> chain = ir::view_chain(graph_, node.operands[0]);
+    stage.written_parameter = arrays_[chain.back()];
+    stage.written_index = stage.target;
+    for (size_t i = 1; i < chain.size(); ++i) {
+      stage.written_index = index_before_view(graph_[chain[i - 1]], graph_.type(chain[i]).shape, stage.written_index);
+    }
   }
 
   void add_control(Value value) {

@@ -33,6 +33,7 @@ void rewrite_indices(Stage& stage, const ir::Substitution& replace) {
   };
   for (Read& read : stage.reads) update(read.index);
   update(stage.target);
+  update(stage.written_index);
   for (ir::Statement& statement : stage.body) ir::substitute(statement, replace);
 }
 

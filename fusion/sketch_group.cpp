@@ -197,13 +197,14 @@ class Sketcher {
     const Stage& stage = stages_[member.stage];
     if (!placement_.needed_outside[member.stage]) return;
     const Placed& placed = placed_.at(member.stage);
-    auto offset_in = [&](int array) { return translate(stages_.offset(array, stage.target), placed); };
-
     int array = stage.array;
+    Expr offset = translate(stages_.offset(array, stage.target), placed);
     if (placement_.in_place.contains(member.stage)) {
+      const Expr in_place = translate(stages_.offset(stage.written_parameter, stage.written_index), placed);
       const auto loaded = buffers_.find(stage.written_parameter);
-      if (loaded == buffers_.end() || reads_only_at(loaded->second, placed.nest, offset_in(stage.written_parameter))) {
+      if (loaded == buffers_.end() || reads_only_at(loaded->second, placed.nest, in_place)) {
         array = stage.written_parameter;
+        offset = in_place;
       } else {
         placement_.in_place.erase(member.stage);
       }
@@ -214,7 +215,10 @@ class Sketcher {
     const bool combines = is_shared || stage.kind == Stage::Kind::scatter;
     ir::Buffer buffer{.role = is_shared ? Role::shared : Role::output, .dtype = type.dtype, .initial = stage.initial};
     if (is_shared) buffer.combine = stage.combine;
-    if (is_shared && stage.kind == Stage::Kind::reduce) buffer.initial = ir::identity(stage.combine, type.dtype);
+    if (is_shared && stage.kind == Stage::Kind::reduce) {
+      buffer.initial = ir::identity(stage.combine, type.dtype);
+      buffer.sums_in_f64 = type.dtype == f32 && stage.combine == ir::Combine::add;
+    }
     if (is_shared || buffer.initial) buffer.elements = type.elements();
     const int id = buffer_for(array);
     sketch_.buffers[id] = std::move(buffer);
@@ -223,7 +227,7 @@ class Sketcher {
          .dtype = type.dtype,
          .operands = {placed.value},
          .buffer = id,
-         .offset = offset_in(array),
+         .offset = offset,
          .predicate = stage.predicate == ir::no_value ? ir::no_value : placed.values[stage.predicate],
          .combine = combines ? stage.combine : ir::Combine::set});
   }

@@ -8,15 +8,14 @@ ir::Expr Stage::domain() const {
   return points;
 }
 
-Stage make_copy(const ir::Type& type, int from, int to) {
-  Stage copy{.array = to, .value = 0};
-  for (int d = 0; d < type.rank(); ++d) {
-    copy.target.push_back(ir::Expr::axis(static_cast<int>(copy.axes.size()), type.shape[d]));
-    if (type.shape[d] != 1) copy.axes.push_back({type.shape[d], d});
-  }
-  copy.reads.push_back({from, copy.target});
-  copy.body.push_back({.kind = ir::Statement::Kind::load, .result = copy.value, .dtype = type.dtype, .buffer = 0});
-  return copy;
+Stage make_copy_back(const Stage& write, DType dtype) {
+  return {.node = write.node,
+          .axes = write.axes,
+          .reads = {{write.array, write.target}},
+          .body = {{.kind = ir::Statement::Kind::load, .result = 0, .dtype = dtype, .buffer = 0}},
+          .array = write.written_parameter,
+          .target = write.written_index,
+          .value = 0};
 }
 
 ir::Expr coordinate(const Stage& producer, int axis, const ir::Index& index) {

@@ -38,7 +38,8 @@ struct Stage {
   ir::Combine combine = ir::Combine::set;
   std::optional<ir::Scalar> initial{};  // of a scatter into a constant
 
-  int written_parameter = -1;          // the array that `array` is the new value of
+  int written_parameter = -1;  // the value is meant for written_parameter[written_index], and waits in `array`
+  ir::Index written_index{};
   std::vector<int> control_results{};  // arrays
   std::vector<int> after{};            // stages that must have finished, though it does not read them
   std::vector<ir::Value> inlined{};    // the nodes in its body
@@ -63,8 +64,8 @@ Stages make_stages(const ir::Graph& graph);
 /// Splits axes into digits until reshapes no longer hide which axes of neighbouring stages are the same.
 void refine_axes(Stages& stages);
 
-/// A stage that copies one array to another of its type.
-Stage make_copy(const ir::Type& type, int from, int to);
+/// The stage that takes a write's value from its array to its parameter.
+Stage make_copy_back(const Stage& write, DType dtype);
 /// The position along one of its producer's axes of the element at `index`.
 ir::Expr coordinate(const Stage& producer, int axis, const ir::Index& index);
 

@@ -54,6 +54,12 @@ std::vector<Type> result_types(const Node& control) {
   return types;
 }
 
+std::vector<Value> view_chain(const Graph& graph, Value value) {
+  std::vector<Value> chain{value};
+  while (category(graph[chain.back()].op) == Category::view) chain.push_back(graph[chain.back()].operands[0]);
+  return chain;
+}
+
 std::vector<int> count_uses(const Graph& graph) {
   std::vector<int> uses(graph.nodes.size());
   for (const Node& node : graph.nodes) {

@@ -76,8 +76,8 @@ struct Symbol {
 };
 
 /// Nodes stand after their operands, and effects happen in the order of their nodes. A parameter always reads as it
-/// was on entry: a `write` takes effect after everything else, once every check has passed. Results are contiguous
-/// and share no memory.
+/// was on entry: a `write` takes effect after everything else, once every check has passed. It may go to a view of a
+/// parameter, and writes that overlap must agree. Results are contiguous and share no memory.
 struct Graph {
   std::string name;
   std::vector<Symbol> symbols;  // of a region: none
@@ -103,6 +103,8 @@ struct Graph {
 bool has_effect(const Node& node);
 /// The types that `result` can read from a control node.
 std::vector<Type> result_types(const Node& control);
+/// The views that lead to `value`, last first, and then what they are views of.
+std::vector<Value> view_chain(const Graph& graph, Value value);
 /// How many operands and results name each value.
 std::vector<int> count_uses(const Graph& graph);
 /// Replaces symbols in every size, stride and attribute, in regions too. Guards are left alone.

@@ -19,6 +19,7 @@ std::string to_string(const Buffer& buffer) {
   if (buffer.role == Buffer::Role::shared) text += fmt::format(".{}", to_string(buffer.combine));
   text += fmt::format(" {}", braze::to_string(buffer.dtype));
   if (buffer.elements != 0) text += fmt::format("[{}]", to_string(buffer.elements));
+  if (buffer.sums_in_f64) text += " in f64";
   if (buffer.initial) text += " from " + to_string(*buffer.initial);
   return text;
 }

@@ -74,6 +74,9 @@ struct Buffer {
   Expr elements{};                  // of scratch, and of a buffer that is shared or has an initial value
   Combine combine = Combine::set;   // of a shared buffer
   std::optional<Scalar> initial{};  // what the launch fills it with first
+  bool sums_in_f64 = false;         // a shared f32 buffer whose stores are f64, rounded once at the end
+
+  DType stored_dtype() const { return sums_in_f64 ? f64 : dtype; }
 };
 
 /// Where a kernel leaves word of a failed check. The largest offender is kept, so the order of threads cannot show.

@@ -27,7 +27,7 @@ class Verifier {
   Verifier(const Graph& graph, size_t symbol_count, bool is_region)
       : graph_(graph), symbol_count_(symbol_count), is_region_(is_region) {}
 
-  void run() {
+  void run() const {
     for (const Guard& guard : graph_.guards) verify_size(guard.expr);
     for (const Parameter& parameter : graph_.parameters) {
       require(defines_value(parameter.value) && graph_[parameter.value].op == Op::parameter, "a parameter has no node");
@@ -77,7 +77,7 @@ class Verifier {
     require(node.regions.size() == (primitive.category == Category::control ? 2 : 0), "has a wrong number of regions");
   }
 
-  void verify_node(Value value) {
+  void verify_node(Value value) const {
     const Node& node = graph_[value];
     verify_operands(value);
     for (const Expr& size : node.type.shape) {
@@ -197,11 +197,14 @@ class Verifier {
     if (node.op == Op::scatter) verify_combine(node);
   }
 
-  void verify_effect(const Node& node) {
+  void verify_effect(const Node& node) const {
     if (node.op != Op::write) return;
     require(!is_region_, "cannot stand in a region");
-    require(graph_[node.operands[0]].op == Op::parameter, "needs a parameter to write to");
-    require(written_.insert(node.operands[0]).second, "writes to a parameter twice");
+    const std::vector<Value> chain = view_chain(graph_, node.operands[0]);
+    const bool repeats = std::ranges::any_of(chain, [&](Value view) { return graph_[view].op == Op::broadcast; });
+    require(graph_[chain.back()].op == Op::parameter && !repeats,
+            "needs a parameter to write to, or a view of one with no broadcast");
+
     expect_type(operand(node, 1), operand(node, 0));
   }
 
@@ -244,7 +247,6 @@ class Verifier {
   const Graph& graph_;
   size_t symbol_count_;
   bool is_region_;
-  std::set<Value> written_;
 };
 
 }  // namespace

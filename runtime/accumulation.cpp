@@ -12,14 +12,14 @@ namespace {
 // Elements merged at a time: their running values stay in L1 while the copies stream by.
 constexpr int64_t merge_block = 512;
 
-template <class T, class Wide, class Join>
+template <class T, class Wide, class Copied = T, class Join>
 void merge_with(T* destination, const Copies& copies, int64_t begin, int64_t end, const Join& join) {
   std::array<Wide, merge_block> running{};
   for (int64_t start = begin; start < end; start += merge_block) {
     const int64_t count = std::min(merge_block, end - start);
     std::copy_n(destination + start, count, running.begin());
     for (int64_t copy = 0; copy < copies.count; ++copy) {
-      const T* values = reinterpret_cast<const T*>(copies.first + copy * copies.pitch) + start;
+      const Copied* values = reinterpret_cast<const Copied*>(copies.first + copy * copies.pitch) + start;
       for (int64_t i = 0; i < count; ++i) running[i] = join(running[i], static_cast<Wide>(values[i]));
     }
     std::transform(running.begin(), running.begin() + count, destination + start,
@@ -54,8 +54,11 @@ void fill(void* address, int64_t elements, ir::Scalar value) {
   }
 }
 
-void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, DType dtype, ir::Combine how) {
-  switch (dtype) {
+void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, const ir::Buffer& buffer) {
+  if (buffer.sums_in_f64)
+    return merge_with<float, double, double>(static_cast<float*>(destination), copies, begin, end, std::plus());
+  const ir::Combine how = buffer.combine;
+  switch (buffer.dtype) {
     case boolean:
     case u8: return merge_as<uint8_t>(destination, copies, begin, end, how);
     case i8: return merge_as<int8_t>(destination, copies, begin, end, how);

@@ -2,7 +2,7 @@
 #pragma once
 #include <cstddef>
 
-#include "ir/scalar.hpp"
+#include "ir/kernel.hpp"
 
 namespace braze::runtime {
 
@@ -15,6 +15,6 @@ struct Copies {
 };
 
 /// Combines the copies into elements [begin, end) of `destination`, in their order. f32 is merged in f64.
-void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, DType dtype, ir::Combine how);
+void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, const ir::Buffer& buffer);
 
 }  // namespace braze::runtime

@@ -1,7 +1,5 @@
 #include "runtime/cpu_kernel.hpp"
 
-#include <cmath>
-
 #include "braze/detail/small_vector.hpp"
 #include "runtime/accumulation.hpp"
 #include "runtime/memory_pool.hpp"
@@ -14,7 +12,7 @@ using Role = ir::Buffer::Role;
 
 // A kernel with shared buffers runs in chunks, each with private copies of them. The number of chunks decides the
 // order of additions, so it follows from the sizes alone and never from the number of threads.
-constexpr int64_t usual_chunks = 64;  // enough to share out evenly on a large machine
+constexpr int64_t most_chunks = 64;  // enough to share out evenly on a large machine
 constexpr int64_t least_chunk_work = int64_t{1} << 17;
 constexpr int64_t work_per_copied_element = 16;  // keeps filling and merging to a small part of the time
 
@@ -45,20 +43,15 @@ CpuKernel::CpuKernel(const ir::Kernel& kernel, const codegen::cpu::Target& targe
 
 /// Zero if no buffer is shared.
 int64_t CpuKernel::count_chunks(int64_t tasks, int64_t work, std::span<const int64_t> scalars) const {
-  int64_t wanted = 0;
   int64_t copied = 0;
-  for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (buffers_[i].role != Role::shared) continue;
-    if (buffers_[i].combine == ir::Combine::set) return 1;  // the last store wins, so they must stay in order
-    const int64_t elements = std::max<int64_t>(evaluate(buffers_[i].elements, scalars), 1);
-    // With the square root, neither a chunk nor the merge adds up a long run of values, which would lose accuracy.
-    const auto balanced = static_cast<int64_t>(std::sqrt(evaluate(schedule_.updates[i], scalars) / elements));
-    wanted = std::max({wanted, usual_chunks, balanced});
-    copied += elements;
+  for (const ir::Buffer& buffer : buffers_) {
+    if (buffer.role != Role::shared) continue;
+    if (buffer.combine == ir::Combine::set) return 1;  // the last store wins, so they must stay in order
+    copied += std::max<int64_t>(evaluate(buffer.elements, scalars), 1);
   }
   if (copied == 0) return 0;
-  return std::max<int64_t>(std::min({wanted, tasks, work / least_chunk_work, work / work_per_copied_element / copied}),
-                           1);
+  return std::clamp<int64_t>(std::min({tasks, work / least_chunk_work, work / work_per_copied_element / copied}), 1,
+                             most_chunks);
 }
 
 void CpuKernel::launch(std::span<void* const> addresses, std::span<const int64_t> scalars) const {
@@ -81,9 +74,10 @@ void CpuKernel::launch(std::span<void* const> addresses, std::span<const int64_t
     const int64_t elements = evaluate(buffer.elements, scalars);
     if (buffer.initial) fill_in_parallel(addresses[i], elements, *buffer.initial);
     const bool is_scratch = buffer.role == Role::scratch;
-    if (tasks == 0 || (!is_scratch && (buffer.role != Role::shared || chunks == 1))) continue;
+    const bool needs_copies = buffer.role == Role::shared && (chunks > 1 || buffer.sums_in_f64);
+    if (tasks == 0 || (!is_scratch && !needs_copies)) continue;
     const int64_t pitch = round_to_lines(
-        ir::checked_multiply(elements, itemsize(buffer.dtype) * (is_scratch ? schedule_.scratch_lanes : 1)));
+        ir::checked_multiply(elements, itemsize(buffer.stored_dtype()) * (is_scratch ? schedule_.scratch_lanes : 1)));
     (is_scratch ? scratch : copies).push_back({i, elements, bytes, pitch});
     bytes = ir::checked_add(bytes, ir::checked_multiply(pitch, is_scratch ? threads : chunks));
   }
@@ -96,7 +90,8 @@ void CpuKernel::launch(std::span<void* const> addresses, std::span<const int64_t
     for (int64_t chunk = begin; chunk < end; ++chunk) {
       for (const Private& each : copies) {
         own[each.buffer] = workspace.data() + each.start + chunk * each.pitch;
-        fill(own[each.buffer], each.elements, identity(buffers_[each.buffer].combine, buffers_[each.buffer].dtype));
+        fill(own[each.buffer], each.elements,
+             identity(buffers_[each.buffer].combine, buffers_[each.buffer].stored_dtype()));
       }
       function(own.data(), scalars.data(), share_start(tasks, chunks, chunk), share_start(tasks, chunks, chunk + 1));
     }
@@ -104,11 +99,10 @@ void CpuKernel::launch(std::span<void* const> addresses, std::span<const int64_t
 
   for (const Private& each : copies) {
     const ir::Buffer& buffer = buffers_[each.buffer];
-    parallel_for(threads_for(each.elements * chunks, each.elements), each.elements,
-                 [&](int, int64_t begin, int64_t end) {
-                   merge(addresses[each.buffer], {workspace.data() + each.start, chunks, each.pitch}, begin, end,
-                         buffer.dtype, buffer.combine);
-                 });
+    parallel_for(
+        threads_for(each.elements * chunks, each.elements), each.elements, [&](int, int64_t begin, int64_t end) {
+          merge(addresses[each.buffer], {workspace.data() + each.start, chunks, each.pitch}, begin, end, buffer);
+        });
   }
 }
 

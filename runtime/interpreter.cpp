@@ -16,6 +16,10 @@ int64_t count_of(const Sizes& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, ir::checked_multiply);
 }
 
+int64_t offset_of(const Sizes& index, const Sizes& strides) {
+  return std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
+}
+
 /// Visits the indices in row-major order.
 template <class Visit>
 void for_each_index(const Sizes& shape, const Visit& visit) {
@@ -62,6 +66,11 @@ DType accumulation_dtype(const ir::Node& node) {
   return node.type.dtype == f32 && node.attributes.combine == ir::Combine::add ? f64 : node.type.dtype;
 }
 
+struct Write {
+  int parameter;
+  Dense offsets, values;
+};
+
 /// One run of one graph or region.
 class Evaluation {
  public:
@@ -91,7 +100,7 @@ class Evaluation {
     return results;
   }
 
-  std::vector<std::pair<int, Dense>> writes;  // by the parameter's position
+  std::vector<Write> writes;
 
  private:
   const Dense& operand(const ir::Node& node, size_t position) const { return values_[node.operands[position]]; }
@@ -104,10 +113,10 @@ class Evaluation {
       case Op::full: return tabulate(shape, [&](const Sizes&) { return at.value; });
       case Op::iota: return tabulate(shape, [&](const Sizes& index) { return Scalar::from_integer(index[0], dtype); });
       case Op::size: return {shape, {Scalar::from_integer(evaluate(at.size, symbols_), dtype)}};
-      case Op::reshape: return {shape, operand(node, 0).elements};
+      case Op::reshape:
       case Op::broadcast:
       case Op::permute:
-      case Op::slice: return view(node, shape);
+      case Op::slice: return view(node, operand(node, 0));
       case Op::update: return update(node);
       case Op::gather: return gather(node);
       case Op::scatter: return scatter(node);
@@ -127,8 +136,9 @@ class Evaluation {
     });
   }
 
-  Dense view(const ir::Node& node, const Sizes& shape) const {
-    const Dense& source = operand(node, 0);
+  Dense view(const ir::Node& node, const Dense& source) const {
+    const Sizes shape = ir::evaluate(node.type.shape, symbols_);
+    if (node.op == Op::reshape) return {shape, source.elements};
     const ir::Attributes& at = node.attributes;
     const int64_t start = evaluate(at.start, symbols_);
     Sizes from;
@@ -194,11 +204,19 @@ class Evaluation {
     return convert(std::move(result), node.type.dtype);
   }
 
+  /// The destination's views, taken of the parameter's offsets, say where each element goes.
+  void note_write(const ir::Node& node) {
+    const std::vector<ir::Value> chain = ir::view_chain(graph_, node.operands[0]);
+    const int parameter = graph_.parameter_position(chain.back());
+    const Sizes strides = ir::evaluate(graph_.parameters[parameter].strides, symbols_);
+    Dense offsets = tabulate(ir::evaluate(graph_.type(chain.back()).shape, symbols_),
+                             [&](const Sizes& index) { return Scalar::from_integer(offset_of(index, strides), i64); });
+    for (size_t i = chain.size() - 1; i-- > 0;) offsets = view(graph_[chain[i]], offsets);
+    writes.push_back({parameter, std::move(offsets), operand(node, 1)});
+  }
+
   void apply_effect(const ir::Node& node) {
-    if (node.op == Op::write) {
-      writes.emplace_back(graph_.parameter_position(node.operands[0]), operand(node, 1));
-      return;
-    }
+    if (node.op == Op::write) return note_write(node);
     const int64_t start = evaluate(node.attributes.start, symbols_);
     const int64_t size = evaluate(node.attributes.size, symbols_);
     std::optional<int64_t> offender;
@@ -236,9 +254,10 @@ class Interpreter final : public Executable {
     std::vector<Dense> arguments;
     for (int position = 0; position < std::ssize(graph_.parameters); ++position) {
       const ir::Type& type = graph_.type(graph_.parameters[position].value);
-      const auto address = addressing(position, bindings);
-      arguments.push_back(tabulate(ir::evaluate(type.shape, bindings.symbols),
-                                   [&](const Sizes& index) { return Scalar::load(address(index), type.dtype); }));
+      const Sizes strides = ir::evaluate(graph_.parameters[position].strides, bindings.symbols);
+      arguments.push_back(tabulate(ir::evaluate(type.shape, bindings.symbols), [&](const Sizes& index) {
+        return Scalar::load(address(bindings.parameters[position], offset_of(index, strides), type.dtype), type.dtype);
+      }));
     }
     Evaluation evaluation(graph_, bindings.symbols);
     const std::vector<Dense> results = evaluation.run(std::move(arguments));
@@ -247,22 +266,19 @@ class Interpreter final : public Executable {
       for (const Scalar element : results[position].elements)
         element.store(std::exchange(next, next + itemsize(element.dtype())));
     }
-    for (const auto& write : evaluation.writes) {
-      const auto address = addressing(write.first, bindings);
-      for_each_index(write.second.shape, [&](const Sizes& index) { write.second[index].store(address(index)); });
+    for (const auto& [parameter, offsets, values] : evaluation.writes) {
+      for (size_t i = 0; i < values.elements.size(); ++i) {
+        const Scalar value = values.elements[i];
+        value.store(address(bindings.parameters[parameter], offsets.elements[i].integer(), value.dtype()));
+      }
     }
   }
 
   void explain(std::span<const int64_t> /*symbols*/, Explanation& /*explanation*/) const override {}
 
  private:
-  std::function<void*(const Sizes&)> addressing(int position, const Bindings& bindings) const {
-    const ir::Parameter& parameter = graph_.parameters[position];
-    return [base = static_cast<std::byte*>(bindings.parameters[position]),
-            strides = ir::evaluate(parameter.strides, bindings.symbols),
-            size = itemsize(graph_.type(parameter.value).dtype)](const Sizes& index) {
-      return base + size * std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0});
-    };
+  static std::byte* address(void* base, int64_t offset, DType dtype) {
+    return static_cast<std::byte*>(base) + offset * itemsize(dtype);
   }
 
   ir::Graph graph_;

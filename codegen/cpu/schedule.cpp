@@ -25,10 +25,10 @@ constexpr int dearest_unrolled_body = 512;
 /// How often the body of a loop runs, at most.
 Expr trips(const ir::Axis& axis) { return axis.extent.varies() ? ir::range_of(axis.extent).high : axis.extent; }
 
-Expr total(const ir::Block& block, const std::function<int(const ir::Statement&)>& weight) {
+Expr work_of(const ir::Block& block) {
   Expr sum = 0;
   for (const ir::Statement& statement : block) {
-    sum += statement.kind == Kind::loop ? trips(statement.axis) * (total(statement.body, weight)) : weight(statement);
+    sum += statement.kind == Kind::loop ? trips(statement.axis) * work_of(statement.body) : ir::cost_of(statement);
   }
   return sum;
 }
@@ -111,7 +111,7 @@ Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
     schedule.grid_parts = schedule.transposed_axis >= 0 ? 1 : parts_for(kernel.body, target);
     schedule.scratch_lanes = schedule.width * schedule.grid_parts;
   }
-  const Expr work_per_point = total(kernel.body, ir::cost_of) + 1;
+  const Expr work_per_point = work_of(kernel.body) + 1;
   choose_tiles(kernel, ir::estimate(work_per_point), schedule);
 
   Expr points = 1;
@@ -121,13 +121,6 @@ Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
     schedule.tasks *= ir::ceildiv(kernel.grid[position].extent, schedule.tiles[position]);
   }
   schedule.work = points * work_per_point;
-  schedule.updates.resize(kernel.buffers.size());
-  for (int buffer = 0; buffer < std::ssize(kernel.buffers); ++buffer) {
-    if (kernel.buffers[buffer].role != ir::Buffer::Role::shared) continue;
-    schedule.updates[buffer] = points * total(kernel.body, [&](const ir::Statement& statement) {
-                                 return statement.kind == Kind::store && statement.buffer == buffer ? 1 : 0;
-                               });
-  }
   return schedule;
 }
 

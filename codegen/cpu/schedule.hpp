@@ -17,8 +17,7 @@ struct Schedule {
   int scratch_lanes = 1;       // grid points that hold scratch at one time
 
   ir::Expr tasks;
-  ir::Expr work;                  // in simple instructions, as if no vectors were used
-  std::vector<ir::Expr> updates;  // for each shared buffer, how often it is stored to
+  ir::Expr work;  // in simple instructions, as if no vectors were used
 };
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target);

@@ -40,7 +40,7 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   }
   if (impl->traced) resolve(tensor);  // which rejects it, as it is from another trace
 
-  tensor = trace_.add_input(impl, path_.back(), sizes_.symbolic_dims(position, impl->memory.sizes));
+  Access::rebind(tensor, trace_.add_input(impl, path_.back(), sizes_.symbolic_dims(position, impl->memory.sizes)));
   const Input& input = trace_.inputs().back();
   patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides});
   // Symbols are numbered as they are made, so one that is next in line is new.

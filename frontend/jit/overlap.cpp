@@ -9,6 +9,58 @@
 namespace braze::frontend {
 namespace {
 
+/// Whether two of its elements may be one. They cannot if each stride clears all that the smaller ones reach.
+bool overlaps_itself(const Memory& memory) {
+  for (size_t d = 0; d < memory.sizes.size(); ++d) {
+    int64_t reach = 0;
+    for (size_t other = 0; other < memory.sizes.size(); ++other) {
+      if (other != d && memory.strides[other] <= memory.strides[d])
+        reach += (memory.sizes[other] - 1) * memory.strides[other];
+    }
+    if (memory.sizes[d] > 1 && memory.strides[d] <= reach) return true;
+  }
+  return false;
+}
+
+/// Whether they keep to different parts of some period, as two columns of a matrix or two fields of a struct do.
+bool interleave(const TensorImpl& a, const TensorImpl& b) {
+  auto width = [](const TensorImpl& impl, int64_t period) {
+    int64_t bytes = itemsize(impl.dtype);
+    for (size_t d = 0; d < impl.memory.sizes.size(); ++d) {
+      const int64_t stride = impl.memory.strides[d] * itemsize(impl.dtype);
+      if (stride % period != 0) bytes += (impl.memory.sizes[d] - 1) * stride;
+    }
+    return bytes;
+  };
+  return std::ranges::any_of(a.memory.strides, [&](int64_t stride) {
+    const int64_t period = stride * itemsize(a.dtype);
+    if (period <= 0) return false;
+    const int64_t shift = ir::floor_modulo(b.memory.data - a.memory.data, period);
+    return width(a, period) <= shift && shift + width(b, period) <= period;
+  });
+}
+
+struct Range {
+  uintptr_t begin, end;
+  int input;
+};
+
+/// Whether a write to one of these inputs could show in another, or elsewhere in itself.
+bool interfere(std::span<const Range> ranges, std::span<const TensorImpl* const> inputs,
+               const std::vector<bool>& written) {
+  for (const Range& writer : ranges) {
+    if (!written[writer.input]) continue;
+    const TensorImpl& impl = *inputs[writer.input];
+    auto meets = [&](const Range& other) {
+      if (&other == &writer) return overlaps_itself(impl.memory);
+      return other.begin < writer.end && writer.begin < other.end && !interleave(impl, *inputs[other.input]) &&
+             !interleave(*inputs[other.input], impl);
+    };
+    if (std::ranges::any_of(ranges, meets)) return true;
+  }
+  return false;
+}
+
 TracedView& view_of(const Input& input) { return *Access::impl(input.traced)->traced; }
 
 void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
@@ -24,7 +76,7 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
                trace.graph().name, describe(*first.impl), describe(impl));
     }
     end = std::max(end, impl.memory.extent(dtype).second);
-    are_identical &= member.offset == 0 && impl.memory.sizes == first.impl->memory.sizes &&
+    are_identical &= member.input != leader && member.offset == 0 && impl.memory.sizes == first.impl->memory.sizes &&
                      impl.memory.strides == first.impl->memory.strides;
   }
   if (are_identical) {
@@ -35,7 +87,7 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
   const auto elements = static_cast<int64_t>(end - begin) / itemsize(dtype);
   first.parameter = trace.add_parameter(leader, fmt::format("overlap{}", leader), {dtype, {elements}}, {1});
   const auto storage = std::make_shared<TracedStorage>(TracedStorage{first.parameter, leader});
-  members.push_back({leader, leader, 0});
+  if (std::ranges::count(members, leader, &Overlap::input) == 0) members.push_back({leader, leader, 0});
   for (const Overlap& member : members) {
     const Input& input = trace.inputs()[member.input];
     TracedView& view = view_of(input);
@@ -48,10 +100,6 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
 }  // namespace
 
 std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written) {
-  struct Range {
-    uintptr_t begin, end;
-    int input;
-  };
   detail::SmallVector<Range, 32> ranges;
   for (int input = 0; input < std::ssize(inputs); ++input) {
     if (inputs[input] == nullptr) continue;
@@ -62,12 +110,11 @@ std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, co
 
   std::vector<Overlap> overlaps;
   for (size_t first = 0, next = 0; first < ranges.size(); first = next) {
-    bool is_written = false;
     for (uintptr_t end = ranges[first].end; next < ranges.size() && ranges[next].begin < end; ++next) {
       end = std::max(end, ranges[next].end);
-      is_written |= written[ranges[next].input];
     }
-    for (size_t i = first + 1; is_written && i < next; ++i) {
+    if (!interfere(std::span(ranges).subspan(first, next - first), inputs, written)) continue;
+    for (size_t i = overlaps_itself(inputs[ranges[first].input]->memory) ? first : first + 1; i < next; ++i) {
       overlaps.push_back(
           {ranges[i].input, ranges[first].input, static_cast<int64_t>(ranges[i].begin - ranges[first].begin)});
     }

@@ -12,7 +12,7 @@ struct Overlap {
   bool operator==(const Overlap&) const = default;
 };
 
-/// Goes by ranges of addresses, so two columns of one matrix count as overlapping. Leaders are not listed themselves.
+/// Errs toward overlap where strides are irregular. A leader is listed only if it overlaps itself.
 std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written);
 
 /// Makes each set of overlapping inputs, whose sizes must be exact, views of one traced storage.

@@ -116,6 +116,13 @@ class PlanCache {
   std::vector<Plan> plans_;
 };
 
+bool have_the_same_leaves(const Flattened& a, const Flattened& b) {
+  return a.structure == b.structure &&
+         std::ranges::equal(a.tensors, b.tensors,
+                            [](const Tensor* x, const Tensor* y) { return Access::impl(*x) == Access::impl(*y); }) &&
+         std::ranges::equal(a.dims, b.dims, [](const Dim* x, const Dim* y) { return frontend::known_equal(*x, *y); });
+}
+
 bool is_tracing() { return frontend::Trace::current() != nullptr; }
 
 std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) { return std::make_shared<PlanCache>(options); }

@@ -25,10 +25,7 @@ struct Footprint {
 class Recorder {
  public:
   Recorder(const std::string& name, detail::Call& call, SizeHistory& sizes, const Footprint* known)
-      : trace_(name),
-        call_(call),
-        known_(known),
-        binder_(trace_, call.arguments, sizes, [this] { apply_footprint(); }) {}
+      : trace_(name), call_(call), known_(known), binder_(trace_, call.arguments, sizes, [this] { start(); }) {}
 
   std::variant<Recording, Footprint> run() {
     detail::Slots slots;
@@ -38,7 +35,7 @@ class Recorder {
     if (trace_.has_leaked()) {
       ir::fail(
           "{}: a traced tensor was left in a variable outside the function, where it would have no elements. "
-          "Return it, or write it to an outside tensor with copy_.",
+          "Return it, write it to an outside tensor with copy_, or take the variable as a reference parameter.",
           trace_.graph().name);
     }
     const std::vector<Overlap> overlaps = find_overlaps(input_impls(), written);
@@ -54,7 +51,8 @@ class Recorder {
     return impls;
   }
 
-  void apply_footprint() {
+  void start() {
+    trace_.start_function();
     if (known_ == nullptr) return;
     for (const auto& capture : known_->captures) trace_.lift(capture);
     shared_ = find_overlaps(input_impls(), known_->written);
@@ -80,8 +78,8 @@ class Recorder {
       const Input& input = trace_.inputs()[i];
       if (!input.impl) continue;
       const TracedStorage& storage = *Access::impl(input.traced)->traced->storage;
-      if (!storage.is_written || storage.input != i) continue;
-      trace_.add({.op = ir::Op::write, .operands = {input.parameter, storage.value}});
+      if (storage.written.empty() || storage.input != i) continue;
+      write_back(trace_, storage, input.parameter);
       if (std::ranges::count(shared_, i, &Overlap::leader) == 0) written[i] = true;
     }
     return written;
@@ -95,8 +93,9 @@ class Recorder {
   /// `is_alone`: no other result shares its storage.
   ResultRecipe recipe_for(const TensorImpl& impl, bool is_alone) {
     TracedView& view = *impl.traced;
-    ResultRecipe recipe{Kind::view_of_input,         view.storage->input,           impl.is_weak,
-                        to_exprs(view.layout.sizes), to_exprs(view.layout.strides), to_expr(view.layout.offset)};
+    ResultRecipe recipe{
+        Kind::view_of_input,           view.storage->input,         impl.is_weak,     to_exprs(view.layout.sizes),
+        to_exprs(view.layout.strides), to_expr(view.layout.offset), view.is_read_only};
     if (view.storage->input >= 0) {
       const auto same = inputs_by_stand_in_.find(&impl);
       return same == inputs_by_stand_in_.end() ? recipe : ResultRecipe{Kind::input, same->second};

@@ -24,14 +24,14 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
     made.push_back(std::move(output));
   }
 
+  detail::Slots slots;
+  call.receive(outcome.get(), slots);  // it can refuse the call, so it comes before any write
   executable->run({parameters, addresses, binding.symbols});
 
-  detail::Slots slots;
-  call.receive(outcome.get(), slots);
   for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
     using Kind = ResultRecipe::Kind;
-    const auto& [kind, source, is_weak, sizes, strides, offset] = result_tensors[i];
+    const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only] = result_tensors[i];
     if (kind == Kind::undefined) continue;
     if (kind == Kind::input) {
       const auto capture = source - std::ssize(call.arguments.tensors);
@@ -44,6 +44,7 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
                                        evaluate_all(sizes, binding.symbols), evaluate_all(strides, binding.symbols),
                                        evaluate(offset, binding.symbols));
     impl->is_weak = is_weak;
+    impl->memory.is_read_only = is_read_only;
     *slots.tensors[i] = Access::tensor(std::move(impl));
   }
 }

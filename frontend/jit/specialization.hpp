@@ -14,6 +14,7 @@ struct ResultRecipe {
   bool is_weak = false;
   ir::Shape sizes{}, strides{};
   ir::Expr offset{};
+  bool is_read_only = false;
 };
 
 /// An argument, or a part of one, in words.

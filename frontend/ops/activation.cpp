@@ -6,6 +6,7 @@
 #include "braze/ops/elementwise.hpp"
 #include "braze/ops/reduction.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/moments.hpp"
 
 namespace braze {
 
@@ -79,10 +80,8 @@ Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const LayerNor
     return cast(given, dtype);
   };
 
-  const auto dims = std::views::iota(leading, x.dim());
-  const Tensor wide = cast(x, dtype);
-  const Tensor centered = wide - mean(wide, dims, {.keepdim = true});
-  Tensor result = centered * rsqrt(mean(square(centered), dims, {.keepdim = true}) + options.eps);
+  const auto [centered, squares] = moments(cast(x, dtype), std::views::iota(leading, x.dim()));
+  Tensor result = centered * rsqrt(squares / product(normalized_shape) + options.eps);
   if (options.weight) result = result * parameter("weight", *options.weight);
   if (options.bias) result = result + parameter("bias", *options.bias);
   return cast(result, x.dtype());

@@ -18,6 +18,12 @@ Tensor binary(const char* name, Op op, const Tensor& a, const Tensor& b, Order o
   return in.finish(order == Order::given ? map(op, {in[0], in[1]}) : map(op, {in[1], in[0]}));
 }
 
+Tensor bound(const char* name, Op op, const Tensor& x, const Tensor& limit) {
+  const OperatorScope scope(name);
+  require_numbers_fit({x, limit});
+  return binary(name, op, x, limit, Order::swapped);
+}
+
 Tensor logical(const char* name, Op op, const Tensor& a, const Tensor& b) {
   const OperatorScope scope(name);
   const Promoted in({a, b}, boolean);
@@ -35,8 +41,8 @@ Tensor ge(const Tensor& a, const Tensor& b) { return binary("ge", Op::le, a, b, 
 Tensor isnan(const Tensor& x) { return binary("isnan", Op::ne, x, x); }
 Tensor maximum(const Tensor& a, const Tensor& b) { return binary("maximum", Op::max, a, b); }
 Tensor minimum(const Tensor& a, const Tensor& b) { return binary("minimum", Op::min, a, b); }
-Tensor clamp_min(const Tensor& x, const Tensor& min) { return binary("clamp_min", Op::max, x, min, Order::swapped); }
-Tensor clamp_max(const Tensor& x, const Tensor& max) { return binary("clamp_max", Op::min, x, max, Order::swapped); }
+Tensor clamp_min(const Tensor& x, const Tensor& min) { return bound("clamp_min", Op::max, x, min); }
+Tensor clamp_max(const Tensor& x, const Tensor& max) { return bound("clamp_max", Op::min, x, max); }
 
 Tensor logical_and(const Tensor& a, const Tensor& b) { return logical("logical_and", Op::bit_and, a, b); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return logical("logical_or", Op::bit_or, a, b); }
@@ -50,6 +56,7 @@ Tensor logical_not(const Tensor& x) {
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   const OperatorScope scope("where");
   if (condition.dtype() != boolean) reject("needs a boolean condition, and got {}", to_string(condition.dtype()));
+  require_numbers_fit({condition, a, b});
   const DType dtype = result_type({condition, a, b});
   const Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(a.shape(), b.shape()));
   auto prepare = [&](const Tensor& x) { return broadcast_to(cast(x, dtype), shape); };
@@ -60,6 +67,7 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
 Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
   const OperatorScope scope("clamp");
   if (min && max) {
+    require_numbers_fit({x, *min, *max});
     const Promoted in{x, *min, *max};
     return in.finish(map(Op::min, {in[2], map(Op::max, {in[1], in[0]})}));
   }

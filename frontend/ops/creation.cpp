@@ -14,19 +14,6 @@ using namespace frontend;
 
 namespace {
 
-/// As in PyTorch, a negative number may wrap into `u8`.
-void require_fits(ir::Scalar number, DType dtype) {
-  const double value = number.real();
-  if (dtype == boolean ||
-      (is_floating_point(dtype) && (!std::isfinite(value) || std::isfinite(number.to(dtype).real()))))
-    return;
-  if (ir::is_integer(dtype)) {
-    const double highest = ir::identity(ir::Combine::min, dtype).real();
-    if (value <= highest && value >= -highest - (dtype == u8 ? 0 : 1)) return;
-  }
-  reject("the value {} does not fit in {}", to_string(number), to_string(dtype));
-}
-
 std::vector<int64_t> exact_sizes(const Shape& shape) {
   require_sizes(shape);
   std::vector<int64_t> sizes;
@@ -43,7 +30,7 @@ Tensor integer_range(const Dim& start, const Dim& end, const Dim& step) {
   const Dim direction = step < 0 ? -1 : 1;
   if (step == 0 || (end - start) * direction < 0)
     reject("steps of {} do not lead from {} to {}", show(step), show(start), show(end));
-  const Dim count = ((end - start) * direction + step * direction - 1) / (step * direction);
+  const Dim count = to_dim(ir::ceildiv(to_expr((end - start) * direction), to_expr(step * direction)));
   require_sizes({count});
   const Tensor steps = known_equal(step, 1) ? iota(count) : iota(count) * step;
   return known_equal(start, 0) ? steps : steps + start;
@@ -60,6 +47,12 @@ Tensor real_range(double start, double end, double step) {
 
 Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const BlobOptions& options, bool is_read_only) {
   const OperatorScope scope("from_blob");
+  if (options.device != cpu) reject("Braze runs only on the CPU, and the memory is on another device");
+  if (Trace::current() != nullptr && !options.owner) {
+    reject(
+        "memory with no owner could be gone when the plan runs, which is after the traced function has returned. "
+        "Make the tensor outside the function, give it an owner, or copy the values with `tensor`.");
+  }
   const std::vector<int64_t> sizes = exact_sizes(shape);
   const std::vector<int64_t> strides = options.strides.empty()
                                            ? ir::evaluate(ir::contiguous_strides({sizes.begin(), sizes.end()}), {})

@@ -33,8 +33,9 @@ Tensor bitwise(const char* name, Op op, const Tensor& a, const Tensor& b) {
 }
 
 /// The operands of a division that stays in their own type.
-Promoted dividend_and_divisor(const Tensor& a, const Tensor& b) {
-  Promoted in{a, b};
+Promoted dividend_and_divisor(const Tensor& a, const Tensor& b,
+                              Promoted::Scalars scalars = Promoted::Scalars::rounded) {
+  Promoted in({a, b}, result_type({a, b}), scalars);
   reject_boolean(in.dtype());
   if (ir::is_integer(in.dtype())) emit(Op::check_divisor, {in[1]}, f32, {});
   return in;
@@ -110,8 +111,9 @@ Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
   const OperatorScope scope("div");
   if (options.rounding_mode == RoundingMode::floor) return floor_divide(a, b);
   if (options.rounding_mode == RoundingMode::trunc) {
-    const Promoted in = dividend_and_divisor(a, b);
-    return trunc(in.finish(map(Op::div, {in[0], in[1]})));
+    const Promoted in = dividend_and_divisor(a, b, Promoted::Scalars::exact);
+    const Tensor quotient = map(Op::div, {in[0], in[1]});
+    return b.dim() == 0 ? in.finish(trunc(quotient)) : trunc(in.finish(quotient));
   }
   const Promoted in({a, b}, real_result_type({a, b}), Promoted::Scalars::exact);
   return in.finish(map(Op::div, {in[0], in[1]}));
@@ -119,7 +121,7 @@ Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
 
 Tensor floor_divide(const Tensor& a, const Tensor& b) {
   const OperatorScope scope("floor_divide");
-  const Promoted in = dividend_and_divisor(a, b);
+  const Promoted in = dividend_and_divisor(a, b, Promoted::Scalars::exact);
   if (is_floating_point(in.dtype())) return in.finish(floor_divide_reals(in[0], in[1]));
   const Tensor quotient = map(Op::div, {in[0], in[1]});
   return in.finish(quotient - is_rounded_up(in[0] - quotient * in[1], in[1]).to(in.dtype()));
@@ -140,6 +142,7 @@ Tensor fmod(const Tensor& a, const Tensor& b) {
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   const OperatorScope scope("pow");
+  require_numbers_fit({base, exponent});
   const Promoted in{base, exponent};
   reject_boolean(in.dtype());
   if (const std::optional<ir::Scalar> number = known_number(exponent)) {

@@ -6,6 +6,7 @@
 #include "braze/ops/elementwise.hpp"
 #include "braze/ops/view.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/moments.hpp"
 
 namespace braze {
 
@@ -87,15 +88,24 @@ Tensor mean(const Tensor& x, const Dims& dims, const SumOptions& options) {
   return cast(reduce(Combine::add, to_compute_type(typed), along, options.keepdim) / count_of(x, along), typed.dtype());
 }
 
-// Two passes, since the mean of the squares less the square of the mean cancels.
+Moments frontend::moments(const Tensor& x, const Dims& dims) {
+  const std::vector<int> along = reduced_dims(x, dims);
+  const Tensor deviations = x - mean(x, dims, {.keepdim = true});
+  const Tensor excess = reduce(Combine::add, deviations, along, true);
+  const Tensor squares = reduce(Combine::add, square(deviations), along, true);
+  const Tensor drift = excess / count_of(x, along);
+  // Where the squares have overflowed, the correction could too, and would turn infinity into NaN.
+  const Tensor corrected = where(squares == std::numeric_limits<double>::infinity(), squares, squares - excess * drift);
+  return {deviations - drift, clamp_min(corrected, 0)};
+}
+
 Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
   const OperatorScope scope("var");
   require_floating_point(x);
   const std::vector<int> along = reduced_dims(x, dims);
-  const Tensor wide = to_compute_type(x);
-  const Tensor squares =
-      reduce(Combine::add, square(wide - mean(wide, dims, {.keepdim = true})), along, options.keepdim);
-  return cast(squares / clamp_min(Tensor(count_of(x, along)) - options.correction, 0), x.dtype());
+  const Tensor freedom = clamp_min(Tensor(count_of(x, along)) - options.correction, 0);
+  const Tensor kept = cast(moments(to_compute_type(x), dims).squares / freedom, x.dtype());
+  return options.keepdim ? kept : squeeze(kept, along);
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, const ReduceOptions& options) {

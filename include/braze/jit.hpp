@@ -1,8 +1,7 @@
 #pragma once
 #include <functional>
-#include <variant>
 
-#include "braze/detail/call.hpp"
+#include "braze/detail/references.hpp"
 
 /// Defines a jitted function, in a header if you like:
 ///
@@ -24,28 +23,7 @@ struct JitOptions {
 namespace detail {
 
 template <class T>
-concept MutableReference = std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>;
-
-template <class T>
 using Parameter = std::conditional_t<MutableReference<T>, T, const std::remove_reference_t<T>&>;
-
-/// Gives the caller's variable what the function left in its reference parameter. Leaf by leaf where possible, which
-/// leaves the unlisted members of a struct alone.
-template <class T>
-void assign_back(T& variable, T& updated) {
-  Flattened before;
-  Flattened after;
-  walk<true>(variable, before);
-  walk<true>(updated, after);
-  if (before.structure == after.structure) {
-    Slots slots;
-    walk<true>(variable, slots);
-    for (size_t i = 0; i < slots.tensors.size(); ++i) *slots.tensors[i] = *after.tensors[i];
-    for (size_t i = 0; i < slots.dims.size(); ++i) *slots.dims[i] = *after.dims[i];
-  } else if constexpr (std::is_move_assignable_v<T>) {
-    variable = std::move(updated);
-  }
-}
 
 template <class R, class... Args>
 class TypedCall final : public Call {
@@ -60,13 +38,11 @@ class TypedCall final : public Call {
     visitor.finish();
     auto outcome = std::apply(
         [&](auto&... each) {
-          if constexpr (std::is_void_v<R>) {
-            body_(pass<Args>(each)...);
-            return std::make_shared<Outcome>(Nothing(), keep<Args>(each)...);
-          } else {
-            R result = body_(pass<Args>(each)...);
-            return std::make_shared<Outcome>(std::move(result), keep<Args>(each)...);
-          }
+          const References before{keep<Args>(each)...};
+          Result result = call(pass<Args>(each)...);
+          References after{keep<Args>(each)...};
+          const bool reassigns = !holds_the_same(before, after);
+          return std::make_shared<Outcome>(Outcome{std::move(result), std::move(after), reassigns});
         },
         copies);
     walk<true>(*outcome, slots);
@@ -74,22 +50,51 @@ class TypedCall final : public Call {
   }
 
   void receive(const void* outcome, Slots& slots) override {
-    walk<true>(outcome_.emplace(*static_cast<const Outcome*>(outcome)), slots);
+    Outcome& own = outcome_.emplace(*static_cast<const Outcome*>(outcome));
+    if (own.reassigns) reject_aliased_references(std::index_sequence_for<Args...>());
+    walk<true>(own, slots);
   }
 
   R finish() {
     Outcome& outcome = outcome_.value();
-    [&]<size_t... i>(std::index_sequence<i...>) {
-      (update<Args>(std::get<i>(args_), std::get<i + 1>(outcome)), ...);
-    }(std::index_sequence_for<Args...>());
-    if constexpr (!std::is_void_v<R>) return std::move(std::get<0>(outcome));
+    if (outcome.reassigns) update_references(outcome.references, std::index_sequence_for<Args...>());
+    if constexpr (!std::is_void_v<R>) return std::move(outcome.result);
   }
 
  private:
   using Nothing = std::array<Tensor, 0>;
+  using Result = std::conditional_t<std::is_void_v<R>, Nothing, R>;
   template <class T>
   using Kept = std::conditional_t<MutableReference<T>, std::decay_t<T>, Nothing>;
-  using Outcome = std::tuple<std::conditional_t<std::is_void_v<R>, Nothing, R>, Kept<Args>...>;
+  using References = std::tuple<Kept<Args>...>;
+
+  struct Outcome {
+    Result result;
+    References references;
+    bool reassigns;  // whether the function assigned to anything in them
+    BRAZE_FIELDS(result, references)
+  };
+
+  Result call(Args&&... args) const {
+    if constexpr (std::is_void_v<R>) {
+      body_(std::forward<Args>(args)...);
+      return {};
+    } else {
+      return body_(std::forward<Args>(args)...);
+    }
+  }
+
+  template <size_t... i>
+  void reject_aliased_references(std::index_sequence<i...> /*positions*/) const {
+    Variables variables;
+    (variables.add<Args>(std::get<i>(args_)), ...);
+    variables.reject_aliases();
+  }
+
+  template <size_t... i>
+  void update_references([[maybe_unused]] References& updated, std::index_sequence<i...> /*positions*/) {
+    (update<Args>(std::get<i>(args_), std::get<i>(updated)), ...);
+  }
 
   template <class T>
   static T&& pass(std::decay_t<T>& copy) {
@@ -98,14 +103,14 @@ class TypedCall final : public Call {
   template <class T>
   static Kept<T> keep([[maybe_unused]] std::decay_t<T>& copy) {
     if constexpr (MutableReference<T>) {
-      return std::move(copy);
+      return copy;
     } else {
       return {};
     }
   }
   template <class T>
   static void update([[maybe_unused]] Parameter<T> variable, [[maybe_unused]] Kept<T>& kept) {
-    if constexpr (MutableReference<T>) assign_back(variable, kept);
+    if constexpr (MutableReference<T>) assign_tree(variable, kept);
   }
 
   const std::function<R(Args...)>& body_;

@@ -5,6 +5,7 @@
 #include <iosfwd>
 #include <memory>
 #include <ranges>
+#include <string>
 #include <vector>
 
 #include "braze/error.hpp"
@@ -20,19 +21,33 @@ struct SymbolicDim;
 template <class T>
 concept Integer = std::integral<T> && !std::same_as<T, bool>;
 
+template <std::integral T>
+int64_t to_int64(T value) {
+  if (value > 0 && static_cast<int64_t>(value) < 0)
+    throw Error("the number " + std::to_string(value) + " does not fit in i64");
+  return static_cast<int64_t>(value);
+}
+
 template <class R>
 concept IntegerRange = std::ranges::input_range<const R> && Integer<std::ranges::range_value_t<const R>>;
 }  // namespace detail
 
 /// An integer that may be symbolic while a function is traced. It computes as `int64_t` does. Comparing it, or
-/// converting it to a C++ integer, makes the trace depend on the answer.
+/// converting it to a C++ number, makes the trace depend on the answer.
 class Dim {
  public:
   Dim() = default;
   template <detail::Integer T>
-  Dim(T value) : value_(static_cast<int64_t>(value)) {}
+  Dim(T value) : value_(detail::to_int64(value)) {}
+  Dim(const Dim&) = default;
+  Dim(Dim&&) = default;
+  // Only to a variable: `x.size(0) = 3` would do nothing.
+  Dim& operator=(const Dim&) & = default;
+  Dim& operator=(Dim&&) & = default;
+  ~Dim() = default;
 
-  template <detail::Integer T>
+  template <class T>
+    requires detail::Integer<T> || std::floating_point<T>
   explicit operator T() const {
     return static_cast<T>(symbolic_ ? specialize() : value_);
   }
@@ -43,6 +58,8 @@ class Dim {
   friend Dim operator/(const Dim& a, const Dim& b);
   friend Dim operator%(const Dim& a, const Dim& b);
   friend Dim operator-(const Dim& a) { return Dim() - a; }
+  Dim& operator++() { return *this += 1; }
+  Dim& operator--() { return *this -= 1; }
   Dim& operator+=(const Dim& other) { return *this = *this + other; }
   Dim& operator-=(const Dim& other) { return *this = *this - other; }
   Dim& operator*=(const Dim& other) { return *this = *this * other; }

@@ -30,7 +30,7 @@ class Tensor {
   template <detail::Number T>
   Tensor(std::initializer_list<T>) = delete;
 
-  Tensor(const Tensor& other) = default;
+  Tensor(const Tensor& other);
   Tensor(Tensor&& other) noexcept;
   /// Makes this variable a handle to `other`.
   Tensor& operator=(Tensor other) & noexcept;
@@ -95,7 +95,7 @@ class Tensor {
     if constexpr (std::is_floating_point_v<T>) {
       return weak_real(static_cast<double>(number));
     } else {
-      return weak_integer(static_cast<int64_t>(number), std::same_as<T, bool> ? boolean : i64);
+      return weak_integer(detail::to_int64(number), std::same_as<T, bool> ? boolean : i64);
     }
   }
   static Tensor weak_real(double number);

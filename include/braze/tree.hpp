@@ -5,12 +5,14 @@
 // signature.
 #pragma once
 #include <optional>
+#include <string>
 #include <string_view>
 #include <tuple>
 
 #include "braze/tensor.hpp"
 
-/// Lists the members of a struct, inside it, and so makes it a tree. A member that is not listed is a constant.
+/// Lists the members of a struct, inside it, and so makes it a tree. A member that is not listed is a constant,
+/// and must not be a tensor that the function uses.
 #define BRAZE_FIELDS(...)                                     \
   auto braze_fields() { return std::tie(__VA_ARGS__); }       \
   auto braze_fields() const { return std::tie(__VA_ARGS__); } \
@@ -24,7 +26,15 @@ struct Static {
   T value;
 
   Static(T constant) : value(std::move(constant)) {}
+  Static(const char* text)
+    requires std::same_as<T, std::string>
+      : value(text) {}
   operator const T&() const { return value; }
+  operator Tensor() const
+    requires detail::Number<T>
+  {
+    return value;
+  }
   const T& operator*() const { return value; }
 };
 
@@ -96,6 +106,9 @@ void walk(Tree& tree, Visitor& visitor) {
   } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
     visitor.constant(tree);
   } else if constexpr (Text<T>) {
+    if constexpr (std::is_pointer_v<T>) {
+      if (tree == nullptr) throw Error("a jitted function got a null pointer for a string");
+    }
     visitor.constant(std::string_view(tree));
   } else if constexpr (is_instance<T, Static>) {
     walk<true>(tree.value, visitor);

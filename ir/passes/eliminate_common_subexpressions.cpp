@@ -22,7 +22,7 @@ bool computes_the_same(const Node& a, const Node& b) {
 
 }  // namespace
 
-// A repeated check goes too: it can only fail after its twin has.
+// A repeated effect goes too: a check can only fail after its twin has, and a write changes nothing more.
 Graph eliminate_common_subexpressions(const Graph& graph) {
   std::unordered_multimap<size_t, Value> seen;
   return rewrite(graph, eliminate_common_subexpressions, [&](Graph& out, Node node, Value) {

@@ -125,16 +125,16 @@ TEST_CASE("a plan does not keep a captured tensor alive, and notices when it die
 }
 
 TEST_CASE("tensors that a function makes for itself are fresh on every call", "[jit]") {
-  std::array<float, 2> outside{1, 1};
+  const auto outside = std::make_shared<std::array<float, 2>>(std::array<float, 2>{1, 1});
   const auto function = bz::jit([&] {
     Tensor literal = bz::tensor({1.0F, 2.0F});
-    literal += bz::from_blob(outside.data(), {2});
+    literal += bz::from_blob(outside->data(), {2}, {.owner = outside});
     return std::pair{literal, bz::tensor({5.0F})};
   });
   auto [sum, five] = function();
   CHECK_HOLDS(sum, {2, 3});
   five *= 0;
-  outside[1] = 10;
+  (*outside)[1] = 10;
   CHECK_HOLDS(function().first, {2, 12});
   CHECK_HOLDS(function().second, {5});
   CHECK(function.stats().traces == 1);
@@ -150,4 +150,33 @@ TEST_CASE("a function can take 600 tensors", "[jit]") {
     return sum;
   });
   CHECK_HOLDS(total(terms), {179'700, 600});
+}
+
+TEST_CASE("memory with no owner cannot be wrapped inside a trace", "[jit]") {
+  const auto function = bz::jit([] {
+    std::vector<float> local{1, 2};
+    return bz::clone(bz::from_blob(local.data(), {2}));
+  });
+  CHECK_ERROR(function(), "from_blob: ", "no owner");
+}
+
+TEST_CASE("assigning one captured tensor to another is an error, since later calls would not repeat it", "[jit]") {
+  Tensor a = make({1});
+  Tensor b = make({2});
+  const auto local = bz::jit([&] {
+    Tensor chosen = a;
+    chosen = b;
+    return chosen + a;
+  });
+  CHECK_HOLDS(local(), {3});
+  CHECK_HOLDS(local(), {3});
+  CHECK(local.stats().traces == 1);
+  CHECK_ERROR(bz::jit([&] { std::swap(a, b); })(), "left in a variable outside");
+}
+
+TEST_CASE("passing a captured tensor as an argument does not make plans stale", "[jit]") {
+  const Tensor weight = make({2});
+  const auto function = bz::jit([&](const Tensor& x, int times) { return x * weight * times; });
+  for (const int times : {1, 2, 1, 2}) CHECK_HOLDS(function(weight, times), {4.0 * times});
+  CHECK(function.stats().traces == 2);
 }

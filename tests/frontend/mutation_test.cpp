@@ -113,3 +113,40 @@ TEST_CASE("a call that fails a check has changed nothing", "[jit]") {
   function(x, index, 1);
   CHECK_HOLDS(total, bz::full({length}, 2.0));
 }
+
+TEST_CASE("a write to an argument that overlaps itself shows in all its aliases", "[jit]") {
+  const Tensor base = bz::zeros({1});
+  CHECK_HOLDS(run(
+                  EACH_MODE, [](const Tensor& x) { return (bz::select(x, 0, 0) += 1), x * 1; }, bz::expand(base, {3})),
+              {1, 1, 1});
+  CHECK_HOLDS(base, {1});
+}
+
+TEST_CASE("a write to part of a tensor touches that part alone", "[jit]") {
+  const auto bump = bz::jit([](const Tensor& matrix, const bz::Dim& row) { bz::select(matrix, 0, row) += 1; });
+  const Tensor matrix = bz::zeros({1000, 24});
+  for (const int row : {0, 7, 7}) bump(matrix, row);
+  CHECK_HOLDS(bz::sum(bz::slice(matrix, 0, 0, 8), 1), {24, 0, 0, 0, 0, 0, 0, 48});
+  const bz::Explanation plan = bump.explain(matrix, 0);
+  REQUIRE(plan.kernels.size() == 1);
+  CHECK(plan.kernels[0].code.find("over i0 < 24 across lanes {") != std::string::npos);
+  CHECK(plan.temporary_bytes == 0);
+}
+
+TEST_CASE("columns of one matrix, and fields of one struct, do not count as overlapping", "[jit]") {
+  const auto add = bz::jit([](Tensor a, const Tensor& b) { a += b; });
+  const Tensor matrix = bz::ones({5, 4});
+  for (int column = 1; column < 4; ++column) add(bz::select(matrix, 1, column), bz::select(matrix, 1, column - 1));
+  CHECK_HOLDS(bz::select(matrix, 0, 4), {1, 2, 3, 4});
+  CHECK(add.stats().traces == 1);
+
+  struct Particle {
+    float position;
+    int32_t speed;
+  };
+  std::array<Particle, 2> particles{{{0.5, 1}, {1.5, 2}}};
+  add(bz::from_blob(&particles[0].position, {2}, {.strides = {2}}),
+      bz::from_blob(&particles[0].speed, {2}, {.strides = {2}}));
+  CHECK(particles[1].position == 3.5);
+  CHECK(particles[1].speed == 2);
+}

@@ -110,6 +110,7 @@ TEST_CASE("floats keep NaN, infinities and their roundings", "[operators]") {
   EXPECT_EACH(bz::round(x), real({0.5, 1.5, -2.5}), real({0, 2, -2}))
   EXPECT_EACH(bz::ceil(x) + 10 * bz::floor(x) + 100 * bz::trunc(x), real({-1.5, 1.5}), real({-121, 112}))
   EXPECT_EACH(bz::floor_divide(1, x), real({0.1, 0, -0.3}), real({9, inf, -4}))
+  EXPECT_EACH(bz::floor_divide(x, 0.1), make({1}, bz::f16), make({9}, bz::f16))
   EXPECT_EACH(bz::remainder(x, -2), real({7, -7}), real({-1, -1}))
   EXPECT_EACH(bz::logical_xor(bz::logical_not(x), bz::isnan(x)), real({0, 2, not_a_number}), truth({1, 0, 1}))
   EXPECT_EACH((x >= 1) + 2 * (x <= 1) + 4 * (x != 1), real({0, 1, not_a_number}), whole({6, 3, 4}))
@@ -173,8 +174,18 @@ TEST_CASE("long sums stay accurate", "[operators]") {
   CHECK_HOLDS(test::run(mode, ON_X(bz::mean(x)), bz::ones({70'000}, {bz::bf16})), {1});
   const Tensor tenths = bz::expand(bz::full({8}, 0.1), {1 << 25, 8});
   const std::vector<double> total(8, 0x1p25 * 0.1F);
-  CHECK_HOLDS(test::run(mode, ON_X(bz::sum(x, 0)), tenths), total, 2e-5);
-  CHECK_HOLDS(test::run(mode, ON_X(bz::sum(x, 1)), bz::transpose(tenths, 0, 1)), total, 2e-5);
+  CHECK_HOLDS(test::run(mode, ON_X(bz::sum(x, 0)), tenths), total, 2e-6);
+  CHECK_HOLDS(test::run(mode, ON_X(bz::sum(x, 1)), bz::transpose(tenths, 0, 1)), total, 2e-6);
+  CHECK_HOLDS(test::run(mode, ON_X(bz::sum(x, 0)), bz::full({100'000, 2}, 0.1)), {10'000, 10'000}, 2e-6);
+}
+
+TEST_CASE("a spread of zero around a large value is zero", "[operators]") {
+  const test::Mode mode = EACH_MODE;
+  const Tensor rows = bz::full({9, 4096}, 1000.1);
+  for (const Tensor& constant : {rows, bz::transpose(bz::contiguous(bz::transpose(rows, 0, 1)), 0, 1)}) {
+    CHECK_HOLDS(test::run(mode, ON_X(bz::layer_norm(x, {4096})), constant), bz::zeros_like(rows), 1e-5);
+    CHECK_HOLDS(test::run(mode, ON_X(bz::var(x, 1)), constant), bz::zeros({9}), 1e-9);
+  }
 }
 
 TEST_CASE("creation and views", "[operators]") {

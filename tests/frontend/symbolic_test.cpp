@@ -73,3 +73,13 @@ TEST_CASE("a Dim parameter indexes at run time", "[jit]") {
   CHECK(append.stats().traces == 1);
   CHECK_ERROR(append(make({1, 1}), 8), "select: index 8 is out of bounds", "size 8");
 }
+
+TEST_CASE("a size whose expression keeps doubling is made exact", "[jit]") {
+  auto shrink = [](Tensor x) {
+    for (int i = 0; i < 40; ++i) x = bz::slice(x, 0, x.size(0) / 8);
+    return x * 2;
+  };
+  const auto function = bz::jit(shrink, {.dynamic = true});
+  for (const int64_t n : {100'000, 90'000}) CHECK_HOLDS(function(bz::arange(n)), shrink(bz::arange(n)));
+  CHECK(function.explain(bz::arange(90'000)).trace.size() < 100'000);
+}

@@ -82,6 +82,10 @@ TEST_CASE("a bad argument is an error that names the operator and the values", "
   CHECK_ERROR(bz::scatter(x, 0, whole, bz::ones({1, 3})), "scatter: ", "source of shape [1, 3]");
   CHECK_ERROR(bz::zeros({2, -3}), "zeros: ", "[2, -3]");
   CHECK_ERROR(bz::full({1}, 300, {bz::u8}), "full: ", "300", "u8");
+  CHECK_ERROR(bz::clamp(x.to(bz::u8), 0, 256), "clamp: ", "256", "u8");
+  CHECK_ERROR(bz::clamp_max(x.to(bz::i8), 255), "clamp_max: ", "255", "i8");
+  CHECK_ERROR(bz::where(x > 0, x.to(bz::u8), 300), "where: ", "300", "u8");
+  CHECK_ERROR(x * SIZE_MAX, "18446744073709551615", "i64");
   CHECK_ERROR(bz::arange(3, 1), "arange: ", "from 3 to 1");
   CHECK_ERROR(bz::tensor({1, 2, 3}, {2}), "tensor: ", "3 elements", "[2]");
   CHECK_ERROR(bz::from_blob(memory.data(), {2, 2}, {.strides = {1}}), "from_blob: ", "[1]");

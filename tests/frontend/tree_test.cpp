@@ -98,3 +98,47 @@ TEST_CASE("a reference parameter behaves as in plain C++", "[jit]") {
   CHECK_HOLDS(first, {1});
   CHECK(count == 6);
 }
+
+TEST_CASE("what a struct does not list stays the caller's, even when the struct changes form", "[jit]") {
+  const auto function = bz::jit([](Model& model) {
+    model.layers[0].bias = model.layers[0].weight * 2;
+    model.layers.push_back({model.extras.at("old"), {}});
+    model.extras = {{"new", model.layers[0].weight}};
+  });
+  for (const int id : {1, 2}) {
+    Model model{{{.weight = make({1.0 * id}), .bias = {}, .unlisted = id}}, {{"old", make({9})}}};
+    function(model);
+    CHECK(model.layers.at(0).unlisted == id);
+    CHECK_HOLDS(model.layers[0].bias.value(), {2.0 * id});
+    CHECK_HOLDS(model.layers.at(1).weight, {9});
+    CHECK(model.extras.size() == 1);
+    CHECK_HOLDS(model.extras.at("new"), {1.0 * id});
+  }
+  CHECK(function.stats().traces == 1);
+}
+
+TEST_CASE("a tensor that BRAZE_FIELDS leaves out cannot be used", "[jit]") {
+  struct Derived : Layer {
+    Tensor forgotten;
+  };
+  const Derived layer{{make({1}), {}}, make({2})};
+  CHECK_HOLDS(bz::jit([](const Derived& d) { return d.weight + 1; })(layer), {2});
+  CHECK_ERROR(bz::jit([](const Derived& d) { return d.weight + d.forgotten; })(layer),
+              "add: ", "BRAZE_FIELDS does not list");
+}
+
+TEST_CASE("one variable can be given twice, unless the function assigns to it", "[jit]") {
+  Tensor x = make({1});
+  bz::jit([](Tensor& a, const Tensor& b) { a += b; })(x, x);
+  CHECK_HOLDS(x, {2});
+  const auto reassign = bz::jit([](Tensor& a, const Tensor& b) { a = (a += b) * 1; });
+  CHECK_ERROR(reassign(x, x), "one variable twice");
+  CHECK_HOLDS(x, {2});
+}
+
+TEST_CASE("static parameters take and give plain values", "[jit]") {
+  const auto function = bz::jit([](const Tensor& x, bz::Static<double> by, const bz::Static<std::string>& text,
+                                   const char*) { return x * by + (*text).size(); });
+  CHECK_HOLDS(function(make({2}), 1.5, "abc", ""), {6});
+  CHECK_ERROR(function(make({2}), 1.5, "abc", nullptr), "null pointer");
+}

@@ -7,25 +7,27 @@ using bz::Tensor;
 void program(Tensor x, const Tensor& y) {
 #if MISTAKE == 1  // compile once for each value
   bz::jit([](const Tensor& t, double rate) { return t * rate; });
-#elif MISTAKE == 2  // compile once for each value
+#elif MISTAKE == 2   // compile once for each value
   bz::jit([](const Tensor& t, const std::vector<float>& rates) { return t * rates[0]; });
-#elif MISTAKE == 3  // operator=|overloaded '='
+#elif MISTAKE == 3   // operator=|overloaded '='
   bz::select(x, 0, 1) = y;
-#elif MISTAKE == 4  // Dims|no matching function
+#elif MISTAKE == 4   // Dims|no matching function
   bz::sum(x, true);
-#elif MISTAKE == 5  // Dims|no matching function
+#elif MISTAKE == 5   // Dims|no matching function
   bz::sum(x, {.keepdim = true});
-#elif MISTAKE == 6  // deleted
+#elif MISTAKE == 6   // deleted
   const Tensor t{3};
-#elif MISTAKE == 7  // const
+#elif MISTAKE == 7   // const
   y.copy_(x);
-#elif MISTAKE == 8  // const
+#elif MISTAKE == 8   // const
   y += x;
-#elif MISTAKE == 9  // BRAZE_FIELDS
+#elif MISTAKE == 9   // BRAZE_FIELDS
   struct Unlisted {
     Tensor t;
   };
   bz::jit([](const Unlisted& unlisted) { return unlisted.t; });
+#elif MISTAKE == 10  // qualifiers|overloaded '='
+  x.size(0) = 3;
 #else
   bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
   bz::select(x, 0, 1).copy_(y);

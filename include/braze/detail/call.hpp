@@ -33,6 +33,9 @@ struct Flattened : IdleVisitor {
   void constant(auto value) { structure.push_back(static_cast<uint64_t>(value)); }
 };
 
+/// Whether they are the same handles and sizes, in the same structure.
+bool have_the_same_leaves(const Flattened& a, const Flattened& b);
+
 /// The leaves of a tree that is to be filled in.
 struct Slots : IdleVisitor {
   SmallVector<Tensor*, 8> tensors;

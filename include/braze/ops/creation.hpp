@@ -65,11 +65,13 @@ Tensor tensor(const R& values, const Shape& shape = {-1}) {
 }
 
 struct BlobOptions {
-  std::vector<int64_t> strides{};       ///< in elements; row-major if empty
+  std::vector<int64_t> strides{};  ///< in elements; row-major if empty
+  Device device{};
   std::shared_ptr<const void> owner{};  ///< kept until the last view of the memory is gone
 };
 
-/// A view of the caller's memory, which must outlive it. A `const` pointer gives a read-only tensor.
+/// A view of the caller's memory, which must outlive it. A `const` pointer gives a read-only tensor. Inside a
+/// jitted function it needs an owner.
 Tensor from_blob(void* data, const Shape& shape, DType dtype, const BlobOptions& options = {});
 Tensor from_blob(const void* data, const Shape& shape, DType dtype, const BlobOptions& options = {});
 template <class T>
