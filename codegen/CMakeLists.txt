@@ -7,6 +7,7 @@ braze_layer(codegen STATIC
   cpu/lanes.cpp
   cpu/math.cpp
   cpu/memory.cpp
+  cpu/prefetch.cpp
   cpu/schedule.cpp
   cpu/target.cpp
 )

@@ -3,6 +3,7 @@
 
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/memory.hpp"
+#include "codegen/cpu/prefetch.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::codegen::cpu {
@@ -24,6 +25,7 @@ class Emitter {
       : function_(function),
         kernel_(kernel),
         schedule_(make_schedule(kernel, target)),
+        prefetching_(plan_prefetching(kernel)),
         builder_(function, target, schedule_.width),
         frame_{builder_} {}
 
@@ -136,6 +138,13 @@ class Emitter {
     });
   }
 
+  void emit_prefetches() {
+    for (const Prefetch& stream : prefetching_.streams) {
+      emit_prefetch(frame_, stream, kernel_.buffers[stream.buffer].stored_dtype(),
+                    LLVMGetParam(function_, stream.buffer));
+    }
+  }
+
   void emit_loop(const ir::Statement& loop) {
     const ir::Axis& axis = loop.axis;
     const int parts = axis.across_lanes ? parts_for({loop}, builder_.target()) : 1;
@@ -146,6 +155,7 @@ class Emitter {
           frame_.flight || axis.across_lanes ? widen(start, frame_.flight ? frame_.flight->parts : parts) : start);
     }
     const Body body = [&] {
+      if (&loop == prefetching_.loop) emit_prefetches();
       emit_block(loop.body);
       for (size_t i = 0; i < partials.size(); ++i) {
         Lanes old = partials[i].get();
@@ -210,6 +220,7 @@ class Emitter {
   LLVMValueRef function_;
   const ir::Kernel& kernel_;
   Schedule schedule_;
+  Prefetching prefetching_;
   Builder builder_;
   Frame frame_;
 };

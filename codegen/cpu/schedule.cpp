@@ -33,12 +33,6 @@ Expr work_of(const ir::Block& block) {
   return sum;
 }
 
-int static_cost(const ir::Block& body) {
-  int cost = 0;
-  ir::for_each_statement(body, [&](const ir::Statement& statement) { cost += ir::cost_of(statement); });
-  return cost;
-}
-
 /// A register's worth of the widest elements, except that a few 8-byte values do not halve the lanes of 4-byte work.
 int choose_width(const ir::Kernel& kernel, const Target& target) {
   int64_t widest = 1;
@@ -84,6 +78,12 @@ void choose_tiles(const ir::Kernel& kernel, double work_per_point, Schedule& sch
 }
 
 }  // namespace
+
+int static_cost(const ir::Block& body) {
+  int cost = 0;
+  ir::for_each_statement(body, [&](const ir::Statement& statement) { cost += ir::cost_of(statement); });
+  return cost;
+}
 
 int parts_for(const ir::Block& body, const Target& target) {
   // Each accumulator holds a register per part, and half the registers are needed for the arithmetic.

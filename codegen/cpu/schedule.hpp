@@ -22,6 +22,9 @@ struct Schedule {
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target);
 
+/// The length of the code, with each loop's body counted once.
+int static_cost(const ir::Block& body);
+
 /// How many vectors to keep in flight through `body`, to hide the latency of its arithmetic.
 int parts_for(const ir::Block& body, const Target& target);
 
