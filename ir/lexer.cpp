@@ -15,6 +15,16 @@ bool continues_word(char c) { return starts_word(c) || is_digit(c) || c == '.'; 
 
 constexpr std::string_view blanks = " \t";
 
+/// The next position that is not blank, or npos. Text copied from a web page has no-break spaces.
+size_t skip_blanks(std::string_view text, size_t at) {
+  constexpr std::string_view no_break_space = "\xc2\xa0";
+  at = text.find_first_not_of(blanks, at);
+  while (at != std::string_view::npos && text.substr(at).starts_with(no_break_space)) {
+    at = text.find_first_not_of(blanks, at + no_break_space.size());
+  }
+  return at;
+}
+
 /// Reads the quoted name that `text` starts with. Returns its length in the text, or 0 if it is malformed.
 size_t read_quoted(std::string_view text, std::string& name) {
   constexpr size_t escape_length = 4;  // \xNN
@@ -36,7 +46,7 @@ size_t read_quoted(std::string_view text, std::string& name) {
 }
 
 std::string read_comment(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  text.remove_prefix(std::min(skip_blanks(text, 0), text.size()));
   text = text.substr(0, text.find_last_not_of(blanks) + 1);
   std::string name;
   return text.starts_with('"') && read_quoted(text, name) == text.size() ? name : std::string(text);
@@ -60,7 +70,7 @@ size_t punctuation_length(std::string_view text) {
 
 void tokenize_line(std::string_view text, int line, std::vector<Token>& tokens) {
   const size_t count_before = tokens.size();
-  size_t at = text.find_first_not_of(blanks);
+  size_t at = skip_blanks(text, 0);
   while (at != std::string_view::npos && text[at] != '#') {
     const std::string_view rest = text.substr(at);
     Token token{Token::Kind::punctuation, "", line, static_cast<int>(at) + 1};
@@ -83,7 +93,7 @@ void tokenize_line(std::string_view text, int line, std::vector<Token>& tokens) 
       token.text = rest.substr(0, length);
     }
     tokens.push_back(std::move(token));
-    at = text.find_first_not_of(blanks, at + length);
+    at = skip_blanks(text, at + length);
   }
   if (tokens.size() == count_before) return;
   tokens.push_back({Token::Kind::line_end, at == std::string_view::npos ? "" : read_comment(text.substr(at + 1)), line,

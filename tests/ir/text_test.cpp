@@ -68,12 +68,13 @@ TEST_CASE("a trace needs neither a version nor declared sizes", "[ir]") {
   CHECK_HOLDS(test::run_compiled(graph, {bz::tensor<int64_t>({8})}, {1})[0], {0, 0, 0, 0, 0, 0, 0, 0, 1, 0});
 }
 
-TEST_CASE("line ends, tabs and a byte-order mark do not change a trace", "[ir]") {
+TEST_CASE("line ends, kinds of blank and a byte-order mark do not change a trace", "[ir]") {
   const std::string expected = print(parse(everything));
   CHECK(print(parse(replace_all(everything, "\n", "\r\n"))) == expected);
   CHECK(print(parse(replace_all(everything, "\n", "\r"))) == expected);
   CHECK(print(parse(replace_all(everything, "\n", " \t\n\n"))) == expected);
   CHECK(print(parse(replace_all(everything, "  ", "\t"))) == expected);
+  CHECK(print(parse(replace_all(everything, "  ", " \xc2\xa0"))) == expected);
   CHECK(print(parse("\xef\xbb\xbf" + std::string(everything))) == expected);
   CHECK(print(parse(everything.substr(0, everything.size() - 1))) == expected);
 }
