@@ -34,8 +34,7 @@ Tensor::Tensor(const Dim& number) {
       expr.is_constant() ? weak_integer(expr.constant(), i64) : weaken(emit(ir::Op::size, {}, i64, {}, {.size = expr}));
 }
 
-// In a trace, a copy of a real tensor is its traced stand-in. So only outside variables hold real ones, and assigning
-// to one of those, which later calls would not repeat, is caught as a traced value left behind.
+// In a trace, a copy of a real tensor is its traced stand-in, so only outside variables hold real ones.
 Tensor::Tensor(const Tensor& other)
     : impl_(Trace::current() == nullptr ? other.impl_ : Trace::current()->copy_handle(other.impl_)) {}
 
@@ -50,6 +49,7 @@ Tensor::Tensor(Tensor&& other) noexcept {
 }
 
 Tensor& Tensor::operator=(Tensor other) & noexcept {
+  if (impl_ && Trace::current() != nullptr && !Trace::current()->allows_assignment_over(*impl_)) return *this;
   if (impl_ && impl_ != other.impl_ && impl_->is_captured) ++impl_->reassignments;
   impl_.swap(other.impl_);
   return *this;

@@ -83,7 +83,7 @@ ir::Value Trace::add_parameter(int input, std::string name, ir::Type type, std::
   return graph_.add_parameter(std::move(name), std::move(type), std::move(strides));
 }
 
-const std::shared_ptr<TensorImpl>& Trace::lift(const std::shared_ptr<TensorImpl>& impl) {
+std::shared_ptr<TensorImpl> Trace::lift(const std::shared_ptr<TensorImpl>& impl) {
   if (impl->traced) return impl;
   if (unlisted_.contains(impl.get())) {
     reject(
@@ -102,6 +102,12 @@ std::shared_ptr<TensorImpl> Trace::copy_handle(const std::shared_ptr<TensorImpl>
   return unlisted_.contains(impl.get()) ? impl : lift(impl);
 }
 
+bool Trace::allows_assignment_over(const TensorImpl& held) {
+  const bool is_outside = has_started_ && !held.traced && !unlisted_.contains(&held);
+  has_refused_assignment_ |= is_outside;
+  return !is_outside;
+}
+
 void Trace::start_function() {
   for (const Input& argument : inputs_) unlisted_.erase(argument.impl.get());
   has_started_ = true;
@@ -109,7 +115,7 @@ void Trace::start_function() {
 
 bool Trace::has_leaked() {
   for (Input& input : inputs_) input.traced = {};
-  return id_.use_count() > 1;
+  return has_refused_assignment_ || id_.use_count() > 1;
 }
 
 TensorImpl& resolve(const Tensor& tensor) {

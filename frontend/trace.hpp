@@ -80,13 +80,15 @@ class Trace {
   /// A parameter that starts at the first element of that input.
   ir::Value add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides);
   /// The traced tensor for `tensor`, which captures it if it is a real one.
-  const std::shared_ptr<TensorImpl>& lift(const std::shared_ptr<TensorImpl>& impl);
+  std::shared_ptr<TensorImpl> lift(const std::shared_ptr<TensorImpl>& impl);
   /// What a copy of a handle to `impl` holds.
   std::shared_ptr<TensorImpl> copy_handle(const std::shared_ptr<TensorImpl>& impl);
+  /// Not if an outside variable holds it, since later calls would not repeat that. The attempt counts as a leak.
+  bool allows_assignment_over(const TensorImpl& held);
   /// The arguments have been copied and bound. A tensor that was copied and not bound is in no list of fields.
   void start_function();
 
-  /// Lets go of its own traced tensors, and says whether anyone else still holds one.
+  /// Lets go of its own traced tensors, and says whether anyone else still holds one, or tried to.
   bool has_leaked();
 
  private:
@@ -98,6 +100,7 @@ class Trace {
   std::unordered_map<const TensorImpl*, int> captures_;
   std::unordered_set<const TensorImpl*> unlisted_;
   bool has_started_ = false;
+  bool has_refused_assignment_ = false;
 };
 
 /// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.

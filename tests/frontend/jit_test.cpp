@@ -128,7 +128,9 @@ TEST_CASE("tensors that a function makes for itself are fresh on every call", "[
   const auto outside = std::make_shared<std::array<float, 2>>(std::array<float, 2>{1, 1});
   const auto function = bz::jit([&] {
     Tensor literal = bz::tensor({1.0F, 2.0F});
-    literal += bz::from_blob(outside->data(), {2}, {.owner = outside});
+    Tensor blob = bz::from_blob(outside->data(), {2}, {.owner = outside});
+    blob = blob * 1;
+    literal += blob;
     return std::pair{literal, bz::tensor({5.0F})};
   });
   auto [sum, five] = function();
@@ -172,6 +174,9 @@ TEST_CASE("assigning one captured tensor to another is an error, since later cal
   CHECK_HOLDS(local(), {3});
   CHECK(local.stats().traces == 1);
   CHECK_ERROR(bz::jit([&] { std::swap(a, b); })(), "left in a variable outside");
+  CHECK_ERROR(bz::jit([&] { a = a * 2; })(), "left in a variable outside");
+  CHECK_HOLDS(a, {1});
+  CHECK_HOLDS(b, {2});
 }
 
 TEST_CASE("passing a captured tensor as an argument does not make plans stale", "[jit]") {
