@@ -17,7 +17,6 @@ struct Member {
 struct Group {
   std::vector<Member> members;  // by stage
 
-  size_t grid_rank() const { return members.front().grid.size(); }
   const Member* find(int stage) const;
   /// The group with only these axes of its grid.
   Group restricted_to(const std::vector<size_t>& axes) const;

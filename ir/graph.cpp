@@ -33,13 +33,6 @@ Expr Graph::add_symbol(std::string symbol_name, bool is_signed) {
   return is_signed ? Expr::signed_symbol(id) : Expr::symbol(id);
 }
 
-std::vector<std::string> Graph::symbol_names() const {
-  std::vector<std::string> names;
-  names.reserve(symbols.size());
-  for (const Symbol& symbol : symbols) names.push_back(symbol.name);
-  return names;
-}
-
 bool has_effect(const Node& node) {
   return category(node.op) == Category::effect || std::ranges::any_of(node.regions, [](const Region& region) {
            return std::ranges::any_of(region->nodes, has_effect);

@@ -96,7 +96,6 @@ struct Graph {
   Value size() const { return static_cast<Value>(nodes.size()); }
   /// The position among the parameters of a `parameter` node.
   int parameter_position(Value value) const { return nodes[value].attributes.position; }
-  std::vector<std::string> symbol_names() const;
 };
 
 /// Whether the node, or anything in its regions, must happen even if no value needs it.

@@ -5,8 +5,7 @@ namespace braze::codegen::cpu {
 
 enum class Output : uint8_t {
   object,
-  assembly,
-  llvm_ir,  // for any target; the others need one of the host's architecture
+  llvm_ir,  // for any target; an object needs one of the host's architecture
 };
 
 /// Compiles a kernel to a KernelFunction called `symbol`. Any number of threads may call this at once.
