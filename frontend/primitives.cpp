@@ -8,12 +8,6 @@ namespace {
 
 using ir::Op;
 
-Sizes to_sizes(const Shape& shape) {
-  Sizes sizes;
-  for (const Dim& size : shape) sizes.push_back(static_cast<int64_t>(size));
-  return sizes;
-}
-
 bool overlap(const TensorImpl& a, const TensorImpl& b) {
   const auto [a_begin, a_end] = a.memory.extent(a.dtype);
   const auto [b_begin, b_end] = b.memory.extent(b.dtype);

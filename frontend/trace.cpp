@@ -66,7 +66,7 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
 
   input.parameter = add_parameter(position, std::move(name), {impl->dtype, input.sizes}, input.strides);
   input.traced = wrap(input.parameter, impl->is_weak);
-  TracedView& view = *Access::impl(input.traced)->traced;
+  TracedView& view = input.view();
   view.storage->input = position;
   view.layout.strides = to_dims(input.strides);
   view.is_read_only = memory.is_read_only;
@@ -128,6 +128,12 @@ TensorImpl& resolve(const Tensor& tensor) {
         "Return it from the jitted function, or write it to an outside tensor with copy_.");
   }
   return trace != nullptr ? *trace->lift(impl) : *impl;
+}
+
+Sizes to_sizes(const Shape& shape) {
+  Sizes sizes;
+  for (const Dim& size : shape) sizes.push_back(static_cast<int64_t>(size));
+  return sizes;
 }
 
 Layout layout_of(const Tensor& tensor) {

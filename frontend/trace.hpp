@@ -49,6 +49,7 @@ struct Input {
 
   /// Whether the function made it for itself, like a literal, so that only the trace holds it.
   bool is_orphan() const { return impl.use_count() == 1; }
+  TracedView& view() const { return *Access::impl(traced)->traced; }
 };
 
 /// The trace of this thread for as long as it exists.
@@ -106,5 +107,7 @@ class Trace {
 /// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.
 TensorImpl& resolve(const Tensor& tensor);
 Layout layout_of(const Tensor& tensor);
+/// In a trace, this makes symbolic sizes exact.
+Sizes to_sizes(const Shape& shape);
 
 }  // namespace braze::frontend

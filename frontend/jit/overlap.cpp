@@ -61,8 +61,6 @@ bool interfere(std::span<const Range> ranges, std::span<const TensorImpl* const>
   return false;
 }
 
-TracedView& view_of(const Input& input) { return *Access::impl(input.traced)->traced; }
-
 void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
   Input& first = trace.inputs()[leader];
   const DType dtype = first.impl->dtype;
@@ -80,7 +78,7 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
                      impl.memory.strides == first.impl->memory.strides;
   }
   if (are_identical) {
-    for (const Overlap& member : members) view_of(trace.inputs()[member.input]).storage = view_of(first).storage;
+    for (const Overlap& member : members) trace.inputs()[member.input].view().storage = first.view().storage;
     return;
   }
 
@@ -90,7 +88,7 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
   if (std::ranges::count(members, leader, &Overlap::input) == 0) members.push_back({leader, leader, 0});
   for (const Overlap& member : members) {
     const Input& input = trace.inputs()[member.input];
-    TracedView& view = view_of(input);
+    TracedView& view = input.view();
     view.storage = storage;
     view.layout.offset = member.offset / itemsize(dtype);
     view.steps = strided_steps(trace, dtype, input.impl->memory, member.offset / itemsize(dtype));

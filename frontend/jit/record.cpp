@@ -77,7 +77,7 @@ class Recorder {
     for (int i = 0; i < std::ssize(written); ++i) {
       const Input& input = trace_.inputs()[i];
       if (!input.impl) continue;
-      const TracedStorage& storage = *Access::impl(input.traced)->traced->storage;
+      const TracedStorage& storage = *input.view().storage;
       if (storage.written.empty() || storage.input != i) continue;
       write_back(trace_, storage, input.parameter);
       if (std::ranges::count(shared_, i, &Overlap::leader) == 0) written[i] = true;

@@ -14,11 +14,9 @@ using namespace frontend;
 
 namespace {
 
-std::vector<int64_t> exact_sizes(const Shape& shape) {
+Sizes exact_sizes(const Shape& shape) {
   require_sizes(shape);
-  std::vector<int64_t> sizes;
-  for (const Dim& size : shape) sizes.push_back(static_cast<int64_t>(size));
-  return sizes;
+  return to_sizes(shape);
 }
 
 double to_double(const detail::RangeBound& bound) {
@@ -53,7 +51,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
         "memory with no owner could be gone when the plan runs, which is after the traced function has returned. "
         "Make the tensor outside the function, give it an owner, or copy the values with `tensor`.");
   }
-  const std::vector<int64_t> sizes = exact_sizes(shape);
+  const Sizes sizes = exact_sizes(shape);
   const std::vector<int64_t> strides = options.strides.empty()
                                            ? ir::evaluate(ir::contiguous_strides({sizes.begin(), sizes.end()}), {})
                                            : options.strides;
