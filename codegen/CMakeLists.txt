@@ -8,6 +8,7 @@ braze_layer(codegen STATIC
   cpu/math.cpp
   cpu/memory.cpp
   cpu/prefetch.cpp
+  cpu/register_tiles.cpp
   cpu/schedule.cpp
   cpu/target.cpp
 )

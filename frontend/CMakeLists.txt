@@ -1,23 +1,49 @@
 braze_layer(frontend OBJECT
+  dlpack.cpp
   eager.cpp
   explanation.cpp
   jit/argument_binder.cpp
   jit/overlap.cpp
   jit/plan_cache.cpp
   jit/record.cpp
+  jit/retrace.cpp
   jit/signature.cpp
   jit/specialization.cpp
   operands.cpp
   operator_scope.cpp
   ops/activation.cpp
+  ops/advanced_indexing.cpp
+  ops/attention.cpp
   ops/comparison.cpp
+  ops/convolution.cpp
   ops/creation.cpp
+  ops/cumulative.cpp
+  ops/einsum.cpp
   ops/elementwise.cpp
+  ops/embedding.cpp
   ops/in_place.cpp
   ops/indexing.cpp
+  ops/interpolation.cpp
+  ops/linear_algebra.cpp
+  ops/loss.cpp
+  ops/math.cpp
+  ops/normalization.cpp
+  ops/pad.cpp
+  ops/pooling.cpp
+  ops/positions.cpp
+  ops/random.cpp
+  ops/rearrange.cpp
   ops/reduction.cpp
+  ops/selection.cpp
+  ops/sorting.cpp
+  ops/split.cpp
+  ops/strided_views.cpp
   ops/view.cpp
+  ops/views.cpp
+  ops/windows.cpp
   primitives.cpp
+  print.cpp
+  random_state.cpp
   settings.cpp
   shape.cpp
   stride_pattern.cpp
@@ -28,3 +54,4 @@ braze_layer(frontend OBJECT
   traced_views.cpp
 )
 target_link_libraries(braze_frontend PUBLIC braze_runtime)
+target_include_directories(braze_frontend SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})

@@ -6,7 +6,7 @@
 
 #include "frontend/operator_scope.hpp"
 #include "frontend/stride_pattern.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/tuned_plans.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -28,6 +28,9 @@ class Generalizer {
            static_cast<int64_t>(at.combine),
            at.dim,
            at.step,
+           at.batch,
+           at.summed,
+           at.descending ? 1 : 0,
            std::ssize(at.dims),
            node.type.rank()};
     key.insert(key.end(), at.dims.begin(), at.dims.end());
@@ -95,7 +98,7 @@ class Generalizer {
 
 class EagerPlans {
  public:
-  using Plan = std::shared_ptr<const runtime::Executable>;
+  using Plan = std::shared_ptr<const runtime::TunedPlans>;
 
   static EagerPlans& get() {
     static auto* const plans = new EagerPlans;
@@ -112,8 +115,7 @@ class EagerPlans {
     graph.name = OperatorScope::current();
     const Generalizer general(node, operands, &graph);
     runtime::Counters counters;
-    Plan plan =
-        general.key.front() != 0 ? runtime::make_interpreter(std::move(graph)) : runtime::make_plan(graph, counters);
+    Plan plan = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, general.key.front() != 0);
     const std::scoped_lock lock(mutex_);
     if (plans_.size() >= most_plans) plans_.clear();
     return plans_.emplace(key, std::move(plan)).first->second;
@@ -138,9 +140,11 @@ std::shared_ptr<TensorImpl> run_at_once(const ir::Node& node, std::span<const Te
   for (const TensorImpl* operand : operands) parameters.push_back(operand->memory.data);
 
   Generalizer call(node, operands, nullptr);
-  if (ir::is_check(node.op))
-    call.key.insert(call.key.end(), OperatorScope::current().begin(), OperatorScope::current().end());
-  EagerPlans::get().find_or_make(call.key, node, operands)->run({parameters, results, call.symbols});
+  if (ir::is_check(node.op)) {
+    std::ranges::copy(std::string(OperatorScope::current()) + node.attributes.message, std::back_inserter(call.key));
+  }
+  runtime::Counters counters;
+  EagerPlans::get().find_or_make(call.key, node, operands)->run({parameters, results, call.symbols}, &counters);
   return result;
 }
 

@@ -49,10 +49,56 @@ void require_sizes(const Shape& shape) {
   }
 }
 
+void require_strides(const Shape& shape, const std::vector<int64_t>& strides) {
+  if (strides.size() != shape.size() || std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; })) {
+    reject("the shape {} needs {} strides that are not negative, and got [{}]", show(shape), shape.size(),
+           ir::join(strides));
+  }
+}
+
 void require_floating_point(const Tensor& x) {
   if (!is_floating_point(x.dtype())) {
     reject("needs a floating-point tensor, and got {}. Convert it with `.to(f32)`.", to_string(x.dtype()));
   }
+}
+
+void require_index(const Tensor& index) {
+  if (!admits(ir::DTypes::index, index.dtype()))
+    reject("the index must be i64 or i32, and is {}", to_string(index.dtype()));
+}
+
+void require_rank(const Tensor& x, std::string_view role, int64_t fewest, int64_t most) {
+  if (x.dim() >= fewest && x.dim() <= most) return;
+  std::string count = fewest == most ? std::to_string(most) : fmt::format("{} to {}", fewest, most);
+  if (most == std::numeric_limits<int64_t>::max()) count = fmt::format("at least {}", fewest);
+  reject("the {} has shape {}, and must have {} dimension{}", role, show(x.shape()), count,
+         count.ends_with('1') ? "" : "s");
+}
+
+void require_dtype(const Tensor& x, std::string_view role, DType dtype) {
+  if (x.dtype() != dtype)
+    reject("the {} is {}, and must be {}. Convert it with `.to`.", role, to_string(x.dtype()), to_string(dtype));
+}
+
+void require_shape(const Tensor& x, std::string_view role, const Shape& shape) {
+  if (x.shape() != shape) reject("the {} has shape {}, and must have shape {}", role, show(x.shape()), show(shape));
+}
+
+void require_values(std::string_view advice) {
+  if (Trace::current() != nullptr)
+    reject("the shape of the result depends on values, which are unknown while tracing. {}", advice);
+}
+
+std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least) {
+  // No window is this long, and sums and products of a few of them cannot overflow.
+  constexpr int64_t most = std::numeric_limits<int32_t>::max();
+  std::vector<int64_t> numbers = given.listed();
+  if (numbers.size() == 1) numbers.assign(count, given.listed().front());
+  if (std::ssize(numbers) != count || std::ranges::any_of(numbers, [&](int64_t n) { return n < least || n > most; })) {
+    reject("{} is [{}], and must be {} from {} to {}", role, ir::join(given.listed()),
+           count == 1 ? "a number" : fmt::format("one or {} numbers", count), least, most);
+  }
+  return numbers;
 }
 
 void reject_boolean(DType dtype) {
@@ -114,6 +160,13 @@ DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
+Tensor coefficient(double value, DType dtype) {
+  if (is_floating_point(dtype)) return value;
+  const ir::Scalar whole = ir::Scalar::from_real(value, i64);
+  if (whole.real() != value) reject("{} is not a whole number, and the tensor is {}", value, to_string(dtype));
+  return scalar(dtype == boolean ? whole.to(boolean) : whole, true);
+}
+
 Shape broadcast_shapes(const Shape& a, const Shape& b) {
   Shape result = a.size() >= b.size() ? a : b;
   for (int64_t d = -1; d >= -std::min(std::ssize(a), std::ssize(b)); --d) {
@@ -130,7 +183,7 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
   return result;
 }
 
-Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+Tensor spread_to(const Tensor& x, const Shape& shape) {
   const Layout from = layout_of(x);
   auto refuse = [&] { reject("the shape {} does not broadcast to {}", show(from.sizes), show(shape)); };
   const int64_t added = std::ssize(shape) - std::ssize(from.sizes);
@@ -158,8 +211,7 @@ Promoted::Promoted(std::initializer_list<Tensor> operands, DType dtype, Scalars 
   for (const Tensor& operand : operands) shape = broadcast_shapes(shape, operand.shape());
   for (const Tensor& operand : operands) {
     const bool skips_rounding = scalars == Scalars::exact && operand.dim() == 0;
-    operands_.push_back(
-        broadcast_to(cast(skips_rounding ? operand : cast(operand, dtype), compute_type(dtype)), shape));
+    operands_.push_back(spread_to(cast(skips_rounding ? operand : cast(operand, dtype), compute_type(dtype)), shape));
   }
 }
 

@@ -9,13 +9,25 @@ int wrap_dim(int64_t dim, int64_t rank);
 /// In the order given, and each at most once.
 std::vector<int> wrap_dims(const Dims& dims, int64_t rank);
 void require_sizes(const Shape& shape);
+void require_strides(const Shape& shape, const std::vector<int64_t>& strides);
 void require_floating_point(const Tensor& x);
+void require_index(const Tensor& index);
+/// `role` names the tensor in the message.
+void require_rank(const Tensor& x, std::string_view role, int64_t fewest,
+                  int64_t most = std::numeric_limits<int64_t>::max());
+void require_dtype(const Tensor& x, std::string_view role, DType dtype);
+void require_shape(const Tensor& x, std::string_view role, const Shape& shape);
+/// For an operator whose shape depends on values. `advice` says what to do in a trace.
+void require_values(std::string_view advice);
 void reject_boolean(DType dtype);
 /// As in PyTorch, a negative number may wrap into `u8`.
 void require_fits(ir::Scalar number, DType dtype);
 /// For the operators in which PyTorch does not let a number wrap into an integer dtype.
 void require_numbers_fit(std::initializer_list<Tensor> operands);
 bool is_contiguous(const Layout& layout);
+
+/// One number for each of `count` dimensions, from that many or from one. None may be below `least`.
+std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least);
 
 /// PyTorch's `result_type`. If all are numbers, it is the type that C++ and Python would compute in.
 DType result_type(std::span<const Tensor> operands);
@@ -27,10 +39,12 @@ DType default_dtype(const Tensor& x);
 /// `f32` for the 16-bit floats.
 DType compute_type(DType dtype);
 Tensor to_compute_type(const Tensor& x);
+/// An option such as `alpha` as a number of that kind of dtype. For an integer dtype it must be whole.
+Tensor coefficient(double value, DType dtype);
 
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Rejects a shape that `x` does not broadcast to.
-Tensor broadcast_to(const Tensor& x, const Shape& shape);
+Tensor spread_to(const Tensor& x, const Shape& shape);
 
 /// The operands of an elementwise operator, with one shape and one compute type.
 class Promoted {
@@ -51,5 +65,18 @@ class Promoted {
   DType dtype_;
   bool is_weak_;
 };
+
+/// An elementwise operator whose result is floating-point. `formula` gets the operands in their compute type.
+template <class Formula, class... Operands>
+Tensor real_formula(const char* name, const Formula& formula, const Operands&... operands) {
+  const OperatorScope scope(name);
+  const Promoted in({operands...}, real_result_type({operands...}));
+  return [&]<size_t... i>(std::index_sequence<i...>) {
+    return in.finish(formula(in[i]...));
+  }(std::index_sequence_for<Operands...>());
+}
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 }  // namespace braze::frontend

@@ -1,6 +1,7 @@
 #include "frontend/primitives.hpp"
 
 #include "frontend/eager.hpp"
+#include "frontend/operands.hpp"
 #include "frontend/traced_views.hpp"
 
 namespace braze::frontend {
@@ -12,20 +13,6 @@ bool overlap(const TensorImpl& a, const TensorImpl& b) {
   const auto [a_begin, a_end] = a.memory.extent(a.dtype);
   const auto [b_begin, b_end] = b.memory.extent(b.dtype);
   return a_begin < b_end && b_begin < a_end;
-}
-
-void require_writable(const TensorImpl& impl, const Layout& layout) {
-  if (impl.traced ? impl.traced->is_read_only : impl.memory.is_read_only) {
-    reject("the tensor is read-only, since it was made from a const pointer. Write to a clone of it.");
-  }
-  const Layout dense = Layout::contiguous(layout.sizes);
-  for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
-    if (!known_equal(layout.strides[d], dense.strides[d]) && layout.strides[d] == 0 && layout.sizes[d] > 1 &&
-        product(layout.sizes) != 0) {
-      reject("several elements of the tensor share one place in memory (shape {}, strides {}). Write to a clone of it.",
-             show(layout.sizes), show(layout.strides));
-    }
-  }
 }
 
 }  // namespace
@@ -67,6 +54,32 @@ Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bo
   return keepdim ? view(result, Op::reshape, Layout::contiguous(kept)) : result;
 }
 
+Tensor scan(ir::Combine how, const Tensor& x, int dim) {
+  return x.dim() == 0 ? copy_of(x) : emit(Op::scan, {x}, x.dtype(), x.shape(), {.combine = how, .dim = dim});
+}
+
+Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start, int64_t step) {
+  return emit(Op::update, {x, piece}, x.dtype(), x.shape(), {.dim = dim, .start = to_expr(start), .step = step});
+}
+
+Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler, int64_t step) {
+  Shape shape = piece.shape();
+  shape[dim] = size;
+  require_sizes(shape);
+  return update(spread_to(cast(filler, piece.dtype()), shape), piece, dim, start, step);
+}
+
+Tensor contract(const Tensor& left, const Tensor& right, int batch, int summed) {
+  const Shape from_left = left.shape();
+  Shape from_right = right.shape();
+  std::copy_n(from_left.begin(), batch, from_right.begin());
+  std::copy_n(from_left.end() - summed, summed, from_right.begin() + batch);
+  std::vector<Dim> shape(from_left.begin(), from_left.end() - summed);
+  shape.insert(shape.end(), from_right.begin() + batch + summed, from_right.end());
+  return emit(Op::contract, {left, conform(right, from_right)}, left.dtype(), shape,
+              {.batch = batch, .summed = summed});
+}
+
 Tensor scalar(ir::Scalar value, bool is_weak) {
   if (Trace* trace = Trace::current()) {
     return trace->wrap(trace->add({.op = Op::full, .type = {value.dtype()}, .attributes = {.value = value}}), is_weak);
@@ -84,6 +97,15 @@ std::optional<ir::Scalar> known_number(const Tensor& x) {
   Trace& trace = *Trace::current();
   const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
   return node.op == Op::full ? std::optional(node.attributes.value) : std::nullopt;
+}
+
+std::optional<Dim> known_size(const Tensor& x) {
+  if (const std::optional<ir::Scalar> number = known_number(x)) return number->to(i64).integer();
+  const TensorImpl& impl = resolve(x);
+  if (!impl.is_weak) return std::nullopt;
+  Trace& trace = *Trace::current();
+  const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
+  return node.op == Op::size ? std::optional(to_dim(node.attributes.size)) : std::nullopt;
 }
 
 bool is_weak(const Tensor& x) { return resolve(x).is_weak; }
@@ -127,9 +149,25 @@ Tensor copy_of(const Tensor& x) {
   return emit(Op::cast, {x}, impl.dtype, x.shape());
 }
 
+void require_writable(const Tensor& x) {
+  const TensorImpl& impl = resolve(x);
+  const Layout layout = layout_of(x);
+  if (impl.traced ? impl.traced->is_read_only : impl.memory.is_read_only) {
+    reject("the tensor is read-only, since it was made from a const pointer. Write to a clone of it.");
+  }
+  const Layout dense = Layout::contiguous(layout.sizes);
+  for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
+    if (!known_equal(layout.strides[d], dense.strides[d]) && layout.strides[d] == 0 && layout.sizes[d] > 1 &&
+        product(layout.sizes) != 0) {
+      reject("several elements of the tensor share one place in memory (shape {}, strides {}). Write to a clone of it.",
+             show(layout.sizes), show(layout.strides));
+    }
+  }
+}
+
 void assign(const Tensor& destination, const Tensor& value) {
   const TensorImpl& impl = resolve(destination);
-  require_writable(impl, layout_of(destination));
+  require_writable(destination);
   if (Trace* trace = Trace::current()) {
     write(*trace, *impl.traced, read(*trace, *resolve(value).traced));
   } else {
@@ -137,8 +175,12 @@ void assign(const Tensor& destination, const Tensor& value) {
   }
 }
 
-void check_index(const Tensor& index, const Dim& size) {
-  emit(Op::check_index, {index}, f32, {}, {.size = to_expr(size)});
+void check_index(const Tensor& index, const Dim& size, const Dim& lowest) {
+  emit(Op::check_index, {index}, f32, {}, {.start = to_expr(lowest), .size = to_expr(size)});
+}
+
+void check(const Tensor& condition, std::string otherwise) {
+  emit(Op::check, {condition}, f32, {}, {.message = std::move(otherwise)});
 }
 
 }  // namespace braze::frontend

@@ -15,11 +15,21 @@ Tensor cast(const Tensor& x, DType dtype);
 Tensor iota(const Dim& count, DType dtype = i64);
 /// `dims` are in rising order.
 Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bool keepdim);
+Tensor scan(ir::Combine how, const Tensor& x, int dim);
+/// `x` with a slice replaced.
+Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start, int64_t step = 1);
+/// `piece` as a slice of a tensor that is `size` long, and has `filler` elsewhere.
+Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler,
+                int64_t step = 1);
+/// [batch, rows, summed] with [batch, summed, columns]. Each of those is any number of dimensions.
+Tensor contract(const Tensor& left, const Tensor& right, int batch, int summed);
 
 /// A tensor with no dimensions.
 Tensor scalar(ir::Scalar value, bool is_weak = false);
 /// The value of a number, unless it is a run-time value of a trace.
 std::optional<ir::Scalar> known_number(const Tensor& x);
+/// The same for an integer, which may also be a symbolic size.
+std::optional<Dim> known_size(const Tensor& x);
 bool is_weak(const Tensor& x);
 /// Marks a new tensor with no dimensions as a number.
 Tensor weaken(Tensor x);
@@ -30,10 +40,12 @@ Tensor view(const Tensor& x, ir::Op op, Layout layout, ir::Attributes attributes
 Tensor conform(const Tensor& x, const Shape& shape);
 /// A contiguous copy.
 Tensor copy_of(const Tensor& x);
+void require_writable(const Tensor& x);
 /// Writes `value` to the elements of `destination`, whose type it has.
 void assign(const Tensor& destination, const Tensor& value);
 
-/// Fails, when the values are known, unless each is in [0, size).
-void check_index(const Tensor& index, const Dim& size);
+/// These fail when the values are known: unless each is in [lowest, size), or if one is zero.
+void check_index(const Tensor& index, const Dim& size, const Dim& lowest = 0);
+void check(const Tensor& condition, std::string otherwise);
 
 }  // namespace braze::frontend

@@ -24,6 +24,16 @@ void set_log_level(std::string_view level) { runtime::set_log_level(level); }
 
 void set_interpret(bool enabled) { Settings::get().interpret = enabled; }
 
+void set_check(bool enabled) { Settings::get().check = enabled; }
+
+Context::Context(const ContextOptions& options) : outer_threads_(runtime::own_thread_limit()) {
+  if (!options.threads) return;
+  if (*options.threads < 1) ir::fail("Context: threads must be at least 1, and is {}", *options.threads);
+  runtime::own_thread_limit() = *options.threads;
+}
+
+Context::~Context() { runtime::own_thread_limit() = outer_threads_; }
+
 Stats stats() { return Settings::get().totals.snapshot(); }
 
 }  // namespace braze

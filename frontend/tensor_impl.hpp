@@ -14,6 +14,10 @@ struct TracedView;
 // Most tensors have no more dimensions than this.
 using Sizes = detail::SmallVector<int64_t, 6>;
 
+/// A bit for each dimension. Those past the last bit share it.
+using DimSet = uint64_t;
+constexpr DimSet bit_of(size_t dim) { return DimSet{1} << std::min<size_t>(dim, 63); }
+
 /// A strided view of real memory.
 struct Memory {
   std::byte* data = nullptr;  // the first element
@@ -49,6 +53,7 @@ struct TensorImpl {
   // Once a plan has captured it, assigning to a variable that holds it makes that plan stale.
   std::atomic<bool> is_captured = false;
   std::atomic<uint64_t> reassignments = 0;
+  std::atomic<frontend::DimSet> dynamic_dims = 0;  // as `dynamic` has marked them
 };
 
 /// The way past `private` for the library itself.

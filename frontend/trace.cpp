@@ -52,12 +52,12 @@ Tensor Trace::wrap(ir::Value value, bool is_weak) const {
   return make_tensor(type.dtype, is_weak, std::move(view));
 }
 
-Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, const std::vector<bool>& symbolic) {
+Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, DimSet symbolic) {
   const Memory& memory = impl->memory;
   const int position = static_cast<int>(inputs_.size());
   Input input{impl, {}};
   for (size_t d = 0; d < memory.sizes.size(); ++d) {
-    input.sizes.push_back(d < symbolic.size() && symbolic[d] ? symbols_.add(memory.sizes[d]) : memory.sizes[d]);
+    input.sizes.push_back((symbolic & bit_of(d)) != 0 ? symbols_.add(memory.sizes[d]) : memory.sizes[d]);
   }
   const bool is_exact = std::ranges::all_of(input.sizes, &ir::Expr::is_constant);
   input.strides = symbolic_strides(stride_pattern(memory), input.sizes, [&](size_t d) {

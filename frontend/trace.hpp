@@ -52,6 +52,13 @@ struct Input {
   TracedView& view() const { return *Access::impl(traced)->traced; }
 };
 
+/// The random operators of a trace that use one generator. Each call reserves that many streams before it runs.
+struct Draws {
+  int input = 0;      // the generator's state
+  int parameter = 0;  // gets the Ticket
+  int64_t count = 0;
+};
+
 /// The trace of this thread for as long as it exists.
 class Trace {
  public:
@@ -66,6 +73,7 @@ class Trace {
   ir::Graph& graph() { return graph_; }
   Symbols& symbols() { return symbols_; }
   std::vector<Input>& inputs() { return inputs_; }
+  std::vector<Draws>& draws() { return draws_; }
   const std::vector<int>& parameter_inputs() const { return parameter_inputs_; }
 
   /// Adds a node in the name of the operator that is running.
@@ -74,8 +82,8 @@ class Trace {
   Tensor wrap(ir::Value value, bool is_weak = false) const;
   Tensor make_tensor(DType dtype, bool is_weak, TracedView view) const;
 
-  /// Makes real memory a parameter. `symbolic` has a flag for each dimension, or none.
-  Tensor add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, const std::vector<bool>& symbolic = {});
+  /// Makes real memory a parameter.
+  Tensor add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, DimSet symbolic = 0);
   /// Like a capture, but each call starts from the elements that it has now.
   Tensor add_constant(const std::shared_ptr<TensorImpl>& impl);
   /// A parameter that starts at the first element of that input.
@@ -98,6 +106,7 @@ class Trace {
   Symbols symbols_;
   std::vector<Input> inputs_;
   std::vector<int> parameter_inputs_;
+  std::vector<Draws> draws_;
   std::unordered_map<const TensorImpl*, int> captures_;
   std::unordered_set<const TensorImpl*> unlisted_;
   bool has_started_ = false;

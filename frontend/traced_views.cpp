@@ -31,9 +31,7 @@ void note_written(TracedStorage& storage, const ViewSteps& steps, bool has_inver
     });
   };
   if ((!written.empty() && written.front().empty()) || std::ranges::any_of(written, is_the_same)) return;
-  const bool is_part =
-      has_inverse && std::ranges::any_of(steps, [](const auto& step) { return step->op == Op::slice; });
-  if (is_part && written.size() < most_written_views) {
+  if (has_inverse && has_slice(steps) && written.size() < most_written_views) {
     written.push_back(steps);
   } else {
     written.assign(1, {});
@@ -70,6 +68,14 @@ Value scatter_through(Trace& trace, const TracedView& view, Value value) {
 
 }  // namespace
 
+bool is_invertible(const ViewSteps& steps) {
+  return std::ranges::all_of(steps, [](const auto& step) { return ir::is_invertible(step->op); });
+}
+
+bool has_slice(const ViewSteps& steps) {
+  return std::ranges::any_of(steps, [](const auto& step) { return step->op == Op::slice; });
+}
+
 Value read(Trace& trace, TracedView& view) {
   if (view.derived_from != view.storage->value) {
     view.derived_from = view.storage->value;
@@ -79,8 +85,7 @@ Value read(Trace& trace, TracedView& view) {
 }
 
 void write(Trace& trace, TracedView& view, Value value) {
-  const bool has_inverse = std::ranges::none_of(
-      view.steps, [](const auto& step) { return step->op == Op::broadcast || step->op == Op::gather; });
+  const bool has_inverse = is_invertible(view.steps);
   Value whole = value;
   if (has_inverse) {
     std::vector<Value> sources{view.storage->value};

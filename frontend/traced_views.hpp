@@ -6,6 +6,9 @@
 
 namespace braze::frontend {
 
+bool is_invertible(const ViewSteps& steps);
+bool has_slice(const ViewSteps& steps);
+
 /// The view's value as of now.
 ir::Value read(Trace& trace, TracedView& view);
 /// Gives the storage the value in which the view reads as `value`.

@@ -1,5 +1,6 @@
 braze_layer(fusion STATIC
   arrange_loops.cpp
+  body_writer.cpp
   build_loops.cpp
   canonicalize.cpp
   choose_lanes.cpp
@@ -13,5 +14,6 @@ braze_layer(fusion STATIC
   sketch.cpp
   sketch_group.cpp
   stage.cpp
+  tile_product.cpp
 )
 target_link_libraries(braze_fusion PUBLIC braze_ir)

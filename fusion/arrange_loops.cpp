@@ -63,11 +63,13 @@ void arrange(std::vector<ir::Axis>& axes, const Statements& statements) {
   coalesce(axes, statements);
 }
 
-/// Loops cannot move or join across the start of a reduction.
+/// Loops cannot move or join across the start of a reduction, and a scan's stays innermost.
 void arrange(Nest& nest) {
   const Statements statements = statements_of({&nest, 1});
   std::set<size_t> starts{0, nest.loops.size()};
   for (const Reduction& reduction : nest.reductions) starts.insert(reduction.depth);
+  if (std::ranges::count(nest.body, ir::Statement::Kind::running, &ir::Statement::kind) > 0)
+    starts.insert(nest.loops.size() - 1);
 
   std::vector<ir::Axis> loops;
   std::vector<size_t> new_depths(nest.loops.size());

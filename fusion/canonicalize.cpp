@@ -30,7 +30,7 @@ struct SameComputation {
   }
   bool operator()(const ir::Statement& a, const ir::Statement& b) const {
     auto fields = [](const ir::Statement& s) {
-      return std::tie(s.kind, s.dtype, s.op, s.operands, s.value, s.buffer, s.offset, s.extent, s.predicate);
+      return std::tie(s.kind, s.dtype, s.op, s.operands, s.value, s.buffer, s.offset, s.extent, s.predicate, s.combine);
     };
     return fields(a) == fields(b);
   }
@@ -60,7 +60,9 @@ class Canonicalizer {
     const auto id = static_cast<int>(std::ranges::find(launch_.scalars, fixed) - launch_.scalars.begin());
     if (id == std::ssize(launch_.scalars)) {
       launch_.scalars.push_back(fixed);
-      launch_.kernel.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id) : Expr::symbol(id));
+      const auto typical = static_cast<int64_t>(std::min<double>(ir::estimate(fixed), ir::typical_size));
+      launch_.kernel.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id)
+                                                                   : Expr::symbol(id, typical));
     }
     return launch_.kernel.scalars[id];
   }
@@ -100,6 +102,11 @@ class Canonicalizer {
     return renamed;
   }
 
+  std::shared_ptr<const ir::Tile> rename(ir::Tile tile) {
+    for (Expr* size : {&tile.rows, &tile.columns, &tile.depth, &tile.left_pitch, &tile.pitch}) *size = rename(*size);
+    return std::make_shared<const ir::Tile>(std::move(tile));
+  }
+
   // A load may stand for a later one, because no kernel loads an element again after storing to it.
   ir::Block rename(const ir::Block& block, Known known) {
     ir::Block renamed;
@@ -110,6 +117,7 @@ class Canonicalizer {
       if (statement.predicate != ir::no_value) statement.predicate = values_[statement.predicate];
       statement.offset = rename(statement.offset);
       statement.extent = rename(statement.extent);
+      if (statement.tile) statement.tile = rename(*statement.tile);
       if (statement.kind == ir::Statement::Kind::loop) {
         statement.axis = rename(statement.axis);
         statement.body = rename(statement.body, known);

@@ -52,6 +52,8 @@ double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& va
     });
     if (statement.result != ir::no_value) varying[statement.result] = varies;
     double cost = ir::cost_of(statement);
+    if (statement.kind == Kind::running && statement.offset.contains(ir::AtomKind::axis, axis.id))
+      cost = std::numeric_limits<double>::infinity();
     if (statement.accesses_memory()) {
       const std::optional<ir::Expr> stride = ir::stride_along(statement.offset, axis.id);
       const bool collides = stride == ir::Expr(0) && statement.combine != ir::Combine::set;
@@ -98,7 +100,9 @@ void choose_lanes(Sketch& sketch) {
     ir::Axis* winner = nullptr;
     for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
       std::vector<bool> varying(sketch.value_count);
-      if (const double cost = vector_cost(nest, *loop, varying); cost < cheapest) {
+      const bool makes_squares = loop == nest.loops.rbegin() && nest.loops.size() > 1 && nest.reductions.empty();
+      const auto tiled = makes_squares ? std::span(nest.loops).last(2).first(1) : std::span<ir::Axis>();
+      if (const double cost = vector_cost(nest, *loop, varying, tiled); cost < cheapest) {
         cheapest = cost;
         winner = &*loop;
       }

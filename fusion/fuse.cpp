@@ -20,6 +20,8 @@ class Fuser {
       const Group& group = grouping_.groups[turn];
       if (const Stage& stage = stages_[group.members.front().stage]; stage.kind == Stage::Kind::control) {
         add_control(stage);
+      } else if (stage.kind == Stage::Kind::sort) {
+        program_.steps.emplace_back(Sort{stage.reads[0].array, stage.array, graph_[stage.node].attributes.descending});
       } else {
         add_kernel(group, turn);
       }
@@ -85,8 +87,9 @@ class Fuser {
   Launch lower(const Group& group, Placement& placement) const {
     Sketch sketch = sketch_group(stages_, settle_grid(stages_, group), placement);
     arrange_loops(sketch);
-    choose_lanes(sketch);
-    const ir::Block body = build_loops(sketch);
+    const bool is_tiled = find_tiled(stages_, group) != nullptr;
+    if (!is_tiled) choose_lanes(sketch);
+    const ir::Block body = is_tiled ? tile_product(sketch) : build_loops(sketch);
     Launch launch = canonicalize(sketch, body);
     launch.operators = operators_of(group);
     return launch;

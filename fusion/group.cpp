@@ -2,7 +2,6 @@
 #include "fusion/group.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/bounds.hpp"
 
@@ -76,6 +75,23 @@ bool resists_copies(const Stages& stages, const Stage& stage) {
           ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain()));
 }
 
+/// A tiled product shares its kernel only with work on its finished elements, one at a time.
+std::optional<std::string_view> find_objection_to_tiles(const Stages& stages, const Group& group,
+                                                        const Member& product) {
+  const Stage& stage = stages[product.stage];
+  for (const Read& read : stage.reads) {
+    if (group.find(stages.producers[read.array]) != nullptr)
+      return "a matrix product reads each element of a factor many times";
+  }
+  const bool are_elementwise = std::ranges::all_of(group.members, [&](const Member& member) {
+    const Stage& other = stages[member.stage];
+    if (&member == &product) return member.grid.size() == single(stages, member.stage).members[0].grid.size();
+    return other.kind == Stage::Kind::map && member.grid.size() == other.axes.size();
+  });
+  if (!are_elementwise) return "only elementwise work can follow a matrix product in its kernel";
+  return std::nullopt;
+}
+
 }  // namespace
 
 bool Member::has_in_grid(int axis) const { return std::ranges::find(grid, axis) != grid.end(); }
@@ -95,9 +111,18 @@ Group Group::restricted_to(const std::vector<size_t>& axes) const {
 }
 
 Group single(const Stages& stages, int stage) {
-  Member member{stage, std::vector<int>(stages[stage].axes.size())};
-  std::iota(member.grid.begin(), member.grid.end(), 0);
+  Member member{stage, {}};
+  for (int id = 0; id < std::ssize(stages[stage].axes); ++id) {
+    const StageAxis& axis = stages[stage].axes[id];
+    if (!axis.is_scanned && !(axis.is_reduced() && stages[stage].is_tiled)) member.grid.push_back(id);
+  }
   return {{member}};
+}
+
+const Member* find_tiled(const Stages& stages, const Group& group) {
+  const auto found =
+      std::ranges::find_if(group.members, [&](const Member& member) { return stages[member.stage].is_tiled; });
+  return found == group.members.end() ? nullptr : &*found;
 }
 
 std::optional<std::string_view> find_objection(const Stages& stages, const Group& group) {
@@ -113,6 +138,7 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
     return "the kernel would be too long to compile quickly";
   }
   if (checks && writes) return "a check must pass before a write begins";
+  if (const Member* product = find_tiled(stages, group)) return find_objection_to_tiles(stages, group, *product);
 
   for (const Member& member : group.members) {
     const Stage& stage = stages[member.stage];

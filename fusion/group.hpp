@@ -22,8 +22,10 @@ struct Group {
   Group restricted_to(const std::vector<size_t>& axes) const;
 };
 
-/// A stage alone, with all its axes in the grid.
+/// A stage alone, with every axis in the grid that can be.
 Group single(const Stages& stages, int stage);
+/// The member that is a tiled product, if any.
+const Member* find_tiled(const Stages& stages, const Group& group);
 
 /// Why the group would make a poor kernel, or nothing if it would make a good one.
 std::optional<std::string_view> find_objection(const Stages& stages, const Group& group);

@@ -90,7 +90,7 @@ class Grouper {
           links_.push_back({producer, id, match_producer(stages_[producer], read), 2 * bytes, true});
         }
         std::vector<Reader>& others = readers[read.array];
-        if (stage.kind == Stage::Kind::control || (!others.empty() && others.back().stage == id)) continue;
+        if (stage.is_opaque() || (!others.empty() && others.back().stage == id)) continue;
         const Reader reader{id, stages_.offset(read.array, read.index)};
         for (const Reader& other : std::span(others).last(std::min(others.size(), siblings_per_read))) {
           links_.push_back({other.stage, id, match_sibling(stages_, other, reader), bytes, false});
@@ -122,6 +122,7 @@ class Grouper {
       for (const Member& member : group->members) {
         const Stage& stage = stages_[member.stage];
         if (stage.kind == Stage::Kind::control) return "control flow runs between kernels";
+        if (stage.kind == Stage::Kind::sort) return "sorting runs between kernels";
         for (const int earlier : stage.after) {
           if (other->find(earlier) != nullptr) return "a scatter starts once its destination is filled";
         }

@@ -52,26 +52,4 @@ class Instances {
   std::unordered_multimap<size_t, int> by_hash_;
 };
 
-/// Writes instances out as the statements of their stages.
-class BodyWriter {
- public:
-  BodyWriter(const ir::Graph& graph, const Instances& instances)
-      : graph_(graph), instances_(instances), values_(instances.size(), ir::no_value) {}
-
-  /// Appends the instance and whatever it needs, and returns its value.
-  ir::Value write(int root, Stage& stage);
-  /// Whether they all hold; no_value if there are none.
-  ir::Value write(const std::vector<Condition>& conditions, Stage& stage);
-  ir::Value append(ir::Statement statement, Stage& stage);
-  /// Names loaded values as the statements do.
-  ir::Expr resolve(const ir::Expr& expr) const;
-
- private:
-  ir::Value write_one(const Instance& instance, Stage& stage);
-
-  const ir::Graph& graph_;
-  const Instances& instances_;
-  std::vector<ir::Value> values_;
-};
-
 }  // namespace braze::fusion

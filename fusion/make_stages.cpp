@@ -2,9 +2,10 @@
 // whether to compute it in those stages or to give it a stage of its own.
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <utility>
 
-#include "fusion/instances.hpp"
+#include "fusion/body_writer.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::fusion {
@@ -21,6 +22,14 @@ constexpr int dearest_recomputed = 8;
 constexpr size_t most_copies_per_stage = 25;
 // Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
 constexpr int64_t most_complex_index = 48;
+
+/// Packing pays once each packed element is used a few times, and a tile is more than a few instructions' work.
+bool is_worth_tiling(const Expr& rows, const Expr& columns, const Expr& depth) {
+  constexpr double fewest_uses = 4;
+  constexpr double fewest_products = 512;
+  return std::min(ir::estimate(rows), ir::estimate(columns)) >= fewest_uses && depth != 1 &&
+         ir::estimate(rows * columns * depth) >= fewest_products;
+}
 
 /// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
 std::vector<int> recomputation_costs(const ir::Graph& graph) {
@@ -58,7 +67,7 @@ class StageMaker {
   struct Draft {
     Stage stage;
     Turn turn;
-    std::vector<int> roots{};  // instances: the value, then a scatter's index
+    std::vector<int> roots{};  // instances: the value, then a scatter's index or a contraction's other factor
   };
 
   int add_array(Array array) {
@@ -91,10 +100,8 @@ class StageMaker {
     }
   }
 
-  /// Adds a stage that needs `inputs` at every index of their shape.
-  Stage& add_stage(Stage stage, Turn turn, const std::vector<Value>& inputs,
-                   const std::vector<int>& reduced_dims = {}) {
-    const ir::Shape& shape = graph_.type(inputs.front()).shape;
+  /// Gives the stage its axes and its target, and returns the index that they make in `shape`.
+  static ir::Index add_axes(Stage& stage, const ir::Shape& shape, const std::vector<int>& reduced_dims) {
     ir::Index index;
     for (int d = 0; d < std::ssize(shape); ++d) {
       const bool is_reduced = std::ranges::find(reduced_dims, d) != reduced_dims.end();
@@ -102,9 +109,19 @@ class StageMaker {
       if (shape[d] != 1) stage.axes.push_back({shape[d], is_reduced ? -1 : static_cast<int>(stage.target.size())});
       if (!is_reduced || stage.kind == Stage::Kind::scatter) stage.target.push_back(index.back());
     }
+    return index;
+  }
+
+  int request(Value value, ir::Index index) {
+    return instances_.request(value, static_cast<int>(drafts_.size()), std::move(index));
+  }
+
+  /// Adds a stage that needs `inputs` at every index of their shape.
+  Stage& add_stage(Stage stage, Turn turn, const std::vector<Value>& inputs,
+                   const std::vector<int>& reduced_dims = {}) {
+    const ir::Index index = add_axes(stage, graph_.type(inputs.front()).shape, reduced_dims);
     Draft draft{std::move(stage), turn};
-    for (const Value input : inputs)
-      draft.roots.push_back(instances_.request(input, static_cast<int>(drafts_.size()), index));
+    for (const Value input : inputs) draft.roots.push_back(request(input, index));
     return drafts_.emplace_back(std::move(draft)).stage;
   }
 
@@ -112,21 +129,65 @@ class StageMaker {
     if (graph_.type(value).elements() != 0) add_stage({.node = node, .array = array}, turn, {value});
   }
 
+  /// The array that holds an operand of `user` contiguously.
+  int contiguous_array_for(Value operand, Value user) {
+    const ir::Type& type = graph_.type(operand);
+    if (const int array = array_for(operand); result_.arrays[array].strides == ir::contiguous_strides(type.shape))
+      return array;
+    const int copy = add_contiguous(type);
+    add_map(operand, copy, user, Turn::before);
+    return copy;
+  }
+
+  void add_contraction(Stage stage, const ir::Node& node) {
+    const ir::Shape& left = graph_.type(node.operands[0]).shape;
+    const int batch = node.attributes.batch;
+    const int summed = node.attributes.summed;
+    const auto first_column = std::ssize(left) - summed;
+    ir::Shape domain = node.type.shape;
+    domain.insert(domain.end(), left.begin() + first_column, left.end());
+    std::vector<int> reduced_dims(summed);
+    std::iota(reduced_dims.begin(), reduced_dims.end(), node.type.rank());
+    stage.combine = ir::Combine::add;
+    stage.is_tiled = is_worth_tiling(ir::product(std::span(left).subspan(batch, first_column - batch)),
+                                     ir::product(std::span(node.type.shape).subspan(first_column)),
+                                     ir::product(std::span(left).last(summed)));
+
+    ir::Index in_left = add_axes(stage, domain, reduced_dims);
+    ir::Index in_right = in_left;
+    in_left.erase(in_left.begin() + first_column, in_left.end() - summed);
+    std::rotate(in_right.begin() + first_column, in_right.end() - summed, in_right.end());
+    in_right.erase(in_right.begin() + batch, in_right.begin() + first_column);
+    drafts_.push_back(
+        {std::move(stage), Turn::own, {request(node.operands[0], in_left), request(node.operands[1], in_right)}});
+  }
+
   void add_reduction(Value value) {
     const ir::Node& node = graph_[value];
     const ir::Attributes& at = node.attributes;
     Stage stage{.kind = Stage::Kind::reduce, .node = value, .array = array_for(value), .combine = at.combine};
-    if (node.op == Op::reduce) {
-      add_stage(std::move(stage), Turn::own, {node.operands[0]}, at.dims);
+    if (node.op == Op::scatter) return add_scatter(std::move(stage), node);
+    if (node.op == Op::contract) return add_contraction(std::move(stage), node);
+    if (node.op == Op::argsort) {
+      stage.kind = Stage::Kind::sort;
+      stage.reads.push_back({contiguous_array_for(node.operands[0], value), {}});
+      drafts_.push_back({std::move(stage), Turn::own});
       return;
     }
+    if (node.op == Op::scan) stage.kind = Stage::Kind::map;
+    for (StageAxis& axis : add_stage(std::move(stage), Turn::own, {node.operands[0]}, at.dims).axes) {
+      axis.is_scanned = node.op == Op::scan && axis.dim == at.dim;
+    }
+  }
+
+  void add_scatter(Stage stage, const ir::Node& node) {
     if (const ir::Node& base = graph_[node.operands[0]]; base.op == Op::full) {
       stage.initial = base.attributes.value;
     } else {
-      add_map(node.operands[0], stage.array, value, Turn::before);
+      add_map(node.operands[0], stage.array, stage.node, Turn::before);
     }
     stage.kind = Stage::Kind::scatter;
-    add_stage(std::move(stage), Turn::own, {node.operands[2], node.operands[1]}, {at.dim});
+    add_stage(std::move(stage), Turn::own, {node.operands[2], node.operands[1]}, {node.attributes.dim});
   }
 
   void add_effect(Value value) {
@@ -147,15 +208,8 @@ class StageMaker {
 
   void add_control(Value value) {
     Stage stage{.kind = Stage::Kind::control, .node = value};
-    for (const Value operand : graph_[value].operands) {
-      int array = array_for(operand);
-      if (const ir::Type& type = graph_.type(operand);
-          result_.arrays[array].strides != ir::contiguous_strides(type.shape)) {
-        array = add_contiguous(type);
-        add_map(operand, array, value, Turn::before);
-      }
-      stage.reads.push_back({array, {}});
-    }
+    for (const Value operand : graph_[value].operands)
+      stage.reads.push_back({contiguous_array_for(operand, value), {}});
     for (const ir::Type& type : ir::result_types(graph_[value])) {
       const auto used = projections_.find({value, static_cast<int>(stage.control_results.size())});
       stage.control_results.push_back(used == projections_.end() ? add_contiguous(type) : used->second);
@@ -205,29 +259,6 @@ class StageMaker {
     }
   }
 
-  void write_check(Stage& stage, BodyWriter& writer, int root, int number) const {
-    using Kind = ir::Statement::Kind;
-    const ir::Node& node = graph_[stage.node];
-    const ir::Attributes& at = node.attributes;
-    Value passes = ir::no_value;
-    if (node.op == Op::check_index) {
-      passes = writer.write({{Expr::loaded(root) - at.start, at.size - at.start}}, stage);
-    } else {
-      const DType dtype = graph_.type(node.operands[0]).dtype;
-      const Value zero =
-          writer.append({.kind = Kind::constant, .dtype = dtype, .value = ir::Scalar().to(dtype)}, stage);
-      passes =
-          writer.append({.kind = Kind::apply, .dtype = boolean, .op = Op::ne, .operands = {stage.value, zero}}, stage);
-    }
-    stage.body.push_back({.kind = Kind::check, .operands = {passes, stage.value}, .buffer = number});
-  }
-
-  void write_scatter_target(Stage& stage, BodyWriter& writer, int index) const {
-    const ir::Node& node = graph_[stage.node];
-    stage.target[node.attributes.dim] = Expr::loaded(writer.write(index, stage));
-    stage.predicate = writer.write({{Expr::loaded(index), node.type.shape[node.attributes.dim]}}, stage);
-  }
-
   Stages finish() {
     std::ranges::stable_sort(drafts_, {}, [](const Draft& draft) { return std::pair(draft.stage.node, draft.turn); });
     result_.producers.assign(result_.arrays.size(), -1);
@@ -236,9 +267,8 @@ class StageMaker {
     std::vector<int> open_effects;  // a control stage can throw, so it waits for the errors that come before it
     for (auto& [stage, turn, roots] : drafts_) {
       const int id = result_.size();
-      if (!roots.empty()) stage.value = writer.write(roots[0], stage);
-      if (stage.kind == Stage::Kind::scatter) write_scatter_target(stage, writer, roots[1]);
-      if (stage.kind == Stage::Kind::check) write_check(stage, writer, roots[0], check_count++);
+      if (!roots.empty()) writer.write_stage(stage, roots);
+      if (stage.kind == Stage::Kind::check) stage.body.back().buffer = check_count++;
       if (stage.kind == Stage::Kind::control) stage.after = std::exchange(open_effects, {});
       if (stage.array < 0) {
         open_effects.push_back(id);

@@ -30,6 +30,12 @@ struct Verdict {
   int checks = 0;
 };
 
+/// An `argsort`, from one contiguous array to another.
+struct Sort {
+  int keys = -1, positions = -1;
+  bool descending = false;
+};
+
 struct Program;
 
 struct Control {
@@ -38,7 +44,7 @@ struct Control {
   std::vector<Program> regions;
 };
 
-using Step = std::variant<Launch, Verdict, Control>;
+using Step = std::variant<Launch, Verdict, Sort, Control>;
 
 /// Why a value passes through memory from one kernel to another.
 struct Refusal {

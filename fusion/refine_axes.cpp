@@ -19,7 +19,7 @@ struct Split {
 bool can_split(const Stage& stage, const Split& split) {
   const StageAxis& axis = stage.axes[split.axis];
   // Digits may be reordered, and the order along a scatter's dimension decides which duplicate wins.
-  if (stage.kind == Stage::Kind::scatter && axis.is_reduced()) return false;
+  if (axis.is_scanned || (stage.kind == Stage::Kind::scatter && axis.is_reduced())) return false;
   if (stage.axes.size() >= most_axes || split.inner.varies() || split.inner == 1 || split.inner == axis.extent)
     return false;
   const std::optional<Expr> outer = ir::divide_exactly(axis.extent, split.inner);
@@ -90,14 +90,14 @@ std::optional<Split> find_producer_split(const Stage& producer, const Read& read
 
 void split_consumers(Stages& stages) {
   for (Stage& stage : stages.stages) {
-    if (stage.kind == Stage::Kind::control) continue;
+    if (stage.is_opaque()) continue;
     while (const std::optional<Split> split = find_own_split(stages, stage)) apply(stage, *split);
   }
 }
 
 void split_producers(Stages& stages) {
   for (int consumer = stages.size(); consumer-- > 0;) {
-    if (stages[consumer].kind == Stage::Kind::control) continue;
+    if (stages[consumer].is_opaque()) continue;
     for (const Read& read : stages[consumer].reads) {
       const int producer = stages.producers[read.array];
       if (producer < 0 || stages[producer].kind == Stage::Kind::scatter) continue;

@@ -4,6 +4,12 @@
 
 namespace braze::fusion {
 
+int Sketch::add_buffer(ir::Buffer buffer, int binding) {
+  buffers.push_back(std::move(buffer));
+  bindings.push_back(binding);
+  return static_cast<int>(buffers.size()) - 1;
+}
+
 void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& visit) {
   ir::for_each_statement(nest.body, visit);
   for (Reduction& reduction : nest.reductions) ir::for_each_statement(reduction.epilogue, visit);

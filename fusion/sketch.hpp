@@ -27,6 +27,8 @@ struct Sketch {
   std::vector<Nest> nests;
   ir::Value value_count = 0;
   int axis_count = 0;
+
+  int add_buffer(ir::Buffer buffer, int binding = -1);
 };
 
 struct Placement {
@@ -44,6 +46,9 @@ void arrange_loops(Sketch& sketch);
 void choose_lanes(Sketch& sketch);
 /// Nests the loops and their accumulators.
 ir::Block build_loops(Sketch& sketch);
+/// Takes the place of the two above for a group with a tiled product. A point of the grid becomes a block of the
+/// result, which packs blocks of the factors, multiplies them, and then does the group's other work.
+ir::Block tile_product(Sketch& sketch);
 /// Drops repeated and unused statements and names everything in order of appearance, so that the same work makes the
 /// same kernel in any graph.
 Launch canonicalize(const Sketch& sketch, const ir::Block& body);

@@ -85,6 +85,7 @@ class Sketcher {
     for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
       if (!member.has_in_grid(axis)) placed.inner.push_back(axis);
     }
+    std::ranges::stable_partition(placed.inner, [&](int axis) { return !stage.axes[axis].is_scanned; });
     const auto accumulated = std::ranges::stable_partition(
         placed.inner, [&](int axis) { return stage.kind != Stage::Kind::reduce || !stage.axes[axis].is_reduced(); });
     placed.kept = placed.inner.size() - accumulated.size();
@@ -101,15 +102,9 @@ class Sketcher {
     return placed;
   }
 
-  int add_buffer(ir::Buffer buffer, int binding) {
-    sketch_.buffers.push_back(std::move(buffer));
-    sketch_.bindings.push_back(binding);
-    return static_cast<int>(sketch_.buffers.size()) - 1;
-  }
-
   int buffer_for(int array) {
     const auto [entry, is_new] = buffers_.emplace(array, 0);
-    if (is_new) entry->second = add_buffer({.dtype = stages_.arrays[array].type.dtype}, array);
+    if (is_new) entry->second = sketch_.add_buffer({.dtype = stages_.arrays[array].type.dtype}, array);
     return entry->second;
   }
 
@@ -130,7 +125,7 @@ class Sketcher {
       wanted.push_back(translate(coordinate(*producer.stage, axis, read.index), reader));
     }
     if (producer.scratch < 0) {
-      producer.scratch = add_buffer({Role::scratch, load.dtype, ir::product(shape)}, -1);
+      producer.scratch = sketch_.add_buffer({Role::scratch, load.dtype, ir::product(shape)});
       end_of(producer).push_back({.kind = Kind::store,
                                   .dtype = load.dtype,
                                   .operands = {producer.value},
@@ -161,7 +156,8 @@ class Sketcher {
       for (Value& operand : statement.operands) operand = placed.values[operand];
       if (statement.predicate != ir::no_value) statement.predicate = placed.values[statement.predicate];
       statement.offset = translate(statement.offset, placed);
-      if (statement.kind == Kind::check) statement.buffer = add_buffer({.role = Role::report}, statement.buffer);
+      if (statement.kind == Kind::check)
+        statement.buffer = sketch_.add_buffer({.role = Role::report}, statement.buffer);
       if (statement.kind == Kind::load) {
         if (const std::optional<Value> known = resolve_load(statement, placed)) {
           placed.values[statement.result] = *known;

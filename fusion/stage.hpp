@@ -10,8 +10,9 @@ inline constexpr int largest_kernel_cost = 2000;
 /// A dimension of the stage's domain, or a digit of one. Its position in the stage is its id.
 struct StageAxis {
   ir::Expr extent;
-  int dim = -1;         // of the result; -1 if the stage combines along it
-  ir::Expr stride = 1;  // within that dimension
+  int dim = -1;             // of the result; -1 if the stage combines along it
+  ir::Expr stride = 1;      // within that dimension
+  bool is_scanned = false;  // it has to run in order, as the innermost loop
 
   bool is_reduced() const { return dim < 0; }
 };
@@ -22,7 +23,7 @@ struct Read {
 };
 
 struct Stage {
-  enum class Kind : uint8_t { map, reduce, scatter, check, control };
+  enum class Kind : uint8_t { map, reduce, scatter, check, sort, control };
 
   Kind kind = Kind::map;
   ir::Value node = ir::no_value;
@@ -37,6 +38,7 @@ struct Stage {
   ir::Value predicate = ir::no_value;
   ir::Combine combine = ir::Combine::set;
   std::optional<ir::Scalar> initial{};  // of a scatter into a constant
+  bool is_tiled = false;                // a sum of products that is worth register tiles
 
   int written_parameter = -1;  // the value is meant for written_parameter[written_index], and waits in `array`
   ir::Index written_index{};
@@ -46,6 +48,8 @@ struct Stage {
   int cost = 0;
 
   ir::Expr domain() const;
+  /// Whether the runtime does it between kernels. It then has no axes or body, and reads whole contiguous arrays.
+  bool is_opaque() const { return kind == Kind::sort || kind == Kind::control; }
 };
 
 /// Stages stand after those that they depend on.

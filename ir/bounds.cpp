@@ -9,10 +9,6 @@ namespace {
 constexpr int64_t unbounded_below = Interval{}.low;
 constexpr int64_t unbounded_above = Interval{}.high;
 
-// Large enough to fill vectors and threads, small enough that a row of it fits in cache. A fixed guess, and not the
-// size first seen, so that a plan does not depend on the order of calls.
-constexpr double typical_size = 1024;
-
 bool is_finite(int64_t end) { return end != unbounded_below && end != unbounded_above; }
 
 int64_t multiply_ends(int64_t a, int64_t b) {
@@ -100,7 +96,7 @@ double estimate(const Atom& atom) {
     case AtomKind::mod: return estimate(atom.right) / 2;
     case AtomKind::min: return std::min(estimate(atom.left), estimate(atom.right));
     case AtomKind::max: return std::max(estimate(atom.left), estimate(atom.right));
-    default: return typical_size;
+    default: return static_cast<double>(atom.typical > 0 ? atom.typical : typical_size);
   }
 }
 

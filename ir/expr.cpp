@@ -19,8 +19,9 @@ unsigned kinds_within(const Expr& expr) {
   return kinds;
 }
 
-Expr make_atom(AtomKind kind, int id, const Expr& left, const Expr& right, Interval range) {
-  Atom atom{kind, id, left, right, range, bit(kind), 1, mix(mix(mix(bit(kind), id), left.hash()), right.hash())};
+Expr make_atom(AtomKind kind, int id, const Expr& left, const Expr& right, Interval range, int64_t typical = 0) {
+  Atom atom{kind,   id, left, right, range, bit(kind), 1, mix(mix(mix(bit(kind), id), left.hash()), right.hash()),
+            typical};
   if (!atom.is_leaf()) {
     atom.kinds_within |= kinds_within(left) | kinds_within(right);
     atom.complexity += left.complexity() + right.complexity();
@@ -111,7 +112,7 @@ int64_t checked_multiply(int64_t a, int64_t b) {
   return product;
 }
 
-Expr Expr::symbol(int id) { return make_atom(AtomKind::symbol, id, 0, 0, {.low = 0}); }
+Expr Expr::symbol(int id, int64_t typical) { return make_atom(AtomKind::symbol, id, 0, 0, {.low = 0}, typical); }
 
 Expr Expr::signed_symbol(int id) { return make_atom(AtomKind::symbol, id, 0, 0, {}); }
 

@@ -43,8 +43,8 @@ class Expr {
  public:
   Expr(int64_t constant = 0) : constant_(constant) {}
 
-  /// A size, which is never negative.
-  static Expr symbol(int id);
+  /// A size, which is never negative. `typical` tells the cost models its magnitude, if that is known.
+  static Expr symbol(int id, int64_t typical = 0);
   /// A run-time integer of either sign.
   static Expr signed_symbol(int id);
   static Expr axis(int id, const Expr& extent);
@@ -96,6 +96,8 @@ struct Atom {
   unsigned kinds_within;  // a bit for each AtomKind
   int64_t complexity;
   size_t hash;
+
+  int64_t typical = 0;  // of a symbol; no part of its identity
 
   bool is_leaf() const { return kind <= AtomKind::loaded; }
 };

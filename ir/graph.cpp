@@ -79,7 +79,7 @@ void substitute_symbols(Graph& graph, const Substitution& replace) {
 
 void fail_check(const Node& check, int64_t offender, std::span<const int64_t> symbols) {
   const std::string_view who = check.origin.empty() ? describe(check.op).name : check.origin;
-  if (check.op == Op::check_divisor) fail("{}: integer division by zero", who);
+  if (check.op == Op::check) fail("{}: {}", who, check.attributes.message);
   fail("{}: index {} is out of bounds for a dimension of size {}", who, offender,
        evaluate(check.attributes.size, symbols));
 }

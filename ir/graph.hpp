@@ -36,6 +36,10 @@ struct Attributes {
   int64_t step = 1;
   Expr size{};
   int position = 0;
+  int batch = 0;   // how many dimensions lead both operands of a contraction
+  int summed = 0;  // how many end the first and follow the batch in the second
+  bool descending = false;
+  std::string message{};
 
   bool operator==(const Attributes&) const = default;
 };

@@ -1,5 +1,9 @@
 #include "ir/kernel.hpp"
 
+#include <algorithm>
+#include <ranges>
+#include <unordered_set>
+
 #include "ir/bounds.hpp"
 #include "ir/diagnostics.hpp"
 
@@ -24,6 +28,12 @@ std::string to_string(const Buffer& buffer) {
   return text;
 }
 
+std::string to_string(const Tile& tile) {
+  return fmt::format("b{}[{}, {}; pitch {}] @ b{}[:, {}; pitch {}]", tile.left, to_string(tile.rows),
+                     to_string(tile.depth), to_string(tile.left_pitch), tile.right, to_string(tile.columns),
+                     to_string(tile.pitch));
+}
+
 std::string to_string(const Statement& statement) {
   const std::string offset = to_string(statement.offset);
   const std::string operands = join(statement.operands, name);
@@ -36,6 +46,8 @@ std::string to_string(const Statement& statement) {
     case Statement::Kind::index: return define("index " + offset);
     case Statement::Kind::inside: return define(fmt::format("0 <= {} < {}", offset, to_string(statement.extent)));
     case Statement::Kind::apply: return define(fmt::format("{} {}", describe(statement.op).name, operands));
+    case Statement::Kind::running:
+      return define(fmt::format("running {} of {} from {} == 0", to_string(statement.combine), operands, offset));
     case Statement::Kind::load: return define(fmt::format("b{}[{}]{}", statement.buffer, offset, condition));
     case Statement::Kind::store:
       return fmt::format("b{}[{}] {}= {}{}", statement.buffer, offset,
@@ -44,6 +56,9 @@ std::string to_string(const Statement& statement) {
       return fmt::format("check {} or report {} in b{}", name(statement.operands[0]), name(statement.operands[1]),
                          statement.buffer);
     case Statement::Kind::loop: return fmt::format("for {} {{", to_string(statement.axis));
+    case Statement::Kind::multiply:
+      return fmt::format("b{} {} += {} from {} == 0", statement.buffer, braze::to_string(statement.dtype),
+                         to_string(*statement.tile), offset);
   }
   internal_error("unknown kind of statement");
 }
@@ -87,6 +102,18 @@ void for_each_input(const Statement& statement, const std::function<void(Value)>
   for_each_atom(statement.offset, [&](const Atom& atom) {
     if (atom.kind == AtomKind::loaded) visit(atom.id);
   });
+}
+
+Block needed_for(const Block& block, Value value) {
+  std::unordered_set<Value> needed{value};
+  Block kept;
+  for (const Statement& statement : std::views::reverse(block)) {
+    if (!needed.contains(statement.result)) continue;
+    for_each_input(statement, [&](Value input) { needed.insert(input); });
+    kept.push_back(statement);
+  }
+  std::ranges::reverse(kept);
+  return kept;
 }
 
 void substitute(Statement& statement, const Substitution& replace) {

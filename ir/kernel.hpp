@@ -27,16 +27,26 @@ struct Accumulator {
   DType dtype = f32;
 };
 
+/// A product of two matrices in scratch, into a third. All are row-major, and the rows of the second and third are
+/// padded to whole cache lines. The third has one spare row. The padding of both is the emitter's to use.
+struct Tile {
+  int left = -1, right = -1;  // buffers
+  Expr rows, columns, depth;
+  Expr left_pitch, pitch;  // from row to row: of the first matrix, and of the other two
+};
+
 struct Statement {
   enum class Kind : uint8_t {
     constant,  // result = value
     index,     // result = offset
     inside,    // result = 0 <= offset < extent
     apply,     // result = op(operands...)
+    running,   // result = combine(its result in the step before, operands[0]); it starts afresh where offset is 0
     load,      // result = buffer[offset], or anything at all unless the predicate holds
     store,     // buffer[offset] = combine(buffer[offset], operands[0]), if the predicate holds
     check,     // unless operands[0] holds, report operands[1] in buffer
     loop,      // run body along axis
+    multiply,  // buffer = the product of the tile, which is added to what it holds unless offset is 0
   };
 
   Kind kind = Kind::constant;
@@ -54,6 +64,7 @@ struct Statement {
   Axis axis{};
   std::vector<Statement> body{};
   std::vector<Accumulator> accumulators{};
+  std::shared_ptr<const Tile> tile{};
 
   bool accesses_memory() const { return kind == Kind::load || kind == Kind::store; }
 };
@@ -98,6 +109,8 @@ void for_each_statement(const Block& block, const std::function<void(const State
 void for_each_statement(Block& block, const std::function<void(Statement&)>& visit);
 /// Visits the values that the statement itself reads, those in its index expressions included.
 void for_each_input(const Statement& statement, const std::function<void(Value)>& visit);
+/// The statements of a straight-line block that `value` needs.
+Block needed_for(const Block& block, Value value);
 /// Replaces atoms in the statement's own index expressions.
 void substitute(Statement& statement, const Substitution& replace);
 /// Roughly the simple instructions that one execution takes, not counting a loop's body.

@@ -100,6 +100,11 @@ class Parser {
     return convert<T>(token, numeral(), "an integer in range");
   }
 
+  bool truth() {
+    if (!at("true") && !at("false")) expected("`true` or `false`");
+    return take().text == "true";
+  }
+
   static Scalar literal(const Token& token, const std::string& text, DType dtype) {
     const std::string what = fmt::format("a value of {}", braze::to_string(dtype));
     if (dtype == f64) return Scalar::from_real(convert<double>(token, text, what), dtype);
@@ -210,6 +215,10 @@ class Parser {
     if (key.text == "step") return into.step = integer<int64_t>(), has_step;
     if (key.text == "size") return into.size = expr(), has_size;
     if (key.text == "position") return into.position = integer<int>(), has_position;
+    if (key.text == "batch") return into.batch = integer<int>(), has_batch;
+    if (key.text == "summed") return into.summed = integer<int>(), has_summed;
+    if (key.text == "descending") return into.descending = truth(), has_descending;
+    if (key.text == "message") return into.message = name(), has_message;
     reject(key, fmt::format("`{}` is not an attribute", key.text));
   }
 
@@ -223,7 +232,7 @@ class Parser {
     const bool combines = (describe(*op).attributes & has_combine) != 0;
     if (!combines && dot != std::string::npos) reject(token, fmt::format("`{}` is not a primitive", word));
     const std::optional<Combine> how = combines ? find_combine(word.substr(dot + 1)) : Combine::set;
-    if (!how) reject(token, fmt::format("`{}` must end in .set, .add, .mul, .max or .min", word));
+    if (!how) reject(token, fmt::format("`{}` must end in .set, .add, .mul, .max, .min or .logaddexp", word));
     return {.op = *op, .attributes = {.combine = *how}};
   }
 

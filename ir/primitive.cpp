@@ -15,7 +15,7 @@ constexpr std::array primitives{
 #undef BRAZE_ROW
 };
 
-constexpr std::array<std::string_view, 5> combine_names{"set", "add", "mul", "max", "min"};
+constexpr std::array<std::string_view, 6> combine_names{"set", "add", "mul", "max", "min", "logaddexp"};
 
 }  // namespace
 
@@ -35,12 +35,13 @@ bool admits(DTypes dtypes, DType dtype) {
     case DTypes::bits: return !is_floating_point(dtype);
     case DTypes::integer: return is_integer(dtype);
     case DTypes::index: return dtype == i32 || dtype == i64;
+    case DTypes::wide: return dtype == i64;
   }
   return false;
 }
 
 std::optional<DType> find_dtype(std::string_view name) {
-  for (const DType dtype : {boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64}) {
+  for (const DType dtype : all_dtypes) {
     if (braze::to_string(dtype) == name) return dtype;
   }
   return std::nullopt;
@@ -60,6 +61,7 @@ Op to_op(Combine combine) {
     case Combine::mul: return Op::mul;
     case Combine::max: return Op::max;
     case Combine::min: return Op::min;
+    case Combine::logaddexp: return Op::logaddexp;
     case Combine::set: break;
   }
   internal_error("`set` is not an operation");

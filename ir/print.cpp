@@ -85,6 +85,10 @@ class Printer {
     if (has(has_step)) arguments.push_back(fmt::format("step={}", at.step));
     if (has(has_size)) arguments.push_back("size=" + to_string(at.size, symbols_));
     if (has(has_position)) arguments.push_back(fmt::format("position={}", at.position));
+    if (has(has_batch)) arguments.push_back(fmt::format("batch={}", at.batch));
+    if (has(has_summed)) arguments.push_back(fmt::format("summed={}", at.summed));
+    if (has(has_descending)) arguments.push_back(fmt::format("descending={}", at.descending));
+    if (has(has_message)) arguments.push_back("message=" + quote_name(at.message));
 
     std::string code = indent + (name.empty() ? "" : name + " = ") + std::string(primitive.name);
     if (has(has_combine)) code += fmt::format(".{}", to_string(at.combine));

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 
 #include "ir/diagnostics.hpp"
 
@@ -73,6 +74,28 @@ bool compare(Op op, T a, T b) {
   }
 }
 
+double log_gamma(double a) {
+  int sign = 0;
+  return lgamma_r(a, &sign);  // std::lgamma writes the sign to a global
+}
+
+double log_add_exp(double a, double b) {
+  return a == b ? a + std::numbers::ln2 : std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
+}
+
+uint64_t philox(uint64_t key, uint64_t stream, uint64_t position) {
+  auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
+  auto high = [](uint64_t x) { return static_cast<uint32_t>(x >> 32); };
+  std::array counter{low(position), high(position), low(stream), high(stream)};
+  for (uint32_t round = 0; round < philox_rounds; ++round) {
+    const uint64_t first = uint64_t{philox_multipliers[0]} * counter[0];
+    const uint64_t second = uint64_t{philox_multipliers[1]} * counter[2];
+    counter = {high(second) ^ counter[1] ^ (low(key) + round * philox_key_steps[0]), low(second),
+               high(first) ^ counter[3] ^ (high(key) + round * philox_key_steps[1]), low(first)};
+  }
+  return uint64_t{counter[1]} << 32 | counter[0];
+}
+
 // For f32 this rounds twice, which is exact for the basic operations, since a double has over twice the digits.
 double apply_real(Op op, double a, double b, double c, DType dtype) {
   switch (op) {
@@ -87,10 +110,14 @@ double apply_real(Op op, double a, double b, double c, DType dtype) {
     case Op::expm1: return std::expm1(a);
     case Op::log: return std::log(a);
     case Op::log1p: return std::log1p(a);
+    case Op::log2: return std::log2(a);
+    case Op::log10: return std::log10(a);
     case Op::sin: return std::sin(a);
     case Op::cos: return std::cos(a);
     case Op::tanh: return std::tanh(a);
     case Op::erf: return std::erf(a);
+    case Op::erfc: return std::erfc(a);
+    case Op::lgamma: return log_gamma(a);
     case Op::sigmoid: return a < 0 ? std::exp(a) / (1 + std::exp(a)) : 1 / (1 + std::exp(-a));
     case Op::add: return a + b;
     case Op::sub: return a - b;
@@ -98,6 +125,8 @@ double apply_real(Op op, double a, double b, double c, DType dtype) {
     case Op::div: return a / b;
     case Op::rem: return std::fmod(a, b);
     case Op::pow: return std::pow(a, b);
+    case Op::atan2: return std::atan2(a, b);
+    case Op::logaddexp: return log_add_exp(a, b);
     case Op::max: return std::isnan(a) || a > b ? a : b;
     case Op::min: return std::isnan(a) || a < b ? a : b;
     case Op::fma:
@@ -180,6 +209,8 @@ Scalar apply(Op op, std::span<const Scalar> operands, DType dtype) {
   if (op == Op::cast) return a.to(dtype);
   if (op == Op::select) return operands[a.integer() != 0 ? 1 : 2];
   const Scalar b = operands[operands.size() > 1 ? 1 : 0];
+  if (op == Op::philox)
+    return Scalar::from_integer(static_cast<int64_t>(philox(a.integer(), b.integer(), operands[2].integer())), i64);
   const bool real = is_floating_point(a.dtype());
   if (category(op) == Category::comparison) {
     const bool holds = real ? compare(op, a.real(), b.real()) : compare(op, a.integer(), b.integer());
@@ -194,6 +225,7 @@ Scalar combine(Combine how, Scalar old, Scalar value) {
 }
 
 Scalar identity(Combine how, DType dtype) {
+  if (how == Combine::logaddexp) return Scalar::from_real(-infinity, dtype);
   if (how != Combine::max && how != Combine::min) return Scalar::from_integer(how == Combine::mul ? 1 : 0, dtype);
   if (is_floating_point(dtype)) return Scalar::from_real(how == Combine::max ? -infinity : infinity, dtype);
   if (dtype == boolean || dtype == u8) return Scalar::from_integer(how == Combine::max ? 0 : -1, dtype);

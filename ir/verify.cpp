@@ -95,8 +95,8 @@ class Verifier {
       case Category::comparison:
       case Category::transfer: return verify_elementwise(node);
       case Category::view: return verify_view(node);
-      case Category::indexing:
-      case Category::reduction: return node.op == Op::reduce ? verify_reduce(node) : verify_indexing(node);
+      case Category::indexing: return verify_indexing(node);
+      case Category::reduction: return verify_reduction(node);
       case Category::effect: return verify_effect(node);
       case Category::control: return verify_control(node);
       case Category::projection: return verify_projection(node);
@@ -146,6 +146,19 @@ class Verifier {
     Shape expected = node.type.shape;
     if (node.op == Op::reshape) {
       require(!provably_unequal(input.elements(), node.type.elements()), "changes the number of elements");
+    } else if (node.op == Op::window) {
+      const int dim = node.attributes.dim;
+      require(input.rank() + 1 == node.type.rank() && dim < input.rank(), "must add a dimension after its own");
+      require(!provably_less(0, node.type.elements()) ||
+                  !provably_less(input.shape[dim], expected[dim] + expected[dim + 1] - 1),
+              "reaches outside its operand");
+      expected = input.shape;
+      expected[dim] = node.type.shape[dim + 1];
+      expected.insert(expected.begin() + dim, node.type.shape[dim]);
+    } else if (node.op == Op::diagonal) {
+      require(input.rank() >= 2 && input.shape.back() == input.shape[input.rank() - 2],
+              "needs two last sizes that are equal");
+      expected.assign(input.shape.begin(), input.shape.end() - 1);
     } else if (node.op == Op::broadcast) {
       require(input.rank() == node.type.rank(), "changes the number of dimensions");
       for (int d = 0; d < input.rank(); ++d) {
@@ -166,9 +179,44 @@ class Verifier {
 
   static void verify_combine(const Node& node) {
     const Combine how = node.attributes.combine;
-    const bool valid =
-        how == Combine::set ? node.op == Op::scatter : admits(describe(to_op(how)).dtypes, node.type.dtype);
+    bool valid = how == Combine::set ? node.op == Op::scatter : admits(describe(to_op(how)).dtypes, node.type.dtype);
+    if (how == Combine::logaddexp) valid &= node.op == Op::scan;
     if (!valid) fail("cannot combine {} with `{}`", braze::to_string(node.type.dtype), to_string(how));
+  }
+
+  void verify_reduction(const Node& node) const {
+    if (node.op == Op::scatter) return verify_indexing(node);
+    if (node.op == Op::reduce) return verify_reduce(node);
+    if (node.op == Op::contract) return verify_contract(node);
+    if (node.op == Op::argsort) return verify_argsort(node);
+    verify_combine(node);
+    expect_type(node.type, operand(node, 0));
+  }
+
+  void verify_contract(const Node& node) const {
+    const Type& left = operand(node, 0);
+    const Type& right = operand(node, 1);
+    const int batch = node.attributes.batch;
+    const int summed = node.attributes.summed;
+    require(batch >= 0 && summed >= 0 && batch <= std::min(left.rank(), right.rank()) - summed,
+            "has a dimension out of range");
+    const Shape columns(right.shape.begin() + batch + summed, right.shape.end());
+    auto with_columns = [&](Shape shape) {
+      shape.insert(shape.end(), columns.begin(), columns.end());
+      return left.with(shape);
+    };
+    Shape common = left.shape;
+    common.erase(common.begin() + batch, common.end() - summed);
+    expect_type(right, with_columns(common));
+    expect_type(node.type, with_columns({left.shape.begin(), left.shape.end() - summed}));
+  }
+
+  void verify_argsort(const Node& node) const {
+    Shape expected = operand(node, 0).shape;
+    require(!expected.empty() && node.type.rank() > 0, "needs a dimension to sort along");
+    require(!provably_less(expected.back(), node.type.shape.back()), "keeps more positions than there are");
+    expected.back() = node.type.shape.back();
+    expect_type(node.type, operand(node, 0).with(expected).with(i64));
   }
 
   void verify_reduce(const Node& node) const {
@@ -201,10 +249,10 @@ class Verifier {
     if (node.op != Op::write) return;
     require(!is_region_, "cannot stand in a region");
     const std::vector<Value> chain = view_chain(graph_, node.operands[0]);
-    const bool repeats = std::ranges::any_of(chain, [&](Value view) { return graph_[view].op == Op::broadcast; });
-    require(graph_[chain.back()].op == Op::parameter && !repeats,
-            "needs a parameter to write to, or a view of one with no broadcast");
-
+    const bool inverts =
+        std::all_of(chain.begin(), chain.end() - 1, [&](Value view) { return is_invertible(graph_[view].op); });
+    require(graph_[chain.back()].op == Op::parameter && inverts,
+            "needs a parameter to write to, or reshapes, permutes and slices of one");
     expect_type(operand(node, 1), operand(node, 0));
   }
 

@@ -3,6 +3,7 @@ braze_layer(runtime STATIC
   arena.cpp
   cache_file.cpp
   cpu_kernel.cpp
+  cross_check.cpp
   disk_cache.cpp
   interpreter.cpp
   kernel_cache.cpp
@@ -12,6 +13,8 @@ braze_layer(runtime STATIC
   parallel.cpp
   plan.cpp
   settings.cpp
+  sort.cpp
+  tuned_plans.cpp
 )
 target_link_libraries(braze_runtime
   PUBLIC braze_ir

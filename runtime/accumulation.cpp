@@ -38,7 +38,7 @@ void merge_as(void* destination, const Copies& copies, int64_t begin, int64_t en
       return merge_with<T, T>(typed, copies, begin, end, [](T a, T b) { return std::isnan(a) || a > b ? a : b; });
     case ir::Combine::min:
       return merge_with<T, T>(typed, copies, begin, end, [](T a, T b) { return std::isnan(a) || a < b ? a : b; });
-    case ir::Combine::set: ir::internal_error("copies of an overwritten buffer cannot be merged");
+    default: ir::internal_error("copies of a buffer cannot be merged in this way");
   }
 }
 

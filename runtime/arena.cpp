@@ -18,6 +18,8 @@ std::vector<int> temporaries_of(const fusion::Program& program, const fusion::St
       const ir::Buffer::Role role = launch->kernel.buffers[i].role;
       if (role != ir::Buffer::Role::scratch && role != ir::Buffer::Role::report) arrays.push_back(launch->bindings[i]);
     }
+  } else if (const auto* sort = std::get_if<fusion::Sort>(&step)) {
+    arrays = {sort->keys, sort->positions};
   } else if (const auto* control = std::get_if<fusion::Control>(&step)) {
     arrays = control->operands;
     arrays.insert(arrays.end(), control->results.begin(), control->results.end());

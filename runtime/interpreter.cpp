@@ -1,4 +1,6 @@
 // The oracle of the tests: every primitive as its plain definition, sharing nothing with fusion or the emitters.
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <ranges>
 
@@ -113,16 +115,16 @@ class Evaluation {
       case Op::full: return tabulate(shape, [&](const Sizes&) { return at.value; });
       case Op::iota: return tabulate(shape, [&](const Sizes& index) { return Scalar::from_integer(index[0], dtype); });
       case Op::size: return {shape, {Scalar::from_integer(evaluate(at.size, symbols_), dtype)}};
-      case Op::reshape:
-      case Op::broadcast:
-      case Op::permute:
-      case Op::slice: return view(node, operand(node, 0));
+
       case Op::update: return update(node);
       case Op::gather: return gather(node);
       case Op::scatter: return scatter(node);
       case Op::reduce: return reduce(node, shape);
+      case Op::scan: return scan(node);
+      case Op::argsort: return argsort(node, shape);
+      case Op::contract: return contract(node, shape);
       case Op::result: return tuples_[node.operands[0]][at.position];
-      default: return elementwise(node, shape);
+      default: return ir::is_elementwise(node.op) ? elementwise(node, shape) : view(node, operand(node, 0));
     }
   }
 
@@ -149,6 +151,8 @@ class Evaluation {
         if (node.op == Op::permute) from[at.dims[d]] = index[d];
       }
       if (node.op == Op::slice) from[at.dim] = start + index[at.dim] * at.step;
+      if (node.op == Op::diagonal) from.push_back(index.back());
+      if (node.op == Op::window) *from.erase(from.begin() + at.dim) += index[at.dim];
       return source[from];
     });
   }
@@ -204,6 +208,62 @@ class Evaluation {
     return convert(std::move(result), node.type.dtype);
   }
 
+  Dense scan(const ir::Node& node) const {
+    const ir::Attributes& at = node.attributes;
+    Dense result = convert(operand(node, 0), accumulation_dtype(node));
+    Sizes previous;
+    for_each_index(result.shape, [&](const Sizes& index) {
+      previous = index;
+      if (previous[at.dim]-- > 0) result[index] = ir::combine(at.combine, result[previous], result[index]);
+    });
+    return convert(std::move(result), node.type.dtype);
+  }
+
+  Dense argsort(const ir::Node& node, const Sizes& shape) const {
+    auto is_less = [](Scalar a, Scalar b) {
+      if (!is_floating_point(a.dtype())) return a.integer() < b.integer();
+      return a.real() < b.real() || (std::isnan(b.real()) && !std::isnan(a.real()));
+    };
+    const Dense& keys = operand(node, 0);
+    Sizes order(keys.shape.back());
+    return tabulate(shape, [&](const Sizes& index) {
+      if (index.back() == 0) {
+        const Scalar* row = &keys[index];
+        std::iota(order.begin(), order.end(), 0);
+        std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+          return node.attributes.descending ? is_less(row[b], row[a]) : is_less(row[a], row[b]);
+        });
+      }
+      return Scalar::from_integer(order[index.back()], i64);
+    });
+  }
+
+  Dense contract(const ir::Node& node, const Sizes& shape) const {
+    const Dense& left = operand(node, 0);
+    const Dense& right = operand(node, 1);
+    const int batch = node.attributes.batch;
+    const int summed = node.attributes.summed;
+    const int64_t rows = count_of({left.shape.begin() + batch, left.shape.end() - summed});
+    const int64_t depth = count_of({left.shape.end() - summed, left.shape.end()});
+    const int64_t columns = count_of({right.shape.begin() + batch + summed, right.shape.end()});
+    int64_t next = 0;
+    return tabulate(shape, [&](const Sizes&) {
+      const int64_t row = next / columns;
+      const int64_t column = row / rows * depth * columns + next++ % columns;
+      double real = 0;
+      uint64_t whole = 0;
+      for (int64_t k = 0; k < depth; ++k) {
+        const Scalar a = left.elements[row * depth + k];
+        const Scalar b = right.elements[column + k * columns];
+        real += a.real() * b.real();
+        whole += static_cast<uint64_t>(a.integer()) * static_cast<uint64_t>(b.integer());
+      }
+      const DType dtype = node.type.dtype;
+      return is_floating_point(dtype) ? Scalar::from_real(real, dtype)
+                                      : Scalar::from_integer(static_cast<int64_t>(whole), dtype);
+    });
+  }
+
   /// The destination's views, taken of the parameter's offsets, say where each element goes.
   void note_write(const ir::Node& node) {
     const std::vector<ir::Value> chain = ir::view_chain(graph_, node.operands[0]);
@@ -222,7 +282,7 @@ class Evaluation {
     std::optional<int64_t> offender;
     for (const Scalar element : operand(node, 0).elements) {
       const int64_t value = element.integer();
-      const bool fails = node.op == Op::check_divisor ? value == 0 : value < start || value >= size;
+      const bool fails = node.op == Op::check ? value == 0 : value < start || value >= size;
       if (fails) offender = std::max(offender.value_or(value), value);
     }
     if (offender) ir::fail_check(node, *offender, symbols_);

@@ -30,7 +30,7 @@ LoadedCode load_from_disk(const DiskCache& disk, const std::string& id, const st
 }  // namespace
 
 std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& target) {
-  return digest(compiler_identity(target) + '\n' + print(kernel));
+  return digest(compiler_identity(target) + '\n' + print(kernel) + to_string(make_schedule(kernel, target)));
 }
 
 LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const codegen::cpu::Target& target,

@@ -19,8 +19,14 @@ std::atomic<bool>& is_forked_child() {
 
 }  // namespace
 
+int& own_thread_limit() {
+  thread_local int limit = 0;
+  return limit;
+}
+
 int thread_limit() {
   if (is_forked_child()) return 1;
+  if (own_thread_limit() > 0) return own_thread_limit();
   const int chosen = Settings::get().threads;
   return chosen > 0 ? chosen : omp_get_max_threads();
 }

@@ -6,6 +6,8 @@
 
 namespace braze::runtime {
 
+/// The calling thread's own limit, which goes before the process's. 0 means none.
+int& own_thread_limit();
 int thread_limit();
 
 /// How many threads are worth waking for `work` simple instructions that come in `pieces` pieces.

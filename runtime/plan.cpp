@@ -9,6 +9,7 @@
 #include "runtime/cpu_kernel.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/memory_pool.hpp"
+#include "runtime/sort.hpp"
 
 namespace braze::runtime {
 namespace {
@@ -106,6 +107,15 @@ class Plan final : public Executable {
     for (int i = 0; i < verdict.checks; ++i) {
       if (call.reports[i].failed != 0) ir::fail_check(program_.checks[i], call.reports[i].offender, call.symbols);
     }
+  }
+
+  void execute(const fusion::Sort& sort, const Prepared& /*unused*/, Call& call) const {
+    const ir::Type& type = program_.arrays[sort.keys].type;
+    const int64_t length = evaluate(type.shape.back(), call.symbols);
+    const int64_t kept = evaluate(program_.arrays[sort.positions].type.shape.back(), call.symbols);
+    if (kept == 0) return;
+    argsort({call.arrays[sort.keys], type.dtype, evaluate(type.elements(), call.symbols) / length, length},
+            sort.descending, kept, static_cast<int64_t*>(call.arrays[sort.positions]));
   }
 
   void execute(const fusion::Control& control, const Prepared& prepared, Call& call) const {

@@ -13,6 +13,8 @@ std::filesystem::path default_cache_dir() {
   return {};
 }
 
+bool is_set(const char* flag) { return !environment(flag).empty() && environment(flag) != "0"; }
+
 }  // namespace
 
 std::string_view environment(const char* name) {
@@ -20,9 +22,7 @@ std::string_view environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-Settings::Settings() {
-  const std::string_view flag = environment("BRAZE_INTERPRET");
-  interpret = !flag.empty() && flag != "0";
+Settings::Settings() : interpret(is_set("BRAZE_INTERPRET")), check(is_set("BRAZE_CHECK")) {
   set_cache_dir(default_cache_dir());
 }
 

@@ -24,6 +24,7 @@ class Settings {
 
   std::atomic<int> threads = 0;  // 0 leaves it to OpenMP
   std::atomic<bool> interpret = false;
+  std::atomic<bool> check = false;
   Counters totals;
 
  private:

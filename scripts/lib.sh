@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 build_dir=${BRAZE_BUILD_DIR:-build}
 build_packages=(
   ccache cmake g++ ninja-build pkgconf
-  libcli11-dev libfmt-dev libsleef-dev libspdlog-dev libxxhash-dev libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev
+  libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev libxxhash-dev libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev
   catch2 dataset-fashion-mnist librapidcheck-dev
 )
 
@@ -41,4 +41,13 @@ configure() {
 build() {
   configure
   cmake --build "$build_dir" --parallel "$(getconf _NPROCESSORS_ONLN)" --target "${@:-all}" >&2
+}
+
+# Sets `python` to one that has torch and numpy: BRAZE_PEER_PYTHON, or else one that micromamba makes.
+find_pytorch() {
+  python=${BRAZE_PEER_PYTHON:-$build_dir/peers/bin/python}
+  if [[ -z ${BRAZE_PEER_PYTHON:-} && ! -x $python ]]; then
+    command -v micromamba >/dev/null || { echo "Install micromamba, or set BRAZE_PEER_PYTHON." >&2 && exit 1; }
+    micromamba create -q -y -p "$(realpath "$build_dir")/peers" -c conda-forge python=3.13 pytorch-cpu=2.14.1 numpy >&2
+  fi
 }

@@ -71,6 +71,21 @@ Lanes extreme(Op op, const Lanes& a, const Lanes& b) {
   return is_floating_point(a.dtype) ? select(is_nan(a), a, ordered) : ordered;
 }
 
+/// Each 32-bit word lies in the low half of a 64-bit lane, under whatever comes. A vector unit multiplies such halves
+/// in one instruction, with no shuffles.
+Lanes philox(const Lanes& key, const Lanes& stream, const Lanes& position) {
+  auto low = [](const Lanes& x) { return x & std::numeric_limits<uint32_t>::max(); };
+  auto high = [](const Lanes& x) { return binary(LLVMLShr, x, x.constant(32)); };
+  std::array counter{position, high(position), stream, high(stream)};
+  for (uint32_t round = 0; round < ir::philox_rounds; ++round) {
+    const Lanes first = low(counter[0]) * ir::philox_multipliers[0];
+    const Lanes second = low(counter[2]) * ir::philox_multipliers[1];
+    counter = {high(second) ^ counter[1] ^ (key + round * ir::philox_key_steps[0]), second,
+               high(first) ^ counter[3] ^ (high(key) + round * ir::philox_key_steps[1]), first};
+  }
+  return counter[1] << 32 | low(counter[0]);
+}
+
 }  // namespace
 
 Lanes emit_primitive(Op op, std::span<const Lanes> operands, DType dtype) {
@@ -98,6 +113,7 @@ Lanes emit_primitive(Op op, std::span<const Lanes> operands, DType dtype) {
     case Op::shift_left:
     case Op::shift_right: return shift(op, a, b);
     case Op::fma: return fma(a, b, operands[2]);
+    case Op::philox: return philox(a, b, operands[2]);
     case Op::eq: return equal(a, b);
     case Op::ne: return not_equal(a, b);
     case Op::lt: return a < b;

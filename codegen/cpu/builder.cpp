@@ -148,10 +148,13 @@ void Builder::rarely(const Lanes& condition, const std::function<void()>& body) 
   LLVMPositionBuilderAtEnd(get(), after);
 }
 
-Variable::Variable(const Lanes& initial) : slots_(initial), is_vector_(initial.is_vector()) {
+Variable::Variable(const Lanes& model, bool is_vector) : slots_(model), is_vector_(is_vector) {
   for (LLVMValueRef& slot : slots_.parts) slot = slots_.builder->allocate(LLVMTypeOf(slot));
-  set(initial);
 }
+
+Variable::Variable(const Lanes& initial) : Variable(like(initial)) { set(initial); }
+
+Variable Variable::like(const Lanes& model) { return {model, model.is_vector()}; }
 
 Lanes Variable::get() const {
   const Builder& builder = *slots_.builder;

@@ -4,6 +4,7 @@
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/memory.hpp"
 #include "codegen/cpu/prefetch.hpp"
+#include "codegen/cpu/register_tiles.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::codegen::cpu {
@@ -61,7 +62,8 @@ class Emitter {
     const Body inner = [&] { emit_tile(tile, position + 1); };
     if (static_cast<int>(position) == schedule_.transposed_axis) return inner();
     if (axis.across_lanes && schedule_.transposed_axis >= 0)
-      return emit_transposed(tile[schedule_.transposed_axis], tile.back());
+      return emit_transposed(kernel_.grid[schedule_.transposed_axis], tile[schedule_.transposed_axis], axis,
+                             tile.back(), kernel_.body);
     if (axis.across_lanes) return sweep(axis, tile[position], schedule_.grid_parts, inner);
     if (schedule_.tiles[position] > 1) return step(axis, tile[position], inner);
     frame_.axes[axis.id] = tile[position].begin;
@@ -118,11 +120,10 @@ class Emitter {
   }
 
   /// Squares of one vector's width, with a part for each row, and then the ragged edges row by row.
-  void emit_transposed(const Range& rows, const Range& columns) {
-    const ir::Axis& row_axis = kernel_.grid[schedule_.transposed_axis];
-    const ir::Axis& lane_axis = kernel_.grid.back();
+  void emit_transposed(const ir::Axis& row_axis, const Range& rows, const ir::Axis& lane_axis, const Range& columns,
+                       const ir::Block& block) {
     const int width = schedule_.width;
-    const Body body = [&] { emit_block(kernel_.body); };
+    const Body body = [&] { emit_block(block); };
     const Lanes rows_end = whole_steps(rows, width);
     const Lanes columns_end = whole_steps(columns, width);
     builder_.loop(rows.begin, rows_end, width, [&](const Lanes& row) {
@@ -145,8 +146,14 @@ class Emitter {
     }
   }
 
+  Range whole(const ir::Axis& axis) { return {builder_.index(0), frame_.first_lane(axis.extent)}; }
+
   void emit_loop(const ir::Statement& loop) {
     const ir::Axis& axis = loop.axis;
+    if (is_transposing_nest(loop, schedule_.width)) {
+      const ir::Statement& inner = loop.body.front();
+      return emit_transposed(axis, whole(axis), inner.axis, whole(inner.axis), inner.body);
+    }
     const int parts = axis.across_lanes ? parts_for({loop}, builder_.target()) : 1;
     std::vector<Variable> partials;
     for (const ir::Accumulator& accumulator : loop.accumulators) {
@@ -166,7 +173,7 @@ class Emitter {
         partials[i].set(mask ? select(*mask, updated, old) : updated);
       }
     };
-    const Range range{builder_.index(0), frame_.first_lane(axis.extent)};
+    const Range range = whole(axis);
     if (axis.across_lanes) {
       sweep(axis, range, parts, body);
     } else {
@@ -200,6 +207,15 @@ class Emitter {
     return emit_primitive(apply.op, operands, apply.dtype);
   }
 
+  Lanes emit_running(const ir::Statement& running) const {
+    const Lanes& value = frame_.values.at(running.operands[0]);
+    const Variable total = Variable::like(value);
+    const Lanes next =
+        select(frame_.first_lane(running.offset) < 1, value, emit_combine(running.combine, total.get(), value));
+    total.set(next);
+    return next;
+  }
+
   void emit_block(const ir::Block& block) {
     for (const ir::Statement& statement : block) {
       auto define = [&](Lanes value) { frame_.values[statement.result] = std::move(value); };
@@ -209,10 +225,12 @@ class Emitter {
         case Kind::index: define(frame_.every_lane(statement.offset, statement.dtype)); break;
         case Kind::inside: define(emit_inside(statement)); break;
         case Kind::apply: define(emit_apply(statement)); break;
+        case Kind::running: define(emit_running(statement)); break;
         case Kind::load: define(emit_load(frame_, statement, buffer(), offset_of(statement))); break;
         case Kind::store: emit_store(frame_, statement, buffer(), offset_of(statement)); break;
         case Kind::check: emit_check(frame_, statement, buffer()); break;
         case Kind::loop: emit_loop(statement); break;
+        case Kind::multiply: emit_product(frame_, statement, function_); break;
       }
     }
   }

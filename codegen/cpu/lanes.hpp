@@ -82,12 +82,16 @@ class Variable {
  public:
   /// Takes its number of parts, and whether they are vectors, from `initial`.
   explicit Variable(const Lanes& initial);
+  /// The same, but it starts with no value.
+  static Variable like(const Lanes& model);
 
   Lanes get() const;
   /// Sets the first `value.parts.size()` parts.
   void set(const Lanes& value) const;
 
  private:
+  Variable(const Lanes& model, bool is_vector);
+
   Lanes slots_;
   bool is_vector_;
 };

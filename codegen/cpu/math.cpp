@@ -2,6 +2,7 @@
 // `scripts/check-math` measures each function on every f32.
 #include "codegen/cpu/math.hpp"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -46,7 +47,8 @@ Lanes reduce_by_ln2(const Lanes& x, const Lanes& n) { return fma(n, -ln2_low, fm
 Lanes call_sleef(std::string_view function, const Lanes& x, const Lanes* y = nullptr) {
   Builder& builder = *x.builder;
   const int lanes = builder.target().register_bytes() / static_cast<int>(itemsize(x.dtype));
-  const std::string name = fmt::format("Sleef_{}{}{}_u10", function, x.dtype == f32 ? 'f' : 'd', lanes);
+  const int tenths_of_ulp = function == "erfc" ? 15 : 10;  // the best that it has
+  const std::string name = fmt::format("Sleef_{}{}{}_u{}", function, x.dtype == f32 ? 'f' : 'd', lanes, tenths_of_ulp);
   return builder.map(x.dtype, {x, y != nullptr ? *y : x}, [&](const Operands& both, LLVMTypeRef type) {
     const int width = LLVMGetTypeKind(type) == LLVMVectorTypeKind ? builder.width() : 1;
     LLVMValueRef result = nullptr;
@@ -152,11 +154,27 @@ Lanes sin_or_cos(const Lanes& x, bool is_sine) {
   return result.get();
 }
 
+/// SLEEF's overflows in the last few binades.
+Lanes log1p(const Lanes& x) {
+  constexpr int shift = 32;
+  const Lanes is_huge = x > 0x1p100;
+  const Lanes result = call_sleef("log1p", select(is_huge, x * std::exp2(-shift), x));
+  return select(is_huge, result + shift * std::numbers::ln2, result);
+}
+
+/// Equal operands have no distance, even if they are infinite.
+Lanes log_add_exp(const Lanes& a, const Lanes& b) {
+  const Lanes below = select(equal(a, b), a.constant(0), -abs(a - b));
+  return select(a < b, b, a) + call_sleef("log1p", a.dtype == f32 ? exp(below) : call_sleef("exp", below));
+}
+
 }  // namespace
 
 Lanes emit_transcendental(ir::Op op, std::span<const Lanes> operands) {
   const Lanes& x = operands.front();
   if (op == ir::Op::sigmoid) return sigmoid(x);
+  if (op == ir::Op::log1p) return log1p(x);
+  if (op == ir::Op::logaddexp) return log_add_exp(x, operands[1]);
   if (x.dtype == f32) {
     if (op == ir::Op::exp) return exp(x);
     if (op == ir::Op::log) return log(x);

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/bounds.hpp"
+#include "ir/diagnostics.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -22,40 +23,48 @@ constexpr int dearest_transposed_body = 64;
 constexpr int most_parts = 4;
 constexpr int dearest_unrolled_body = 512;
 
-/// How often the body of a loop runs, at most.
-Expr trips(const ir::Axis& axis) { return axis.extent.varies() ? ir::range_of(axis.extent).high : axis.extent; }
+/// The extent of a block is largest in the first one.
+Expr at_most(const Expr& extent) {
+  return ir::substitute(extent, [](const ir::Atom& atom) {
+    return atom.kind == ir::AtomKind::axis ? std::optional<Expr>(0) : std::nullopt;
+  });
+}
 
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
   for (const ir::Statement& statement : block) {
-    sum += statement.kind == Kind::loop ? trips(statement.axis) * work_of(statement.body) : ir::cost_of(statement);
+    if (const auto& tile = statement.tile) sum += at_most(tile->rows * tile->columns * tile->depth);
+    sum += statement.kind == Kind::loop ? at_most(statement.axis.extent) * work_of(statement.body)
+                                        : ir::cost_of(statement);
   }
   return sum;
 }
 
 /// A register's worth of the widest elements, except that a few 8-byte values do not halve the lanes of 4-byte work.
+/// A product has its way, since its accumulators must each be one register.
 int choose_width(const ir::Kernel& kernel, const Target& target) {
   int64_t widest = 1;
   bool has_words = false;
+  std::optional<int64_t> multiplied;
   ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
     if (statement.kind == Kind::loop || statement.kind == Kind::check) return;
     widest = std::max(widest, itemsize(statement.dtype));
     has_words |= itemsize(statement.dtype) == 4;
+    if (statement.kind == Kind::multiply) multiplied = itemsize(statement.dtype);
   });
-  return target.vector_bytes / static_cast<int>(has_words ? 4 : widest);
+  return target.vector_bytes / static_cast<int>(multiplied.value_or(has_words ? 4 : widest));
+}
+
+bool gains_from_squares(const ir::Block& body, const ir::Axis& rows, const ir::Axis& lanes, int width) {
+  auto is_simple = [](const ir::Statement& s) { return s.kind != Kind::loop && s.combine == ir::Combine::set; };
+  auto crosses = [&](const ir::Statement& statement) { return is_transposed(statement, rows.id, lanes.id); };
+  return std::ranges::all_of(body, is_simple) && static_cost(body) <= dearest_transposed_body &&
+         std::min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= width && std::ranges::any_of(body, crosses);
 }
 
 int find_transposed_axis(const ir::Kernel& kernel, int width) {
-  const ir::Axis& lanes = kernel.grid.back();
-  auto is_simple = [](const ir::Statement& s) { return s.kind != Kind::loop && s.combine == ir::Combine::set; };
-  if (!std::ranges::all_of(kernel.body, is_simple) || ir::estimate(lanes.extent) < width ||
-      static_cost(kernel.body) > dearest_transposed_body) {
-    return -1;
-  }
   for (int position = static_cast<int>(kernel.grid.size()) - 1; position-- > 0;) {
-    const ir::Axis& rows = kernel.grid[position];
-    auto crosses = [&](const ir::Statement& statement) { return is_transposed(statement, rows.id, lanes.id); };
-    if (ir::estimate(rows.extent) >= width && std::ranges::any_of(kernel.body, crosses)) return position;
+    if (gains_from_squares(kernel.body, kernel.grid[position], kernel.grid.back(), width)) return position;
   }
   return -1;
 }
@@ -101,6 +110,18 @@ bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis) {
     return false;
   const std::optional<Expr> across = ir::stride_along(load.offset, lane_axis);
   return ir::stride_along(load.offset, row_axis) == Expr(1) && across && *across != 0 && *across != 1;
+}
+
+bool is_transposing_nest(const ir::Statement& loop, int width) {
+  if (loop.body.size() != 1) return false;
+  const ir::Statement& inner = loop.body.front();
+  return inner.axis.across_lanes && inner.accumulators.empty() &&
+         !inner.axis.extent.contains(ir::AtomKind::axis, loop.axis.id) &&
+         gains_from_squares(inner.body, loop.axis, inner.axis, width);
+}
+
+std::string to_string(const Schedule& schedule) {
+  return fmt::format("tiles [{}] transposed along {}", ir::join(schedule.tiles), schedule.transposed_axis);
 }
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {

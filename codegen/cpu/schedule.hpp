@@ -21,6 +21,8 @@ struct Schedule {
 };
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target);
+/// What the runtime and the code must agree on, and the kernel's text does not settle.
+std::string to_string(const Schedule& schedule);
 
 /// The length of the code, with each loop's body counted once.
 int static_cost(const ir::Block& body);
@@ -30,5 +32,7 @@ int parts_for(const ir::Block& body, const Target& target);
 
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
 bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis);
+/// Whether the loop and the one across lanes that is its body should run in squares, which transpose such loads.
+bool is_transposing_nest(const ir::Statement& loop, int width);
 
 }  // namespace braze::codegen::cpu

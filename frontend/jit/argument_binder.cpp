@@ -40,9 +40,10 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   }
   if (impl->traced) resolve(tensor);  // which rejects it, as it is from another trace
 
-  Access::rebind(tensor, trace_.add_input(impl, path_.back(), sizes_.symbolic_dims(position, impl->memory.sizes)));
+  const DimSet symbolic = sizes_(position, *impl);
+  Access::rebind(tensor, trace_.add_input(impl, path_.back(), symbolic));
   const Input& input = trace_.inputs().back();
-  patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides});
+  patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides, symbolic | impl->dynamic_dims});
   // Symbols are numbered as they are made, so one that is next in line is new.
   auto find_sources = [&](const ir::Shape& exprs, Signature::Source::Kind kind) {
     for (int d = 0; d < std::ssize(exprs); ++d) {

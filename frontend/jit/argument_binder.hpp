@@ -10,7 +10,8 @@ namespace braze::frontend {
 /// Gives each leaf of the arguments a name and a traced stand-in, and notes what the signature must say of it.
 class ArgumentBinder final : public detail::ArgumentVisitor {
  public:
-  ArgumentBinder(Trace& trace, const detail::Flattened& arguments, SizeHistory& sizes, std::function<void()> on_finish)
+  ArgumentBinder(Trace& trace, const detail::Flattened& arguments, const SizeChoice& sizes,
+                 std::function<void()> on_finish)
       : trace_(trace), arguments_(arguments), sizes_(sizes), on_finish_(std::move(on_finish)) {}
 
   std::vector<Signature::Pattern> patterns;
@@ -32,7 +33,7 @@ class ArgumentBinder final : public detail::ArgumentVisitor {
 
   Trace& trace_;
   const detail::Flattened& arguments_;
-  SizeHistory& sizes_;
+  const SizeChoice& sizes_;
   std::function<void()> on_finish_;
   std::vector<std::string> path_;  // the names of the trees that are open
   int dim_count_ = 0;

@@ -5,6 +5,8 @@
 
 #include "braze/jit.hpp"
 #include "frontend/jit/record.hpp"
+#include "frontend/jit/retrace.hpp"
+#include "frontend/operands.hpp"
 #include "ir/text.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/log.hpp"
@@ -22,27 +24,9 @@ constexpr size_t most_plans = 128;
 // More traces than this are seldom meant.
 constexpr int64_t traces_before_warning = 32;
 
-/// Why `previous` does not serve the call that `fresh` was traced for.
-std::string find_cause(const Specialization& previous, const Specialization& fresh, const Flattened& arguments) {
-  Binding binding;
-  switch (previous.signature.match(arguments, binding)) {
-    case Mismatch::capture:
-      return "a captured tensor was replaced or destroyed. To keep the plan, update it with copy_";
-    case Mismatch::overlap: return "a tensor that is written to overlaps others in a new way";
-    case Mismatch::guard: {
-      const auto broken = std::ranges::find_if(previous.signature.guards,
-                                               [&](const ir::Guard& guard) { return !guard.holds(binding.symbols); });
-      return fmt::format("{} no longer holds", to_string(*broken));
-    }
-    default: break;
-  }
-  const auto [before, now] =
-      std::ranges::mismatch(previous.arguments, fresh.arguments, [](const auto& a, const auto& b) {
-        return a.value == b.value || (a.pattern == b.pattern && a.pattern != a.value);
-      });
-  if (before == previous.arguments.end() || now == fresh.arguments.end())
-    return "the interpreter was turned on or off, or a stride changed";
-  return fmt::format("{}: {}, then {}", now->name, before->value, now->value);
+void reject_in_trace(std::string_view method) {
+  if (is_tracing())
+    ir::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
 }
 
 }  // namespace
@@ -51,15 +35,29 @@ class PlanCache {
  public:
   using Plan = std::shared_ptr<const Specialization>;
 
-  explicit PlanCache(const JitOptions& options) : name_(options.name), sizes_(options.dynamic) {}
+  explicit PlanCache(const JitOptions& options) : name_(options.name), sizes_(frontend::SizeHistory(options.dynamic)) {}
 
   Plan find_or_make(Call& call, Binding& binding) {
     if (Plan plan = find(call.arguments, binding)) return plan;
     const std::scoped_lock one_at_a_time(compiling_);
     if (Plan plan = find(call.arguments, binding)) return plan;
+    if (is_frozen) frontend::reject_frozen(name_, plans_, call.arguments);
     return make(call, binding);
   }
 
+  void run(Call& call) {
+    Binding binding;
+    const Plan plan = find_or_make(call, binding);
+    if (runtime::Settings::get().check) {
+      const std::scoped_lock one_at_a_time(compiling_);
+      frontend::require_unchanged(name_, *plan, call);
+    }
+    plan->run(call, binding, may_compile());
+  }
+
+  runtime::Counters* may_compile() { return is_frozen ? nullptr : &counters; }
+
+  std::atomic<bool> is_frozen = false;
   runtime::Counters counters;
 
  private:
@@ -73,13 +71,12 @@ class PlanCache {
 
   Plan make(Call& call, Binding& binding) {
     auto [graph, made, symbols] = frontend::record(name_, call, sizes_);
-    made->cause = plans_.empty() ? "the first call" : find_cause(*plans_.back(), *made, call.arguments);
+    made->cause = plans_.empty() ? "the first call" : frontend::find_cause(*plans_.back(), *made, call.arguments);
     count_trace(made->cause);
-    made->executable = made->signature.is_interpreted ? runtime::make_interpreter(std::move(graph))
-                                                      : runtime::make_plan(graph, counters);
+    made->plans.emplace(std::move(graph), counters, made->signature.is_interpreted);
     ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
                "a plan does not fit the call that it was made for");
-    if (!made->signature.is_interpreted) store_record(made->explain(symbols));
+    if (!made->signature.is_interpreted) store_record(made->explain(symbols, &counters));
 
     // What is dropped is destroyed after the lock is gone, since unloading code takes time.
     std::vector<Plan> kept;
@@ -111,7 +108,7 @@ class PlanCache {
 
   std::string name_;
   std::mutex compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
-  frontend::SizeHistory sizes_;
+  frontend::SizeChoice sizes_;
   mutable std::shared_mutex mutex_;
   std::vector<Plan> plans_;
 };
@@ -130,18 +127,31 @@ std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) { return s
 void run(PlanCache& cache, Call& call) {
   ++cache.counters.calls;
   ++runtime::Settings::get().totals.calls;
-  Binding binding;
-  cache.find_or_make(call, binding)->run(call, binding);
+  cache.run(call);
 }
 
-Explanation explain(PlanCache& cache, Call& call) {
-  if (is_tracing())
-    ir::fail("explain: a function has no plan of its own inside another one's trace. Call this outside.");
+void compile(PlanCache& cache, Call& call) {
+  reject_in_trace("compile");
   Binding binding;
   const PlanCache::Plan plan = cache.find_or_make(call, binding);
-  return plan->explain(binding.symbols);
+  plan->plans->choose(binding.symbols, cache.may_compile());
+}
+
+void freeze(PlanCache& cache) { cache.is_frozen = true; }
+
+Explanation explain(PlanCache& cache, Call& call) {
+  reject_in_trace("explain");
+  Binding binding;
+  const PlanCache::Plan plan = cache.find_or_make(call, binding);
+  return plan->explain(binding.symbols, cache.may_compile());
 }
 
 Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }
 
 }  // namespace braze::detail
+
+braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {
+  const frontend::OperatorScope scope("dynamic");
+  for (const int dim : frontend::wrap_dims(dims, x.dim())) frontend::resolve(x).dynamic_dims |= frontend::bit_of(dim);
+  return x;
+}

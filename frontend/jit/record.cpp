@@ -24,7 +24,7 @@ struct Footprint {
 
 class Recorder {
  public:
-  Recorder(const std::string& name, detail::Call& call, SizeHistory& sizes, const Footprint* known)
+  Recorder(const std::string& name, detail::Call& call, const SizeChoice& sizes, const Footprint* known)
       : trace_(name), call_(call), known_(known), binder_(trace_, call.arguments, sizes, [this] { start(); }) {}
 
   std::variant<Recording, Footprint> run() {
@@ -101,10 +101,7 @@ class Recorder {
       return same == inputs_by_stand_in_.end() ? recipe : ResultRecipe{Kind::input, same->second};
     }
     // A slice that is all the caller gets of its storage is computed alone, and the rest never is.
-    auto has_step = [&](ir::Op op) {
-      return std::ranges::any_of(view.steps, [&](const auto& step) { return step->op == op; });
-    };
-    if (is_alone && (view.steps.empty() || (has_step(ir::Op::slice) && !has_step(ir::Op::broadcast)))) {
+    if (is_alone && (view.steps.empty() || (has_slice(view.steps) && is_invertible(view.steps)))) {
       return {Kind::output, add_output(read(trace_, view)), impl.is_weak};
     }
     const auto [output, is_new] = outputs_.emplace(view.storage.get(), 0);
@@ -152,6 +149,7 @@ class Recorder {
     ir::verify(graph, "tracing");
     graph = ir::remove_dead_code(ir::fold_constants(graph));  // every number starts as a chain of casts and views
     made_->parameter_inputs = trace_.parameter_inputs();
+    made_->draws = trace_.draws();
     for (const ir::Value result : graph.results) made_->outputs.push_back(graph.type(result));
     made_->arguments = std::move(binder_.texts);
     made_->trace = print(graph);
@@ -170,10 +168,10 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const std::string& name, detail::Call& call, SizeHistory& sizes) {
+Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes) {
   auto first = Recorder(name, call, sizes, nullptr).run();
   if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
-  SizeHistory exact(false);
+  const SizeChoice exact = [](int, const TensorImpl&) { return DimSet{0}; };
   auto second = Recorder(name, call, exact, &std::get<Footprint>(first)).run();
   if (auto* recording = std::get_if<Recording>(&second)) return std::move(*recording);
   ir::fail(

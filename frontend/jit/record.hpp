@@ -5,11 +5,11 @@ namespace braze::frontend {
 
 struct Recording {
   ir::Graph graph;
-  std::unique_ptr<Specialization> specialization;  // all but its executable and its cause
+  std::unique_ptr<Specialization> specialization;  // all but its plans and its cause
   std::vector<int64_t> symbols;                    // in the call that was traced
 };
 
 /// Traces the function for this call's arguments.
-Recording record(const std::string& name, detail::Call& call, SizeHistory& sizes);
+Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes);
 
 }  // namespace braze::frontend

@@ -10,7 +10,7 @@ namespace {
 bool has_type_of(const Signature::Pattern& pattern, const TensorImpl* impl) {
   if (impl == nullptr) return !pattern.is_defined;
   return pattern.is_defined && !impl->traced && impl->dtype == pattern.dtype && impl->is_weak == pattern.is_weak &&
-         impl->memory.sizes.size() == pattern.sizes.size();
+         impl->memory.sizes.size() == pattern.sizes.size() && (impl->dynamic_dims & ~pattern.dynamic_dims) == 0;
 }
 
 /// The stride of a size of 1, and every stride of an empty tensor, can be anything.

@@ -20,6 +20,7 @@ struct Signature {
     DType dtype = f32;
     bool is_weak = false;
     ir::Shape sizes{}, strides{};
+    DimSet dynamic_dims = 0;  // those that were to be symbolic
   };
 
   /// Where a symbol gets its value.

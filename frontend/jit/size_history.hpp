@@ -6,20 +6,23 @@
 
 namespace braze::frontend {
 
-/// Decides which sizes of a function's arguments are symbolic, from its `dynamic` option and the sizes it has seen.
+/// Decides which sizes of the tensor argument at a position are symbolic.
+using SizeChoice = std::function<DimSet(int argument, const TensorImpl& impl)>;
+
+/// The usual choice: from a function's `dynamic` option, and the sizes and marks that it has seen.
 class SizeHistory {
  public:
   explicit SizeHistory(std::optional<bool> dynamic) : dynamic_(dynamic) {}
 
-  /// Notes the sizes of the tensor argument at this position, and returns a flag for each.
-  std::vector<bool> symbolic_dims(int argument, const Sizes& sizes) {
-    std::vector<bool> symbolic;
+  DimSet operator()(int argument, const TensorImpl& impl) {
+    const Sizes& sizes = impl.memory.sizes;
+    DimSet& symbolic = symbolic_[{argument, sizes.size()}];
     for (size_t d = 0; d < sizes.size(); ++d) {
       std::set<int64_t>& seen = seen_[{argument, sizes.size(), d}];
       if (seen.size() <= most_exact_sizes) seen.insert(sizes[d]);
-      symbolic.push_back(dynamic_.value_or(seen.size() > most_exact_sizes));
+      if (dynamic_.value_or(seen.size() > most_exact_sizes)) symbolic |= bit_of(d);
     }
-    return symbolic;
+    return symbolic |= impl.dynamic_dims;
   }
 
  private:
@@ -27,7 +30,8 @@ class SizeHistory {
   static constexpr size_t most_exact_sizes = 2;
 
   std::optional<bool> dynamic_;
-  std::map<std::tuple<int, size_t, size_t>, std::set<int64_t>> seen_;  // by argument, rank and dimension
+  std::map<std::pair<int, size_t>, DimSet> symbolic_;                  // by argument and rank
+  std::map<std::tuple<int, size_t, size_t>, std::set<int64_t>> seen_;  // and by dimension
 };
 
 }  // namespace braze::frontend

@@ -1,5 +1,6 @@
 #include "frontend/jit/specialization.hpp"
 
+#include "frontend/random_state.hpp"
 #include "ir/diagnostics.hpp"
 
 namespace braze::frontend {
@@ -13,7 +14,7 @@ Sizes evaluate_all(const ir::Shape& exprs, std::span<const int64_t> symbols) {
 
 }  // namespace
 
-void Specialization::run(detail::Call& call, const Binding& binding) const {
+void Specialization::run(detail::Call& call, const Binding& binding, runtime::Counters* counters) const {
   detail::SmallVector<void*, 32> parameters;
   for (const int input : parameter_inputs) parameters.push_back(binding.inputs[input]->memory.data);
   detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
@@ -26,7 +27,15 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
 
   detail::Slots slots;
   call.receive(outcome.get(), slots);  // it can refuse the call, so it comes before any write
-  executable->run({parameters, addresses, binding.symbols});
+  detail::SmallVector<Ticket, 2> tickets;
+  for (const Draws& each : draws) tickets.push_back(take_ticket(*binding.inputs[each.input], each.count));
+  for (size_t i = 0; i < draws.size(); ++i) parameters[draws[i].parameter] = &tickets[i];
+  try {
+    plans->run({parameters, addresses, binding.symbols}, counters);
+  } catch (...) {
+    for (size_t i = draws.size(); i-- > 0;) return_ticket(*binding.inputs[draws[i].input], tickets[i], draws[i].count);
+    throw;
+  }
 
   for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
@@ -49,13 +58,17 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
   }
 }
 
-Explanation Specialization::explain(std::span<const int64_t> symbols) const {
+std::string Specialization::describe_arguments() const {
+  return fmt::format("({})",
+                     ir::join(arguments, [](const ArgumentText& each) { return each.name + ": " + each.pattern; }));
+}
+
+Explanation Specialization::explain(std::span<const int64_t> symbols, runtime::Counters* counters) const {
   Explanation explanation;
-  explanation.signature = fmt::format(
-      "({})", ir::join(arguments, [](const ArgumentText& each) { return each.name + ": " + each.pattern; }));
+  explanation.signature = describe_arguments();
   explanation.cause = cause;
   explanation.trace = trace;
-  executable->explain(symbols, explanation);
+  plans->choose(symbols, counters).explain(symbols, explanation);
   return explanation;
 }
 

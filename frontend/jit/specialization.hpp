@@ -1,7 +1,7 @@
 // A function for one signature: the plan, and how to make the caller's results from what the plan computes.
 #pragma once
 #include "frontend/jit/signature.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/tuned_plans.hpp"
 
 namespace braze::frontend {
 
@@ -26,8 +26,9 @@ struct ArgumentText {
 
 struct Specialization {
   Signature signature;
-  std::unique_ptr<runtime::Executable> executable;
+  std::optional<runtime::TunedPlans> plans;
   std::vector<int> parameter_inputs;  // for each parameter of the graph, the input whose address it is
+  std::vector<Draws> draws;
   std::vector<ir::Type> outputs;
   std::vector<ResultRecipe> result_tensors;
   std::vector<ir::Expr> result_dims;
@@ -36,8 +37,10 @@ struct Specialization {
   std::vector<ArgumentText> arguments;
   std::string cause, trace;
 
-  void run(detail::Call& call, const Binding& binding) const;
-  Explanation explain(std::span<const int64_t> symbols) const;
+  /// With no `counters`, these compile nothing.
+  void run(detail::Call& call, const Binding& binding, runtime::Counters* counters) const;
+  Explanation explain(std::span<const int64_t> symbols, runtime::Counters* counters) const;
+  std::string describe_arguments() const;
 };
 
 }  // namespace braze::frontend

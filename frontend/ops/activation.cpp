@@ -1,12 +1,7 @@
-#include "braze/ops/activation.hpp"
-
 #include <numbers>
 
-#include "braze/ops/comparison.hpp"
-#include "braze/ops/elementwise.hpp"
-#include "braze/ops/reduction.hpp"
-#include "frontend/operands.hpp"
-#include "frontend/ops/moments.hpp"
+#include "braze/ops.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 
@@ -14,7 +9,15 @@ using namespace frontend;
 
 namespace {
 
-/// `x` in its compute type, less its largest value along `dim`, which keeps `exp` from overflowing.
+/// As `real_formula`, but it rejects integers.
+template <class Formula>
+Tensor activation(const char* name, const Tensor& x, const Formula& formula) {
+  const OperatorScope scope(name);
+  require_floating_point(x);
+  return real_formula(name, formula, x);
+}
+
+/// In the compute type, less its largest value along `dim`, which keeps `exp` from overflowing.
 Tensor shift_to_zero(const Tensor& x, int64_t dim) {
   require_floating_point(x);
   const Tensor wide = to_compute_type(x);
@@ -29,62 +32,138 @@ Tensor relu(const Tensor& x) {
   return clamp_min(x, 0);
 }
 
-Tensor silu(const Tensor& x) {
-  const OperatorScope scope("silu");
+Tensor relu6(const Tensor& x) {
+  const OperatorScope scope("relu6");
+  return hardtanh(x, 0, 6);
+}
+
+Tensor hardtanh(const Tensor& x, double min_val, double max_val) {
+  const OperatorScope scope("hardtanh");
+  reject_boolean(x.dtype());
+  if (min_val > max_val) reject("min_val {} is greater than max_val {}", min_val, max_val);
+  if (x.dtype() == u8 && min_val < 0) reject("min_val {} does not fit in u8", min_val);
+  auto bound = [&](double value) {
+    return is_floating_point(x.dtype()) ? Tensor(value) : full({}, value, {x.dtype()});
+  };
+  return clamp(x, bound(min_val), bound(max_val));
+}
+
+Tensor threshold(const Tensor& x, const Tensor& limit, const Tensor& value) {
+  const OperatorScope scope("threshold");
+  reject_boolean(x.dtype());
+  return masked_fill(x, to_compute_type(x) <= full({}, limit, {compute_type(x.dtype())}), value);
+}
+
+Tensor prelu(const Tensor& x, const Tensor& weight) {
+  const OperatorScope scope("prelu");
   require_floating_point(x);
-  const Promoted in{x};
-  return in.finish(in[0] * sigmoid(in[0]));
+  require_dtype(weight, "weight", x.dtype());
+  require_rank(weight, "weight", 0, 1);
+  if (weight.numel() != 1) require_shape(weight, "weight", {x.dim() > 1 ? x.size(1) : 1});
+  return where(x > 0, x, x * along(weight, x.dim() > 1 ? 1 : 0, x.dim()));
+}
+
+Tensor leaky_relu(const Tensor& x, double negative_slope) {
+  return activation("leaky_relu", x, [&](const Tensor& v) { return where(v > 0, v, v * negative_slope); });
+}
+
+Tensor elu(const Tensor& x, double alpha) {
+  return activation("elu", x, [&](const Tensor& v) { return where(v > 0, v, expm1(v) * alpha); });
+}
+
+Tensor celu(const Tensor& x, double alpha) {
+  return activation("celu", x, [&](const Tensor& v) {
+    if (alpha == 0) reject("alpha must not be zero");
+    return where(v > 0, v, expm1(v / alpha) * alpha);
+  });
+}
+
+Tensor selu(const Tensor& x) {
+  return activation("selu", x, [](const Tensor& v) { return elu(v, 1.6732632423543772848) * 1.0507009873554804934; });
+}
+
+Tensor silu(const Tensor& x) {
+  return activation("silu", x, [](const Tensor& v) { return v * sigmoid(v); });
+}
+
+Tensor mish(const Tensor& x) {
+  return activation("mish", x, [](const Tensor& v) { return v * tanh(log1p(exp(v))); });
+}
+
+Tensor logsigmoid(const Tensor& x) {
+  return activation("logsigmoid", x, [](const Tensor& v) { return clamp_max(v, 0) - log1p(exp(-abs(v))); });
+}
+
+Tensor hardsigmoid(const Tensor& x) {
+  return activation("hardsigmoid", x, [](const Tensor& v) { return clamp(v + 3, 0, 6) / 6; });
+}
+
+Tensor hardswish(const Tensor& x) {
+  return activation("hardswish", x, [](const Tensor& v) { return v * clamp(v + 3, 0, 6) / 6; });
+}
+
+Tensor hardshrink(const Tensor& x, double lambd) {
+  return activation("hardshrink", x, [&](const Tensor& v) { return where(abs(v) <= lambd, 0, v); });
+}
+
+Tensor softshrink(const Tensor& x, double lambd) {
+  return activation("softshrink", x, [&](const Tensor& v) {
+    if (!(lambd >= 0)) reject("lambd must not be negative, and is {}", lambd);
+    return v - clamp(v, -lambd, lambd);
+  });
+}
+
+Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
+  return activation("softplus", x, [&](const Tensor& v) {
+    const Tensor scaled = v * options.beta;
+    return where(scaled > options.threshold, v, log1p(exp(scaled)) / options.beta);
+  });
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
-  const OperatorScope scope("gelu");
-  require_floating_point(x);
-  const Promoted in{x};
-  const Tensor& wide = in[0];
-  if (options.approximate == Approximate::none)
-    return in.finish(wide * 0.5 * (1 + erf(wide * (1 / std::numbers::sqrt2))));
-  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-  constexpr double linear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  constexpr double cubic = linear * 0.044715;
-  return in.finish(wide * sigmoid(wide * (square(wide) * cubic + linear)));
+  return activation("gelu", x, [&](const Tensor& v) {
+    if (options.approximate == Approximate::none) return v * 0.5 * (1 + erf(v * (1 / std::numbers::sqrt2)));
+    // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
+    constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    constexpr double cubic = slope * 0.044715;
+    return v * sigmoid(v * (square(v) * cubic + slope));
+  });
 }
 
-Tensor softmax(const Tensor& x, int64_t dim) {
+Tensor softsign(const Tensor& x) {
+  const OperatorScope scope("softsign");
+  const Tensor wide = to_compute_type(x);
+  return cast(wide / (abs(wide) + 1), real_result_type({x}));
+}
+
+Tensor tanhshrink(const Tensor& x) {
+  const OperatorScope scope("tanhshrink");
+  const Tensor wide = to_compute_type(x);
+  return cast(wide - tanh(wide), real_result_type({x}));
+}
+
+Tensor glu(const Tensor& x, int64_t dim) {
+  return activation("glu", x, [&](const Tensor& v) {
+    require_rank(v, "tensor", 1);
+    const int axis = wrap_dim(dim, v.dim());
+    if (v.size(axis) % 2 != 0) reject("dimension {} of shape {} must have an even size", axis, show(v.shape()));
+    const std::vector<Tensor> halves = chunk(v, 2, axis);
+    return halves[0] * sigmoid(halves[1]);
+  });
+}
+
+Tensor softmax(const Tensor& x, Dims::One dim, const TensorOptions& options) {
   const OperatorScope scope("softmax");
-  const Tensor weights = exp(shift_to_zero(x, dim));
-  return cast(weights * reciprocal(sum(weights, dim, {.keepdim = true})), x.dtype());
+  const DType dtype = options.dtype.value_or(x.dtype());
+  const Tensor weights = exp(shift_to_zero(cast(x, dtype), dim.dim));
+  return cast(weights * reciprocal(sum(weights, dim.dim, {.keepdim = true})), dtype);
 }
 
-Tensor log_softmax(const Tensor& x, int64_t dim) {
+Tensor log_softmax(const Tensor& x, Dims::One dim, const TensorOptions& options) {
   const OperatorScope scope("log_softmax");
-  const Tensor shifted = shift_to_zero(x, dim);
-  return cast(shifted - log(sum(exp(shifted), dim, {.keepdim = true})), x.dtype());
-}
-
-Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const LayerNormOptions& options) {
-  const OperatorScope scope("layer_norm");
-  require_floating_point(x);
-  const Shape shape = x.shape();
-  const int64_t leading = x.dim() - std::ssize(normalized_shape);
-  if (normalized_shape.empty() || leading < 0 ||
-      !std::equal(shape.begin() + leading, shape.end(), normalized_shape.begin())) {
-    reject("normalized_shape {} must be the last one or more sizes of the input's shape {}", show(normalized_shape),
-           show(shape));
-  }
-  const DType dtype = compute_type(x.dtype());
-  auto parameter = [&](std::string_view name, const Tensor& given) {
-    if (given.shape() != normalized_shape || (given.dtype() != x.dtype() && given.dtype() != dtype)) {
-      reject("the {} is {}{}, and must be {}{}", name, to_string(given.dtype()), show(given.shape()),
-             to_string(x.dtype()), show(normalized_shape));
-    }
-    return cast(given, dtype);
-  };
-
-  const auto [centered, squares] = moments(cast(x, dtype), std::views::iota(leading, x.dim()));
-  Tensor result = centered * rsqrt(squares / product(normalized_shape) + options.eps);
-  if (options.weight) result = result * parameter("weight", *options.weight);
-  if (options.bias) result = result + parameter("bias", *options.bias);
-  return cast(result, x.dtype());
+  const DType dtype = options.dtype.value_or(x.dtype());
+  const Tensor shifted = shift_to_zero(cast(x, dtype), dim.dim);
+  return cast(shifted - log(sum(exp(shifted), dim.dim, {.keepdim = true})), dtype);
 }
 
 }  // namespace braze

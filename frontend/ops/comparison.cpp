@@ -1,6 +1,4 @@
-#include "braze/ops/comparison.hpp"
-
-#include "braze/ops/reduction.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze {
@@ -30,6 +28,17 @@ Tensor logical(const char* name, Op op, const Tensor& a, const Tensor& b) {
   return in.finish(map(op, {in[0], in[1]}));
 }
 
+Tensor without_nan(const char* name, Op op, const Tensor& a, const Tensor& b) {
+  const OperatorScope scope(name);
+  const Promoted in{a, b};
+  return in.finish(where(isnan(in[0]), in[1], where(isnan(in[1]), in[0], map(op, {in[0], in[1]}))));
+}
+
+double largest_finite(DType dtype) {
+  if (ir::is_half(dtype)) return dtype == f16 ? 0x1.ffcp15 : 0x1.fep127;
+  return dtype == f32 ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
+}
+
 }  // namespace
 
 Tensor eq(const Tensor& a, const Tensor& b) { return binary("eq", Op::eq, a, b); }
@@ -43,6 +52,31 @@ Tensor maximum(const Tensor& a, const Tensor& b) { return binary("maximum", Op::
 Tensor minimum(const Tensor& a, const Tensor& b) { return binary("minimum", Op::min, a, b); }
 Tensor clamp_min(const Tensor& x, const Tensor& min) { return bound("clamp_min", Op::max, x, min); }
 Tensor clamp_max(const Tensor& x, const Tensor& max) { return bound("clamp_max", Op::min, x, max); }
+Tensor fmax(const Tensor& a, const Tensor& b) { return without_nan("fmax", Op::max, a, b); }
+Tensor fmin(const Tensor& a, const Tensor& b) { return without_nan("fmin", Op::min, a, b); }
+Tensor isposinf(const Tensor& x) { return binary("isposinf", Op::eq, x, infinity); }
+Tensor isneginf(const Tensor& x) { return binary("isneginf", Op::eq, x, -infinity); }
+
+Tensor isinf(const Tensor& x) {
+  const OperatorScope scope("isinf");
+  return isposinf(is_floating_point(x.dtype()) ? abs(x) : x);
+}
+
+Tensor isfinite(const Tensor& x) {
+  const OperatorScope scope("isfinite");
+  return (is_floating_point(x.dtype()) ? abs(x) : x) < infinity;
+}
+
+Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
+  const OperatorScope scope("isclose");
+  if (!is_weak(a) && !is_weak(b)) require_dtype(b, "second tensor", a.dtype());
+  if (!(options.rtol >= 0 && options.atol >= 0))
+    reject("rtol {} and atol {} must not be negative", options.rtol, options.atol);
+  const Promoted in({a, b}, real_result_type({a, b}));
+  const Tensor distance = abs(in[0] - in[1]);
+  const Tensor is_close = (a == b) | (isfinite(distance) & (distance <= options.atol + abs(in[1] * options.rtol)));
+  return options.equal_nan ? is_close | (isnan(a) & isnan(b)) : is_close;
+}
 
 Tensor logical_and(const Tensor& a, const Tensor& b) { return logical("logical_and", Op::bit_and, a, b); }
 Tensor logical_or(const Tensor& a, const Tensor& b) { return logical("logical_or", Op::bit_or, a, b); }
@@ -59,8 +93,8 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   require_numbers_fit({condition, a, b});
   const DType dtype = result_type({condition, a, b});
   const Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(a.shape(), b.shape()));
-  auto prepare = [&](const Tensor& x) { return broadcast_to(cast(x, dtype), shape); };
-  Tensor chosen = map(Op::select, {broadcast_to(condition, shape), prepare(a), prepare(b)});
+  auto prepare = [&](const Tensor& x) { return spread_to(cast(x, dtype), shape); };
+  Tensor chosen = map(Op::select, {spread_to(condition, shape), prepare(a), prepare(b)});
   return is_weak(condition) && is_weak(a) && is_weak(b) ? weaken(std::move(chosen)) : chosen;
 }
 
@@ -74,6 +108,26 @@ Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optio
   if (min) return clamp_min(x, *min);
   if (max) return clamp_max(x, *max);
   reject("needs at least one of `min` and `max`");
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
+  const OperatorScope scope("masked_fill");
+  require_dtype(mask, "mask", boolean);
+  return where(mask, full({}, value, {x.dtype()}), x);
+}
+
+Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
+  const OperatorScope scope("nan_to_num");
+  if (!is_floating_point(x.dtype())) return clone(x);
+  const double largest = largest_finite(x.dtype());
+  const Tensor bounded =
+      where(isposinf(x), options.posinf.value_or(largest), where(isneginf(x), options.neginf.value_or(-largest), x));
+  return where(isnan(x), options.nan, bounded);
+}
+
+bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
+  const OperatorScope scope("allclose");
+  return all(isclose(a, b, options)).item<bool>();
 }
 
 bool equal(const Tensor& a, const Tensor& b) {

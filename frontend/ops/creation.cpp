@@ -1,12 +1,11 @@
-#include "braze/ops/creation.hpp"
-
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
 
-#include "braze/ops/elementwise.hpp"
-#include "braze/ops/view.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 
@@ -55,10 +54,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
   const std::vector<int64_t> strides = options.strides.empty()
                                            ? ir::evaluate(ir::contiguous_strides({sizes.begin(), sizes.end()}), {})
                                            : options.strides;
-  if (strides.size() != sizes.size() || std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; })) {
-    reject("the shape {} needs {} strides that are not negative, and got [{}]", show(shape), sizes.size(),
-           ir::join(strides));
-  }
+  require_strides(shape, strides);
   TensorImpl base(dtype);
   base.memory = {std::bit_cast<std::byte*>(data), {}, {}, options.owner, is_read_only};
   const std::shared_ptr<TensorImpl> impl = view_of(base, sizes, strides, 0);
@@ -81,7 +77,7 @@ Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& option
   const std::optional<ir::Scalar> number = known_number(value);
   if (number) require_fits(*number, dtype);
   if (number && Trace::current() != nullptr) return emit(ir::Op::full, {}, dtype, shape, {.value = number->to(dtype)});
-  return copy_of(broadcast_to(cast(value, dtype), shape));
+  return copy_of(spread_to(cast(value, dtype), shape));
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
@@ -98,6 +94,26 @@ Tensor empty(const Shape& shape, const TensorOptions& options) {
   const OperatorScope scope("empty");
   if (Trace::current() != nullptr) return zeros(shape, options);
   return Access::tensor(allocate(options.dtype.value_or(f32), exact_sizes(shape)));
+}
+
+Tensor empty_strided(const Shape& shape, const std::vector<int64_t>& strides, const TensorOptions& options) {
+  const OperatorScope scope("empty_strided");
+  require_sizes(shape);
+  require_strides(shape, strides);
+  return as_strided(empty({elements_reached(shape, strides)}, options), shape, strides);
+}
+
+Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options) {
+  const OperatorScope scope("eye");
+  require_sizes({rows, columns});
+  return cast(unsqueeze(iota(rows), 1) == iota(columns), options.dtype.value_or(f32));
+}
+
+Tensor eye(const Dim& size, const TensorOptions& options) { return eye(size, size, options); }
+
+Tensor scalar_tensor(const Tensor& value, const TensorOptions& options) {
+  const OperatorScope scope("scalar_tensor");
+  return full({}, value, {options.dtype.value_or(f32)});
 }
 
 Tensor full_like(const Tensor& x, const Tensor& value, const TensorOptions& options) {
@@ -137,6 +153,25 @@ Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, co
 }
 
 Tensor arange(const detail::RangeBound& end, const TensorOptions& options) { return arange(0, end, 1, options); }
+
+Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options) {
+  const OperatorScope scope("linspace");
+  const DType dtype = options.dtype.value_or(f32);
+  reject_boolean(dtype);
+  require_sizes({steps});
+  if (ir::is_integer(dtype)) std::tie(start, end) = std::pair(std::trunc(start), std::trunc(end));
+  // Each half counts from its own end, so that both ends are exact.
+  const Tensor position = iota(steps).to(f64);
+  const Tensor last = clamp_min(Tensor(steps - 1), 1);
+  const Tensor step = (end - start) / last;
+  return cast(where(position * 2 < last, start + position * step, end - (last - position) * step), dtype);
+}
+
+Tensor logspace(double start, double end, const Dim& steps, double base, const TensorOptions& options) {
+  const OperatorScope scope("logspace");
+  reject_boolean(options.dtype.value_or(f32));
+  return cast(pow(base, linspace(start, end, steps, {f64})), options.dtype.value_or(f32));
+}
 
 Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, const Shape& shape) {
   const OperatorScope scope("tensor");

@@ -1,7 +1,6 @@
-#include "braze/ops/elementwise.hpp"
+#include <cmath>
 
-#include "braze/ops/comparison.hpp"
-#include "braze/ops/creation.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze {
@@ -11,11 +10,8 @@ using ir::Op;
 
 namespace {
 
-Tensor real_function(const char* name, Op op, const Tensor& x) {
-  const OperatorScope scope(name);
-  const Promoted in({x}, real_result_type({x}));
-  return in.finish(map(op, {in[0]}));
-}
+/// `x` times a coefficient, in its own dtype.
+Tensor scaled(const Tensor& x, double alpha) { return alpha == 1 ? x : x * coefficient(alpha, x.dtype()); }
 
 Tensor number_function(const char* name, Op op, const Tensor& x) {
   const OperatorScope scope(name);
@@ -37,7 +33,7 @@ Promoted dividend_and_divisor(const Tensor& a, const Tensor& b,
                               Promoted::Scalars scalars = Promoted::Scalars::rounded) {
   Promoted in({a, b}, result_type({a, b}), scalars);
   reject_boolean(in.dtype());
-  if (ir::is_integer(in.dtype())) emit(Op::check_divisor, {in[1]}, f32, {});
+  if (ir::is_integer(in.dtype())) check(in[1], "integer division by zero");
   return in;
 }
 
@@ -87,18 +83,18 @@ std::optional<Tensor> simple_power(const Tensor& base, ir::Scalar exponent) {
 
 }  // namespace
 
-Tensor add(const Tensor& a, const Tensor& b) {
+Tensor add(const Tensor& a, const Tensor& b, const AddOptions& options) {
   const OperatorScope scope("add");
   const Promoted in{a, b};
-  return in.finish(map(in.dtype() == boolean ? Op::bit_or : Op::add, {in[0], in[1]}));
+  return in.finish(map(in.dtype() == boolean ? Op::bit_or : Op::add, {in[0], scaled(in[1], options.alpha)}));
 }
 
-Tensor sub(const Tensor& a, const Tensor& b) {
+Tensor sub(const Tensor& a, const Tensor& b, const AddOptions& options) {
   const OperatorScope scope("sub");
   reject_boolean(a.dtype());
   reject_boolean(b.dtype());
   const Promoted in{a, b};
-  return in.finish(map(Op::sub, {in[0], in[1]}));
+  return in.finish(map(Op::sub, {in[0], scaled(in[1], options.alpha)}));
 }
 
 Tensor mul(const Tensor& a, const Tensor& b) {
@@ -156,35 +152,69 @@ Tensor abs(const Tensor& x) { return number_function("abs", Op::abs, x); }
 Tensor floor(const Tensor& x) { return number_function("floor", Op::floor, x); }
 Tensor ceil(const Tensor& x) { return number_function("ceil", Op::ceil, x); }
 Tensor trunc(const Tensor& x) { return number_function("trunc", Op::trunc, x); }
-Tensor round(const Tensor& x) { return number_function("round", Op::round, x); }
+
+Tensor round(const Tensor& x, const RoundOptions& options) {
+  if (!options.decimals) return number_function("round", Op::round, x);
+  const OperatorScope scope("round");
+  require_floating_point(x);
+  const Promoted in{x};
+  const double scale = std::pow(10, std::abs(static_cast<double>(*options.decimals)));
+  return in.finish(*options.decimals < 0 ? round(in[0] / scale) * scale : round(in[0] * scale) / scale);
+}
+
+Tensor frac(const Tensor& x) {
+  const OperatorScope scope("frac");
+  require_floating_point(x);
+  return x - trunc(x);
+}
+
+Tensor sign(const Tensor& x) {
+  const OperatorScope scope("sign");
+  if (x.dtype() == boolean) return clone(x);
+  const Promoted in{x};
+  return in.finish(cast(in[0] > 0, in[0].dtype()) - cast(in[0] < 0, in[0].dtype()));
+}
+
+Tensor signbit(const Tensor& x) {
+  const OperatorScope scope("signbit");
+  return is_floating_point(x.dtype()) ? (x < 0) | (1 / x < 0) : x < 0;
+}
+
+Tensor copysign(const Tensor& magnitude, const Tensor& sign) {
+  return real_formula(
+      "copysign", [](const Tensor& a, const Tensor& b) { return where(signbit(b), -abs(a), abs(a)); }, magnitude, sign);
+}
+
+Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
+  const OperatorScope scope("lerp");
+  require_floating_point(start);
+  if (!is_weak(end)) require_dtype(end, "end", start.dtype());
+  if (weight.dim() > 0) require_dtype(weight, "weight", start.dtype());
+  const Promoted in({start, end, weight}, start.dtype(), Promoted::Scalars::exact);
+  // From the nearer end, so that both are exact.
+  const Tensor is_near_start = abs(in[2]) < 0.5;
+  return in.finish(where(is_near_start, in[0], in[1]) + where(is_near_start, in[2], in[2] - 1) * (in[1] - in[0]));
+}
+
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options) {
+  const OperatorScope scope("addcmul");
+  const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
+  reject_boolean(in.dtype());
+  return in.finish(in[0] + in[3] * in[1] * in[2]);
+}
+
+Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options) {
+  const OperatorScope scope("addcdiv");
+  if (!is_floating_point(a.dtype())) require_floating_point(b);
+  const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
+  return in.finish(in[0] + in[3] * in[1] / in[2]);
+}
 
 Tensor square(const Tensor& x) {
   const OperatorScope scope("square");
   const Promoted in({x}, x.dtype() == boolean ? i64 : x.dtype());
   return in.finish(map(Op::mul, {in[0], in[0]}));
 }
-
-Tensor reciprocal(const Tensor& x) {
-  const OperatorScope scope("reciprocal");
-  return 1 / x;
-}
-
-Tensor rsqrt(const Tensor& x) {
-  const OperatorScope scope("rsqrt");
-  const Promoted in({x}, real_result_type({x}));
-  return in.finish(1 / sqrt(in[0]));
-}
-
-Tensor sqrt(const Tensor& x) { return real_function("sqrt", Op::sqrt, x); }
-Tensor exp(const Tensor& x) { return real_function("exp", Op::exp, x); }
-Tensor expm1(const Tensor& x) { return real_function("expm1", Op::expm1, x); }
-Tensor log(const Tensor& x) { return real_function("log", Op::log, x); }
-Tensor log1p(const Tensor& x) { return real_function("log1p", Op::log1p, x); }
-Tensor sin(const Tensor& x) { return real_function("sin", Op::sin, x); }
-Tensor cos(const Tensor& x) { return real_function("cos", Op::cos, x); }
-Tensor tanh(const Tensor& x) { return real_function("tanh", Op::tanh, x); }
-Tensor erf(const Tensor& x) { return real_function("erf", Op::erf, x); }
-Tensor sigmoid(const Tensor& x) { return real_function("sigmoid", Op::sigmoid, x); }
 
 Tensor bitwise_and(const Tensor& a, const Tensor& b) { return bitwise("bitwise_and", Op::bit_and, a, b); }
 Tensor bitwise_or(const Tensor& a, const Tensor& b) { return bitwise("bitwise_or", Op::bit_or, a, b); }

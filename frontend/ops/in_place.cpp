@@ -1,5 +1,6 @@
-#include "braze/ops/elementwise.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 
@@ -21,28 +22,107 @@ Tensor& store_result(Tensor& destination, const Tensor& result) {
 
 Tensor& Tensor::copy_(const Tensor& source) {
   const OperatorScope scope("copy_");
-  assign(*this, broadcast_to(cast(source, dtype()), shape()));
+  assign(*this, spread_to(cast(source, dtype()), shape()));
   return *this;
 }
 
-Tensor& Tensor::operator+=(const Tensor& other) {
+Tensor& Tensor::fill_(const Tensor& value) {
+  const OperatorScope scope("fill_");
+  return copy_(full({}, value, {dtype()}));
+}
+
+Tensor& Tensor::add_(const Tensor& other) {
   const OperatorScope scope("add_");
   return store_result(*this, add(*this, other));
 }
 
-Tensor& Tensor::operator-=(const Tensor& other) {
+Tensor& Tensor::sub_(const Tensor& other) {
   const OperatorScope scope("sub_");
   return store_result(*this, sub(*this, other));
 }
 
-Tensor& Tensor::operator*=(const Tensor& other) {
+Tensor& Tensor::mul_(const Tensor& other) {
   const OperatorScope scope("mul_");
   return store_result(*this, mul(*this, other));
 }
 
-Tensor& Tensor::operator/=(const Tensor& other) {
+Tensor& Tensor::div_(const Tensor& other) {
   const OperatorScope scope("div_");
   return store_result(*this, div(*this, other));
+}
+
+Tensor& Tensor::operator%=(const Tensor& other) {
+  const OperatorScope scope("remainder_");
+  return store_result(*this, *this % other);
+}
+
+Tensor& Tensor::operator&=(const Tensor& other) {
+  const OperatorScope scope("bitwise_and_");
+  return store_result(*this, *this & other);
+}
+
+Tensor& Tensor::operator|=(const Tensor& other) {
+  const OperatorScope scope("bitwise_or_");
+  return store_result(*this, *this | other);
+}
+
+Tensor& Tensor::operator^=(const Tensor& other) {
+  const OperatorScope scope("bitwise_xor_");
+  return store_result(*this, *this ^ other);
+}
+
+Tensor& Tensor::operator<<=(const Tensor& other) {
+  const OperatorScope scope("bitwise_left_shift_");
+  return store_result(*this, *this << other);
+}
+
+Tensor& Tensor::operator>>=(const Tensor& other) {
+  const OperatorScope scope("bitwise_right_shift_");
+  return store_result(*this, *this >> other);
+}
+
+Tensor& Tensor::clamp_(const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
+  const OperatorScope scope("clamp_");
+  return store_result(*this, clamp(*this, min, max));
+}
+
+Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) {
+  const OperatorScope scope("masked_fill_");
+  return store_result(*this, masked_fill(*this, mask, value));
+}
+
+Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& source) {
+  const OperatorScope scope("scatter_");
+  return store_result(*this, scatter(*this, dim, index, source));
+}
+
+Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) {
+  const OperatorScope scope("scatter_add_");
+  return store_result(*this, scatter_add(*this, dim, index, source));
+}
+
+Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source) {
+  const OperatorScope scope("index_add_");
+  return store_result(*this, index_add(*this, dim, index, source));
+}
+
+Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) {
+  const OperatorScope scope("index_copy_");
+  return store_result(*this, index_copy(*this, dim, index, source));
+}
+
+Tensor& Tensor::index_put_(const std::vector<std::optional<Tensor>>& indices, const Tensor& values,
+                           const IndexPutOptions& options) {
+  const OperatorScope scope("index_put_");
+  return store_result(*this, index_put(*this, indices, values, options));
+}
+
+Tensor& Tensor::resize_(const Shape& shape) & {
+  const OperatorScope scope("resize_");
+  require_sizes(shape);
+  const Dim added = product(shape) - numel();
+  return *this =
+             reshape(added > 0 ? pad(flatten(*this), {0, added}) : run_of(flatten(*this), 0, 0, product(shape)), shape);
 }
 
 }  // namespace braze

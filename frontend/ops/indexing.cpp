@@ -1,25 +1,13 @@
-#include "braze/ops/indexing.hpp"
-
-#include "braze/ops/creation.hpp"
-#include "braze/ops/reduction.hpp"
-#include "braze/ops/view.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/positions.hpp"
 
 namespace braze {
 
 using namespace frontend;
 using ir::Combine;
-using ir::Op;
 
 namespace {
-
-void require_index(const Tensor& index) {
-  if (!admits(ir::DTypes::index, index.dtype()))
-    reject("the index must be i64 or i32, and is {}", to_string(index.dtype()));
-}
-
-/// Indexing treats a tensor with no dimensions as having one of size 1.
-Tensor with_a_dimension(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
 
 /// Whether `index` fits inside `x` in every dimension but `except`. If not, an index with no elements is let through,
 /// as in PyTorch, and any other is rejected.
@@ -51,7 +39,7 @@ Tensor covered_by(const Tensor& index, Tensor source) {
 }
 
 Tensor scatter_with(Combine how, const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  const int along = wrap_dim(dim, x.dim());
+  const int axis = wrap_dim(dim, x.dim());
   require_index(index);
   if (!is_weak(source) && source.dtype() != x.dtype()) {
     reject("the source is {}, and must be {} like the tensor", to_string(source.dtype()), to_string(x.dtype()));
@@ -59,44 +47,73 @@ Tensor scatter_with(Combine how, const Tensor& x, int64_t dim, const Tensor& ind
   const Tensor base = with_a_dimension(x);
   Tensor positions = with_a_dimension(index);
   const Tensor values = is_weak(source) ? full(positions.shape(), source, {x.dtype()}) : with_a_dimension(source);
-  if (!fits(positions, base, "tensor", along) || !fits(positions, values, "source")) return copy_of(x);
-  positions = match_sizes(positions, base, along);
-  check_index(positions, base.size(along));
+  if (!fits(positions, base, "tensor", axis) || !fits(positions, values, "source")) return copy_of(x);
+  positions = match_sizes(positions, base, axis);
+  check_index(positions, base.size(axis));
 
-  const DType dtype = how == Combine::set ? x.dtype() : compute_type(x.dtype());
-  if (how == Combine::add && dtype == boolean) how = Combine::max;
-  const Tensor result = emit(Op::scatter, {cast(base, dtype), positions, cast(covered_by(positions, values), dtype)},
-                             dtype, base.shape(), {.combine = how, .dim = along});
-  return cast(x.dim() == 0 ? squeeze(result) : result, x.dtype());
+  const Tensor result = scatter_at(how, base, axis, positions, covered_by(positions, values));
+  return x.dim() == 0 ? squeeze(result) : result;
+}
+
+void require_list(const Tensor& index, const Tensor& x) {
+  require_index(index);
+  if (index.dim() > 1 || (x.dim() == 0 && index.numel() != 1)) {
+    reject("an index of shape {} is not a list of positions in shape {}", show(index.shape()), show(x.shape()));
+  }
+}
+
+Tensor with_slices(Combine how, const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  const int axis = wrap_dim(dim, x.dim());
+  require_list(index, x);
+  require_dtype(source, "source", x.dtype());
+  const Tensor base = with_a_dimension(x);
+  require_shape(with_a_dimension(source), "source", spliced(base.shape(), axis, axis + 1, {index.numel()}));
+  check_index(index, base.size(axis));
+  return reshape(put_slices(how, base, axis, with_a_dimension(index), source), x.shape());
+}
+
+Combine to_combine(Reduce reduce) {
+  if (reduce == Reduce::amax || reduce == Reduce::amin) return reduce == Reduce::amax ? Combine::max : Combine::min;
+  return reduce == Reduce::prod ? Combine::mul : Combine::add;
 }
 
 }  // namespace
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
   const OperatorScope scope("gather");
-  const int along = wrap_dim(dim, x.dim());
+  const int axis = wrap_dim(dim, x.dim());
   require_index(index);
   const Tensor source = with_a_dimension(x);
   const Tensor positions = with_a_dimension(index);
-  if (!fits(positions, source, "tensor", along)) return empty(index.shape(), {x.dtype()});
-  check_index(positions, source.size(along));
-  const Tensor result = emit(Op::gather, {source, positions}, x.dtype(), positions.shape(), {.dim = along});
+  if (!fits(positions, source, "tensor", axis)) return empty(index.shape(), {x.dtype()});
+  check_index(positions, source.size(axis));
+  const Tensor result = gather_at(source, axis, positions);
   return index.dim() == 0 ? squeeze(result) : result;
 }
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
   const OperatorScope scope("index_select");
-  const int along = wrap_dim(dim, x.dim());
-  require_index(index);
-  if (index.dim() > 1 || (x.dim() == 0 && index.numel() != 1)) {
-    reject("an index of shape {} is not a list of positions in shape {}", show(index.shape()), show(x.shape()));
-  }
+  const int axis = wrap_dim(dim, x.dim());
+  require_list(index, x);
   if (x.dim() == 0) return gather(x, 0, squeeze(index));
-  check_index(index, x.size(along));
-  Shape shape = x.shape();
-  Shape list(std::vector<int64_t>(x.dim(), 1));
-  shape[along] = list[along] = index.numel();
-  return emit(Op::gather, {x, broadcast_to(reshape(index, list), shape)}, x.dtype(), shape, {.dim = along});
+  check_index(index, x.size(axis));
+  return take_slices(x, axis, with_a_dimension(index));
+}
+
+Tensor take_along_dim(const Tensor& x, const Tensor& index, int64_t dim) {
+  const OperatorScope scope("take_along_dim");
+  require_rank(index, "index", x.dim(), x.dim());
+  const int axis = wrap_dim(dim, x.dim());
+  if (x.dim() == 0) return take(x, index);
+  auto with_size = [&](const Shape& shape, const Dim& size) { return spliced(shape, axis, axis + 1, {size}); };
+  const Shape common = broadcast_shapes(with_size(x.shape(), 1), with_size(index.shape(), 1));
+  const Tensor positions = spread_to(wrap_positions(index, x.size(axis)), with_size(common, index.size(axis)));
+  return gather_at(spread_to(x, with_size(common, x.size(axis))), axis, positions);
+}
+
+Tensor take(const Tensor& x, const Tensor& index) {
+  const OperatorScope scope("take");
+  return take_slices(flatten(x), 0, wrap_positions(index, x.numel()));
 }
 
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
@@ -107,6 +124,48 @@ Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
   const OperatorScope scope("scatter_add");
   return scatter_with(Combine::add, x, dim, index, source);
+}
+
+Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Reduce reduce,
+                      const ScatterReduceOptions& options) {
+  const OperatorScope scope("scatter_reduce");
+  if (reduce == Reduce::mean) reject_boolean(x.dtype());
+  const Combine how = to_combine(reduce);
+  const Tensor start = options.include_self ? x : scatter(x, dim, index, scalar(ir::identity(how, x.dtype()), true));
+  Tensor combined = scatter_with(how, start, dim, index, source);
+  if (reduce != Reduce::mean) return combined;
+  const Tensor counts = clamp_min(scatter_add(full(x.shape(), options.include_self ? 1 : 0), dim, index, 1), 1);
+  return cast(is_floating_point(x.dtype()) ? to_compute_type(combined) / counts : floor_divide(combined, counts),
+              x.dtype());
+}
+
+Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const AddOptions& options) {
+  const OperatorScope scope("index_add");
+  return with_slices(Combine::add, x, dim, index,
+                     options.alpha == 1 ? source : source * coefficient(options.alpha, source.dtype()));
+}
+
+Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
+  const OperatorScope scope("index_copy");
+  return with_slices(Combine::set, x, dim, index, source);
+}
+
+Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& value) {
+  const OperatorScope scope("index_fill");
+  const int axis = wrap_dim(dim, x.dim());
+  require_rank(index, "index", 0, 1);
+  const Dim size = with_a_dimension(x).size(axis);
+  const Tensor is_named = put_slices(Combine::set, zeros({size}, {boolean}), 0, wrap_positions(index, size), true);
+  return masked_fill(x, along(is_named, axis, x.dim()), value);
+}
+
+Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {
+  const OperatorScope scope("masked_scatter");
+  require_dtype(mask, "mask", boolean);
+  require_dtype(source, "source", x.dtype());
+  const Tensor spread = spread_to(mask, broadcast_shapes(x.shape(), mask.shape()));
+  check(sum(spread) <= source.numel(), "the mask selects more elements than the source has");
+  return where(spread, take_slices(flatten(source), 0, reshape(cumsum(flatten(spread), 0) - 1, spread.shape())), x);
 }
 
 Tensor one_hot(const Tensor& labels, const Dim& num_classes) {
@@ -124,7 +183,7 @@ Tensor one_hot(const Tensor& labels, const Dim& num_classes) {
     shape.back() = Dim(std::max<int64_t>(amax(labels).item<int64_t>(), 0)) + 1;
   }
   require_sizes(shape);
-  return scatter(broadcast_to(zeros({}, {i64}), shape), -1, unsqueeze(labels, -1), 1);
+  return scatter(spread_to(zeros({}, {i64}), shape), -1, unsqueeze(labels, -1), 1);
 }
 
 }  // namespace braze

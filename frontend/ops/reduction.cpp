@@ -1,12 +1,10 @@
-#include "braze/ops/reduction.hpp"
-
 #include <algorithm>
+#include <cmath>
 
-#include "braze/ops/comparison.hpp"
-#include "braze/ops/elementwise.hpp"
-#include "braze/ops/view.hpp"
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/ops/moments.hpp"
+#include "frontend/ops/positions.hpp"
 
 namespace braze {
 
@@ -35,38 +33,49 @@ Tensor accumulate(Combine how, const Tensor& x, const Dims& dims, const SumOptio
 }
 
 Tensor extreme(Combine how, const Tensor& x, const Dims& dims, bool keepdim) {
-  const std::vector<int> along = reduced_dims(x, dims);
-  for (const int dim : along) {
+  const std::vector<int> axes = reduced_dims(x, dims);
+  for (const int dim : axes) {
     if (x.size(dim) == 0) reject("dimension {} of shape {} is empty, so it has no extreme", dim, show(x.shape()));
   }
-  return cast(reduce(how, to_compute_type(x), along, keepdim), x.dtype());
+  return cast(reduce(how, to_compute_type(x), axes, keepdim), x.dtype());
 }
 
 /// The extreme, then the least position that holds it. Both are loops of one kernel.
 Tensor position_of_extreme(Combine how, const Tensor& x, const Dims& dim, bool keepdim) {
-  reject_boolean(x.dtype());
   if (!dim.is_all() && dim.listed().size() != 1)
     reject("takes one dimension or all_dims, and got [{}]", ir::join(dim.listed()));
-  const std::vector<int> along = reduced_dims(x, dim);
+  const std::vector<int> axes = reduced_dims(x, dim);
   const Tensor wide = to_compute_type(x);
   Tensor is_extreme = wide == extreme(how, wide, dim, true);
   if (is_floating_point(x.dtype())) is_extreme = is_extreme | isnan(wide);
 
   Shape shape(std::vector<int64_t>(x.dim(), 1));
-  for (const int d : along) shape[d] = x.size(d);
+  for (const int d : axes) shape[d] = x.size(d);
   const Dim count = product(shape);
-  // Twice as many 32-bit positions fit in a vector.
-  const ir::Expr most = to_expr(count);
-  const DType dtype = most.is_constant() && most.constant() <= std::numeric_limits<int32_t>::max() ? i32 : i64;
-  const Tensor positions = reshape(iota(count, dtype), shape);
-  return cast(reduce(Combine::min, where(is_extreme, positions, count - 1), along, keepdim), i64);
+  const Tensor positions = reshape(iota(count, position_type(count)), shape);
+  return cast(reduce(Combine::min, where(is_extreme, positions, count - 1), axes, keepdim), i64);
 }
 
 Tensor test(Combine how, const Tensor& x, const Dims& dims, bool keepdim) {
-  std::vector<int> along = wrap_dims(dims, x.dim());
-  std::ranges::sort(along);
-  return cast(reduce(how, cast(x, boolean), along, keepdim), x.dtype() == u8 ? u8 : boolean);
+  std::vector<int> axes = wrap_dims(dims, x.dim());
+  std::ranges::sort(axes);
+  return cast(reduce(how, cast(x, boolean), axes, keepdim), x.dtype() == u8 ? u8 : boolean);
 }
+
+ValuesAndIndices extreme_along(Combine how, const Tensor& x, int64_t dim, bool keepdim) {
+  return {extreme(how, x, dim, keepdim), position_of_extreme(how, x, dim, keepdim)};
+}
+
+/// In the compute type.
+Tensor variance(const Tensor& x, const Dims& dims, const VarOptions& options) {
+  require_floating_point(x);
+  const std::vector<int> axes = reduced_dims(x, dims);
+  const Tensor freedom = clamp_min(Tensor(count_of(x, axes)) - options.correction, 0);
+  const Tensor kept = moments(to_compute_type(x), dims).squares / freedom;
+  return options.keepdim ? kept : drop(kept, axes);
+}
+
+Tensor without_nans(const Tensor& x) { return is_floating_point(x.dtype()) ? where(isnan(x), 0, x) : x; }
 
 }  // namespace
 
@@ -84,16 +93,16 @@ Tensor mean(const Tensor& x, const Dims& dims, const SumOptions& options) {
   const OperatorScope scope("mean");
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(typed);
-  const std::vector<int> along = reduced_dims(x, dims);
-  return cast(reduce(Combine::add, to_compute_type(typed), along, options.keepdim) / count_of(x, along), typed.dtype());
+  const std::vector<int> axes = reduced_dims(x, dims);
+  return cast(reduce(Combine::add, to_compute_type(typed), axes, options.keepdim) / count_of(x, axes), typed.dtype());
 }
 
 Moments frontend::moments(const Tensor& x, const Dims& dims) {
-  const std::vector<int> along = reduced_dims(x, dims);
+  const std::vector<int> axes = reduced_dims(x, dims);
   const Tensor deviations = x - mean(x, dims, {.keepdim = true});
-  const Tensor excess = reduce(Combine::add, deviations, along, true);
-  const Tensor squares = reduce(Combine::add, square(deviations), along, true);
-  const Tensor drift = excess / count_of(x, along);
+  const Tensor excess = reduce(Combine::add, deviations, axes, true);
+  const Tensor squares = reduce(Combine::add, square(deviations), axes, true);
+  const Tensor drift = excess / count_of(x, axes);
   // Where the squares have overflowed, the correction could too, and would turn infinity into NaN.
   const Tensor corrected = where(squares == std::numeric_limits<double>::infinity(), squares, squares - excess * drift);
   return {deviations - drift, clamp_min(corrected, 0)};
@@ -101,11 +110,84 @@ Moments frontend::moments(const Tensor& x, const Dims& dims) {
 
 Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
   const OperatorScope scope("var");
+  return cast(variance(x, dims, options), x.dtype());
+}
+
+Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
+  const OperatorScope scope("std");
+  return cast(sqrt(variance(x, dims, options)), x.dtype());
+}
+
+std::pair<Tensor, Tensor> var_mean(const Tensor& x, const Dims& dims, const VarOptions& options) {
+  const OperatorScope scope("var_mean");
+  return {var(x, dims, options), mean(x, dims, {options.keepdim})};
+}
+
+std::pair<Tensor, Tensor> std_mean(const Tensor& x, const Dims& dims, const VarOptions& options) {
+  const OperatorScope scope("std_mean");
+  return {std(x, dims, options), mean(x, dims, {options.keepdim})};
+}
+
+Tensor nansum(const Tensor& x, const Dims& dims, const SumOptions& options) {
+  const OperatorScope scope("nansum");
+  return sum(without_nans(x), dims, options);
+}
+
+Tensor nanmean(const Tensor& x, const Dims& dims, const SumOptions& options) {
+  const OperatorScope scope("nanmean");
+  const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(x);
-  const std::vector<int> along = reduced_dims(x, dims);
-  const Tensor freedom = clamp_min(Tensor(count_of(x, along)) - options.correction, 0);
-  const Tensor kept = cast(moments(to_compute_type(x), dims).squares / freedom, x.dtype());
-  return options.keepdim ? kept : squeeze(kept, along);
+  require_floating_point(typed);
+  return cast(nansum(to_compute_type(typed), dims, {options.keepdim}) / sum(~isnan(x), dims, {options.keepdim}),
+              typed.dtype());
+}
+
+Tensor count_nonzero(const Tensor& x, const Dims& dims) {
+  const OperatorScope scope("count_nonzero");
+  return sum(cast(x, boolean), dims);
+}
+
+Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
+  const OperatorScope scope("logsumexp");
+  const std::vector<int> axes = reduced_dims(x, dims);
+  const DType dtype = real_result_type({x});
+  const Tensor wide = cast(x, compute_type(dtype));
+  const Tensor largest = reduce(Combine::max, wide, axes, true);
+  const Tensor shift = where(isinf(largest), 0, largest);
+  const Tensor kept = cast(log(reduce(Combine::add, exp(wide - shift), axes, true)) + shift, dtype);
+  return options.keepdim ? kept : drop(kept, axes);
+}
+
+Tensor norm(const Tensor& x, double p, const Dims& dims, const SumOptions& options) {
+  const OperatorScope scope("norm");
+  const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
+  require_floating_point(x);
+  require_floating_point(typed);
+  const Tensor magnitude = abs(to_compute_type(typed));
+  if (std::isinf(p))
+    return cast(extreme(p > 0 ? Combine::max : Combine::min, magnitude, dims, options.keepdim), typed.dtype());
+  if (p == 0) return cast(sum(magnitude != 0, dims, {options.keepdim}), typed.dtype());
+  return cast(pow(sum(pow(magnitude, p), dims, {options.keepdim}), 1 / p), typed.dtype());
+}
+
+Tensor max(const Tensor& x) {
+  const OperatorScope scope("max");
+  return extreme(Combine::max, x, all_dims, false);
+}
+
+ValuesAndIndices max(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
+  const OperatorScope scope("max");
+  return extreme_along(Combine::max, x, dim.dim, options.keepdim);
+}
+
+Tensor min(const Tensor& x) {
+  const OperatorScope scope("min");
+  return extreme(Combine::min, x, all_dims, false);
+}
+
+ValuesAndIndices min(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
+  const OperatorScope scope("min");
+  return extreme_along(Combine::min, x, dim.dim, options.keepdim);
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
@@ -120,11 +202,13 @@ Tensor amin(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
 
 Tensor argmax(const Tensor& x, const Dims& dim, const ReduceOptions& options) {
   const OperatorScope scope("argmax");
+  reject_boolean(x.dtype());
   return position_of_extreme(Combine::max, x, dim, options.keepdim);
 }
 
 Tensor argmin(const Tensor& x, const Dims& dim, const ReduceOptions& options) {
   const OperatorScope scope("argmin");
+  reject_boolean(x.dtype());
   return position_of_extreme(Combine::min, x, dim, options.keepdim);
 }
 

@@ -1,8 +1,8 @@
-#include "braze/ops/view.hpp"
-
 #include <algorithm>
 
+#include "braze/ops.hpp"
 #include "frontend/operands.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 
@@ -53,43 +53,6 @@ std::optional<Shape> strides_for(const Layout& from, const Shape& shape) {
   return strides;
 }
 
-/// `count` elements along `dim`, which are all in bounds.
-Tensor take(const Tensor& x, int dim, const Dim& start, const Dim& count, int64_t step) {
-  Layout layout = layout_of(x);
-  layout.offset += start * layout.strides[dim];
-  layout.sizes[dim] = count;
-  layout.strides[dim] *= step;
-  return view(x, Op::slice, std::move(layout), {.dim = dim, .start = to_expr(start), .step = step});
-}
-
-/// Drops dimensions of size 1.
-Tensor drop(const Tensor& x, std::vector<int> dims) {
-  Layout layout = layout_of(x);
-  std::ranges::sort(dims, std::greater());
-  for (const int dim : dims) {
-    layout.sizes.erase(layout.sizes.begin() + dim);
-    layout.strides.erase(layout.strides.begin() + dim);
-  }
-  return view(x, Op::reshape, std::move(layout));
-}
-
-void require_dimensions(const Tensor& x) {
-  if (x.dim() == 0) reject("needs a tensor with at least one dimension, and got shape []");
-}
-
-/// Joins them in halves, so that an element passes through a number of selections that grows only with the logarithm.
-Tensor join(std::span<const Tensor> pieces, int dim) {
-  if (pieces.size() == 1) return copy_of(pieces.front());
-  const Tensor front = join(pieces.first(pieces.size() / 2), dim);
-  const Tensor back = join(pieces.subspan(pieces.size() / 2), dim);
-  Shape shape = front.shape();
-  shape[dim] += back.size(dim);
-  auto place = [&](const Tensor& whole, const Tensor& piece, const Dim& start) {
-    return emit(Op::update, {whole, piece}, piece.dtype(), shape, {.dim = dim, .start = to_expr(start)});
-  };
-  return place(place(broadcast_to(scalar(ir::Scalar().to(front.dtype())), shape), front, 0), back, front.size(dim));
-}
-
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
@@ -112,6 +75,29 @@ Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
     shape.erase(shape.begin() + d);
   }
   return reshape(x, shape);
+}
+
+Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
+  const OperatorScope scope("unflatten");
+  require_rank(x, "tensor", 1);
+  if (sizes.empty()) reject("needs at least one size");
+  const int axis = wrap_dim(dim, x.dim());
+  return reshape(x, spliced(x.shape(), axis, axis + 1, infer_size(sizes, {x.size(axis)})));
+}
+
+Tensor view(const Tensor& x, const Shape& shape) {
+  const OperatorScope scope("view");
+  const Layout from = layout_of(x);
+  if (!strides_for(from, infer_size(shape, from.sizes))) {
+    reject("shape {} with strides {} has no view of shape {}. Use `reshape`, which copies.", show(from.sizes),
+           show(from.strides), show(shape));
+  }
+  return reshape(x, shape);
+}
+
+Tensor alias(const Tensor& x) {
+  const OperatorScope scope("alias");
+  return view(x, Op::reshape, layout_of(x));
 }
 
 Tensor permute(const Tensor& x, const Dims& dims) {
@@ -138,6 +124,21 @@ Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
   return permute(x, order);
 }
 
+Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination) {
+  const OperatorScope scope("movedim");
+  const std::vector<int> from = wrap_dims(source, x.dim());
+  const std::vector<int> to = wrap_dims(destination, x.dim());
+  if (from.size() != to.size())
+    reject("[{}] and [{}] must have one length", ir::join(source.listed()), ir::join(destination.listed()));
+  std::vector<int> order = dims_between(0, x.dim());
+  std::erase_if(order, [&](int dim) { return std::ranges::count(from, dim) > 0; });
+  for (int dim = 0; dim < x.dim(); ++dim) {
+    if (const auto moved = std::ranges::find(to, dim); moved != to.end())
+      order.insert(order.begin() + dim, from[moved - to.begin()]);
+  }
+  return permute(x, order);
+}
+
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
   const OperatorScope scope("unsqueeze");
   Layout layout = layout_of(x);
@@ -161,13 +162,41 @@ Tensor expand(const Tensor& x, const Shape& shape) {
     if (sizes[d] < 0 && sizes[d] == -1) sizes[d] = x.size(d);
   }
   require_sizes(sizes);
-  return broadcast_to(x, sizes);
+  return spread_to(x, sizes);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  const OperatorScope scope("broadcast_to");
+  return expand(x, shape);
+}
+
+std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
+  const OperatorScope scope("broadcast_tensors");
+  Shape shape;
+  for (const Tensor& each : tensors) shape = broadcast_shapes(shape, each.shape());
+  std::vector<Tensor> spread;
+  spread.reserve(tensors.size());
+  for (const Tensor& each : tensors) spread.push_back(spread_to(each, shape));
+  return spread;
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, const MeshgridOptions& options) {
+  const OperatorScope scope("meshgrid");
+  if (tensors.empty()) reject("needs at least one tensor");
+  const bool swaps = options.indexing == Indexing::xy && tensors.size() > 1;
+  std::vector<Tensor> lines;
+  for (int d = 0; d < std::ssize(tensors); ++d) {
+    require_rank(tensors[d], "tensor", 0, 1);
+    require_dtype(tensors[d], "tensor", tensors[0].dtype());
+    lines.push_back(along(tensors[d], swaps && d < 2 ? 1 - d : d, std::ssize(tensors)));
+  }
+  return broadcast_tensors(lines);
 }
 
 Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, const std::optional<Dim>& end,
              int64_t step) {
   const OperatorScope scope("slice");
-  require_dimensions(x);
+  require_rank(x, "tensor", 1);
   const int along = wrap_dim(dim, x.dim());
   if (step <= 0) reject("the step must be positive, and is {}. Use `flip` to reverse.", step);
   const Dim size = x.size(along);
@@ -180,51 +209,34 @@ Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, cons
   };
   const Dim first = start ? clamped(*start) : 0;
   const Dim last = end ? clamped(*end) : size;
-  if (last < first) return take(x, along, first, 0, 1);
+  if (last < first) return run_of(x, along, first, 0, 1);
   if (step > std::numeric_limits<int32_t>::max() && size < step) {
-    return take(x, along, first, last > first ? 1 : 0, 1);  // the stride of so long a step could overflow
+    return run_of(x, along, first, last > first ? 1 : 0, 1);  // the stride of so long a step could overflow
   }
-  return take(x, along, first, to_dim(ir::ceildiv(to_expr(last - first), step)), step);
+  return run_of(x, along, first, to_dim(ir::ceildiv(to_expr(last - first), step)), step);
 }
 
 Tensor select(const Tensor& x, int64_t dim, const Dim& index) {
   const OperatorScope scope("select");
-  require_dimensions(x);
+  require_rank(x, "tensor", 1);
   const int along = wrap_dim(dim, x.dim());
   const Dim size = x.size(along);
   if (index < 0 ? index + size < 0 : index >= size) {
     reject("index {} is out of bounds for dimension {} of size {}", show(index), along, show(size));
   }
-  return drop(take(x, along, index < 0 ? index + size : index, 1, 1), {along});
+  return drop(run_of(x, along, index < 0 ? index + size : index, 1, 1), {along});
 }
 
-Tensor flip(const Tensor& x, const Dims& dims) {
-  const OperatorScope scope("flip");
-  Tensor reversed = x;
-  for (const int dim : wrap_dims(dims, x.dim())) reversed = take(reversed, dim, x.size(dim) - 1, x.size(dim), -1);
-  return copy_of(reversed);
-}
-
-Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
-  const OperatorScope scope("cat");
-  if (tensors.empty()) reject("needs at least one tensor");
-  std::ranges::for_each(tensors, require_dimensions);
-  const DType dtype = result_type(tensors);
-  // As in PyTorch, a tensor of shape [0] goes with any other.
-  const auto model = std::ranges::max_element(tensors, {}, &Tensor::dim);
-  const int along = wrap_dim(dim, model->dim());
-  std::vector<Tensor> pieces;
-  for (const Tensor& each : tensors) {
-    if (each.dim() != model->dim() && each.shape() == Shape{0}) continue;
-    Shape expected = model->shape();
-    if (each.dim() == model->dim()) expected[along] = each.size(along);
-    if (each.shape() != expected) {
-      reject("the shapes {} and {} must be equal but for dimension {}", show(model->shape()), show(each.shape()),
-             along);
-    }
-    pieces.push_back(conform(cast(each, dtype), expected));
+Tensor narrow(const Tensor& x, int64_t dim, const Dim& start, const Dim& length) {
+  const OperatorScope scope("narrow");
+  require_rank(x, "tensor", 1);
+  const int axis = wrap_dim(dim, x.dim());
+  const Dim first = start < 0 ? start + x.size(axis) : start;
+  if (first < 0 || length < 0 || length > x.size(axis) - first) {
+    reject("{} elements from {} do not lie in dimension {} of size {}", show(length), show(start), axis,
+           show(x.size(axis)));
   }
-  return join(pieces, along);
+  return run_of(x, axis, first, length);
 }
 
 }  // namespace braze

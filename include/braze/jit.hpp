@@ -20,6 +20,9 @@ struct JitOptions {
   std::optional<bool> dynamic{};
 };
 
+/// Marks dimensions of `x`, and of all copies of its handle, to be symbolic wherever it is an argument. Returns `x`.
+[[gnu::visibility("default")]] Tensor dynamic(const Tensor& x, const Dims& dims = all_dims);
+
 namespace detail {
 
 template <class T>
@@ -148,6 +151,15 @@ class Function<R(Args...)> {
   }
 
   /// Traces and compiles as a call would, and runs nothing.
+  void compile(detail::Parameter<Args>... args) const {
+    detail::TypedCall<R, Args...> call(state().body, args...);
+    detail::compile(*state().plans, call);
+  }
+
+  /// From now on nothing is compiled, for any copy of this function. A call that no plan fits is an error.
+  void freeze() const { detail::freeze(*state().plans); }
+
+  /// Compiles too, and describes the plan.
   Explanation explain(detail::Parameter<Args>... args) const {
     detail::TypedCall<R, Args...> call(state().body, args...);
     return detail::explain(*state().plans, call);

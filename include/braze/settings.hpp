@@ -1,6 +1,7 @@
 // Settings of the whole process. Each starts from the environment variable named beside it.
 #pragma once
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "braze/explanation.hpp"
@@ -21,6 +22,26 @@ void set_log_level(std::string_view level);
 
 /// `BRAZE_INTERPRET=1`: run everything in the interpreter, slowly and with no compiler.
 void set_interpret(bool enabled);
+
+/// `BRAZE_CHECK=1`: trace each call again, and throw if the function has changed since its plan was made. Then run the
+/// interpreter beside the plan, and log a warning where they differ by more than rounding usually explains.
+void set_check(bool enabled);
+
+struct ContextOptions {
+  std::optional<int> threads{};  ///< in place of `set_num_threads`
+};
+
+/// Settings of the calling thread, until the end of a scope. What is not given stays as it is.
+class [[nodiscard]] Context {
+ public:
+  [[nodiscard]] explicit Context(const ContextOptions& options);
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+ private:
+  int outer_threads_;
+};
 
 /// The sum over all functions. The kernels include those of operators called outside `jit`.
 Stats stats();

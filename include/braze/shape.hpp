@@ -162,5 +162,8 @@ class Dims {
 
 inline constexpr Dims::All all_dims{};
 
+/// A stride, a padding or the like: one number for all dimensions, or one for each.
+using Extents = Dims;
+
 }  // namespace braze
 #pragma GCC visibility pop

@@ -1,5 +1,6 @@
 #pragma once
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "braze/device.hpp"
@@ -15,6 +16,10 @@ struct TensorImpl;
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 }  // namespace detail
+
+struct IndexPutOptions {
+  bool accumulate = false;
+};
 
 /// A handle to a strided view of shared storage, as in PyTorch. Copying the handle copies no elements. While a function
 /// is traced, a tensor stands for a value that is not known yet.
@@ -82,10 +87,41 @@ class Tensor {
 
   /// These write elements, which every view of the same storage sees. `source` is broadcast and converted.
   Tensor& copy_(const Tensor& source);
-  Tensor& operator+=(const Tensor& other);
-  Tensor& operator-=(const Tensor& other);
-  Tensor& operator*=(const Tensor& other);
-  Tensor& operator/=(const Tensor& other);
+  Tensor& fill_(const Tensor& value);
+  Tensor& zero_() { return fill_(0); }
+  /// Each stores the result of the operator of its name. For any other, write `x.copy_(f(x))`.
+  Tensor& add_(const Tensor& other);
+  Tensor& sub_(const Tensor& other);
+  Tensor& mul_(const Tensor& other);
+  Tensor& div_(const Tensor& other);
+  Tensor& clamp_(const std::optional<Tensor>& min, const std::optional<Tensor>& max);
+  Tensor& masked_fill_(const Tensor& mask, const Tensor& value);
+  Tensor& scatter_(int64_t dim, const Tensor& index, const Tensor& source);
+  Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& source);
+  Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source);
+  Tensor& index_copy_(int64_t dim, const Tensor& index, const Tensor& source);
+  Tensor& index_put_(const std::vector<std::optional<Tensor>>& indices, const Tensor& values,
+                     const IndexPutOptions& options = {});
+  Tensor& operator+=(const Tensor& other) { return add_(other); }
+  Tensor& operator-=(const Tensor& other) { return sub_(other); }
+  Tensor& operator*=(const Tensor& other) { return mul_(other); }
+  Tensor& operator/=(const Tensor& other) { return div_(other); }
+  Tensor& operator%=(const Tensor& other);
+  Tensor& operator&=(const Tensor& other);
+  Tensor& operator|=(const Tensor& other);
+  Tensor& operator^=(const Tensor& other);
+  Tensor& operator<<=(const Tensor& other);
+  Tensor& operator>>=(const Tensor& other);
+
+  /// Keeps the first elements in row-major order; any further ones are zero. Unlike PyTorch, it changes this handle
+  /// alone, as an assignment does, and a tensor that grows gets storage of its own.
+  Tensor& resize_(const Shape& shape) &;
+
+  /// Prints as PyTorch does, with only the edges of a large tensor. While tracing, it prints the shape and dtype.
+  template <std::same_as<Tensor> T>
+  friend std::ostream& operator<<(std::ostream& out, const T& x) {
+    return out << x.text();
+  }
 
  private:
   friend struct detail::Access;
@@ -102,6 +138,7 @@ class Tensor {
   static Tensor weak_integer(int64_t number, DType dtype);
 
   size_t count(const char* method) const;
+  std::string text() const;
   void read(const char* method, void* destination, DType dtype, size_t elements) const;
   void* address(const DType* expected, bool writable) const;
 

@@ -41,7 +41,8 @@ class Folder {
     if (has_result(node_.op) && node_.type.elements() == 0) return fill({});
     if (category(node_.op) == Category::effect && is_empty(0)) return no_value;
     if (node_.op == Op::reduce && is_empty(0)) return fill(identity(node_.attributes.combine, node_.type.dtype));
-    if ((node_.op == Op::gather || category(node_.op) == Category::view) && is_empty(0)) return fill({});
+    const bool reads = node_.op == Op::gather || node_.op == Op::contract || node_.op == Op::argsort;
+    if ((reads || category(node_.op) == Category::view) && is_empty(0)) return fill({});
     if ((node_.op == Op::scatter || node_.op == Op::update) && is_empty(1)) return operand(0);
     return std::nullopt;
   }
@@ -75,7 +76,8 @@ class Folder {
       if (node_.op == Op::permute) {
         for (int& dim : at.dims) dim = input.attributes.dims[dim];
       }
-      if (node_.op != Op::slice) node_.operands = input.operands;
+      const bool absorbs = node_.op == Op::permute || node_.op == Op::reshape || node_.op == Op::broadcast;
+      if (absorbs) node_.operands = input.operands;
     }
     const bool keeps_order = std::ranges::is_sorted(at.dims) && at.start == 0 && at.step == 1;
     return keeps_order && out_.type(operand(0)) == node_.type ? std::optional(operand(0)) : std::nullopt;
@@ -87,6 +89,7 @@ class Folder {
     if (node_.op == Op::iota && node_.type.elements() == 1) return fill({});
     if (node_.op == Op::update && at.start == 0 && at.step == 1 && out_.type(operand(1)) == node_.type)
       return operand(1);
+    if (node_.op == Op::scan && node_.type.shape[at.dim] == 1) return operand(0);
     if (node_.op == Op::write && operand(0) == operand(1)) return no_value;
     return std::nullopt;
   }

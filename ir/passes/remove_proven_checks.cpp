@@ -48,6 +48,7 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
       if (dtype == i64 && !is_floating_point(graph.type(node.operands[0]).dtype)) return operand(0);
       break;
     case Op::select: return either(operand(1), operand(2));
+    case Op::argsort: return {0, graph.type(node.operands[0]).shape.back() - 1};
     case Op::max:
       return {!operand(0).low || at_most(operand(0).low, operand(1).low) ? operand(1).low : operand(0).low,
               either(operand(0), operand(1)).high};
@@ -60,7 +61,7 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
 }
 
 bool is_proven(const Node& check, const Bounds& bounds) {
-  if (check.op == Op::check_divisor) return at_most(Expr(1), bounds.low) || at_most(bounds.high, Expr(-1));
+  if (check.op == Op::check) return at_most(Expr(1), bounds.low) || at_most(bounds.high, Expr(-1));
   return at_most(check.attributes.start, bounds.low) && at_most(bounds.high, check.attributes.size - 1);
 }
 

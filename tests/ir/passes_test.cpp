@@ -68,11 +68,11 @@ TEST_CASE("equal nodes are computed once, and unequal ones are kept", "[ir]") {
 TEST_CASE("dead code goes, and effects stay in their order", "[ir]") {
   CHECK(after({simplify}, R"(dead = exp x : f32[4]
                              j = neg i : i64[4]
-                             check_divisor j
+                             check j, message=zero
                              check_index i, start=0, size=4
                              unused = gather x, i, dim=0 : f32[4]
                              write y, x
-                             return x)") == "neg check_divisor check_index write");
+                             return x)") == "neg check check_index write");
 }
 
 TEST_CASE("a check goes only if bounds prove it", "[ir]") {

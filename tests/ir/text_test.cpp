@@ -136,8 +136,8 @@ TEST_CASE("the verifier rejects what the primitives do not allow", "[ir]") {
   CHECK_ERROR(body("y = gather x, i, dim=2 : f32[2, 3]"), "dimension out of range");
   CHECK_ERROR(body("y = neg x : f32[2, 3]\nwrite y, x"), "needs a parameter");
   CHECK_ERROR(body("y = slice x, dim=0, start=0, step=1 : f32[1, 3]\nz = broadcast y : f32[2, 3]\nwrite z, x"),
-              "no broadcast");
-  CHECK_ERROR(body("c = check_divisor i\ny = neg c : i64[2, 3]"), "has no value");
+              "reshapes, permutes and slices");
+  CHECK_ERROR(body("c = check i, message=zero\ny = neg c : i64[2, 3]"), "has no value");
   CHECK_ERROR(body("c = cond p"), "number of regions");
   CHECK_ERROR(
       body("c = cond p, x\nregion(a: f32[2, 3]) -> f32[2, 3] {\nreturn a\n}\nregion(a: f32[2, 3]) -> f64[2, 3] {\n"

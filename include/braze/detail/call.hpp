@@ -94,6 +94,8 @@ class Call {
 class PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options);
 void run(PlanCache& cache, Call& call);
+void compile(PlanCache& cache, Call& call);
+void freeze(PlanCache& cache);
 Explanation explain(PlanCache& cache, Call& call);
 Stats stats(const PlanCache& cache);
 

@@ -1,4 +1,4 @@
-// Operators that make tensors.
+// Making tensors.
 #pragma once
 #include <algorithm>
 #include <iterator>
@@ -18,6 +18,10 @@ struct TensorOptions {
 Tensor empty(const Shape& shape, const TensorOptions& options = {});
 Tensor zeros(const Shape& shape, const TensorOptions& options = {});
 Tensor ones(const Shape& shape, const TensorOptions& options = {});
+Tensor empty_strided(const Shape& shape, const std::vector<int64_t>& strides, const TensorOptions& options = {});
+Tensor eye(const Dim& size, const TensorOptions& options = {});
+Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options = {});
+Tensor scalar_tensor(const Tensor& value, const TensorOptions& options = {});
 /// `value` is a number or has no dimensions. A number gives `boolean`, `i64` or `f32`.
 Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& options = {});
 
@@ -43,12 +47,18 @@ Tensor copy_elements(const void* elements, size_t count, DType dtype, const Shap
 }  // namespace detail
 
 /// From `start` up to but not including `end`. Integers give `i64`, and any other number `f32`.
+/// Unlike PyTorch, a floating-point bound is never rounded to an integer dtype first.
 Tensor arange(const detail::RangeBound& end, const TensorOptions& options = {});
 Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const TensorOptions& options = {});
 Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const detail::RangeBound& step,
               const TensorOptions& options = {});
 
-/// A copy of `values`, in row-major order, with the dtype of their C++ type. With no shape it has one dimension.
+/// From `start` to `end`, both included; `logspace` gives `base` to those powers.
+Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options = {});
+Tensor logspace(double start, double end, const Dim& steps, double base = 10, const TensorOptions& options = {});
+
+/// A copy of `values`, in row-major order. With no shape it has one dimension. Unlike PyTorch, it takes the dtype
+/// of the C++ type, so `tensor({1, 2})` is `i32` and `tensor({0.5})` is `f64`.
 template <Element T>
 Tensor tensor(std::initializer_list<T> values, const Shape& shape = {-1}) {
   return detail::copy_elements(values.begin(), values.size(), dtype_of<T>, shape);

@@ -1,12 +1,15 @@
-// Arithmetic and mathematical functions. Operands broadcast and promote as in PyTorch.
+// Arithmetic and bitwise operators.
 #pragma once
 #include "braze/tensor.hpp"
 
 #pragma GCC visibility push(default)
 namespace braze {
 
-Tensor add(const Tensor& a, const Tensor& b);
-Tensor sub(const Tensor& a, const Tensor& b);
+struct AddOptions {
+  double alpha = 1;  ///< multiplies `b`
+};
+Tensor add(const Tensor& a, const Tensor& b, const AddOptions& options = {});
+Tensor sub(const Tensor& a, const Tensor& b, const AddOptions& options = {});
 Tensor mul(const Tensor& a, const Tensor& b);
 
 enum class RoundingMode : uint8_t { none, trunc, floor };
@@ -28,22 +31,25 @@ Tensor square(const Tensor& x);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
-/// Halves go to the even neighbour.
-Tensor round(const Tensor& x);
+Tensor frac(const Tensor& x);
+Tensor sign(const Tensor& x);
+/// Unlike PyTorch, these two take every NaN for positive.
+Tensor signbit(const Tensor& x);
+Tensor copysign(const Tensor& magnitude, const Tensor& sign);
 
-/// These give `f32` for integers and booleans.
-Tensor reciprocal(const Tensor& x);
-Tensor sqrt(const Tensor& x);
-Tensor rsqrt(const Tensor& x);
-Tensor exp(const Tensor& x);
-Tensor expm1(const Tensor& x);
-Tensor log(const Tensor& x);
-Tensor log1p(const Tensor& x);
-Tensor sin(const Tensor& x);
-Tensor cos(const Tensor& x);
-Tensor tanh(const Tensor& x);
-Tensor erf(const Tensor& x);
-Tensor sigmoid(const Tensor& x);
+struct RoundOptions {
+  std::optional<int64_t> decimals{};
+};
+/// Halves go to the even neighbour.
+Tensor round(const Tensor& x, const RoundOptions& options = {});
+
+Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight);
+struct AddcOptions {
+  Tensor value = 1;
+};
+/// `x + value * a * b` and `x + value * a / b`.
+Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options = {});
+Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options = {});
 
 Tensor bitwise_and(const Tensor& a, const Tensor& b);
 Tensor bitwise_or(const Tensor& a, const Tensor& b);
@@ -58,6 +64,7 @@ inline Tensor operator*(const Tensor& a, const Tensor& b) { return mul(a, b); }
 inline Tensor operator/(const Tensor& a, const Tensor& b) { return div(a, b); }
 inline Tensor operator%(const Tensor& a, const Tensor& b) { return remainder(a, b); }
 inline Tensor operator-(const Tensor& x) { return neg(x); }
+inline Tensor operator+(const Tensor& x) { return x; }
 inline Tensor operator&(const Tensor& a, const Tensor& b) { return bitwise_and(a, b); }
 inline Tensor operator|(const Tensor& a, const Tensor& b) { return bitwise_or(a, b); }
 inline Tensor operator^(const Tensor& a, const Tensor& b) { return bitwise_xor(a, b); }

@@ -1,0 +1,10 @@
+// The product of two packed blocks, with a few rows and vectors of the result in registers at a time.
+#pragma once
+#include "codegen/cpu/frame.hpp"
+
+namespace braze::codegen::cpu {
+
+/// The first parameters of `function` are the kernel's buffers.
+void emit_product(const Frame& frame, const ir::Statement& multiply, LLVMValueRef function);
+
+}  // namespace braze::codegen::cpu

@@ -1,0 +1,73 @@
+#include "braze/ops.hpp"
+#include "frontend/ops/views.hpp"
+
+namespace braze {
+
+using namespace frontend;
+using ir::Combine;
+
+namespace {
+
+Tensor accumulate(Combine how, const Tensor& x, int64_t dim, DType dtype) {
+  reject_boolean(dtype);
+  return cast(scan(how, to_compute_type(cast(x, dtype)), wrap_dim(dim, x.dim())), dtype);
+}
+
+DType sum_type(const Tensor& x, const TensorOptions& options) {
+  return options.dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : i64);
+}
+
+/// Of equal elements the latest counts, as in PyTorch.
+ValuesAndIndices running_extreme(Combine how, const Tensor& x, int64_t dim) {
+  const int axis = wrap_dim(dim, x.dim());
+  const Tensor wide = to_compute_type(x);
+  const Tensor values = scan(how, wide, axis);
+  const Tensor positions = along(iota(with_a_dimension(x).size(axis)), axis, x.dim());
+  return {cast(values, x.dtype()), scan(Combine::max, where((wide == values) | isnan(wide), positions, 0), axis)};
+}
+
+}  // namespace
+
+Tensor cumsum(const Tensor& x, int64_t dim, const TensorOptions& options) {
+  const OperatorScope scope("cumsum");
+  return accumulate(Combine::add, x, dim, sum_type(x, options));
+}
+
+Tensor cumprod(const Tensor& x, int64_t dim, const TensorOptions& options) {
+  const OperatorScope scope("cumprod");
+  return accumulate(Combine::mul, x, dim, sum_type(x, options));
+}
+
+Tensor logcumsumexp(const Tensor& x, int64_t dim) {
+  const OperatorScope scope("logcumsumexp");
+  require_floating_point(x);
+  // In f32 a long run would stop growing once its terms are small beside their sum.
+  return cast(accumulate(Combine::logaddexp, x, dim, f64), x.dtype());
+}
+
+ValuesAndIndices cummax(const Tensor& x, int64_t dim) {
+  const OperatorScope scope("cummax");
+  return running_extreme(Combine::max, x, dim);
+}
+
+ValuesAndIndices cummin(const Tensor& x, int64_t dim) {
+  const OperatorScope scope("cummin");
+  return running_extreme(Combine::min, x, dim);
+}
+
+Tensor diff(const Tensor& x, int64_t n, int64_t dim) {
+  const OperatorScope scope("diff");
+  require_rank(x, "tensor", 1);
+  const int axis = wrap_dim(dim, x.dim());
+  if (n < 0) reject("n must not be negative, and is {}", n);
+  Tensor result = x;
+  for (int64_t i = 0; i < n && result.size(axis) > 0; ++i) {
+    const Dim count = result.size(axis) - 1;
+    const Tensor later = run_of(result, axis, 1, count);
+    const Tensor earlier = run_of(result, axis, 0, count);
+    result = x.dtype() == boolean ? later ^ earlier : later - earlier;
+  }
+  return n == 0 ? copy_of(x) : result;
+}
+
+}  // namespace braze

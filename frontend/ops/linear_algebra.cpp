@@ -1,0 +1,166 @@
+#include <algorithm>
+
+#include "braze/ops.hpp"
+#include "frontend/ops/positions.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+namespace {
+
+/// Both in their compute type, which the product has too.
+std::array<Tensor, 2> factors(const Tensor& a, const Tensor& b) {
+  require_dtype(b, "second operand", a.dtype());
+  reject_boolean(a.dtype());
+  return {to_compute_type(a), to_compute_type(b)};
+}
+
+Tensor wide_matmul(const Tensor& a, const Tensor& b) {
+  require_rank(a, "first operand", 1);
+  require_rank(b, "second operand", 1);
+  if (a.size(-1) != b.size(b.dim() == 1 ? 0 : -2))
+    reject("the shapes {} and {} cannot be multiplied", show(a.shape()), show(b.shape()));
+  const auto [left, right] = factors(a, b);
+  if (b.dim() <= 2) return contract(left, right, 0, 1);
+  auto batch_rank = [](const Tensor& x) { return std::max<int64_t>(x.dim() - 2, 0); };
+  const Shape batch = broadcast_shapes(part_of(a.shape(), 0, batch_rank(a)), part_of(b.shape(), 0, batch_rank(b)));
+  auto batched = [&](const Tensor& x) { return spread_to(x, spliced(x.shape(), 0, batch_rank(x), batch)); };
+  return contract(batched(left), batched(right), static_cast<int>(batch.size()), 1);
+}
+
+/// For the operators that fix the ranks, and do not broadcast.
+Tensor wide_product(const Tensor& a, int rank_a, const Tensor& b, int rank_b) {
+  require_rank(a, "first operand", rank_a, rank_a);
+  require_rank(b, "second operand", rank_b, rank_b);
+  if (rank_a == 3 && a.size(0) != b.size(0))
+    reject("the shapes {} and {} must have one batch size", show(a.shape()), show(b.shape()));
+  return wide_matmul(a, b);
+}
+
+Tensor add_product(const Tensor& x, const Tensor& a, const Tensor& b, int rank, const AddmmOptions& options) {
+  require_dtype(x, "tensor to add", a.dtype());
+  Tensor result = wide_product(a, rank, b, rank);
+  const Tensor addend = spread_to(to_compute_type(x), result.shape());
+  if (options.alpha != 1) result = result * coefficient(options.alpha, x.dtype());
+  return cast(options.beta == 0 ? result : add(result, addend, {options.beta}), x.dtype());
+}
+
+/// The norm of differences, along their last dimension.
+Tensor distance(const Tensor& a, const Tensor& b, double p) {
+  require_floating_point(a);
+  if (!(p >= 0)) reject("p must not be negative, and is {}", p);
+  const auto [left, right] = factors(a, b);
+  const Tensor differences = left - right;
+  return cast(a.size(-1) == 0 ? sum(differences, -1) : norm(differences, p, -1), a.dtype());
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("matmul");
+  return cast(wide_matmul(a, b), a.dtype());
+}
+
+Tensor mm(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("mm");
+  return cast(wide_product(a, 2, b, 2), a.dtype());
+}
+
+Tensor bmm(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("bmm");
+  return cast(wide_product(a, 3, b, 3), a.dtype());
+}
+
+Tensor mv(const Tensor& matrix, const Tensor& vector) {
+  const OperatorScope scope("mv");
+  return cast(wide_product(matrix, 2, vector, 1), matrix.dtype());
+}
+
+Tensor dot(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("dot");
+  return cast(wide_product(a, 1, b, 1), a.dtype());
+}
+
+Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options) {
+  const OperatorScope scope("addmm");
+  return add_product(x, a, b, 2, options);
+}
+
+Tensor baddbmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options) {
+  const OperatorScope scope("baddbmm");
+  return add_product(x, a, b, 3, options);
+}
+
+Tensor outer(const Tensor& a, const Tensor& b) {
+  const OperatorScope scope("outer");
+  require_rank(a, "first operand", 1, 1);
+  require_rank(b, "second operand", 1, 1);
+  return unsqueeze(a, 1) * b;
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
+  const OperatorScope scope("linear");
+  require_rank(x, "input", 1);
+  require_rank(weight, "weight", 1, 2);
+  require_dtype(weight, "weight", x.dtype());
+  if (x.size(-1) != weight.size(-1))
+    reject("the input of shape {} and the weight of shape {} must have one last size", show(x.shape()),
+           show(weight.shape()));
+  const Tensor result = wide_matmul(x, transpose(weight, 0, -1));
+  if (!bias) return cast(result, x.dtype());
+  require_dtype(*bias, "bias", x.dtype());
+  return cast(result + spread_to(*bias, result.shape()), x.dtype());
+}
+
+Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
+  const OperatorScope scope("tensordot");
+  const std::vector<int> from_a = wrap_dims(dims_a, a.dim());
+  const std::vector<int> from_b = wrap_dims(dims_b, b.dim());
+  const auto count = static_cast<int>(from_a.size());
+  if (!std::ranges::equal(from_a, from_b, [&](int i, int j) { return a.size(i) == b.size(j); })) {
+    reject("dimensions [{}] of shape {} do not match dimensions [{}] of shape {}", ir::join(from_a), show(a.shape()),
+           ir::join(from_b), show(b.shape()));
+  }
+  const auto [left, right] = factors(a, b);
+  return cast(contract(movedim(left, from_a, dims_between(a.dim() - count, a.dim())),
+                       movedim(right, from_b, dims_between(0, count)), 0, count),
+              a.dtype());
+}
+
+Tensor tensordot(const Tensor& a, const Tensor& b, int64_t dims) {
+  const OperatorScope scope("tensordot");
+  if (dims < 0 || dims > std::min(a.dim(), b.dim()))
+    reject("shapes {} and {} have no {} dimensions to sum over", show(a.shape()), show(b.shape()), dims);
+  return tensordot(a, b, dims_between(a.dim() - dims, a.dim()), dims_between(0, dims));
+}
+
+Tensor trace(const Tensor& matrix) {
+  const OperatorScope scope("trace");
+  require_rank(matrix, "matrix", 2, 2);
+  return sum(diagonal(matrix));
+}
+
+Tensor cdist(const Tensor& a, const Tensor& b, double p) {
+  const OperatorScope scope("cdist");
+  require_rank(a, "first operand", 2);
+  require_rank(b, "second operand", 2);
+  if (a.size(-1) != b.size(-1))
+    reject("the shapes {} and {} must have one last size", show(a.shape()), show(b.shape()));
+  return distance(unsqueeze(a, -2), unsqueeze(b, -3), p);
+}
+
+Tensor pdist(const Tensor& x, double p) {
+  const OperatorScope scope("pdist");
+  require_rank(x, "tensor", 2, 2);
+  // Counted from the last pair, the first rows of the pairs follow the triangular numbers.
+  const Dim rows = x.size(0);
+  const Dim pairs = to_dim(ir::max(ir::floordiv(to_expr(rows * (rows - 1)), 2), 0));
+  const Tensor from_end = (pairs - 1) - iota(pairs);
+  const Tensor run = ((sqrt((from_end * 8 + 1).to(f64)) - 1) / 2).to(i64);
+  const Tensor first = (rows - 2) - run;
+  const Tensor second = (rows - 1) - (from_end - ((run * (run + 1)) >> 1));
+  return distance(take_slices(x, 0, first), take_slices(x, 0, second), p);
+}
+
+}  // namespace braze

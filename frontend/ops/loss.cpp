@@ -1,0 +1,159 @@
+#include "braze/ops.hpp"
+#include "frontend/ops/positions.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+namespace {
+
+Tensor reduced(const Tensor& losses, Reduction reduction, DType dtype) {
+  if (reduction == Reduction::batchmean) reject("the reduction must be none, mean or sum");
+  if (reduction == Reduction::none) return cast(losses, dtype);
+  return cast(reduction == Reduction::sum ? sum(losses) : mean(losses), dtype);
+}
+
+/// `formula` gets the two in their compute type.
+template <class Formula>
+Tensor pointwise_loss(const Tensor& x, const Tensor& target, Reduction reduction, const Formula& formula) {
+  const Promoted in{x, target};
+  require_floating_point(in[0]);
+  return reduced(formula(in[0], in[1]), reduction, in.dtype());
+}
+
+/// Quadratic up to `knee`, and from there on straight with that slope.
+Tensor huber(const Tensor& difference, double knee) {
+  const Tensor distance = abs(difference);
+  return where(distance < knee, 0.5 * square(distance), knee * (distance - 0.5 * knee));
+}
+
+int class_dim(const Tensor& x) {
+  require_floating_point(x);
+  require_rank(x, "input", 1);
+  return x.dim() == 1 ? 0 : 1;
+}
+
+/// Log-probabilities in the compute type, each times the weight of its class.
+Tensor weighted(const Tensor& scores, const std::optional<Tensor>& weight, DType dtype) {
+  if (!weight) return scores;
+  const int dim = class_dim(scores);
+  require_dtype(*weight, "weight", dtype);
+  require_shape(*weight, "weight", {scores.size(dim)});
+  return scores * along(*weight, dim, scores.dim());
+}
+
+/// Takes `smoothing` of the probability from each target, and spreads it over all classes.
+Tensor class_loss(const Tensor& scores, const Tensor& target, const NllOptions& options, double smoothing,
+                  DType dtype) {
+  const int dim = class_dim(scores);
+  const Dim classes = scores.size(dim);
+  const Tensor labels = target.dtype() == u8 ? target.to(i64) : target;
+  require_index(labels);
+  const Shape shape = spliced(scores.shape(), dim, dim + 1, {});
+  require_shape(labels, "target", shape);
+  const Tensor counts = conform(labels, shape) != options.ignore_index;
+  const Tensor named = where(counts, labels, 0);
+  check_index(named, classes);
+
+  const Tensor all = weighted(scores, options.weight, dtype);
+  Tensor gain = drop(gather_at(all, dim, unsqueeze(named, dim)), {dim});
+  if (smoothing > 0) gain = gain * (1 - smoothing) + mean(all, dim) * smoothing;
+  const Tensor losses = where(counts, -gain, 0);
+  if (options.reduction != Reduction::mean) return reduced(losses, options.reduction, dtype);
+  const Tensor total =
+      options.weight ? sum(where(counts, take_slices(to_compute_type(*options.weight), 0, named), 0)) : sum(counts);
+  return cast(sum(losses) / total, dtype);
+}
+
+Tensor times_weight(const Tensor& losses, const std::optional<Tensor>& weight) {
+  return weight ? losses * spread_to(cast(*weight, losses.dtype()), losses.shape()) : losses;
+}
+
+}  // namespace
+
+Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  const OperatorScope scope("l1_loss");
+  const Promoted in{x, target};
+  return reduced(abs(in[0] - in[1]), options.reduction,
+                 options.reduction == Reduction::sum && ir::is_integer(in.dtype()) ? i64 : in.dtype());
+}
+
+Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
+  const OperatorScope scope("mse_loss");
+  return pointwise_loss(x, target, options.reduction, [](const Tensor& a, const Tensor& b) { return square(a - b); });
+}
+
+Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, const SmoothL1Options& options) {
+  const OperatorScope scope("smooth_l1_loss");
+  if (options.beta == 0) return l1_loss(x, target, {options.reduction});
+  if (!(options.beta > 0)) reject("beta must not be negative, and is {}", options.beta);
+  return pointwise_loss(x, target, options.reduction,
+                        [&](const Tensor& a, const Tensor& b) { return huber(a - b, options.beta) / options.beta; });
+}
+
+Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberOptions& options) {
+  const OperatorScope scope("huber_loss");
+  if (!(options.delta > 0)) reject("delta must be positive, and is {}", options.delta);
+  return pointwise_loss(x, target, options.reduction,
+                        [&](const Tensor& a, const Tensor& b) { return huber(a - b, options.delta); });
+}
+
+Tensor nll_loss(const Tensor& x, const Tensor& target, const NllOptions& options) {
+  const OperatorScope scope("nll_loss");
+  return class_loss(to_compute_type(x), target, options, 0, x.dtype());
+}
+
+Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOptions& options) {
+  const OperatorScope scope("cross_entropy");
+  const double smoothing = options.label_smoothing;
+  if (!(smoothing >= 0 && smoothing <= 1)) reject("label_smoothing must be from 0 to 1, and is {}", smoothing);
+  const int dim = class_dim(x);
+  const Tensor scores = log_softmax(to_compute_type(x), dim);
+  if (target.dim() != x.dim())
+    return class_loss(scores, target, {options.weight, options.ignore_index, options.reduction}, smoothing, x.dtype());
+
+  require_shape(target, "target", x.shape());
+  require_floating_point(target);
+  if (options.ignore_index >= 0) reject("ignore_index needs a target of classes, and not of probabilities");
+  const Tensor probabilities = to_compute_type(target) * (1 - smoothing) + Tensor(smoothing) / x.size(dim);
+  return reduced(-sum(weighted(scores, options.weight, x.dtype()) * probabilities, dim), options.reduction,
+                 result_type({x, target}));
+}
+
+Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  const OperatorScope scope("binary_cross_entropy");
+  require_shape(target, "target", x.shape());
+  require_dtype(target, "target", x.dtype());
+  return pointwise_loss(x, target, options.reduction, [&](const Tensor& p, const Tensor& t) {
+    check((p >= 0) & (p <= 1), "an element of the input is not between 0 and 1");
+    check((t >= 0) & (t <= 1), "an element of the target is not between 0 and 1");
+    constexpr double lowest_log = -100;  // PyTorch's, which keeps the loss finite
+    return times_weight((t - 1) * clamp_min(log1p(-p), lowest_log) - t * clamp_min(log(p), lowest_log), options.weight);
+  });
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const BinaryLogitsOptions& options) {
+  const OperatorScope scope("binary_cross_entropy_with_logits");
+  require_shape(target, "target", x.shape());
+  require_floating_point(x);
+  require_floating_point(target);
+  const Tensor losses =
+      pointwise_loss(to_compute_type(x), target, options.reduction, [&](const Tensor& logits, const Tensor& t) {
+        const Tensor boost = options.pos_weight ? times_weight(t, options.pos_weight) + (1 - t) : 1;
+        return times_weight((1 - t) * logits - boost * logsigmoid(logits), options.weight);
+      });
+  return cast(losses, target.dtype());
+}
+
+Tensor kl_div(const Tensor& x, const Tensor& target, const KlDivOptions& options) {
+  const OperatorScope scope("kl_div");
+  require_floating_point(x);
+  require_floating_point(target);
+  const bool is_per_batch = options.reduction == Reduction::batchmean;
+  const Tensor loss = pointwise_loss(
+      x, target, is_per_batch ? Reduction::sum : options.reduction,
+      [&](const Tensor& a, const Tensor& t) { return options.log_target ? exp(t) * (t - a) : xlogy(t, t) - t * a; });
+  return is_per_batch && x.dim() > 0 ? loss / x.size(0) : loss;
+}
+
+}  // namespace braze

@@ -1,0 +1,208 @@
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "braze/ops.hpp"
+#include "frontend/ops/views.hpp"
+#include "frontend/random_state.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+namespace {
+
+const Tensor& state_of(const Generator& generator) { return std::get<0>(generator.braze_fields()); }
+
+/// 64 random bits for each element.
+Tensor random_bits(const Shape& shape, const std::optional<Generator>& generator) {
+  require_sizes(shape);
+  const Tensor ticket = reserve_streams(state_of(generator ? *generator : default_generator()), 1);
+  auto word = [&](int which) { return spread_to(select(ticket, 0, which), shape); };
+  return map(ir::Op::philox, {word(0), word(1), reshape(iota(product(shape)), shape)});
+}
+
+/// The bits in the significand.
+int precision_of(DType dtype) {
+  if (ir::is_half(dtype)) return dtype == f16 ? 11 : 8;
+  return dtype == f32 ? 24 : 53;
+}
+
+/// In [0, 1), in the compute type. It takes only as many of the low bits as `dtype` holds, so nothing rounds up to 1.
+Tensor to_uniform(const Tensor& bits, DType dtype) {
+  const int count = precision_of(dtype);
+  const Tensor whole = (dtype == f64 ? bits : bits.to(i32)) & ((int64_t{1} << count) - 1);
+  return whole.to(compute_type(dtype)) * std::ldexp(1, -count);
+}
+
+Tensor uniform(const Shape& shape, DType dtype, const std::optional<Generator>& generator) {
+  return to_uniform(random_bits(shape, generator), dtype);
+}
+
+DType real_dtype(const RandomOptions& options) {
+  const DType dtype = options.dtype.value_or(f32);
+  if (!is_floating_point(dtype)) reject("makes floating-point numbers, and was asked for {}", to_string(dtype));
+  return dtype;
+}
+
+/// Rejects a dtype that cannot hold every whole number from `low` to `high`.
+void require_exact(const Dim& low, const Dim& high, DType dtype) {
+  if (dtype == i64) return;
+  const bool is_real = is_floating_point(dtype);
+  const int64_t most = is_real ? int64_t{1} << precision_of(dtype) : ir::identity(ir::Combine::min, dtype).integer();
+  const int64_t least = is_real ? -most : ir::identity(ir::Combine::max, dtype).integer();
+  if (low < least || high > most)
+    reject("{} cannot hold every number from {} to {}", to_string(dtype), show(low), show(high));
+}
+
+// Within this of zero, 64 bits make the chances of all numbers in a range equal to nine digits.
+constexpr int64_t narrow_range = int64_t{1} << 32;
+
+/// The upper 64 bits of the product of two unsigned numbers.
+Tensor high_product(const Tensor& a, const Tensor& b) {
+  auto low = [](const Tensor& x) { return x & 0xffffffff; };
+  auto high = [&](const Tensor& x) { return low(x >> 32); };
+  const Tensor middle = high(a) * low(b) + high(low(a) * low(b));
+  return high(a) * high(b) + high(middle) + high(low(a) * high(b) + low(middle));
+}
+
+Tensor is_below_unsigned(const Tensor& a, const Tensor& b) { return (a < b) ^ ((a ^ b) < 0); }
+
+void require_weights(const Tensor& weights, const Dim& samples, bool replacement) {
+  require_floating_point(weights);
+  require_rank(weights, "tensor of weights", 1, 2);
+  if (samples < 1 || weights.size(-1) < (replacement ? 1 : samples)) {
+    reject("cannot draw {} of {} categories {} replacement", show(samples), show(weights.size(-1)),
+           replacement ? "with" : "without");
+  }
+  check((weights >= 0) & (weights < infinity), "a weight is negative, infinite or NaN");
+  check(any(weights > 0, -1), "the weights of a distribution are all zero");
+}
+
+}  // namespace
+
+Generator::Generator(std::shared_ptr<TensorImpl> state) : state_(Access::tensor(std::move(state))) {}
+
+Generator::Generator(uint64_t seed) : Generator(make_random_state({static_cast<int64_t>(seed), 0})) {
+  // One that a traced function makes starts from its seed in every call.
+  if (Trace* trace = Trace::current()) Access::rebind(state_, trace->add_constant(Access::impl(state_)));
+}
+
+void Generator::manual_seed(uint64_t seed) {
+  const OperatorScope scope("manual_seed");
+  set_state(Generator(seed).state_);
+}
+
+Tensor Generator::get_state() const {
+  const OperatorScope scope("get_state");
+  return reserve_streams(state_, 0);
+}
+
+void Generator::set_state(const Tensor& saved) {
+  const OperatorScope scope("set_state");
+  require_dtype(saved, "state", i64);
+  require_shape(saved, "state", {2});
+  if (Trace::current() != nullptr) return assign(state_, conform(saved, state_.shape()));
+  const std::vector<int64_t> words = saved.to_vector<int64_t>();
+  set_random_state(resolve(state_), {words[0], words[1]});
+}
+
+Generator default_generator() {
+  static const auto* const shared = [] {
+    std::random_device entropy;
+    return new Generator(make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0}));
+  }();
+  return *shared;
+}
+
+void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }
+
+Tensor rand(const Shape& shape, const RandomOptions& options) {
+  const OperatorScope scope("rand");
+  const DType dtype = real_dtype(options);
+  return cast(uniform(shape, dtype, options.generator), dtype);
+}
+
+// Box and Muller's. The radius gets 31 bits in f32, so the tails reach 6.6 standard deviations.
+Tensor randn(const Shape& shape, const RandomOptions& options) {
+  const OperatorScope scope("randn");
+  const DType dtype = real_dtype(options);
+  const Tensor bits = random_bits(shape, options.generator);
+  const Tensor depth = dtype == f64 ? 1 - uniform(shape, f64, options.generator)
+                                    : (((bits >> 32).to(i32) & 0x7fffffff).to(f32) + 0.5) * 0x1p-31;
+  return cast(sqrt(log(depth) * -2) * cos(to_uniform(bits, compute_type(dtype)) * (2 * std::numbers::pi)), dtype);
+}
+
+Tensor rand_like(const Tensor& x, const RandomOptions& options) {
+  const OperatorScope scope("rand_like");
+  return rand(x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
+}
+
+Tensor randn_like(const Tensor& x, const RandomOptions& options) {
+  const OperatorScope scope("randn_like");
+  return randn(x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
+}
+
+Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options) {
+  const OperatorScope scope("randint");
+  const DType dtype = options.dtype.value_or(i64);
+  if (low >= high) reject("low {} must be less than high {}", show(low), show(high));
+  require_exact(low, high - 1, dtype);
+  const Tensor count = Tensor(high) - Tensor(low);  // it wraps where the range is wider than i64's positive half
+  const Tensor bits = random_bits(shape, options.generator);
+  if (low > -narrow_range && high < narrow_range) return cast(high_product(bits, count) + low, dtype);
+  // With 64 bits alone, some numbers of a range this wide would come twice as often as their neighbours.
+  const Tensor carried = high_product(random_bits(shape, options.generator), count);
+  const Tensor below = bits * count;
+  return cast(high_product(bits, count) + is_below_unsigned(below + carried, below) + low, dtype);
+}
+
+Tensor randint(const Dim& high, const Shape& shape, const RandomOptions& options) {
+  return randint(0, high, shape, options);
+}
+
+Tensor randint_like(const Tensor& x, const Dim& low, const Dim& high, const RandomOptions& options) {
+  const OperatorScope scope("randint_like");
+  return randint(low, high, x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
+}
+
+Tensor randperm(const Dim& count, const RandomOptions& options) {
+  const OperatorScope scope("randperm");
+  const DType dtype = options.dtype.value_or(i64);
+  require_exact(0, count - 1, dtype);
+  return cast(argsort(random_bits({count}, options.generator)), dtype);
+}
+
+Tensor bernoulli(const Tensor& probabilities, const GeneratorOptions& options) {
+  const OperatorScope scope("bernoulli");
+  require_floating_point(probabilities);
+  check((probabilities >= 0) & (probabilities <= 1), "a probability is not between 0 and 1");
+  const Tensor wide = to_compute_type(probabilities);
+  return cast(uniform(wide.shape(), wide.dtype(), options.generator) < wide, default_dtype(probabilities));
+}
+
+Tensor dropout(const Tensor& x, double p, bool training, const GeneratorOptions& options) {
+  const OperatorScope scope("dropout");
+  if (!(p >= 0 && p <= 1)) reject("p must be from 0 to 1, and is {}", p);
+  if (!training || p == 0) return x;
+  require_floating_point(x);
+  const Tensor wide = to_compute_type(x);
+  const Tensor is_kept = uniform(x.shape(), f32, options.generator) >= p;
+  return cast(wide * where(is_kept, full({}, p == 1 ? 0 : 1 / (1 - p), {wide.dtype()}), 0), x.dtype());
+}
+
+Tensor multinomial(const Tensor& weights, const Dim& num_samples, const MultinomialOptions& options) {
+  const OperatorScope scope("multinomial");
+  require_weights(weights, num_samples, options.replacement);
+  const Tensor wide = weights.to(f64) / amax(weights, -1, {.keepdim = true});  // so that their sum cannot overflow
+  if (!options.replacement && num_samples != 1) {
+    // Each category waits an exponential time, at its weight's rate, and the first to finish are drawn.
+    const Tensor wait = -log1p(-uniform(weights.shape(), f64, options.generator)) / wide;
+    return topk(wait, num_samples, -1, {.largest = false}).indices;
+  }
+  const Tensor cumulative = cumsum(wide, -1);
+  const Shape shape = spliced(weights.shape(), weights.dim() - 1, weights.dim(), {num_samples});
+  return searchsorted(cumulative, uniform(shape, f64, options.generator) * slice(cumulative, -1, -1), {.right = true});
+}
+
+}  // namespace braze

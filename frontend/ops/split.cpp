@@ -1,0 +1,59 @@
+#include "braze/ops.hpp"
+#include "frontend/ops/views.hpp"
+
+namespace braze {
+
+using namespace frontend;
+
+std::vector<Tensor> split_with_sizes(const Tensor& x, const Shape& sizes, int64_t dim) {
+  const OperatorScope scope("split");
+  require_rank(x, "tensor", 1);
+  const int axis = wrap_dim(dim, x.dim());
+  std::vector<Tensor> pieces;
+  Dim start = 0;
+  auto refuse = [&] {
+    reject("the sizes {} do not make up dimension {} of shape {}", show(sizes), axis, show(x.shape()));
+  };
+  for (const Dim& size : sizes) {
+    if (size < 0 || size > x.size(axis) - start) refuse();
+    pieces.push_back(run_of(x, axis, std::exchange(start, start + size), size));
+  }
+  if (start != x.size(axis)) refuse();
+  return pieces;
+}
+
+std::vector<Tensor> split(const Tensor& x, std::initializer_list<Dim> sizes, int64_t dim) {
+  return split_with_sizes(x, sizes, dim);
+}
+
+std::vector<Tensor> split(const Tensor& x, const Dim& size, int64_t dim) {
+  const OperatorScope scope("split");
+  require_rank(x, "tensor", 1);
+  Dim remaining = x.size(wrap_dim(dim, x.dim()));
+  if (size < 0 || (size == 0 && remaining != 0))
+    reject("pieces of size {} cannot make up a size of {}", show(size), show(remaining));
+  Shape sizes;
+  for (; remaining > size; remaining -= size) sizes.push_back(size);
+  sizes.push_back(remaining);
+  return split_with_sizes(x, sizes, dim);
+}
+
+std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim) {
+  const OperatorScope scope("chunk");
+  require_rank(x, "tensor", 1);
+  if (chunks < 1) reject("needs at least one chunk, and got {}", chunks);
+  const Dim size = x.size(wrap_dim(dim, x.dim()));
+  // Even chunks get one expression for their sizes, so that they are known to match.
+  if (size % chunks == 0) return split_with_sizes(x, std::vector(chunks, size / chunks), dim);
+  return split(x, size / chunks + 1, dim);
+}
+
+std::vector<Tensor> unbind(const Tensor& x, int64_t dim) {
+  const OperatorScope scope("unbind");
+  require_rank(x, "tensor", 1);
+  std::vector<Tensor> slices(static_cast<size_t>(x.size(wrap_dim(dim, x.dim()))));
+  for (size_t i = 0; i < slices.size(); ++i) slices[i] = select(x, dim, i);
+  return slices;
+}
+
+}  // namespace braze

@@ -1,0 +1,72 @@
+#include "frontend/ops/views.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "braze/ops/view.hpp"
+
+namespace braze::frontend {
+
+using ir::Op;
+
+Tensor run_of(const Tensor& x, int dim, const Dim& start, const Dim& count, int64_t step) {
+  Layout layout = layout_of(x);
+  layout.offset += start * layout.strides[dim];
+  layout.sizes[dim] = count;
+  layout.strides[dim] *= step;
+  return view(x, Op::slice, std::move(layout), {.dim = dim, .start = to_expr(start), .step = step});
+}
+
+Tensor windows_of(const Tensor& x, int dim, const Dim& count, int64_t stride, const Dim& size, int64_t dilation) {
+  auto span_of = [](const Dim& items, int64_t step) { return to_dim(ir::max(to_expr((items - 1) * step + 1), 0)); };
+  Layout layout = layout_of(x);
+  layout.sizes = spliced(layout.sizes, dim, dim + 1, {span_of(count, stride), span_of(size, dilation)});
+  layout.strides = spliced(layout.strides, dim, dim, {layout.strides[dim]});
+  const Tensor every_window = view(x, Op::window, std::move(layout), {.dim = dim});
+  return run_of(run_of(every_window, dim, 0, count, stride), dim + 1, 0, size, dilation);
+}
+
+Tensor drop(const Tensor& x, std::vector<int> dims) {
+  Layout layout = layout_of(x);
+  std::ranges::sort(dims, std::greater());
+  for (const int dim : dims) {
+    layout.sizes.erase(layout.sizes.begin() + dim);
+    layout.strides.erase(layout.strides.begin() + dim);
+  }
+  return view(x, Op::reshape, std::move(layout));
+}
+
+Tensor along(const Tensor& list, int64_t dim, int64_t rank) {
+  if (rank == 0) return reshape(list, {});
+  Shape shape(std::vector<int64_t>(rank, 1));
+  shape[dim] = list.numel();
+  return reshape(list, shape);
+}
+
+Tensor with_a_dimension(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
+
+Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes) {
+  std::vector<Dim> result(shape.begin(), shape.begin() + first);
+  result.insert(result.end(), sizes.begin(), sizes.end());
+  result.insert(result.end(), shape.begin() + end, shape.end());
+  return result;
+}
+
+Shape part_of(const Shape& shape, int64_t first, int64_t end) {
+  return std::vector(shape.begin() + first, shape.begin() + end);
+}
+
+Dim elements_reached(const Shape& shape, std::span<const int64_t> strides) {
+  if (product(shape) == 0) return 0;
+  Dim reach = 1;
+  for (int64_t d = 0; d < std::ssize(shape); ++d) reach += (shape[d] - 1) * strides[d];
+  return reach;
+}
+
+std::vector<int> dims_between(int64_t first, int64_t end) {
+  std::vector<int> dims(end - first);
+  std::iota(dims.begin(), dims.end(), first);
+  return dims;
+}
+
+}  // namespace braze::frontend

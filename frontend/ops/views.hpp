@@ -1,0 +1,26 @@
+// Views for operators to build on. They check nothing, and count dimensions from the front.
+#pragma once
+#include "frontend/operands.hpp"
+
+namespace braze::frontend {
+
+/// `count` elements along `dim`.
+Tensor run_of(const Tensor& x, int dim, const Dim& start, const Dim& count, int64_t step = 1);
+/// `dim` becomes two: `count` windows that start `stride` apart, each of `size` elements that lie `dilation` apart.
+Tensor windows_of(const Tensor& x, int dim, const Dim& count, int64_t stride, const Dim& size, int64_t dilation = 1);
+/// Drops dimensions of size 1.
+Tensor drop(const Tensor& x, std::vector<int> dims);
+/// A list as dimension `dim` of `rank`, with the other sizes 1.
+Tensor along(const Tensor& list, int64_t dim, int64_t rank);
+/// Many operators treat a tensor with no dimensions as having one of size 1.
+Tensor with_a_dimension(const Tensor& x);
+
+/// `shape` with its dimensions [first, end) replaced.
+Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes);
+Shape part_of(const Shape& shape, int64_t first, int64_t end);
+/// From the first element of such a layout to its last.
+Dim elements_reached(const Shape& shape, std::span<const int64_t> strides);
+/// The dimensions [first, end).
+std::vector<int> dims_between(int64_t first, int64_t end);
+
+}  // namespace braze::frontend

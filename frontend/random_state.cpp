@@ -1,0 +1,65 @@
+#include "frontend/random_state.hpp"
+
+#include <algorithm>
+
+#include "braze/ops/elementwise.hpp"
+#include "frontend/primitives.hpp"
+
+namespace braze::frontend {
+namespace {
+
+std::atomic_ref<int64_t> key_of(const TensorImpl& state) {
+  return std::atomic_ref(*reinterpret_cast<int64_t*>(state.memory.data));
+}
+std::atomic_ref<int64_t> stream_of(const TensorImpl& state) {
+  return std::atomic_ref(reinterpret_cast<int64_t*>(state.memory.data)[1]);
+}
+
+Tensor advanced(const Tensor& state, int64_t streams) { return state + iota(2) * streams; }
+
+}  // namespace
+
+std::shared_ptr<TensorImpl> make_random_state(Ticket start) {
+  std::shared_ptr<TensorImpl> state = allocate(i64, std::array{int64_t{2}});
+  set_random_state(*state, start);
+  return state;
+}
+
+void set_random_state(const TensorImpl& state, Ticket start) {
+  key_of(state) = start.key;
+  stream_of(state) = start.stream;
+}
+
+Ticket take_ticket(const TensorImpl& state, int64_t streams) {
+  return {key_of(state), stream_of(state).fetch_add(streams)};
+}
+
+void return_ticket(const TensorImpl& state, Ticket ticket, int64_t streams) {
+  auto after = static_cast<int64_t>(static_cast<uint64_t>(ticket.stream) + streams);
+  stream_of(state).compare_exchange_strong(after, ticket.stream);
+}
+
+Tensor reserve_streams(const Tensor& state, int64_t streams) {
+  const TensorImpl& impl = resolve(state);
+  if (!impl.traced) return Access::tensor(make_random_state(take_ticket(impl, streams)));
+
+  // A state that the trace has made or set is a value like any other.
+  const TracedStorage& storage = *impl.traced->storage;
+  if (storage.input < 0 || !storage.written.empty()) {
+    Tensor before = copy_of(state);
+    assign(state, advanced(before, streams));
+    return before;
+  }
+
+  Trace& trace = *Trace::current();
+  auto draws = std::ranges::find(trace.draws(), storage.input, &Draws::input);
+  if (draws == trace.draws().end()) {
+    const ir::Value ticket =
+        trace.add_parameter(storage.input, fmt::format("random{}", trace.draws().size()), {i64, {2}}, {1});
+    draws = trace.draws().insert(draws, {storage.input, trace.graph().parameter_position(ticket)});
+  }
+  const Tensor ticket = trace.wrap(trace.graph().parameters[draws->parameter].value);
+  return advanced(ticket, std::exchange(draws->count, draws->count + streams));
+}
+
+}  // namespace braze::frontend

@@ -1,0 +1,25 @@
+// A generator's state is an i64[2]: Philox's key, and the next stream that is unused. Each random operator takes one
+// stream, and numbers its elements within it, so a value depends on neither the threads nor the fusion.
+#pragma once
+#include "frontend/tensor_impl.hpp"
+
+namespace braze::frontend {
+
+/// The state as it was when some streams were reserved.
+struct Ticket {
+  int64_t key = 0, stream = 0;
+};
+
+/// Real memory, even in a trace.
+std::shared_ptr<TensorImpl> make_random_state(Ticket start);
+void set_random_state(const TensorImpl& state, Ticket start);
+
+/// Atomic, so threads that share a generator never draw the same numbers.
+Ticket take_ticket(const TensorImpl& state, int64_t streams);
+/// For a call that failed. It does nothing if another thread has drawn since.
+void return_ticket(const TensorImpl& state, Ticket ticket, int64_t streams);
+
+/// The same in any mode, with the ticket as a tensor.
+Tensor reserve_streams(const Tensor& state, int64_t streams);
+
+}  // namespace braze::frontend

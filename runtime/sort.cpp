@@ -1,0 +1,120 @@
+#include "runtime/sort.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <numeric>
+#include <span>
+
+#include "ir/diagnostics.hpp"
+#include "ir/expr.hpp"
+#include "runtime/memory_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace braze::runtime {
+namespace {
+
+// Below this many keys for each of their bytes, clearing and summing the counters costs more than comparing.
+constexpr size_t fewest_radix_keys_per_byte = 12;
+// A heap beats a full sort while it holds less than this part of the row, since most keys then only meet its top.
+constexpr size_t heap_share = 32;
+// In the simple instructions that `threads_for` counts, which it takes to be shared by eight lanes.
+constexpr int64_t work_per_key = 200;
+
+/// An unsigned integer that orders as the element does.
+template <class T>
+auto to_key(T value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+    constexpr Key sign = ~(~Key{0} >> 1);
+    const auto bits = std::bit_cast<Key>(value + T{0});  // which makes both zeros one
+    const Key flipped = (bits & sign) != 0 ? ~Key{0} : sign;
+    return std::isnan(value) ? ~Key{0} : bits ^ flipped;
+  } else {
+    using Key = std::make_unsigned_t<T>;
+    return static_cast<Key>(static_cast<Key>(value) - static_cast<Key>(std::numeric_limits<T>::min()));
+  }
+}
+
+template <class Key, class Position>
+struct Item {
+  Key key;
+  Position position;
+
+  bool operator<(const Item& other) const { return key != other.key ? key < other.key : position < other.position; }
+};
+
+/// From the lowest byte up. Returns whichever of the two holds the result.
+template <class Item>
+std::span<Item> radix_sort(std::span<Item> items, std::span<Item> spare) {
+  constexpr size_t bytes = sizeof(Item::key);
+  auto digit = [](const Item& item, size_t byte) { return static_cast<uint8_t>(item.key >> 8 * byte); };
+  std::array<std::array<decltype(Item::position), 256>, bytes> starts{};
+  for (const Item& item : items) {
+    for (size_t byte = 0; byte < bytes; ++byte) ++starts[byte][digit(item, byte)];
+  }
+  for (size_t byte = 0; byte < bytes; ++byte) {
+    auto& next = starts[byte];
+    if (next[digit(items[0], byte)] == items.size()) continue;
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), decltype(Item::position){0});
+    for (const Item& item : items) spare[next[digit(item, byte)]++] = item;
+    std::swap(items, spare);
+  }
+  return items;
+}
+
+template <class Item>
+std::span<Item> sort_front(std::span<Item> items, std::span<Item> spare, size_t kept) {
+  if (kept * heap_share < items.size()) {
+    std::partial_sort(items.begin(), items.begin() + kept, items.end());
+  } else if (items.size() < fewest_radix_keys_per_byte * sizeof(Item::key)) {
+    std::sort(items.begin(), items.end());
+  } else {
+    return radix_sort(items, spare);
+  }
+  return items;
+}
+
+template <class T, class Position>
+void argsort_with(const Rows& rows, bool descending, int64_t kept, int64_t* positions) {
+  using Key = decltype(to_key(T()));
+  using Entry = Item<Key, Position>;
+  const auto reversal = static_cast<Key>(descending ? -1 : 0);
+  const int threads = threads_for(ir::checked_multiply(rows.count * rows.length, work_per_key), rows.count);
+  Workspace workspace(ir::checked_multiply(rows.length, 2 * sizeof(Entry) * threads));
+  parallel_for(threads, rows.count, [&](int thread, int64_t begin, int64_t end) {
+    const std::span own(reinterpret_cast<Entry*>(workspace.data()) + 2 * rows.length * thread, 2 * rows.length);
+    for (int64_t row = begin; row < end; ++row) {
+      const T* values = static_cast<const T*>(rows.data) + row * rows.length;
+      for (int64_t i = 0; i < rows.length; ++i)
+        own[i] = {static_cast<Key>(to_key(values[i]) ^ reversal), static_cast<Position>(i)};
+      const std::span<Entry> sorted = sort_front(own.first(rows.length), own.last(rows.length), kept);
+      std::ranges::transform(sorted.first(kept), positions + row * kept, &Entry::position);
+    }
+  });
+}
+
+template <class T>
+void argsort_as(const Rows& rows, bool descending, int64_t kept, int64_t* positions) {
+  const bool is_short = std::in_range<uint32_t>(rows.length);
+  (is_short ? argsort_with<T, uint32_t> : argsort_with<T, uint64_t>)(rows, descending, kept, positions);
+}
+
+}  // namespace
+
+void argsort(const Rows& rows, bool descending, int64_t kept, int64_t* positions) {
+  switch (rows.dtype) {
+    case boolean:
+    case u8: return argsort_as<uint8_t>(rows, descending, kept, positions);
+    case i8: return argsort_as<int8_t>(rows, descending, kept, positions);
+    case i16: return argsort_as<int16_t>(rows, descending, kept, positions);
+    case i32: return argsort_as<int32_t>(rows, descending, kept, positions);
+    case i64: return argsort_as<int64_t>(rows, descending, kept, positions);
+    case f32: return argsort_as<float>(rows, descending, kept, positions);
+    case f64: return argsort_as<double>(rows, descending, kept, positions);
+    default: ir::internal_error("nothing sorts 16-bit floats");
+  }
+}
+
+}  // namespace braze::runtime
