@@ -17,10 +17,11 @@ target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_code
                                           nlohmann_json::nlohmann_json)
 target_compile_options(braze_tests PRIVATE -O0) # their time is spent in the library, and optimizing them is slow
 target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_COMMAND="$<TARGET_FILE:braze_command>"
-                                               BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>")
+                                               BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
+                                               BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected")
 add_dependencies(braze_tests braze_command cache_client)
 
-set(tags ir fusion codegen cache threads memory control random jit operators tools)
+set(tags ir fusion codegen cache threads memory control random jit operators pytorch tools)
 set(untagged "")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")
