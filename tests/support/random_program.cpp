@@ -41,19 +41,34 @@ class Dice {
 class Generator {
  public:
   Generator(uint64_t seed, std::vector<Tensor> arguments, std::string* log)
-      : dice_(~seed), values_(std::move(arguments)), log_(log) {}
+      : dice_(~seed), generator_(seed), values_(std::move(arguments)), log_(log) {}
 
   std::vector<Tensor> run() {
     using Step = std::pair<const char*, Tensor (Generator::*)(const Tensor&)>;
     static constexpr std::array steps{
-        Step{"unary", &Generator::unary},         Step{"binary", &Generator::binary},
-        Step{"binary", &Generator::binary},       Step{"cast", &Generator::cast},
-        Step{"permute", &Generator::permute},     Step{"reshape", &Generator::reshape},
-        Step{"slice", &Generator::slice},         Step{"expand", &Generator::expand},
-        Step{"reduce", &Generator::reduce},       Step{"normalize", &Generator::normalize},
-        Step{"normalize", &Generator::normalize}, Step{"gather", &Generator::gather},
-        Step{"scatter", &Generator::scatter},     Step{"join", &Generator::join},
+        Step{"unary", &Generator::unary},
+        Step{"binary", &Generator::binary},
+        Step{"binary", &Generator::binary},
+        Step{"cast", &Generator::cast},
+        Step{"permute", &Generator::permute},
+        Step{"reshape", &Generator::reshape},
+        Step{"slice", &Generator::slice},
+        Step{"expand", &Generator::expand},
+        Step{"reduce", &Generator::reduce},
+        Step{"normalize", &Generator::normalize},
+        Step{"normalize", &Generator::normalize},
+        Step{"gather", &Generator::gather},
+        Step{"scatter", &Generator::scatter},
+        Step{"join", &Generator::join},
         Step{"write", &Generator::write},
+        Step{"product", &Generator::product},
+        Step{"convolve", &Generator::convolve},
+        Step{"scan", &Generator::scan},
+        Step{"sort", &Generator::sort},
+        Step{"window", &Generator::window},
+        Step{"pad", &Generator::pad},
+        Step{"draw", &Generator::draw},
+        Step{"put", &Generator::put},
     };
     for (int remaining = 3 + dice_.below(12); remaining > 0; --remaining) {
       const auto [name, step] = dice_.pick(steps);
@@ -200,9 +215,84 @@ class Generator {
     return tame(bz::cat({bz::slice(x, dim, 1), other, bz::slice(x, dim, 0, 2)}, dim));
   }
 
+  /// Some values in this shape and dtype.
+  Tensor filler(const Shape& shape, bz::DType dtype) {
+    const Tensor noise = bz::abs(numeric(companion(shape))).to(bz::i64);
+    return bz::fmod(bz::reshape(bz::arange(count_of(shape)), shape) + noise, 7).to(dtype);
+  }
+
+  Tensor product(const Tensor& given) {
+    const Tensor x = with_a_dimension(numeric(given));
+    Shape shape = dice_.one_in(2) || x.dim() < 3 ? Shape{1, 1} : x.shape();
+    shape[-2] = x.size(-1);
+    shape[-1] = dice_.pick(std::array{1, 3, 5, 16, 37});
+    if (count_of(shape) > most_elements || x.size(-1) == 0 || x.numel() / x.size(-1) * shape[-1] > most_elements)
+      return x;
+    if (dice_.one_in(2)) return tame(bz::matmul(x, filler(shape, x.dtype())));
+    std::swap(shape[-1], shape[-2]);
+    return tame(bz::matmul(x, bz::transpose(filler(shape, x.dtype()), -1, -2)));
+  }
+
+  Tensor convolve(const Tensor& given) {
+    const Tensor x = numeric(given);
+    const int outputs = dice_.pick(std::array{1, 4, 7});
+    if (x.dim() < 3 || x.dim() > 4 || x.numel() == 0 || x.numel() * 9 > most_elements) return x;
+    const int stride = 1 + dice_.below(2);
+    return tame(bz::conv2d(x, filler({outputs, x.size(-3), 3, 2}, x.dtype()), {.stride = stride, .padding = 1}));
+  }
+
+  Tensor scan(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    if (dice_.one_in(3)) return dice_.one_in(2) ? bz::cummin(x, dim).values : tame(bz::cummax(x, dim).indices);
+    return tame(bz::cumsum(x, dim));
+  }
+
+  Tensor sort(const Tensor& given) {
+    const Tensor x = with_a_dimension(numeric(given));
+    const int dim = dice_.below(x.dim());
+    const bool descending = dice_.one_in(2);
+    const auto sorted =
+        dice_.one_in(2) || x.size(dim) < 2 ? bz::sort(x, dim, {descending}) : bz::topk(x, 2, dim, {descending});
+    return dice_.one_in(2) ? sorted.values : tame(sorted.indices);
+  }
+
+  /// A copy, since a write to windows that overlap has no one meaning.
+  Tensor window(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    const int dim = dice_.below(x.dim());
+    if (x.dim() > 1 && dice_.one_in(3)) return bz::diagonal(x, dice_.below(3) - 1, dim, (dim + 1) % x.dim());
+    if (x.dim() > 4 || x.size(dim) < 3 || x.numel() * 3 > most_elements) return x;
+    return bz::clone(bz::unfold(x, dim, 3, 1 + dice_.below(3)));
+  }
+
+  Tensor pad(const Tensor& given) {
+    const Tensor x = with_a_dimension(given);
+    if (x.size(-1) < 3 || x.numel() * 2 > most_elements || dice_.one_in(4)) return bz::roll(x, 2, dice_.below(x.dim()));
+    const auto mode = static_cast<bz::PadMode>(dice_.below(4));
+    return bz::pad(x, {dice_.pick(std::array{-1, 0, 2}), 1}, {mode});
+  }
+
+  Tensor draw(const Tensor& x) {
+    return tame(numeric(x) + bz::randint(4, x.shape(), {generator_, numeric(x).dtype()}));
+  }
+
+  /// In place, so it shows in the caller's tensors too.
+  Tensor put(const Tensor& given) {
+    Tensor x = with_a_dimension(given);
+    if (x.numel() == 0 || std::ranges::count(x.strides(), 0) > 0) return x;
+    const int dim = dice_.below(x.dim());
+    Shape shape = x.shape();
+    shape[dim] = std::min<Dim>(shape[dim], dice_.pick(std::array{1, 2, 5}));
+    const Tensor index = index_for({shape[dim]}, x.size(dim));
+    if (dice_.one_in(2)) return x.index_copy_(dim, index, filler(shape, x.dtype()));
+    return tame(x.index_add_(dim, index, (filler(shape, bz::i64) == 1).to(x.dtype())));
+  }
+
   /// Writes through a view, which shows in every other view of the same storage, the caller's included.
   Tensor write(const Tensor& x) {
     Tensor target = dice_.one_in(2) ? slice(x) : permute(x);
+    if (target.dim() > 1 && dice_.one_in(6)) target = bz::diagonal(target, 1);
     const std::vector<int64_t> strides = target.strides();
     if (std::ranges::count(strides, 0) > 0) target = bz::clone(target);
     const Tensor source = bz::abs(numeric(companion(target.shape())));
@@ -211,6 +301,7 @@ class Generator {
   }
 
   Dice dice_;
+  bz::Generator generator_;
   std::vector<Tensor> values_;
   std::string* log_;
 };
