@@ -160,11 +160,13 @@ DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
-Tensor coefficient(double value, DType dtype) {
-  if (is_floating_point(dtype)) return value;
-  const ir::Scalar whole = ir::Scalar::from_real(value, i64);
-  if (whole.real() != value) reject("{} is not a whole number, and the tensor is {}", value, to_string(dtype));
-  return scalar(dtype == boolean ? whole.to(boolean) : whole, true);
+Tensor scaled(const Tensor& x, const std::optional<Tensor>& factor) {
+  if (!factor) return x;
+  require_rank(*factor, "coefficient", 0, 0);
+  if (is_floating_point(factor->dtype()) && !is_floating_point(x.dtype()))
+    reject("a floating-point coefficient cannot multiply {}", to_string(x.dtype()));
+  const Promoted in({x, *factor}, x.dtype(), Promoted::Scalars::exact);
+  return in.finish(map(x.dtype() == boolean ? ir::Op::bit_and : ir::Op::mul, {in[0], in[1]}));
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {

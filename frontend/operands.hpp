@@ -39,8 +39,8 @@ DType default_dtype(const Tensor& x);
 /// `f32` for the 16-bit floats.
 DType compute_type(DType dtype);
 Tensor to_compute_type(const Tensor& x);
-/// An option such as `alpha` as a number of that kind of dtype. For an integer dtype it must be whole.
-Tensor coefficient(double value, DType dtype);
+/// `x` times an option such as `alpha`, if that is given, in the dtype of `x`. For integers it must be an integer.
+Tensor scaled(const Tensor& x, const std::optional<Tensor>& factor);
 
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Rejects a shape that `x` does not broadcast to.

@@ -14,6 +14,7 @@ braze_layer(fusion STATIC
   sketch.cpp
   sketch_group.cpp
   stage.cpp
+  storage_policy.cpp
   tile_product.cpp
 )
 target_link_libraries(braze_fusion PUBLIC braze_ir)

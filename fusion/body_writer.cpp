@@ -33,6 +33,14 @@ ir::Value write_scan(const ir::Node& scan, Stage& stage) {
 
 }  // namespace
 
+void write_late_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype) {
+  const int dim = scatter.attributes.dim;
+  stage.value = append({.kind = Kind::load, .dtype = scatter.type.dtype, .buffer = 0}, stage);
+  stage.target[dim] = Expr::loaded(append({.kind = Kind::load, .dtype = index_dtype, .buffer = 1}, stage));
+  stage.predicate = append(
+      {.kind = Kind::inside, .dtype = boolean, .offset = stage.target[dim], .extent = scatter.type.shape[dim]}, stage);
+}
+
 void BodyWriter::write_stage(Stage& stage, const std::vector<int>& roots) {
   const ir::Node& node = graph_[stage.node];
   stage.value = write(roots[0], stage);
@@ -47,7 +55,7 @@ void BodyWriter::write_stage(Stage& stage, const std::vector<int>& roots) {
                           .op = Op::mul,
                           .operands = {stage.value, write(roots[1], stage)}},
                          stage);
-  } else if (std::ranges::any_of(stage.axes, &StageAxis::is_scanned)) {
+  } else if (std::ranges::any_of(stage.axes, &StageAxis::is_serial)) {
     stage.value = write_scan(node, stage);
   }
 }

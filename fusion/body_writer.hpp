@@ -27,4 +27,7 @@ class BodyWriter {
   std::vector<ir::Value> values_;
 };
 
+/// The body of a scatter whose two reads are its source and its index.
+void write_late_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype);
+
 }  // namespace braze::fusion

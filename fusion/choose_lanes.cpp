@@ -61,6 +61,9 @@ double vector_cost(const Nest& nest, const ir::Axis& axis, std::vector<bool>& va
         const double load_cost =
             stride && !is_indirect && is_transposable(statement, tiled) ? transpose_cost : gather_cost;
         cost = statement.kind == Kind::load ? load_cost : scatter_cost;
+        if (statement.kind == Kind::load && stride && !is_indirect && statement.predicate == ir::no_value &&
+            ir::is_short_stride(*stride))
+          cost = std::min(cost, 2.0 * stride->constant());
       } else if (*stride != 0) {
         per_tail += masked_access_cost * weight;
       }

@@ -27,7 +27,9 @@ class Fuser {
       }
     }
     judge_checks_before(graph_.size());
-    for (const int writer : late_writes_) add_copy_back(writer);
+    for (const int writer : late_writes_)
+      add_late(make_copy_back(stages_[writer], stages_.arrays[stages_[writer].array].type.dtype));
+    for (const Stage& scatter : stages_.late_scatters) add_late(scatter);
     for (const auto& [producer, consumer, reason] : grouping_.cuts) {
       program_.refusals.push_back({name_of(stages_[producer].node), name_of(stages_[consumer].node), reason});
     }
@@ -40,6 +42,9 @@ class Fuser {
     needed_outside_.resize(stages_.size());
     last_read_.assign(stages_.arrays.size(), -1);
     for (const Grouping::Cut& cut : grouping_.cuts) needed_outside_[cut.producer] = true;
+    for (const Stage& scatter : stages_.late_scatters) {
+      for (const Read& read : scatter.reads) needed_outside_[stages_.producers[read.array]] = true;
+    }
     for (int turn = 0; turn < std::ssize(grouping_.groups); ++turn) {
       for (const Member& member : grouping_.groups[turn].members) {
         const Stage& stage = stages_[member.stage];
@@ -113,9 +118,8 @@ class Fuser {
     }
   }
 
-  void add_copy_back(int writer) {
-    const Stage& stage = stages_[writer];
-    stages_.stages.push_back(make_copy_back(stage, stages_.arrays[stage.array].type.dtype));
+  void add_late(Stage stage) {
+    stages_.stages.push_back(std::move(stage));
     needed_outside_.push_back(true);
     Placement placement{needed_outside_, {}};
     program_.steps.emplace_back(lower(single(stages_, stages_.size() - 1), placement));

@@ -114,7 +114,7 @@ Group single(const Stages& stages, int stage) {
   Member member{stage, {}};
   for (int id = 0; id < std::ssize(stages[stage].axes); ++id) {
     const StageAxis& axis = stages[stage].axes[id];
-    if (!axis.is_scanned && !(axis.is_reduced() && stages[stage].is_tiled)) member.grid.push_back(id);
+    if (!axis.is_serial && !(axis.is_reduced() && stages[stage].is_tiled)) member.grid.push_back(id);
   }
   return {{member}};
 }

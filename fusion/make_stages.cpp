@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "fusion/body_writer.hpp"
+#include "fusion/storage_policy.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::fusion {
@@ -16,13 +17,6 @@ using ir::Expr;
 using ir::Op;
 using ir::Value;
 
-// About what a store and a later load cost. Anything with a division or a transcendental function is over it.
-constexpr int dearest_recomputed = 8;
-// Stencils of stencils multiply the copies of a cheap value; this many covers a 5 x 5 window.
-constexpr size_t most_copies_per_stage = 25;
-// Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
-constexpr int64_t most_complex_index = 48;
-
 /// Packing pays once each packed element is used a few times, and a tile is more than a few instructions' work.
 bool is_worth_tiling(const Expr& rows, const Expr& columns, const Expr& depth) {
   constexpr double fewest_uses = 4;
@@ -31,24 +25,22 @@ bool is_worth_tiling(const Expr& rows, const Expr& columns, const Expr& depth) {
          ir::estimate(rows * columns * depth) >= fewest_products;
 }
 
-/// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
-std::vector<int> recomputation_costs(const ir::Graph& graph) {
-  std::vector<int> costs;
-  costs.reserve(graph.nodes.size());
+std::vector<int> count_writes(const ir::Graph& graph) {
+  std::vector<int> counts(graph.nodes.size());
   for (const ir::Node& node : graph.nodes) {
-    int cost = describe(node.op).cost;
-    for (const Value operand : node.operands) cost += costs[operand];
-    // What is broadcast gets its own stage if it is dear, so it costs at most a load from here on.
-    const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
-    costs.push_back(std::min(cost, is_load ? 1 : dearest_recomputed + 1));
+    if (node.op == Op::write) ++counts[ir::view_chain(graph, node.operands[0]).back()];
   }
-  return costs;
+  return counts;
 }
 
 class StageMaker {
  public:
   explicit StageMaker(const ir::Graph& graph)
-      : graph_(graph), instances_(graph), costs_(recomputation_costs(graph)), arrays_(graph.nodes.size(), -1) {}
+      : graph_(graph),
+        instances_(graph),
+        policy_(graph),
+        write_counts_(count_writes(graph)),
+        arrays_(graph.nodes.size(), -1) {}
 
   Stages run() {
     for (const ir::Parameter& parameter : graph_.parameters) {
@@ -176,7 +168,7 @@ class StageMaker {
     }
     if (node.op == Op::scan) stage.kind = Stage::Kind::map;
     for (StageAxis& axis : add_stage(std::move(stage), Turn::own, {node.operands[0]}, at.dims).axes) {
-      axis.is_scanned = node.op == Op::scan && axis.dim == at.dim;
+      axis.is_serial = node.op == Op::scan && axis.dim == at.dim;
     }
   }
 
@@ -196,14 +188,43 @@ class StageMaker {
       add_stage({.kind = Stage::Kind::check, .node = value}, Turn::own, {node.operands[0]});
       return;
     }
+    if (scatters_into_itself(node)) return add_late_scatter(without_reshapes(node.operands[1]));
     const int array = add_contiguous(graph_.type(node.operands[1]));
     Stage& stage = add_stage({.node = value, .array = array}, Turn::own, {node.operands[1]});
-    const std::vector<Value> chain = ir::view_chain(graph_, node.operands[0]);
-    stage.written_parameter = arrays_[chain.back()];
-    stage.written_index = stage.target;
-    for (size_t i = 1; i < chain.size(); ++i) {
-      stage.written_index = index_before_view(graph_[chain[i - 1]], graph_.type(chain[i]).shape, stage.written_index);
+    std::tie(stage.written_parameter, stage.written_index) = locate(node.operands[0], stage.target);
+  }
+
+  /// The array of the parameter that a view shows, and where in it the element at `index` lies.
+  std::pair<int, ir::Index> locate(Value view, ir::Index index) const {
+    const std::vector<Value> chain = ir::view_chain(graph_, view);
+    for (size_t i = 1; i < chain.size(); ++i)
+      index = index_before_view(graph_[chain[i - 1]], graph_.type(chain[i]).shape, index);
+    return {arrays_[chain.back()], index};
+  }
+
+  /// Whether a parameter's only write is a scatter of a few elements into it, which need not copy the others.
+  bool scatters_into_itself(const ir::Node& write) const {
+    const ir::Node& scatter = graph_[without_reshapes(write.operands[1])];
+    if (scatter.op != Op::scatter) return false;
+    const Value base = without_reshapes(scatter.operands[0]);
+    return graph_[base].op == Op::parameter && base == without_reshapes(write.operands[0]) &&
+           write_counts_[base] == 1 &&
+           ir::estimate(graph_.type(scatter.operands[1]).elements()) < ir::estimate(scatter.type.elements());
+  }
+
+  void add_late_scatter(Value value) {
+    const ir::Node& node = graph_[value];
+    const int dim = node.attributes.dim;
+    Stage stage{.kind = Stage::Kind::scatter, .node = value, .combine = node.attributes.combine};
+    const ir::Index index = add_axes(stage, graph_.type(node.operands[1]).shape, {dim});
+    for (StageAxis& axis : stage.axes) axis.is_serial = axis.is_reduced();
+    for (const Value operand : {node.operands[2], node.operands[1]}) {
+      stage.reads.push_back({add_contiguous(graph_.type(operand)), index});
+      add_map(operand, stage.reads.back().array, value, Turn::before);
     }
+    write_late_scatter(stage, node, graph_.type(node.operands[1]).dtype);
+    std::tie(stage.array, stage.target) = locate(node.operands[0], stage.target);
+    result_.late_scatters.push_back(std::move(stage));
   }
 
   void add_control(Value value) {
@@ -217,24 +238,11 @@ class StageMaker {
     drafts_.push_back({std::move(stage), Turn::own});
   }
 
-  bool is_worth_storing(Value value, const std::vector<int>& uses) const {
-    const ir::Node& node = graph_[value];
-    if (category(node.op) == Category::source) return false;
-    const bool is_view = category(node.op) == Category::view;
-    const bool is_dear = !is_view && costs_[value] > dearest_recomputed;
-    if (is_dear && (uses.size() > 1 || arrays_[value] >= 0)) return true;
-
-    // A single element is hoisted out of the loops, however often it is used.
-    const bool can_repeat = is_dear && node.type.elements() != 1;
-    std::map<int, size_t> copies;
-    return std::ranges::any_of(uses, [&](int use) {
-      const Instance& instance = instances_[use];
-      const Stage& stage = drafts_[instance.stage].stage;
-      if (instance.complexity() > most_complex_index) return true;
-      if (!is_view && (++copies[instance.stage] > most_copies_per_stage || stage.cost > largest_kernel_cost))
-        return true;
-      return can_repeat && ir::estimate(stage.domain()) > ir::estimate(node.type.elements());
-    });
+  bool is_worth_storing(Value value, const std::vector<int>& instances) const {
+    std::vector<Use> uses;
+    uses.reserve(instances.size());
+    for (const int id : instances) uses.push_back({&instances_[id], &drafts_[instances_[id].stage].stage});
+    return policy_.is_worth_storing(value, uses, arrays_[value] >= 0);
   }
 
   void visit(Value value) {
@@ -242,7 +250,8 @@ class StageMaker {
     const Category kind = category(node.op);
     if (kind == Category::effect) return add_effect(value);
     if (kind == Category::control) return add_control(value);
-    if (kind == Category::reduction) add_reduction(value);
+    // A scatter that only a write needs may have gone straight to its parameter.
+    if (kind == Category::reduction && (arrays_[value] >= 0 || !instances_.of(value).empty())) add_reduction(value);
     if (kind == Category::projection) projections_[{node.operands[0], node.attributes.position}] = array_for(value);
 
     const bool is_in_memory = node.op == Op::parameter || kind == Category::reduction || kind == Category::projection;
@@ -283,7 +292,8 @@ class StageMaker {
 
   const ir::Graph& graph_;
   Instances instances_;
-  std::vector<int> costs_;
+  StoragePolicy policy_;
+  std::vector<int> write_counts_;
   std::vector<int> arrays_;                           // for each value, or -1
   std::map<std::pair<Value, int>, int> projections_;  // the array for each used result of a control node
   std::vector<Draft> drafts_;

@@ -19,7 +19,7 @@ struct Split {
 bool can_split(const Stage& stage, const Split& split) {
   const StageAxis& axis = stage.axes[split.axis];
   // Digits may be reordered, and the order along a scatter's dimension decides which duplicate wins.
-  if (axis.is_scanned || (stage.kind == Stage::Kind::scatter && axis.is_reduced())) return false;
+  if (axis.is_serial || (stage.kind == Stage::Kind::scatter && axis.is_reduced())) return false;
   if (stage.axes.size() >= most_axes || split.inner.varies() || split.inner == 1 || split.inner == axis.extent)
     return false;
   const std::optional<Expr> outer = ir::divide_exactly(axis.extent, split.inner);

@@ -85,7 +85,7 @@ class Sketcher {
     for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
       if (!member.has_in_grid(axis)) placed.inner.push_back(axis);
     }
-    std::ranges::stable_partition(placed.inner, [&](int axis) { return !stage.axes[axis].is_scanned; });
+    std::ranges::stable_partition(placed.inner, [&](int axis) { return !stage.axes[axis].is_serial; });
     const auto accumulated = std::ranges::stable_partition(
         placed.inner, [&](int axis) { return stage.kind != Stage::Kind::reduce || !stage.axes[axis].is_reduced(); });
     placed.kept = placed.inner.size() - accumulated.size();

@@ -10,9 +10,9 @@ inline constexpr int largest_kernel_cost = 2000;
 /// A dimension of the stage's domain, or a digit of one. Its position in the stage is its id.
 struct StageAxis {
   ir::Expr extent;
-  int dim = -1;             // of the result; -1 if the stage combines along it
-  ir::Expr stride = 1;      // within that dimension
-  bool is_scanned = false;  // it has to run in order, as the innermost loop
+  int dim = -1;            // of the result; -1 if the stage combines along it
+  ir::Expr stride = 1;     // within that dimension
+  bool is_serial = false;  // it has to run in order, as the innermost loop
 
   bool is_reduced() const { return dim < 0; }
 };
@@ -56,7 +56,8 @@ struct Stage {
 struct Stages {
   std::vector<Array> arrays;
   std::vector<Stage> stages;
-  std::vector<int> producers;  // for each array, the stage that finishes it, or -1
+  std::vector<int> producers;        // for each array, the stage that finishes it, or -1
+  std::vector<Stage> late_scatters;  // straight into parameters, after everything else; they read only temporaries
 
   const Stage& operator[](int stage) const { return stages[stage]; }
   int size() const { return static_cast<int>(stages.size()); }

@@ -22,7 +22,7 @@ constexpr int64_t deepest_block = 256;
 constexpr int64_t most_rows = 256;
 constexpr int64_t most_column_bytes = 1024;
 // Blocks are halved until there are this many to share out, unless that would make them too small to pay for packing.
-constexpr double fewest_blocks = 4;
+constexpr int64_t fewest_blocks = 4;
 constexpr int64_t smallest_side = 64;
 
 /// Some axes, cut into blocks that are each laid out as one dimension.
@@ -73,9 +73,8 @@ class Tiler {
 
   ir::Block run() {
     const DType dtype = total_.dtype;
-    const auto [height, width] = choose_block();
-    cut(rows_, height, 2);
-    cut(columns_, width, line_bytes / itemsize(dtype));
+    cut(columns_, choose_width(), line_bytes / itemsize(dtype));
+    cut(rows_, choose_height(), 2);
     cut(depth_, deepest_block, 1);
 
     ir::Tile tile{-1,
@@ -135,7 +134,8 @@ class Tiler {
     std::swap(left_, right_);
   }
 
-  std::pair<int64_t, int64_t> choose_block() const {
+  /// Halves the longer side of a block until there are enough blocks.
+  int64_t choose_width() const {
     int64_t height = most_rows;
     int64_t width = most_column_bytes / itemsize(total_.dtype);
     const double rows = rows_.estimate();
@@ -146,12 +146,19 @@ class Tiler {
       if (std::max(used_height, used_width) <= smallest_side) break;
       (used_height >= used_width ? height : width) /= 2;
     }
-    return {height, width};
+    return width;
+  }
+
+  /// An expression, since the rows are usually the batch, whose size may differ in every call.
+  Expr choose_height() const {
+    Expr rows = 1;
+    for (const ir::Axis& axis : joined(joined(batch_, columns_.blocks), rows_.axes)) rows *= axis.extent;
+    return ir::min(ir::max(ir::ceildiv(rows, fewest_blocks), smallest_side), most_rows);
   }
 
   /// Inner axes stay whole while a block has room for them. A cut axis gets blocks of even lengths, which along the
   /// innermost are multiples of `unit`. An empty axis has one empty block, so that an empty sum still gives zeros.
-  void cut(Side& side, int64_t most, int64_t unit) {
+  void cut(Side& side, const Expr& most, int64_t unit) {
     for (auto axis = side.axes.rbegin(); axis != side.axes.rend(); ++axis, unit = 1) {
       const Expr extent = ir::max(axis->extent, 1);
       const Expr count = ir::ceildiv(extent, ir::max(ir::floordiv(most, side.longest), 1));

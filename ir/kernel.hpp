@@ -115,6 +115,10 @@ Block needed_for(const Block& block, Value value);
 void substitute(Statement& statement, const Substitution& replace);
 /// Roughly the simple instructions that one execution takes, not counting a loop's body.
 int cost_of(const Statement& statement);
+/// Whether lanes this far apart are better loaded as whole vectors and picked out than one by one.
+inline bool is_short_stride(const Expr& stride) {
+  return stride.is_constant() && stride.constant() >= 2 && stride.constant() <= 4;
+}
 
 /// Equal for equal kernels and for no others, so it is what the cache hashes.
 std::string print(const Kernel& kernel);

@@ -308,6 +308,13 @@ std::optional<std::string> find_fault(const Graph& graph) {
   return std::nullopt;
 }
 
+void verify_interface(const Graph& graph, const Graph& before, std::string_view maker) {
+  const bool is_kept = parameter_types(graph) == parameter_types(before) &&
+                       std::ranges::equal(graph.results, before.results,
+                                          [&](Value a, Value b) { return graph.type(a) == before.type(b); });
+  if (!is_kept) internal_error(fmt::format("{} changed the type of a parameter or a result", maker));
+}
+
 void verify(const Graph& graph, std::string_view maker) {
   if (const auto fault = find_fault(graph)) internal_error(fmt::format("{} made a faulty graph: {}", maker, *fault));
 }

@@ -9,5 +9,7 @@ std::optional<std::string> find_fault(const Graph& graph);
 
 /// For graphs that Braze made: a fault is a bug in `maker`.
 void verify(const Graph& graph, std::string_view maker);
+/// The same for a graph that must take and give the types that `before` does.
+void verify_interface(const Graph& graph, const Graph& before, std::string_view maker);
 
 }  // namespace braze::ir

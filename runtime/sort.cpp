@@ -29,7 +29,7 @@ auto to_key(T value) {
     using Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
     constexpr Key sign = ~(~Key{0} >> 1);
     const auto bits = std::bit_cast<Key>(value + T{0});  // which makes both zeros one
-    const Key flipped = (bits & sign) != 0 ? ~Key{0} : sign;
+    const Key flipped = -(bits / sign) | sign;           // with no branch, which signs would mispredict
     return std::isnan(value) ? ~Key{0} : bits ^ flipped;
   } else {
     using Key = std::make_unsigned_t<T>;
@@ -64,15 +64,23 @@ std::span<Item> radix_sort(std::span<Item> items, std::span<Item> spare) {
   return items;
 }
 
-template <class Item>
-std::span<Item> sort_front(std::span<Item> items, std::span<Item> spare, size_t kept) {
-  if (kept * heap_share < items.size()) {
-    std::partial_sort(items.begin(), items.begin() + kept, items.end());
-  } else if (items.size() < fewest_radix_keys_per_byte * sizeof(Item::key)) {
-    std::sort(items.begin(), items.end());
-  } else {
-    return radix_sort(items, spare);
+/// Sorts at least the first `kept` of the items that `item_at` makes, in `memory`, which has room for twice as many.
+template <class Item, class ItemAt>
+std::span<Item> sort_front(std::span<Item> memory, size_t kept, const ItemAt& item_at) {
+  const size_t count = memory.size() / 2;
+  const std::span<Item> items = memory.first(kept * heap_share < count ? kept : count);
+  for (size_t i = 0; i < items.size(); ++i) items[i] = item_at(i);
+  if (items.size() < count) std::make_heap(items.begin(), items.end());
+  for (size_t i = items.size(); i < count; ++i) {
+    const Item next = item_at(i);
+    if (next.key >= items.front().key) continue;
+    std::pop_heap(items.begin(), items.end());
+    items.back() = next;
+    std::push_heap(items.begin(), items.end());
   }
+  if (items.size() == count && count >= fewest_radix_keys_per_byte * sizeof(Item::key))
+    return radix_sort(items, memory.last(count));
+  std::sort(items.begin(), items.end());
   return items;
 }
 
@@ -87,9 +95,9 @@ void argsort_with(const Rows& rows, bool descending, int64_t kept, int64_t* posi
     const std::span own(reinterpret_cast<Entry*>(workspace.data()) + 2 * rows.length * thread, 2 * rows.length);
     for (int64_t row = begin; row < end; ++row) {
       const T* values = static_cast<const T*>(rows.data) + row * rows.length;
-      for (int64_t i = 0; i < rows.length; ++i)
-        own[i] = {static_cast<Key>(to_key(values[i]) ^ reversal), static_cast<Position>(i)};
-      const std::span<Entry> sorted = sort_front(own.first(rows.length), own.last(rows.length), kept);
+      const std::span<Entry> sorted = sort_front(own, kept, [&](size_t i) {
+        return Entry{static_cast<Key>(to_key(values[i]) ^ reversal), static_cast<Position>(i)};
+      });
       std::ranges::transform(sorted.first(kept), positions + row * kept, &Entry::position);
     }
   });

@@ -59,7 +59,28 @@ def make_inputs(dtype: torch.dtype, batch: int) -> dict[str, Any]:
         return make([len(values)], values.__getitem__, to)
 
     special = [math.inf, -math.inf, math.nan]
-    awkward = [0, -0.0, 1, -1, 0.5, -0.5, 1.5, 2.5, -2.5, 0.999, 3, -4, 1e-6, -1e-30, 12.25, -30.5, 89, -200, 1e10, -1e30]
+    awkward = [
+        0,
+        -0.0,
+        1,
+        -1,
+        0.5,
+        -0.5,
+        1.5,
+        2.5,
+        -2.5,
+        0.999,
+        3,
+        -4,
+        1e-6,
+        -1e-30,
+        12.25,
+        -30.5,
+        89,
+        -200,
+        1e10,
+        -1e30,
+    ]
     return {
         "n": batch,
         "a": mixed(1),

@@ -21,7 +21,7 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected")
 add_dependencies(braze_tests braze_command cache_client)
 
-set(tags ir fusion codegen cache threads memory control random jit operators pytorch tools)
+set(tags ir fusion codegen cache threads memory control random jit operators pytorch products distributions tools)
 set(untagged "")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")

@@ -65,6 +65,9 @@ class Emitter {
       return emit_transposed(kernel_.grid[schedule_.transposed_axis], tile[schedule_.transposed_axis], axis,
                              tile.back(), kernel_.body);
     if (axis.across_lanes) return sweep(axis, tile[position], schedule_.grid_parts, inner);
+    if (position + 1 == tile.size() && is_unrolled(axis, kernel_.body) &&
+        axis.extent.constant() <= schedule_.tiles[position])
+      return unroll(axis, inner);
     if (schedule_.tiles[position] > 1) return step(axis, tile[position], inner);
     frame_.axes[axis.id] = tile[position].begin;
     inner();
@@ -75,6 +78,13 @@ class Emitter {
       frame_.axes[axis.id] = counter;
       body();
     });
+  }
+
+  void unroll(const ir::Axis& axis, const Body& body) {
+    for (int64_t position = 0; position < axis.extent.constant(); ++position) {
+      frame_.axes[axis.id] = builder_.index(position);
+      body();
+    }
   }
 
   /// first, first + distance, ... one for each part.
@@ -115,7 +125,9 @@ class Emitter {
     if (leftover == 0) return;
     builder_.loop(vectors_end, range.end, width, [&](const Lanes& first) {
       const Lanes count = leftover.is_constant() ? builder_.index(leftover.constant()) : range.end - first;
-      fly({axis.id, 1, builder_.iota(i32) < resize(count, i32)}, first, body);
+      Flight tail{axis.id, 1, builder_.iota(i32) < resize(count, i32)};
+      if (leftover.is_constant()) tail.count = leftover.constant();
+      fly(std::move(tail), first, body);
     });
   }
 
@@ -176,6 +188,8 @@ class Emitter {
     const Range range = whole(axis);
     if (axis.across_lanes) {
       sweep(axis, range, parts, body);
+    } else if (is_unrolled(axis, loop.body)) {
+      unroll(axis, body);
     } else {
       step(axis, range, body);
     }

@@ -17,6 +17,7 @@ struct Flight {
   size_t parts = 1;
   std::optional<Lanes> mask{};    // of a tail; its first lane is always set
   std::optional<int> row_axis{};  // if the parts form a square: rises by one from part to part
+  std::optional<int> count{};     // of the lanes that the mask sets, if that is a constant
 };
 
 struct Frame {

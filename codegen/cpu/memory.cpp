@@ -50,6 +50,7 @@ class Access {
   size_t parts() const { return frame_.flight ? frame_.flight->parts : 1; }
   bool is_reversed() const { return stride_ == Expr(-1); }
   bool is_contiguous() const { return stride_ == Expr(1) || is_reversed(); }
+  bool is_interleaved() const { return !mask_ && stride_ && ir::is_short_stride(*stride_); }
   bool has_lane_mask() const { return mask_ && mask_->is_vector(); }
 
   LLVMValueRef address(LLVMValueRef offset) const {
@@ -98,14 +99,47 @@ class Access {
     return builder_.intrinsic(name, {builder_.type(stored_, true), LLVMTypeOf(pointer)}, std::move(operands));
   }
 
+  /// A tail of known length goes in plain pieces of 4, 2, 1 and so on. Masked stores are slow on some processors, and
+  /// hand nothing on to a load that follows.
+  bool is_in_pieces() const { return frame_.flight->count && statement_.predicate == ir::no_value && !is_reversed(); }
+
+  void for_each_piece(LLVMValueRef pointer,
+                      const std::function<void(LLVMValueRef, int start, int length)>& visit) const {
+    for (int start = 0, length = builder_.width() / 2; length > 0; length /= 2) {
+      if ((*frame_.flight->count & length) == 0) continue;
+      LLVMValueRef offset = builder_.word(start);
+      visit(LLVMBuildGEP2(builder_.get(), builder_.type(stored_), pointer, &offset, 1, ""), start, length);
+      start += length;
+    }
+  }
+
+  LLVMValueRef load_pieces(LLVMValueRef first) const {
+    const int width = builder_.width();
+    LLVMValueRef vector = LLVMConstNull(builder_.type(stored_, true));
+    for_each_piece(first, [&](LLVMValueRef pointer, int start, int length) {
+      LLVMValueRef piece = LLVMBuildLoad2(builder_.get(), LLVMVectorType(builder_.type(stored_), length), pointer, "");
+      LLVMSetAlignment(piece, itemsize(stored_));
+      piece = builder_.shuffle(piece, piece, width, [&](int lane) { return lane % length; });
+      vector = builder_.shuffle(vector, piece, width,
+                                [&](int lane) { return lane >= start && lane < start + length ? width + lane : lane; });
+    });
+    return vector;
+  }
+
   LLVMValueRef load_vector(LLVMValueRef pointer, size_t part) const {
     if (!has_lane_mask()) return in_memory_order(read(guard(pointer, mask_, part), true));
+    if (is_in_pieces()) return load_pieces(pointer);
     LLVMValueRef zeros = LLVMConstNull(builder_.type(stored_, true));
     return in_memory_order(masked("llvm.masked.load", pointer, {pointer, in_memory_order(mask_->part(part)), zeros}));
   }
 
   void store_vector(LLVMValueRef pointer, LLVMValueRef value, size_t part) const {
     if (!has_lane_mask()) return write(guard(pointer, mask_, part), in_memory_order(value));
+    if (is_in_pieces()) {
+      return for_each_piece(pointer, [&](LLVMValueRef to, int start, int length) {
+        write(to, builder_.shuffle(value, value, length, [&](int lane) { return start + lane; }));
+      });
+    }
     masked("llvm.masked.store", pointer, {in_memory_order(value), pointer, in_memory_order(mask_->part(part))});
   }
 
@@ -133,6 +167,25 @@ class Access {
         vector = LLVMBuildInsertElement(builder_.get(), vector, read(pointers[lane], false), builder_.word(lane), "");
       }
       result.parts.push_back(vector);
+    }
+    return result;
+  }
+
+  /// Loads all that lies between the first lane and the last, and nothing beyond, and picks the lanes out.
+  Lanes load_interleaved() const {
+    const int width = builder_.width();
+    const auto stride = static_cast<int>(stride_->constant());
+    Lanes result{&builder_, stored_};
+    for (size_t part = 0; part < parts(); ++part) {
+      const Lanes first = frame_.first_lane(offset_).only(part);
+      LLVMValueRef picked = LLVMGetPoison(builder_.type(stored_, true));
+      for (int piece = 0; piece < stride; ++piece) {
+        const int start = std::min(piece * width, (width - 1) * (stride - 1));
+        picked = builder_.shuffle(picked, read(address((first + start).part(0)), true), width, [&](int lane) {
+          return lane * stride / width == piece ? width + lane * stride - start : lane;
+        });
+      }
+      result.parts.push_back(picked);
     }
     return result;
   }
@@ -176,6 +229,7 @@ class Access {
     if (stride_ && flight && flight->row_axis && is_transposed(statement_, *flight->row_axis, flight->axis)) {
       return load_transposed(*stride_);
     }
+    if (is_interleaved()) return load_interleaved();
     if (stride_ != Expr(0) && !is_contiguous()) return load_lane_by_lane();
 
     // One element for all lanes needs no mask in a tail, whose first lane is always at work.

@@ -105,6 +105,17 @@ int parts_for(const ir::Block& body, const Target& target) {
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(fitting, 1, most_parts))));
 }
 
+bool is_unrolled(const ir::Axis& axis, const ir::Block& body) {
+  constexpr int64_t most_copies = 4;
+  constexpr int dearest_copied = 16;
+  // A running result passes from step to step through one copy of its statement.
+  auto can_be_copied = [](const ir::Statement& s) {
+    return s.body.empty() && s.kind != Kind::running && s.kind != Kind::multiply;
+  };
+  return axis.extent.is_constant() && axis.extent.constant() <= most_copies && static_cost(body) <= dearest_copied &&
+         std::ranges::all_of(body, can_be_copied);
+}
+
 bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis) {
   if (load.kind != Kind::load || load.predicate != ir::no_value || load.offset.contains(ir::AtomKind::loaded))
     return false;

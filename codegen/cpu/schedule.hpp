@@ -30,6 +30,9 @@ int static_cost(const ir::Block& body);
 /// How many vectors to keep in flight through `body`, to hide the latency of its arithmetic.
 int parts_for(const ir::Block& body, const Target& target);
 
+/// Whether a serial loop is so short that its branch would cost as much as its body.
+bool is_unrolled(const ir::Axis& axis, const ir::Block& body);
+
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
 bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis);
 /// Whether the loop and the one across lanes that is its body should run in squares, which transpose such loads.

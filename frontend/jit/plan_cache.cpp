@@ -24,6 +24,17 @@ constexpr size_t most_plans = 128;
 // More traces than this are seldom meant.
 constexpr int64_t traces_before_warning = 32;
 
+/// `dynamic = true` makes every size symbolic, but those after the first of a tensor seldom change.
+std::map<int, int64_t> inner_sizes(const ir::Graph& graph, std::span<const int64_t> symbols) {
+  std::map<int, int64_t> sizes;
+  for (const ir::Parameter& parameter : graph.parameters) {
+    for (const ir::Expr& size : graph.type(parameter.value).shape | std::views::drop(1)) {
+      if (const ir::Atom* symbol = size.as_atom()) sizes[symbol->id] = symbols[symbol->id];
+    }
+  }
+  return sizes;
+}
+
 void reject_in_trace(std::string_view method) {
   if (is_tracing())
     ir::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
@@ -35,7 +46,10 @@ class PlanCache {
  public:
   using Plan = std::shared_ptr<const Specialization>;
 
-  explicit PlanCache(const JitOptions& options) : name_(options.name), sizes_(frontend::SizeHistory(options.dynamic)) {}
+  explicit PlanCache(const JitOptions& options)
+      : name_(options.name),
+        is_all_symbolic_(options.dynamic == true),
+        sizes_(frontend::SizeHistory(options.dynamic)) {}
 
   Plan find_or_make(Call& call, Binding& binding) {
     if (Plan plan = find(call.arguments, binding)) return plan;
@@ -73,7 +87,8 @@ class PlanCache {
     auto [graph, made, symbols] = frontend::record(name_, call, sizes_);
     made->cause = plans_.empty() ? "the first call" : frontend::find_cause(*plans_.back(), *made, call.arguments);
     count_trace(made->cause);
-    made->plans.emplace(std::move(graph), counters, made->signature.is_interpreted);
+    auto usual = is_all_symbolic_ ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
+    made->plans.emplace(std::move(graph), counters, made->signature.is_interpreted, std::move(usual));
     ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
                "a plan does not fit the call that it was made for");
     if (!made->signature.is_interpreted) store_record(made->explain(symbols, &counters));
@@ -107,6 +122,7 @@ class PlanCache {
   }
 
   std::string name_;
+  bool is_all_symbolic_;
   std::mutex compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
   frontend::SizeChoice sizes_;
   mutable std::shared_mutex mutex_;

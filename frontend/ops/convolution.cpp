@@ -60,25 +60,40 @@ Tensor convolve(int rank, const Tensor& x, const Tensor& weight, const ConvOptio
   return finish(correlate(batch, unflatten(weight, 0, {options.groups, -1}), windows), options.bias, x);
 }
 
-/// An ordinary convolution, of the input with zeros between its elements, by the mirrored kernel.
+/// Each of the `stride` phases of the output is an ordinary convolution, by every stride-th element of the kernel. So
+/// the phases become channels, and are then interleaved.
 Tensor convolve_transposed(int rank, const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
-  Tensor spaced = as_batch(x, weight, rank, options.groups);
-  require_channels(spaced, weight, weight.size(0));
-  std::vector<Window> windows = make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
+  const Tensor batch = as_batch(x, weight, rank, options.groups);
+  require_channels(batch, weight, weight.size(0));
+  const std::vector<Window> given = make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
   const std::vector<int64_t> extra = per_dimension(options.output_padding, "the output padding", rank, 0);
+
+  Tensor filters =
+      transpose(unflatten(weight, 0, {options.groups, -1}), 1, 2);  // [groups, outputs, phases, inputs, taps]
+  std::vector<Window> windows;
+  Shape phases;
   for (int d = 0; d < rank; ++d) {
-    Window& window = windows[d];
+    const Window& window = given[d];
     if (extra[d] >= std::max(window.stride, window.dilation))
       reject("the output padding {} must be less than the stride or the dilation", extra[d]);
-    if (spaced.size(d + 2) < 1) reject("the input of shape {} has no positions", show(x.shape()));
-    const Dim margin = window.span() - 1;
-    const Dim length = (spaced.size(d + 2) - 1) * window.stride + 1 + 2 * margin + extra[d];
-    spaced = surround(spaced, d + 2, margin, length, 0, window.stride);
-    window.stride = 1;
-    window.before = window.after = -window.before;
+    const Dim taps = (window.span() + extra[d] + window.stride - 1) / window.stride;
+    const int dim = 3 + 2 * d;
+    const Tensor spaced = surround(filters, dim, 0, taps * window.stride, 0, window.dilation);
+    filters = movedim(flip(unflatten(spaced, dim, {taps, window.stride}), dim), dim + 1, 2 + d);
+    windows.push_back({.size = taps, .before = taps - 1, .after = taps - 1});
+    phases.push_back(window.stride);
   }
-  const Tensor filters = transpose(unflatten(flip(weight, dims_between(2, rank + 2)), 0, {options.groups, -1}), 1, 2);
-  return finish(correlate(spaced, filters, windows), options.bias, x);
+
+  Tensor result = correlate(batch, flatten(filters, 1, 1 + rank), windows);
+  result = unflatten(result, 1, spliced(phases, 0, 0, {weight.size(1) * options.groups}));
+  for (int d = 0; d < rank; ++d) {
+    const Window& window = given[d];
+    const Dim length = (batch.size(d + 2) - 1) * window.stride + window.span() + extra[d] - 2 * window.before;
+    if (length < 1)
+      reject("a padding of {} leaves nothing of an input of shape {}", show(window.before), show(x.shape()));
+    result = run_of(flatten(movedim(result, 2, d - rank), d - rank - 1, d - rank), rank + 1, window.before, length);
+  }
+  return finish(copy_of(result), options.bias, x);
 }
 
 std::vector<Window> patch_windows(const Extents& kernel_size, const PatchOptions& options) {

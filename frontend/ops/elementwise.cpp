@@ -10,9 +10,6 @@ using ir::Op;
 
 namespace {
 
-/// `x` times a coefficient, in its own dtype.
-Tensor scaled(const Tensor& x, double alpha) { return alpha == 1 ? x : x * coefficient(alpha, x.dtype()); }
-
 Tensor number_function(const char* name, Op op, const Tensor& x) {
   const OperatorScope scope(name);
   reject_boolean(x.dtype());

@@ -31,14 +31,18 @@ Tensor& Tensor::fill_(const Tensor& value) {
   return copy_(full({}, value, {dtype()}));
 }
 
-Tensor& Tensor::add_(const Tensor& other) {
+Tensor& Tensor::add_(const Tensor& other) { return add_(other, {}); }
+
+Tensor& Tensor::add_(const Tensor& other, const AddOptions& options) {
   const OperatorScope scope("add_");
-  return store_result(*this, add(*this, other));
+  return store_result(*this, add(*this, other, options));
 }
 
-Tensor& Tensor::sub_(const Tensor& other) {
+Tensor& Tensor::sub_(const Tensor& other) { return sub_(other, {}); }
+
+Tensor& Tensor::sub_(const Tensor& other, const AddOptions& options) {
   const OperatorScope scope("sub_");
-  return store_result(*this, sub(*this, other));
+  return store_result(*this, sub(*this, other, options));
 }
 
 Tensor& Tensor::mul_(const Tensor& other) {

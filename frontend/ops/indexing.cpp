@@ -141,8 +141,7 @@ Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const T
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const AddOptions& options) {
   const OperatorScope scope("index_add");
-  return with_slices(Combine::add, x, dim, index,
-                     options.alpha == 1 ? source : source * coefficient(options.alpha, source.dtype()));
+  return with_slices(Combine::add, x, dim, index, scaled(source, options.alpha));
 }
 
 Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {

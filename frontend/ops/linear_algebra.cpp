@@ -40,10 +40,10 @@ Tensor wide_product(const Tensor& a, int rank_a, const Tensor& b, int rank_b) {
 
 Tensor add_product(const Tensor& x, const Tensor& a, const Tensor& b, int rank, const AddmmOptions& options) {
   require_dtype(x, "tensor to add", a.dtype());
-  Tensor result = wide_product(a, rank, b, rank);
-  const Tensor addend = spread_to(to_compute_type(x), result.shape());
-  if (options.alpha != 1) result = result * coefficient(options.alpha, x.dtype());
-  return cast(options.beta == 0 ? result : add(result, addend, {options.beta}), x.dtype());
+  const Tensor result = scaled(wide_product(a, rank, b, rank), options.alpha);
+  const Tensor addend = scaled(spread_to(to_compute_type(x), result.shape()), options.beta);
+  const std::optional<ir::Scalar> beta = options.beta ? known_number(*options.beta) : std::nullopt;
+  return cast(beta && beta->real() == 0 ? result : result + addend, x.dtype());
 }
 
 /// The norm of differences, along their last dimension.

@@ -47,9 +47,6 @@ Tensor wrap_positions(const Tensor& index, const Dim& size) {
   return where(wide < 0, wide + size, wide);
 }
 
-DType position_type(const Dim& count) {
-  const ir::Expr most = to_expr(count);
-  return most.is_constant() && std::in_range<int32_t>(most.constant()) ? i32 : i64;
-}
+DType position_type(const Dim& count) { return count <= std::numeric_limits<int32_t>::max() ? i32 : i64; }
 
 }  // namespace braze::frontend

@@ -15,7 +15,7 @@ Tensor put_slices(ir::Combine how, const Tensor& x, int dim, const Tensor& posit
 
 /// Checks positions that may count from the end, and returns them counted from the front, as `i64`.
 Tensor wrap_positions(const Tensor& index, const Dim& size);
-/// `i32` if that is sure to hold positions up to `count`, since twice as many fit in a vector; else `i64`.
+/// `i32` if that holds positions up to `count`, since twice as many fit in a vector; else `i64`.
 DType position_type(const Dim& count);
 
 }  // namespace braze::frontend

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "braze/ops.hpp"
@@ -34,13 +35,13 @@ ValuesAndIndices keep_or_drop(const ValuesAndIndices& kept, int dim, const Reduc
   return {drop(kept.values, {dim}), drop(kept.indices, {dim})};
 }
 
-/// Enough halvings for a list of this length. A symbolic one gets some to spare, so that few lengths need a new trace.
+/// Enough halvings for a list of this length. Short symbolic lists share one count, and so one trace.
 int halvings_for(const Dim& length) {
-  if (to_expr(length).is_constant()) return static_cast<int>(std::bit_width(static_cast<uint64_t>(length)));
-  constexpr int granule = 8;
-  int count = granule;
-  while (count < 64 - granule && length >= int64_t{1} << count) count += granule;
-  return count;
+  constexpr int fewest_if_symbolic = 8;
+  constexpr int most = 62;
+  const auto needed = static_cast<int>(std::bit_width(static_cast<uint64_t>(show(length))));
+  const int count = std::clamp(needed, to_expr(length).is_constant() ? 0 : fewest_if_symbolic, most);
+  return length < int64_t{1} << count ? count : most + 1;
 }
 
 }  // namespace

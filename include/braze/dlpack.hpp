@@ -1,4 +1,4 @@
-// Exchanging tensors with other libraries through DLPack, with no copy.
+// DLPack. It exchanges tensors with other libraries, with no copy.
 #pragma once
 #include "braze/tensor.hpp"
 

@@ -1,3 +1,4 @@
+// The tensor.
 #pragma once
 #include <memory>
 #include <optional>
@@ -16,6 +17,8 @@ struct TensorImpl;
 template <class T>
 concept Number = std::is_arithmetic_v<T>;
 }  // namespace detail
+
+struct AddOptions;
 
 struct IndexPutOptions {
   bool accumulate = false;
@@ -91,7 +94,9 @@ class Tensor {
   Tensor& zero_() { return fill_(0); }
   /// Each stores the result of the operator of its name. For any other, write `x.copy_(f(x))`.
   Tensor& add_(const Tensor& other);
+  Tensor& add_(const Tensor& other, const AddOptions& options);
   Tensor& sub_(const Tensor& other);
+  Tensor& sub_(const Tensor& other, const AddOptions& options);
   Tensor& mul_(const Tensor& other);
   Tensor& div_(const Tensor& other);
   Tensor& clamp_(const std::optional<Tensor>& min, const std::optional<Tensor>& max);
@@ -143,6 +148,10 @@ class Tensor {
   void* address(const DType* expected, bool writable) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+struct AddOptions {
+  std::optional<Tensor> alpha{};  ///< a number that multiplies the second operand
 };
 
 }  // namespace braze

@@ -37,8 +37,17 @@ Value densify(Graph& out, const Node& scatter) {
 }  // namespace
 
 Graph densify_scatters(const Graph& graph) {
-  return rewrite(graph, densify_scatters, [](Graph& out, Node node, Value) {
-    return node.op == Op::scatter && hits_each_row_once(out, node) ? densify(out, node) : out.add(std::move(node));
+  // One that is only written back can change its few elements in place.
+  std::vector<bool> is_read(graph.nodes.size());
+  for (const Value result : graph.results) is_read[result] = true;
+  for (Value value = graph.size(); value-- > 0;) {
+    const Node& node = graph[value];
+    if (node.op == Op::write || (category(node.op) == Category::view && !is_read[value])) continue;
+    for (const Value operand : node.operands) is_read[operand] = true;
+  }
+  return rewrite(graph, densify_scatters, [&](Graph& out, Node node, Value old) {
+    return node.op == Op::scatter && is_read[old] && hits_each_row_once(out, node) ? densify(out, node)
+                                                                                   : out.add(std::move(node));
   });
 }
 

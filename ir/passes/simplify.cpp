@@ -26,6 +26,7 @@ Graph simplify(const Graph& graph) {
   for (const auto& [name, pass] : steps) {
     current = pass(current);
     verify(current, name);
+    verify_interface(current, graph, name);
   }
   return current;
 }

@@ -39,3 +39,24 @@ TEST_CASE("a result does not depend on its lane or its neighbours", "[codegen]")
     for (int i = 0; i < 45; ++i) CHECK(test::same_bits(function.ours(bz::select(x, 0, i)), bz::select(together, 0, i)));
   }
 }
+
+TEST_CASE("the functions that are made of others stay within a few ulp over the whole range", "[codegen]") {
+  using Function = test::InlineFunction;
+  const Function function = GENERATE(Function{"tan", bz::tan, [](double x) { return std::tan(x); }},
+                                     Function{"asin", bz::asin, [](double x) { return std::asin(x); }},
+                                     Function{"acos", bz::acos, [](double x) { return std::acos(x); }},
+                                     Function{"atan", bz::atan, [](double x) { return std::atan(x); }},
+                                     Function{"sinh", bz::sinh, [](double x) { return std::sinh(x); }},
+                                     Function{"cosh", bz::cosh, [](double x) { return std::cosh(x); }},
+                                     Function{"asinh", bz::asinh, [](double x) { return std::asinh(x); }},
+                                     Function{"acosh", bz::acosh, [](double x) { return std::acosh(x); }},
+                                     Function{"atanh", bz::atanh, [](double x) { return std::atanh(x); }},
+                                     Function{"exp2", bz::exp2, [](double x) { return std::exp2(x); }},
+                                     Function{"log1p", bz::log1p, [](double x) { return std::log1p(x); }},
+                                     Function{"log2", bz::log2, [](double x) { return std::log2(x); }},
+                                     Function{"log10", bz::log10, [](double x) { return std::log10(x); }},
+                                     Function{"erfc", bz::erfc, [](double x) { return std::erfc(x); }});
+  const test::WorstCase worst = test::measure(function, 0, 4297, 1'000'000);
+  CAPTURE(function.name, worst.input);
+  CHECK(worst.ulps <= 6);
+}

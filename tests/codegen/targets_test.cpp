@@ -15,9 +15,11 @@ bz::ir::Kernel kernel_of(const std::function<Tensor(const Tensor&)>& body, const
   return std::get<bz::fusion::Launch>(bz::fusion::fuse(simplify(bz::ir::parse(trace))).steps.at(0)).kernel;
 }
 
-std::string assembly_for(const Target& target) {
-  const bz::ir::Kernel kernel =
-      kernel_of([](const Tensor& x) { return bz::softmax(bz::tanh(x), 1); }, bz::empty({64, 1005}));
+const Target avx2_target{"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma", 32};
+const Target avx512_target{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f", 64};
+const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon", 16};
+
+std::string assembly_for(const bz::ir::Kernel& kernel, const Target& target) {
   const test::TemporaryFolder folder;
   test::write_file(folder.path() / "kernel.ll", compile(kernel, target, "kernel", bz::codegen::cpu::Output::llvm_ir));
   const test::Outcome llc =
@@ -31,19 +33,36 @@ std::string assembly_for(const Target& target) {
 
 TEST_CASE("kernels use the full vectors of AVX2, AVX-512 and NEON, with their math inline", "[codegen]") {
   using test::occurrences;
-  const std::string avx2 = assembly_for({"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma", 32});
+  // Only a tail of unknown length is masked.
+  const bz::ir::Kernel kernel =
+      kernel_of([](const Tensor& x) { return bz::softmax(bz::tanh(x), 1); }, bz::dynamic(bz::empty({64, 1005}), 1));
+  const std::string avx2 = assembly_for(kernel, avx2_target);
   CHECK(occurrences(avx2, "%ymm") > 100);
   CHECK(occurrences(avx2, "vmaskmovps") > 0);
 
-  const std::string avx512 = assembly_for({"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f", 64});
+  const std::string avx512 = assembly_for(kernel, avx512_target);
   CHECK(occurrences(avx512, "%zmm") > 100);
   CHECK(occurrences(avx512, "{%k") > 0);
 
-  const std::string neon = assembly_for({"aarch64-linux-gnu", "neoverse-n1", "+neon", 16});
+  const std::string neon = assembly_for(kernel, neon_target);
   CHECK(occurrences(neon, ".4s") > 100);
   CHECK(occurrences(neon, "fmla") > 0);
   for (const std::string& assembly : {avx2, avx512, neon})
     CHECK(occurrences(assembly, "Sleef") + occurrences(assembly, "expf") == 0);
+}
+
+TEST_CASE("the innermost loop of a product keeps its whole tile in registers", "[codegen]") {
+  const auto [target, instruction, count] =
+      GENERATE(std::tuple{avx2_target, "vfmadd", 12}, std::tuple{avx512_target, "vfmadd", 24},
+               std::tuple{neon_target, "fmla", 24});
+  const std::string assembly =
+      assembly_for(kernel_of([](const Tensor& x) { return bz::matmul(x, x); }, bz::empty({384, 384})), target);
+  const size_t start = assembly.rfind("\n.LBB", assembly.find(instruction));
+  const std::string loop =
+      assembly.substr(start, std::min(assembly.find("\n\tj", start), assembly.find("\n\tb.", start)) - start);
+  INFO(loop);
+  CHECK(test::occurrences(loop, instruction) == static_cast<size_t>(count));
+  CHECK(test::occurrences(loop, "Spill") + test::occurrences(loop, "Reload") == 0);
 }
 
 TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[codegen]") {

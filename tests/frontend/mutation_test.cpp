@@ -150,3 +150,93 @@ TEST_CASE("columns of one matrix, and fields of one struct, do not count as over
   CHECK(particles[1].position == 3.5);
   CHECK(particles[1].speed == 2);
 }
+
+TEST_CASE("writes go through diagonals, windows, pieces and strided views", "[jit]") {
+  auto body = [](Tensor x) {
+    bz::diagonal(x, 1).add_(10);
+    bz::unfold(bz::select(x, 0, 2), 0, 1, 2).fill_(-1);
+    bz::split(x, {1, 2}, 1)[0] *= 2;
+    bz::as_strided(x, {2}, {1}, 3).zero_();
+    x %= 9;
+    return bz::clone(x);
+  };
+  const Tensor x = test::make({0, 1, 2, 3, 4, 5, 6, 7, 8}, bz::i32, {3, 3});
+  const std::vector<double> expected{0, 2, 2, 0, 0, 6, 7, 7, 8};
+  CHECK_HOLDS(test::run(EACH_MODE, body, x), expected);
+  CHECK_HOLDS(x, expected);
+}
+
+TEST_CASE("the bitwise assignments and resize_ change their tensor", "[jit]") {
+  auto body = [](Tensor x) {
+    ((((x <<= 3) |= 5) ^= 1) &= 29) >>= 1;
+    Tensor grown = x;
+    return std::array{bz::clone(grown.resize_({2, 2})), x.resize_({1})};
+  };
+  const auto [grown, shrunk] = test::run(EACH_MODE, body, test::make({1, 2, 7}, bz::u8));
+  CHECK_HOLDS(grown, test::make({6, 10, 14, 0}, bz::u8, {2, 2}));
+  CHECK_HOLDS(shrunk, {6});
+}
+
+TEST_CASE("a scatter into a large tensor touches only the rows that it names, once its checks have passed", "[jit]") {
+  Tensor table = GENERATE(false, true) ? bz::ones({5000, 16}) : bz::transpose(bz::ones({16, 5000}), 0, 1);
+  const Tensor rows = GENERATE(test::make({7}, bz::i64), test::make({7, 4999, 7}, bz::i32));
+  const auto update = bz::jit([&](const Tensor& i) { table.index_add_(0, i, bz::embedding(i, table) * 2); });
+  CHECK(update.explain(rows).temporary_bytes < 1000);
+  update(rows);
+  CHECK_ERROR(update(rows + 4993), "out of bounds");
+  CHECK_HOLDS(bz::select(table, 0, 7), std::vector(16, rows.numel() == 1 ? 3.0 : 5.0));
+  CHECK(bz::sum(table - 1).item<int64_t>() == rows.numel() * 2 * 16);
+}
+
+TEST_CASE("batch_norm in training updates the captured statistics in every call", "[jit]") {
+  const Tensor mean = test::make({0, 0});
+  const Tensor variance = test::make({1, 1});
+  auto body = [&](const Tensor& x) { return bz::batch_norm(x, mean, variance, {.training = true, .momentum = 0.5}); };
+  const test::Mode mode = EACH_MODE;
+  for (int call = 0; call < 2; ++call) test::run(mode, body, test::make({1, 0, 3, 8}, bz::f32, {2, 2}));
+  CHECK_HOLDS(mean, {1.5, 3});
+  CHECK_HOLDS(variance, {1.75, 24.25});
+}
+
+TEST_CASE("an operator that copies in PyTorch never returns its input's storage", "[jit]") {
+  auto body = [](const Tensor& x) {
+    const Tensor image = bz::reshape(x, {1, 1, 1, 1});
+    return std::vector{bz::pad(x, {0, 0}),
+                       bz::roll(x, 0),
+                       bz::repeat(x, {1}),
+                       bz::repeat_interleave(x, 1),
+                       bz::cumsum(x, 0),
+                       bz::sort(x).values,
+                       bz::stack({x}),
+                       bz::max_pool2d(image, 1),
+                       bz::interpolate(image, {.size = {1}}),
+                       bz::im2col(image, 1),
+                       bz::pixel_shuffle(image, 1),
+                       bz::adaptive_avg_pool2d(image, 1),
+                       bz::lerp(x, x, 0),
+                       bz::diag(bz::reshape(x, {1, 1})),
+                       bz::max(x),
+                       bz::norm(x, 1),
+                       bz::nan_to_num(x)};
+  };
+  const Tensor x = test::make({3});
+  for (Tensor& result : test::run(EACH_MODE, body, x)) result.fill_(9);
+  CHECK_HOLDS(x, {3});
+}
+
+TEST_CASE("an Adam update is one kernel with no temporary", "[jit]") {
+  auto adam = [](Tensor p, Tensor m, Tensor v, const Tensor& g, const Tensor& rate, const Tensor& step) {
+    m.copy_(bz::lerp(m, g, 0.1));
+    v.copy_(bz::addcmul(v.mul_(0.999), g, g, {.value = 0.001}));
+    p.copy_(bz::addcdiv(p, m, bz::sqrt(v / (1 - bz::pow(0.999, step))) + 1e-8,
+                        {.value = -rate / (1 - bz::pow(0.9, step))}));
+  };
+  const auto function = bz::jit(adam, {.dynamic = GENERATE(false, true)});
+  const Tensor p = bz::ones({70, 33});
+  const Tensor g = bz::full({70, 33}, -4.0);
+  function(p, bz::zeros_like(p), bz::zeros_like(p), g, 0.25, 1);
+  CHECK_HOLDS(p, std::vector(70 * 33, 1.25), 1e-6);
+  const bz::Explanation plan = function.explain(p, bz::zeros_like(p), bz::zeros_like(p), g, 0.5, 2);
+  CHECK(plan.kernels.size() == 1);
+  CHECK(plan.temporary_bytes == 0);
+}

@@ -96,3 +96,11 @@ TEST_CASE("a bad argument is an error that names the operator and the values", "
   CHECK_ERROR(x.data_ptr<double>(), "data_ptr: ", "f32", "f64");
   CHECK_ERROR(bz::from_blob(std::as_const(memory).data(), {4}).data_ptr<float>(), "data_ptr: ", "read-only");
 }
+
+TEST_CASE("allclose allows what its tolerances say, and reads values", "[operators]") {
+  const Tensor x = test::make({1, test::nan});
+  CHECK(bz::allclose(x, x + 1e-6, {.equal_nan = true}));
+  CHECK(!bz::allclose(x, x + 1e-4, {.equal_nan = true}));
+  CHECK(!bz::allclose(x, x));
+  CHECK_ERROR(bz::jit([](const Tensor& t) { return bz::allclose(t, t); })(x), "allclose: ", "while tracing");
+}

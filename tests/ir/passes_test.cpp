@@ -101,3 +101,11 @@ TEST_CASE("a product is contracted only into its single use, and never against a
   CHECK(with("q = mul y, x : f32[4]\nr = sub p, q : f32[4]") == "mul mul sub");
   CHECK(with("q = mul y, x : f32[4]\nn = neg q : f32[4]\nr = add p, n : f32[4]") == "mul mul neg add");
 }
+
+TEST_CASE("a pass that changes the dtype of a result is caught", "[ir]") {
+  const bz::ir::Graph before = bz::ir::parse("graph g(x: f64[200, 200, 26]) -> f64[200, 200, 26] {\nreturn x\n}\n");
+  bz::ir::Graph after = before;
+  after.results = {after.add({.op = bz::ir::Op::cast, .operands = {0}, .type = before.type(0).with(bz::f32)})};
+  CHECK_NOTHROW(bz::ir::verify(after, "narrowing"));
+  CHECK_THROWS_AS(bz::ir::verify_interface(after, before, "narrowing"), bz::Error);
+}

@@ -138,6 +138,16 @@ TEST_CASE("the verifier rejects what the primitives do not allow", "[ir]") {
   CHECK_ERROR(body("y = slice x, dim=0, start=0, step=1 : f32[1, 3]\nz = broadcast y : f32[2, 3]\nwrite z, x"),
               "reshapes, permutes and slices");
   CHECK_ERROR(body("c = check i, message=zero\ny = neg c : i64[2, 3]"), "has no value");
+  CHECK_ERROR(body("y = window x, dim=1 : f32[2, 2, 3]"), "outside its operand");
+  CHECK_ERROR(body("y = window x, dim=2 : f32[2, 3, 1]"), "add a dimension");
+  CHECK_ERROR(body("y = diagonal x : f32[2]"), "two last sizes that are equal");
+  CHECK_ERROR(body("y = scan.logaddexp i, dim=0 : i64[2, 3]"), "cannot combine");
+  CHECK_ERROR(body("y = reduce.logaddexp x, dims=[1] : f32[2]"), "cannot combine");
+  CHECK_ERROR(body("y = argsort x, descending=true : i64[2, 4]"), "more positions");
+  CHECK_ERROR(body("y = argsort x, descending=1 : i64[2, 3]"), "`true` or `false`");
+  CHECK_ERROR(body("y = contract x, x, batch=0, summed=1 : f32[2, 3]"), "f32[3, 3] is needed");
+  CHECK_ERROR(body("y = contract x, x, batch=2, summed=1 : f32[2]"), "dimension out of range");
+  CHECK_ERROR(body("y = philox x, x, x : f32[2, 3]"), "does not take f32");
   CHECK_ERROR(body("c = cond p"), "number of regions");
   CHECK_ERROR(
       body("c = cond p, x\nregion(a: f32[2, 3]) -> f32[2, 3] {\nreturn a\n}\nregion(a: f32[2, 3]) -> f64[2, 3] {\n"

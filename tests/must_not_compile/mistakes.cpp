@@ -28,11 +28,21 @@ void program(Tensor x, const Tensor& y) {
   bz::jit([](const Unlisted& unlisted) { return unlisted.t; });
 #elif MISTAKE == 10  // qualifiers|overloaded '='
   x.size(0) = 3;
+#elif MISTAKE == 11  // no matching function
+  bz::max(x, 0.5);
+#elif MISTAKE == 12  // One|no matching function
+  bz::softmax(x, true);
+#elif MISTAKE == 13  // convert
+  bz::sort(x, {.descending = true});
+#elif MISTAKE == 14  // const
+  y.add_(1);
 #else
   bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
   bz::select(x, 0, 1).copy_(y);
   bz::sum(x, 1, {.keepdim = true});
   const Tensor t = 3;
   x += y;
+  bz::max(x, 0);
+  bz::sort(x, -1, {.descending = true});
 #endif
 }

@@ -187,6 +187,8 @@ TEST_CASE("elementwise operators work as in PyTorch", "[pytorch]") {
                                  CASE(glu(a({n, 3}))),
                                  CASE(a({n, 2}).add_(b({2}))),
                                  CASE(a({n}).sub_(2)),
+                                 CASE(a({n}).add_(b({n}), {.alpha = 2})),
+                                 REAL(a({n}).sub_(b({}), {.alpha = 0.25})),
                                  CASE(a({n}).mul_(2.5)),
                                  CASE(a({n}).div_(positive({}))),
                                  CASE(a({2}).add_(b({n, 2}))),

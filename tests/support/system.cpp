@@ -9,6 +9,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "support/catch.hpp"
+
 namespace test {
 
 namespace fs = std::filesystem;
@@ -40,6 +42,18 @@ std::string read_file(const fs::path& path) {
 }
 
 void write_file(const fs::path& path, std::string_view text) { std::ofstream(path, std::ios::binary) << text; }
+
+std::string standard_error_of(const std::function<void()>& action) {
+  const TemporaryFolder folder;
+  const int saved = dup(STDERR_FILENO);
+  const int file = creat((folder.path() / "err").c_str(), S_IRUSR | S_IWUSR);
+  dup2(file, STDERR_FILENO);
+  close(file);
+  CHECK_NOTHROW(action());
+  dup2(saved, STDERR_FILENO);
+  close(saved);
+  return read_file(folder.path() / "err");
+}
 
 Outcome run_program(std::vector<std::string> command, std::vector<std::string> settings) {
   for (char** inherited = environ; *inherited != nullptr; ++inherited) settings.emplace_back(*inherited);

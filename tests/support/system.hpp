@@ -1,6 +1,7 @@
 // Folders, files and other processes, for tests.
 #pragma once
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,9 @@ class TemporaryFolder {
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view text);
+
+/// What this process writes to standard error during `action`.
+std::string standard_error_of(const std::function<void()>& action);
 
 struct Outcome {
   int status;  // the exit code, or -1 after a signal

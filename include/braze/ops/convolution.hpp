@@ -1,4 +1,4 @@
-// Convolution, on [batch, channels, ...] or on [channels, ...].
+// Convolution. The input is [batch, channels, ...] or [channels, ...].
 #pragma once
 #include "braze/tensor.hpp"
 

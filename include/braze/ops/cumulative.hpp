@@ -12,7 +12,7 @@ Tensor cumprod(const Tensor& x, int64_t dim, const TensorOptions& options = {});
 Tensor logcumsumexp(const Tensor& x, int64_t dim);
 ValuesAndIndices cummax(const Tensor& x, int64_t dim);
 ValuesAndIndices cummin(const Tensor& x, int64_t dim);
-/// The differences of neighbours, taken `n` times.
+/// The differences of neighbours, taken `n` times. Unlike PyTorch, it has no `prepend` or `append`.
 Tensor diff(const Tensor& x, int64_t n = 1, int64_t dim = -1);
 
 }  // namespace braze

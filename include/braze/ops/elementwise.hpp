@@ -5,9 +5,6 @@
 #pragma GCC visibility push(default)
 namespace braze {
 
-struct AddOptions {
-  double alpha = 1;  ///< multiplies `b`
-};
 Tensor add(const Tensor& a, const Tensor& b, const AddOptions& options = {});
 Tensor sub(const Tensor& a, const Tensor& b, const AddOptions& options = {});
 Tensor mul(const Tensor& a, const Tensor& b);

@@ -1,6 +1,6 @@
-// Positions from a tensor. One that is out of bounds is an error. Unlike PyTorch, all take `i32` as well as `i64`.
+// Indexing. A position that is out of bounds is an error. Unlike PyTorch, all take `i32` as well as `i64`.
 #pragma once
-#include "braze/ops/elementwise.hpp"
+#include "braze/tensor.hpp"
 
 #pragma GCC visibility push(default)
 namespace braze {
@@ -43,7 +43,7 @@ Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source)
 /// `i64`, with a last dimension for the classes. -1 takes their number from the largest label, outside `jit` only.
 Tensor one_hot(const Tensor& labels, const Dim& num_classes = -1);
 
-/// The rows of `weight` that `indices` names.
+/// The rows of `weight` that `indices` names. Unlike PyTorch, it has no `max_norm`, and nor has `embedding_bag`.
 Tensor embedding(const Tensor& indices, const Tensor& weight);
 
 enum class BagMode : uint8_t { sum, mean, max };

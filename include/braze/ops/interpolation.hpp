@@ -1,4 +1,4 @@
-// Resampling, on [batch, channels, ...].
+// Resampling. The input is [batch, channels, ...].
 #pragma once
 #include "braze/tensor.hpp"
 
@@ -23,8 +23,8 @@ struct InterpolateOptions {
   Interpolation mode = Interpolation::nearest;
   bool align_corners = false;
 };
-/// Unlike PyTorch, it has no `antialias`, only the nearest modes take integers, and those follow the scale
-/// factor even where it leaves a size as it is or doubles it.
+/// Unlike PyTorch, it has no `antialias` or `recompute_scale_factor`, only the nearest modes take integers, and those
+/// follow the scale factor even where it leaves a size as it is or doubles it.
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 enum class GridPadding : uint8_t { zeros, border, reflection };

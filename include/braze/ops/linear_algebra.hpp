@@ -15,8 +15,8 @@ Tensor outer(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = std::nullopt);
 
 struct AddmmOptions {
-  double beta = 1;   ///< multiplies `x`; 0 ignores even its NaNs
-  double alpha = 1;  ///< multiplies the product
+  std::optional<Tensor> beta{};   ///< multiplies `x`; a constant 0 ignores even its NaNs
+  std::optional<Tensor> alpha{};  ///< multiplies the product
 };
 Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options = {});
 Tensor baddbmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options = {});

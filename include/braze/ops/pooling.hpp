@@ -1,4 +1,4 @@
-// Pooling, on [batch, channels, ...] or on [channels, ...].
+// Pooling. The input is [batch, channels, ...] or [channels, ...].
 #pragma once
 #include "braze/ops/reduction.hpp"
 

@@ -1,4 +1,4 @@
-// Random numbers, from Philox. Unlike PyTorch, a seed gives other numbers; their distributions are the same.
+// Random numbers. They come from Philox. Unlike PyTorch, a seed gives other numbers; their distributions are the same.
 #pragma once
 #include "braze/tree.hpp"
 

@@ -1,4 +1,4 @@
-// Copies with their elements in other places.
+// Rearranging. These make copies with their elements in other places.
 #pragma once
 #include "braze/tensor.hpp"
 

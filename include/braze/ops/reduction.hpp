@@ -29,6 +29,7 @@ Tensor sum(const Tensor& x, const Dims& dims = all_dims, const SumOptions& optio
 Tensor nansum(const Tensor& x, const Dims& dims = all_dims, const SumOptions& options = {});
 /// Unlike PyTorch, it takes several dimensions.
 Tensor prod(const Tensor& x, const Dims& dims = all_dims, const SumOptions& options = {});
+
 Tensor count_nonzero(const Tensor& x, const Dims& dims = all_dims);
 Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options = {});
 /// The vector norm, of any order `p` from -infinity to infinity.

@@ -29,6 +29,7 @@ struct SearchOptions {
   bool right = false;  ///< after equal elements, and not before them
 };
 /// Where each value belongs along the last dimension of `sorted`: one list for all, or one for each row of `values`.
+/// Unlike PyTorch, it takes no `sorter`.
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options = {});
 Tensor bucketize(const Tensor& values, const Tensor& boundaries, const SearchOptions& options = {});
 

@@ -1,4 +1,4 @@
-// Views, which share storage with their input.
+// Views. They share storage with their input.
 #pragma once
 #include <optional>
 

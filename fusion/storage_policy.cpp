@@ -1,0 +1,72 @@
+#include "fusion/storage_policy.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "ir/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Category;
+using ir::Op;
+using ir::Value;
+
+// About what a store and a later load cost. Anything with a division or a transcendental function is over it.
+constexpr int dearest_recomputed = 8;
+// Stencils of stencils multiply the copies of a cheap value; this many covers a 5 x 5 window.
+constexpr size_t most_copies_per_stage = 25;
+// Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
+constexpr int64_t most_complex_index = 48;
+
+/// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
+std::vector<int> recomputation_costs(const ir::Graph& graph) {
+  std::vector<int> costs;
+  costs.reserve(graph.nodes.size());
+  for (const ir::Node& node : graph.nodes) {
+    int cost = describe(node.op).cost;
+    for (const Value operand : node.operands) cost += costs[operand];
+    // What is broadcast gets its own stage if it is dear, so it costs at most a load from here on.
+    const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
+    costs.push_back(std::min(cost, is_load ? 1 : dearest_recomputed + 1));
+  }
+  return costs;
+}
+
+/// Whether a window shows each value, directly or through other views.
+std::vector<bool> find_windowed(const ir::Graph& graph) {
+  std::vector<bool> is_windowed(graph.nodes.size());
+  for (Value value = graph.size(); value-- > 0;) {
+    const ir::Node& node = graph[value];
+    if (category(node.op) == Category::view && (node.op == Op::window || is_windowed[value]))
+      is_windowed[node.operands[0]] = true;
+  }
+  return is_windowed;
+}
+
+}  // namespace
+
+StoragePolicy::StoragePolicy(const ir::Graph& graph)
+    : graph_(graph), costs_(recomputation_costs(graph)), is_windowed_(find_windowed(graph)) {}
+
+bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, bool has_array) const {
+  const ir::Node& node = graph_[value];
+  if (category(node.op) == Category::source || uses.empty()) return false;
+  // Padding is cheap once, but every element of every window would test for it again.
+  if (node.op == Op::update && is_windowed_[value]) return true;
+  const bool is_view = category(node.op) == Category::view;
+  const bool is_dear = !is_view && costs_[value] > dearest_recomputed;
+  if (is_dear && (uses.size() > 1 || has_array)) return true;
+
+  // A single element is hoisted out of the loops, however often it is used.
+  const bool can_repeat = is_dear && node.type.elements() != 1;
+  std::map<int, size_t> copies;
+  return std::ranges::any_of(uses, [&](const Use& use) {
+    if (use.instance->complexity() > most_complex_index) return true;
+    if (!is_view && (++copies[use.instance->stage] > most_copies_per_stage || use.stage->cost > largest_kernel_cost))
+      return true;
+    return can_repeat && ir::estimate(use.stage->domain()) > ir::estimate(node.type.elements());
+  });
+}
+
+}  // namespace braze::fusion

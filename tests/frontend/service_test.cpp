@@ -1,0 +1,166 @@
+// What a service uses to keep compiling, and surprises, out of its requests.
+#include <future>
+
+#include "runtime/cross_check.hpp"
+#include "support/graphs.hpp"
+#include "support/system.hpp"
+
+using test::make;
+using test::occurrences;
+
+namespace {
+
+Tensor row_sums(const Tensor& x) { return bz::sum(x, -1); }
+
+int64_t kernels_of(const auto& function) { return function.stats().kernels_compiled + function.stats().kernels_loaded; }
+
+struct Checking {
+  Checking() { bz::set_check(true); }
+  Checking(const Checking&) = delete;
+  Checking& operator=(const Checking&) = delete;
+  ~Checking() { bz::set_check(false); }
+};
+
+}  // namespace
+
+TEST_CASE("compile runs nothing, and after freeze a miss is an error", "[jit]") {
+  const auto bump = bz::jit([](Tensor x, int64_t by) { x += by; }, {.name = "bump"});
+  const Tensor x = make({1, 2});
+  bump.compile(x, 5);
+  CHECK_HOLDS(x, {1, 2});
+  CHECK(bump.stats().calls == 0);
+
+  const auto copy = bump;  // NOLINT(performance-unnecessary-copy-initialization)
+  copy.freeze();
+  bump(x, 5);
+  CHECK_ERROR(bump(x, 6), "bump: the function is frozen", "(arg0: f32[2], arg1: 5)");
+  CHECK_ERROR(bump(make({1, 2, 3}), 5), "frozen", "f32[3]");
+  CHECK_ERROR(bump.compile(x, 6), "frozen");
+  CHECK_HOLDS(x, {6, 7});
+  CHECK(bump.stats().traces == 1);
+  CHECK_ERROR(bz::jit([&](const Tensor& t) { bump.compile(t, 1); })(x), "compile: ", "inside another");
+}
+
+TEST_CASE("a frozen function names the guard or the capture that turned a call away", "[jit]") {
+  Tensor weight = make({2});
+  const auto function = bz::jit([&](const Tensor& x) { return bz::select(x, 0, 1) * weight; }, {.dynamic = true});
+  function.compile(make({1, 2}));
+  function.freeze();
+  CHECK_HOLDS(function(make({1, 2, 3})), {4});
+  CHECK_ERROR(function(make({1})), "frozen", "s0 >= 2 no longer holds");
+  weight = make({3});
+  CHECK_ERROR(function(make({1, 2})), "frozen", "captured tensor was replaced");
+}
+
+TEST_CASE("dynamic marks some dimensions, for that call and those after it", "[jit]") {
+  const auto function = bz::jit(row_sums, {.dynamic = GENERATE(std::optional<bool>(), std::optional(false))});
+  function(bz::ones({4, 3}));
+  const bz::Explanation plan = function.explain(bz::dynamic(bz::ones({4, 3}), 0));
+  CHECK(plan.signature == "(arg0: f32[s0, 3])");
+  CHECK(plan.cause == "arg0: f32[4, 3], then f32[s0, 3]");
+  for (int64_t n = 0; n < 50; ++n) CHECK_HOLDS(function(bz::ones({n, 3})), std::vector(n, 3.0));
+  CHECK(function.stats().traces == 2);
+  CHECK(function.explain(bz::ones({4, 5})).signature == "(arg0: f32[s0, 5])");
+  CHECK_ERROR(bz::dynamic(bz::ones({2}), 1), "dynamic: dimension 1");
+}
+
+TEST_CASE("a large call of a symbolic plan gets the inner loops of the exact code, with no new trace", "[jit]") {
+  const auto function = bz::jit(row_sums, {.dynamic = true});
+  CHECK(occurrences(function.explain(bz::ones({5, 3})).kernels.at(0).code, "< 3") == 0);
+  CHECK(occurrences(function.explain(bz::ones({100'000, 3})).kernels.at(0).code, "< 3") == 1);
+  const int64_t kernels = kernels_of(function);
+  for (int64_t n = 100'000; n < 100'050; ++n) CHECK_HOLDS(bz::sum(function(bz::ones({n, 3}))), {3.0 * n});
+  CHECK(kernels_of(function) == kernels);
+
+  // Another short row gets a plan of its own too, for rows that are short.
+  CHECK(function.explain(bz::ones({200'000, 2})).kernels.at(0).code !=
+        function.explain(bz::ones({5, 3})).kernels.at(0).code);
+  CHECK_HOLDS(bz::sum(function(bz::ones({200'000, 2}))), {400'000});
+  CHECK(function.stats().traces == 1);
+}
+
+TEST_CASE("a frozen function compiles nothing at any size", "[jit]") {
+  const auto function = bz::jit(row_sums, {.dynamic = true});
+  function.compile(bz::ones({5, 3}));
+  function.freeze();
+  const int64_t kernels = kernels_of(function);
+  for (const bz::Shape& shape : {bz::Shape{100'000, 3}, bz::Shape{1, 300'000}, bz::Shape{0, 7}}) {
+    CHECK_HOLDS(function(bz::ones(shape)), bz::full({shape[0]}, shape[1], {bz::f32}));
+  }
+  CHECK(kernels_of(function) == kernels);
+}
+
+TEST_CASE("a function that keeps retracing warns once, and keeps a bounded number of plans", "[jit]") {
+  const test::Interpreting quickly;
+  const auto function = bz::jit([](const Tensor& x, int step) { return x + step; }, {.name = "stepper"});
+  const Tensor x = make({1});
+  const std::string log = test::standard_error_of([&] {
+    for (int step = 0; step < 200; ++step) function(x, step);
+  });
+  CHECK(occurrences(log, "\n") == 1);
+  CHECK(occurrences(log, "stepper has been traced 32 times. The last cause: arg1: 30, then 31") == 1);
+  function(x, 199);
+  CHECK(function.stats().traces == 200);
+  function(x, 0);
+  CHECK(function.stats().traces == 201);
+}
+
+TEST_CASE("a Context limits the threads of its own thread, for its own scope", "[threads]") {
+  const test::Threads usual(5);
+  {
+    const bz::Context outer({.threads = 3});
+    {
+      const bz::Context inner({.threads = 1});
+      const bz::Context unchanged({});
+      CHECK(bz::get_num_threads() == 1);
+    }
+    CHECK(bz::get_num_threads() == 3);
+    CHECK(std::async(std::launch::async, bz::get_num_threads).get() == 5);
+    CHECK_ERROR(bz::Context({.threads = 0}), "Context: ", "at least 1");
+  }
+  CHECK(bz::get_num_threads() == 5);
+}
+
+TEST_CASE("BRAZE_CHECK reports a captured value that has changed, before anything is written", "[jit]") {
+  const Checking checking;
+  double rate = 0.5;
+  std::vector<float> table{1, 2};
+  const std::array kept{make({1}), make({2})};
+  size_t chosen = 0;
+  const auto step =
+      bz::jit([&](Tensor x) { x += (bz::sum(bz::tensor(table)) * rate + bz::rand({}) * 0) * kept.at(chosen); },
+              {.name = "step", .dynamic = GENERATE(false, true)});
+  const Tensor x = make({0, 0});
+  CHECK(test::standard_error_of([&] { step(x); }).empty());
+  rate = 0.500001;
+  CHECK_ERROR(step(x), "step: BRAZE_CHECK", "full 0.5 :", "is now", "full 0.500001 :");
+  rate = 0.5;
+  table[1] = 3;
+  CHECK_ERROR(step(x), "BRAZE_CHECK", "from other values");
+  table[1] = 2;
+  chosen = 1;
+  CHECK_ERROR(step(x), "BRAZE_CHECK", "another captured tensor");
+  chosen = 0;
+  step(x);
+  CHECK_HOLDS(x, {3, 3});
+  CHECK(step.stats().traces == 1);
+}
+
+TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a result or a write", "[jit]") {
+  auto graph = [](const std::string& returned, const std::string& written) {
+    return bz::ir::parse("graph g(x: f32[2] strides [2]) -> f32[2] {\nminus = neg x : f32[2]\nwrite x, " + written +
+                         "\nreturn " + returned + "\n}\n");
+  };
+  auto difference_from = [&](const bz::ir::Graph& other) {
+    std::array<float, 3> x{0, 7, 3};
+    std::array<float, 2> result{};
+    const std::array<void*, 2> addresses{x.data(), result.data()};
+    bz::runtime::Counters counters;
+    return bz::runtime::run_beside_interpreter(graph("minus", "minus"), *bz::runtime::make_plan(other, counters),
+                                               {std::span(addresses).first(1), std::span(addresses).last(1), {}});
+  };
+  CHECK(!difference_from(graph("minus", "minus")));
+  CHECK(difference_from(graph("x", "minus")) ==
+        "BRAZE_CHECK: in g, element 1 of result 0 is 3, and -3 in the interpreter");
+  CHECK(difference_from(graph("minus", "x")) == "BRAZE_CHECK: in g, element 2 of x is 3, and -3 in the interpreter");
+}
