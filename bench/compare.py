@@ -4,6 +4,7 @@ import argparse
 import json
 import math
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ class Timing:
     first_s: float
     call_us: float
     elements: list[float]
+    symbolic_ratio: float = 1.0
 
 
 def peer_environment() -> dict[str, str]:
@@ -35,7 +37,7 @@ def run(command: list[str], settings: dict[str, str]) -> dict[str, Timing]:
         caches = {"BRAZE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
         output = subprocess.check_output(command, env=os.environ | caches | settings, text=True)
     rows = [json.loads(line) for line in output.splitlines()]
-    return {row["workload"]: Timing(row["first_s"], row["call_us"], row["elements"]) for row in rows}
+    return {row.pop("workload"): Timing(**row) for row in rows}
 
 
 def agree(ours: Timing, theirs: Timing) -> bool:
@@ -59,10 +61,9 @@ def main() -> None:
             command = [sys.executable, str(Path(__file__).with_name("peers.py")), peer, *options.workloads]
             rounds[peer].append(run(command, peer_environment()))
 
-    print(
-        "| Workload | Braze, µs | Eager, µs | Inductor, µs | Over the faster peer | First call, ms | Inductor's, ms |"
-    )
-    print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+    columns = "Braze, µs | Eager, µs | Inductor, µs | Over the faster peer | Symbolic | First call, ms | Inductor's, ms"
+    print(f"| Workload | {columns} |")
+    print("| ---" + " | ---:" * (columns.count("|") + 1) + " |")
     for name, ours in rounds["braze"][0].items():
         if not all(agree(ours, rounds[peer][0][name]) for peer in PEERS):
             sys.exit(f"{name}: the results differ")
@@ -70,7 +71,10 @@ def main() -> None:
         first = {engine: min(each[name].first_s for each in timings) * 1e3 for engine, timings in rounds.items()}
         times = " | ".join(f"{time:,.0f}" if time >= 100 else f"{time:.2f}" for time in best.values())
         ratio = min(best[peer] for peer in PEERS) / best["braze"]
-        print(f"| {name} | {times} | {ratio:.2f}x | {first['braze']:,.0f} | {first['inductor']:,.0f} |")
+        symbolic = statistics.median(each[name].symbolic_ratio for each in rounds["braze"])
+        print(
+            f"| {name} | {times} | {ratio:.2f}x | {symbolic:.2f} | {first['braze']:,.0f} | {first['inductor']:,.0f} |"
+        )
 
 
 if __name__ == "__main__":

@@ -23,18 +23,27 @@ double seconds_per_call(const Call& call, int64_t repeats) {
   return std::chrono::duration<double>(Clock::now() - start).count() / static_cast<double>(repeats);
 }
 
+double median_of(const std::function<double()>& take) {
+  std::vector<double> samples;
+  for (const auto deadline = Clock::now() + budget; samples.size() < fewest_samples || Clock::now() < deadline;)
+    samples.push_back(take());
+  std::ranges::sort(samples);
+  return samples[samples.size() / 2];
+}
+
 void measure(const Workload& workload) {
-  const Call call = workload.prepare();
+  const Call call = workload.prepare({.dynamic = false});
   const double first = seconds_per_call(call, 1);
   const auto repeats = std::max<int64_t>(1, static_cast<int64_t>(sample_seconds / seconds_per_call(call, 3)));
-  std::vector<double> samples;
-  for (const auto deadline = Clock::now() + budget; samples.size() < fewest_samples || Clock::now() < deadline;) {
-    samples.push_back(seconds_per_call(call, repeats));
-  }
-  std::ranges::sort(samples);
+  const double exact = median_of([&] { return seconds_per_call(call, repeats); });
+
+  // Taking turns cancels the machine's drift, which is larger than the difference.
+  const Call symbolic = workload.prepare({.dynamic = true});
+  symbolic();
+  const double ratio = median_of([&] { return seconds_per_call(symbolic, repeats) / seconds_per_call(call, repeats); });
 
   std::cout << std::setprecision(9) << R"({"workload": ")" << workload.name << R"(", "first_s": )" << first
-            << R"(, "call_us": )" << samples[samples.size() / 2] * 1e6 << R"(, "elements": [)";
+            << R"(, "call_us": )" << exact * 1e6 << R"(, "symbolic_ratio": )" << ratio << R"(, "elements": [)";
   const std::vector<double> result = call().to_vector<double>();
   const size_t step = result.size() / reported_elements | 1;
   for (size_t i = 0; i < result.size(); i += step) std::cout << (i > 0 ? ", " : "") << result[i];

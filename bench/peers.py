@@ -70,6 +70,18 @@ WORKLOADS: dict[str, Callable[[Inputs], Workload]] = {
     "column_variance": lambda i: (lambda x: x.var(0), (i.normal(4096, 1024),)),
     "one_hot": lambda i: (one_hot, (i.integers(128, 32768),)),
     "histogram": lambda i: (histogram, (i.integers(1024, 1 << 22),)),
+    "cross_entropy": lambda i: (functional.cross_entropy, (i.normal(4096, 1000), i.integers(1000, 4096))),
+    "cumsum": lambda i: (lambda x: x.cumsum(0), (i.normal(4096, 1024),)),
+    "sort": lambda i: (lambda x: x.sort().values, (i.normal(1024, 1024),)),
+    "linear_relu": lambda i: (
+        lambda x, w, b: (x @ w + b).relu(),
+        (i.normal(1024, 1024), i.normal(1024, 1024), i.normal(1024)),
+    ),
+    "conv_relu": lambda i: (
+        lambda x, w: functional.conv2d(x, w, padding=1).relu(),
+        (i.normal(8, 64, 56, 56), i.normal(64, 64, 3, 3)),
+    ),
+    "attention": lambda i: (functional.scaled_dot_product_attention, tuple(i.normal(4, 8, 512, 64) for _ in range(3))),
     "tiny_call": lambda i: (lambda a, b, c: a * b + c, (i.normal(16), i.normal(16), i.normal(16))),
 }
 

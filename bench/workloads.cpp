@@ -43,61 +43,101 @@ class Inputs {
 
 /// The arguments come in braces, which fix the order in which they are drawn.
 template <class Body, size_t count>
-Call bind(const Body& body, const Tensor (&arguments)[count]) {  // NOLINT(*-avoid-c-arrays)
-  return [function = bz::jit(body), bound = std::to_array(arguments)] { return std::apply(function, bound); };
+Call bind(const bz::JitOptions& options, const Body& body,
+          const Tensor (&arguments)[count]) {  // NOLINT(*-avoid-c-arrays)
+  return [function = bz::jit(body, options), bound = std::to_array(arguments)] { return std::apply(function, bound); };
 }
 
-Call bias_gelu() {
+Call bias_gelu(const bz::JitOptions& options) {
   Inputs in;
-  return bind([](const Tensor& x, const Tensor& b) { return bz::gelu(x + b, {.approximate = bz::Approximate::tanh}); },
+  return bind(options,
+              [](const Tensor& x, const Tensor& b) { return bz::gelu(x + b, {.approximate = bz::Approximate::tanh}); },
               {in.normal({4096, 1024}), in.normal({1024})});
 }
 
-Call swiglu() {
+Call swiglu(const bz::JitOptions& options) {
   Inputs in;
-  return bind([](const Tensor& a, const Tensor& b) { return bz::silu(a) * b; },
+  return bind(options, [](const Tensor& a, const Tensor& b) { return bz::silu(a) * b; },
               {in.normal({2048, 2048}), in.normal({2048, 2048})});
 }
 
-Call transpose_add() {
+Call transpose_add(const bz::JitOptions& options) {
   Inputs in;
-  return bind([](const Tensor& x, const Tensor& y) { return bz::contiguous(bz::transpose(x, 0, 1) + y); },
+  return bind(options, [](const Tensor& x, const Tensor& y) { return bz::contiguous(bz::transpose(x, 0, 1) + y); },
               {in.normal({2048, 2048}), in.normal({2048, 2048})});
 }
 
-Call softmax() {
-  return bind([](const Tensor& x) { return bz::softmax(x, -1); }, {Inputs().normal({4096, 1024})});
+Call softmax(const bz::JitOptions& options) {
+  return bind(options, [](const Tensor& x) { return bz::softmax(x, -1); }, {Inputs().normal({4096, 1024})});
 }
 
-Call add_layer_norm() {
+Call add_layer_norm(const bz::JitOptions& options) {
   Inputs in;
-  return bind([](const Tensor& x, const Tensor& r, const Tensor& w,
-                 const Tensor& b) { return bz::layer_norm(x + r, {768}, {.weight = w, .bias = b}); },
+  return bind(options,
+              [](const Tensor& x, const Tensor& r, const Tensor& w, const Tensor& b) {
+                return bz::layer_norm(x + r, {768}, {.weight = w, .bias = b});
+              },
               {in.normal({4096, 768}), in.normal({4096, 768}), in.normal({768}), in.normal({768})});
 }
 
-Call column_variance() {
-  return bind([](const Tensor& x) { return bz::var(x, 0); }, {Inputs().normal({4096, 1024})});
+Call column_variance(const bz::JitOptions& options) {
+  return bind(options, [](const Tensor& x) { return bz::var(x, 0); }, {Inputs().normal({4096, 1024})});
 }
 
-Call one_hot() {
+Call one_hot(const bz::JitOptions& options) {
   auto body = [](const Tensor& labels) {
     const Tensor index = bz::unsqueeze(labels, -1);
-    return bz::scatter_add(bz::zeros({32768, 128}, {.dtype = bz::i64}), -1, index, bz::ones_like(index));
+    return bz::scatter_add(bz::zeros({labels.size(0), 128}, {.dtype = bz::i64}), -1, index, bz::ones_like(index));
   };
-  return bind(body, {Inputs().integers(128, {32768})});
+  return bind(options, body, {Inputs().integers(128, {32768})});
 }
 
-Call histogram() {
+Call histogram(const bz::JitOptions& options) {
   auto body = [](const Tensor& index) {
     return bz::scatter_add(bz::zeros({1024}), 0, index, bz::ones_like(index, {.dtype = bz::f32}));
   };
-  return bind(body, {Inputs().integers(1024, {1 << 22})});
+  return bind(options, body, {Inputs().integers(1024, {1 << 22})});
 }
 
-Call tiny_call() {
+Call cross_entropy(const bz::JitOptions& options) {
   Inputs in;
-  return bind([](const Tensor& a, const Tensor& b, const Tensor& c) { return a * b + c; },
+  return bind(options, [](const Tensor& x, const Tensor& labels) { return bz::cross_entropy(x, labels); },
+              {in.normal({4096, 1000}), in.integers(1000, {4096})});
+}
+
+Call cumsum(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(options, [](const Tensor& x) { return bz::cumsum(x, 0); }, {in.normal({4096, 1024})});
+}
+
+Call sort(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(options, [](const Tensor& x) { return bz::sort(x).values; }, {in.normal({1024, 1024})});
+}
+
+Call linear_relu(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(options, [](const Tensor& x, const Tensor& w, const Tensor& b) { return bz::relu(bz::matmul(x, w) + b); },
+              {in.normal({1024, 1024}), in.normal({1024, 1024}), in.normal({1024})});
+}
+
+Call conv_relu(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(options, [](const Tensor& x, const Tensor& w) { return bz::relu(bz::conv2d(x, w, {.padding = 1})); },
+              {in.normal({8, 64, 56, 56}), in.normal({64, 64, 3, 3})});
+}
+
+Call attention(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(
+      options,
+      [](const Tensor& q, const Tensor& k, const Tensor& v) { return bz::scaled_dot_product_attention(q, k, v); },
+      {in.normal({4, 8, 512, 64}), in.normal({4, 8, 512, 64}), in.normal({4, 8, 512, 64})});
+}
+
+Call tiny_call(const bz::JitOptions& options) {
+  Inputs in;
+  return bind(options, [](const Tensor& a, const Tensor& b, const Tensor& c) { return a * b + c; },
               {in.normal({16}), in.normal({16}), in.normal({16})});
 }
 
@@ -113,6 +153,12 @@ const std::vector<Workload>& workloads() {
       {"column_variance", column_variance},
       {"one_hot", one_hot},
       {"histogram", histogram},
+      {"cross_entropy", cross_entropy},
+      {"cumsum", cumsum},
+      {"sort", sort},
+      {"linear_relu", linear_relu},
+      {"conv_relu", conv_relu},
+      {"attention", attention},
       {"tiny_call", tiny_call},
   };
   return all;

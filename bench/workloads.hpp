@@ -9,7 +9,7 @@ using Call = std::function<braze::Tensor()>;
 
 struct Workload {
   std::string_view name;
-  Call (*prepare)();
+  Call (*prepare)(const braze::JitOptions&);
 };
 
 /// The same programs, on the same inputs, as in peers.py.
