@@ -144,7 +144,9 @@ std::shared_ptr<TensorImpl> run_at_once(const ir::Node& node, std::span<const Te
     std::ranges::copy(std::string(OperatorScope::current()) + node.attributes.message, std::back_inserter(call.key));
   }
   runtime::Counters counters;
-  EagerPlans::get().find_or_make(call.key, node, operands)->run({parameters, results, call.symbols}, &counters);
+  const EagerPlans::Plan plans = EagerPlans::get().find_or_make(call.key, node, operands);
+  plans->tune(call.symbols, counters);
+  plans->run({parameters, results, call.symbols});
   return result;
 }
 

@@ -89,16 +89,21 @@ void require_values(std::string_view advice) {
     reject("the shape of the result depends on values, which are unknown while tracing. {}", advice);
 }
 
-std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least) {
+Shape sizes_per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least) {
   // No window is this long, and sums and products of a few of them cannot overflow.
   constexpr int64_t most = std::numeric_limits<int32_t>::max();
-  std::vector<int64_t> numbers = given.listed();
-  if (numbers.size() == 1) numbers.assign(count, given.listed().front());
-  if (std::ssize(numbers) != count || std::ranges::any_of(numbers, [&](int64_t n) { return n < least || n > most; })) {
-    reject("{} is [{}], and must be {} from {} to {}", role, ir::join(given.listed()),
+  Shape numbers = given.listed.size() == 1 ? Shape(std::vector(count, given.listed.front())) : given.listed;
+  if (std::ssize(numbers) != count ||
+      std::ranges::any_of(numbers, [&](const Dim& n) { return n < least || n > most; })) {
+    reject("{} is {}, and must be {} from {} to {}", role, show(given.listed),
            count == 1 ? "a number" : fmt::format("one or {} numbers", count), least, most);
   }
   return numbers;
+}
+
+std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least) {
+  const Sizes exact = to_sizes(sizes_per_dimension(given, role, count, least));
+  return {exact.begin(), exact.end()};
 }
 
 void reject_boolean(DType dtype) {
@@ -122,11 +127,14 @@ void require_numbers_fit(std::initializer_list<Tensor> operands) {
   }
 }
 
-bool is_contiguous(const Layout& layout) {
+// From the inside out, so that the batch is asked about last, if at all.
+bool has_dense_strides(const Layout& layout) {
+  const UnlessEmpty any_strides_serve(layout.sizes);
   const Layout dense = Layout::contiguous(layout.sizes);
-  for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
-    if (known_equal(layout.strides[d], dense.strides[d]) || layout.sizes[d] == 1) continue;
-    if (layout.strides[d] != dense.strides[d]) return product(layout.sizes) == 0;
+  for (int64_t d = std::ssize(layout.sizes); d-- > 0;) {
+    if (!known_equal(layout.strides[d], dense.strides[d]) && layout.sizes[d] != 1 &&
+        layout.strides[d] != dense.strides[d])
+      return false;
   }
   return true;
 }

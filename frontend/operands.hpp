@@ -24,9 +24,12 @@ void reject_boolean(DType dtype);
 void require_fits(ir::Scalar number, DType dtype);
 /// For the operators in which PyTorch does not let a number wrap into an integer dtype.
 void require_numbers_fit(std::initializer_list<Tensor> operands);
-bool is_contiguous(const Layout& layout);
+/// Whether it is contiguous. For a tensor with no elements, either answer may come.
+bool has_dense_strides(const Layout& layout);
 
 /// One number for each of `count` dimensions, from that many or from one. None may be below `least`.
+Shape sizes_per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least);
+/// The same, made exact.
 std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, int64_t count, int64_t least);
 
 /// PyTorch's `result_type`. If all are numbers, it is the type that C++ and Python would compute in.

@@ -27,6 +27,16 @@ template <class... Args>
   ir::fail("{}{}{}", name, name.empty() ? "" : ": ", fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// For calls into the layers below, whose errors know of no operator.
+template <class Action>
+auto in_operator_name(const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    reject("{}", error.what());
+  }
+}
+
 /// For messages: the values in the present call, with no guard.
 int64_t show(const Dim& dim);
 std::string show(const Shape& shape);

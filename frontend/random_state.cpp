@@ -1,7 +1,5 @@
 #include "frontend/random_state.hpp"
 
-#include <algorithm>
-
 #include "braze/ops/elementwise.hpp"
 #include "frontend/primitives.hpp"
 
@@ -14,8 +12,6 @@ std::atomic_ref<int64_t> key_of(const TensorImpl& state) {
 std::atomic_ref<int64_t> stream_of(const TensorImpl& state) {
   return std::atomic_ref(reinterpret_cast<int64_t*>(state.memory.data)[1]);
 }
-
-Tensor advanced(const Tensor& state, int64_t streams) { return state + iota(2) * streams; }
 
 }  // namespace
 
@@ -47,19 +43,15 @@ Tensor reserve_streams(const Tensor& state, int64_t streams) {
   const TracedStorage& storage = *impl.traced->storage;
   if (storage.input < 0 || !storage.written.empty()) {
     Tensor before = copy_of(state);
-    assign(state, advanced(before, streams));
+    assign(state, before + iota(2) * streams);
     return before;
   }
 
   Trace& trace = *Trace::current();
-  auto draws = std::ranges::find(trace.draws(), storage.input, &Draws::input);
-  if (draws == trace.draws().end()) {
-    const ir::Value ticket =
-        trace.add_parameter(storage.input, fmt::format("random{}", trace.draws().size()), {i64, {2}}, {1});
-    draws = trace.draws().insert(draws, {storage.input, trace.graph().parameter_position(ticket)});
-  }
-  const Tensor ticket = trace.wrap(trace.graph().parameters[draws->parameter].value);
-  return advanced(ticket, std::exchange(draws->count, draws->count + streams));
+  const ir::Value ticket =
+      trace.add_parameter(storage.input, fmt::format("random{}", trace.draws().size()), {i64, {2}}, {1});
+  trace.draws().push_back({storage.input, trace.graph().parameter_position(ticket), streams});
+  return trace.wrap(ticket);
 }
 
 }  // namespace braze::frontend

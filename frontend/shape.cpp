@@ -13,15 +13,26 @@ using frontend::to_dim;
 using frontend::to_expr;
 using frontend::Trace;
 
+namespace {
+
+template <class Operation>
+Dim compute(const Dim& a, const Dim& b, Operation operation) {
+  const ir::Expr left = to_expr(a);
+  const ir::Expr right = to_expr(b);
+  return frontend::in_operator_name([&] { return to_dim(operation(left, right)); });
+}
+
+}  // namespace
+
 int64_t Dim::specialize() const {
   const ir::Expr difference = to_expr(*this) - value_;
   Trace::current()->symbols().is_zero(difference);
   return value_;
 }
 
-Dim operator+(const Dim& a, const Dim& b) { return to_dim(to_expr(a) + to_expr(b)); }
-Dim operator-(const Dim& a, const Dim& b) { return to_dim(to_expr(a) - to_expr(b)); }
-Dim operator*(const Dim& a, const Dim& b) { return to_dim(to_expr(a) * to_expr(b)); }
+Dim operator+(const Dim& a, const Dim& b) { return compute(a, b, std::plus()); }
+Dim operator-(const Dim& a, const Dim& b) { return compute(a, b, std::minus()); }
+Dim operator*(const Dim& a, const Dim& b) { return compute(a, b, std::multiplies()); }
 
 // Rounds toward zero, as C++ does.
 Dim operator/(const Dim& a, const Dim& b) {

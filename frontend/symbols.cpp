@@ -33,7 +33,11 @@ Expr Symbols::resolve(const Expr& expr) const {
   return ir::substitute(expr, [this](const ir::Atom& symbol) { return replacement(symbol); });
 }
 
-void Symbols::assume(const ir::Guard& guard) {
+void Symbols::assume(ir::Guard guard) {
+  if (relevance != 1) {
+    if (guard.relation == Relation::nonzero) guard = {ir::max(guard.expr, -guard.expr) - 1, Relation::nonnegative};
+    guard.expr *= relevance;
+  }
   if (std::ranges::find(graph_.guards, guard) == graph_.guards.end()) graph_.guards.push_back(guard);
 }
 
@@ -57,7 +61,7 @@ bool Symbols::is_zero(const Expr& expr) {
   if (resolved == 0 || ir::provably_unequal(resolved, 0)) return resolved == 0;
   const bool holds = evaluate(resolved, values_) == 0;
   assume({resolved, holds ? Relation::zero : Relation::nonzero});
-  if (holds) learn_from_equation(resolved);
+  if (holds && relevance == 1) learn_from_equation(resolved);
   return holds;
 }
 
@@ -67,6 +71,14 @@ bool Symbols::is_nonnegative(const Expr& expr) {
   const Expr claim = holds ? resolved : -resolved - 1;
   if (!ir::provably_at_most(0, claim)) assume({claim, Relation::nonnegative});
   return holds;
+}
+
+UnlessEmpty::UnlessEmpty(const Shape& shape) {
+  if (Trace* trace = Trace::current()) trace->symbols().relevance = ir::min(ir::product(to_exprs(shape)), 1);
+}
+
+UnlessEmpty::~UnlessEmpty() {
+  if (Trace* trace = Trace::current()) trace->symbols().relevance = 1;
 }
 
 Expr to_expr(const Dim& dim) {

@@ -18,17 +18,29 @@ class Symbols {
   /// Guards that it has its present value.
   void specialize(const ir::Atom& symbol);
 
+  /// While this is not 1, it multiplies each new guard, which then holds wherever this is 0.
+  ir::Expr relevance = 1;
+
   /// With the symbols replaced that guards have tied to a constant or to another symbol.
   ir::Expr resolve(const ir::Expr& expr) const;
   std::optional<ir::Expr> replacement(const ir::Atom& symbol) const;
 
  private:
-  void assume(const ir::Guard& guard);
+  void assume(ir::Guard guard);
   void learn_from_equation(const ir::Expr& zero);
 
   ir::Graph& graph_;
   std::vector<int64_t> values_;
   std::vector<std::optional<ir::Expr>> replacements_;
+};
+
+/// For decisions that make no difference to a tensor with no elements: in its scope, guards let such a tensor pass.
+class UnlessEmpty {
+ public:
+  explicit UnlessEmpty(const Shape& shape);
+  UnlessEmpty(const UnlessEmpty&) = delete;
+  UnlessEmpty& operator=(const UnlessEmpty&) = delete;
+  ~UnlessEmpty();
 };
 
 /// Between the public sizes and the graph's. A symbolic Dim must belong to this thread's trace.

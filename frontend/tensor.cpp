@@ -85,7 +85,7 @@ std::vector<int64_t> Tensor::strides() const {
   return numbers;
 }
 
-bool Tensor::is_contiguous() const { return frontend::is_contiguous(layout_of(*this)); }
+bool Tensor::is_contiguous() const { return has_dense_strides(layout_of(*this)) || numel() == 0; }
 
 Tensor Tensor::to(DType dtype) const {
   const OperatorScope scope("to");

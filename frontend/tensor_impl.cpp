@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "ir/diagnostics.hpp"
+#include "frontend/operator_scope.hpp"
 #include "runtime/memory_pool.hpp"
 
 namespace braze::frontend {
@@ -41,7 +41,8 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
   int64_t count = 1;
   for (size_t d = sizes.size(); d-- > 0;)
     memory.strides[d] = std::exchange(count, ir::checked_multiply(count, sizes[d]));
-  auto block = std::make_shared<const runtime::Block>(ir::checked_multiply(count, itemsize(dtype)));
+  auto block = in_operator_name(
+      [&] { return std::make_shared<const runtime::Block>(ir::checked_multiply(count, itemsize(dtype))); });
   memory.data = block->data();
   memory.owner = std::move(block);
   return impl;

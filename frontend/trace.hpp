@@ -52,8 +52,8 @@ struct Input {
   TracedView& view() const { return *Access::impl(traced)->traced; }
 };
 
-/// The random operators of a trace that use one generator. Each call reserves that many streams before it runs.
-struct Draws {
+/// One use of a generator. Each call reserves its streams before it runs, in the order of the trace.
+struct Draw {
   int input = 0;      // the generator's state
   int parameter = 0;  // gets the Ticket
   int64_t count = 0;
@@ -73,7 +73,7 @@ class Trace {
   ir::Graph& graph() { return graph_; }
   Symbols& symbols() { return symbols_; }
   std::vector<Input>& inputs() { return inputs_; }
-  std::vector<Draws>& draws() { return draws_; }
+  std::vector<Draw>& draws() { return draws_; }
   const std::vector<int>& parameter_inputs() const { return parameter_inputs_; }
 
   /// Adds a node in the name of the operator that is running.
@@ -106,7 +106,7 @@ class Trace {
   Symbols symbols_;
   std::vector<Input> inputs_;
   std::vector<int> parameter_inputs_;
-  std::vector<Draws> draws_;
+  std::vector<Draw> draws_;
   std::unordered_map<const TensorImpl*, int> captures_;
   std::unordered_set<const TensorImpl*> unlisted_;
   bool has_started_ = false;

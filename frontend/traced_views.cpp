@@ -23,7 +23,7 @@ Value apply(Trace& trace, const ViewSteps& steps, Value source) {
 /// Only the views that were written go back to memory, which leaves the rest to other threads and costs less. Each is
 /// read through all the updates, though, so past this many the whole storage goes back instead.
 void note_written(TracedStorage& storage, const ViewSteps& steps, bool has_inverse) {
-  constexpr size_t most_written_views = 16;
+  constexpr size_t most_written_views = 128;
   std::vector<ViewSteps>& written = storage.written;
   auto is_the_same = [&](const ViewSteps& other) {
     return std::ranges::equal(steps, other, [](const auto& a, const auto& b) {

@@ -202,13 +202,14 @@ class StageMaker {
     return {arrays_[chain.back()], index};
   }
 
-  /// Whether a parameter's only write is a scatter of a few elements into it, which need not copy the others.
+  /// Whether a write is a scatter of a few elements into its own destination, which need not copy the others. One that
+  /// combines must be the parameter's only write, or it could meet the values that another has stored.
   bool scatters_into_itself(const ir::Node& write) const {
     const ir::Node& scatter = graph_[without_reshapes(write.operands[1])];
     if (scatter.op != Op::scatter) return false;
-    const Value base = without_reshapes(scatter.operands[0]);
-    return graph_[base].op == Op::parameter && base == without_reshapes(write.operands[0]) &&
-           write_counts_[base] == 1 &&
+    const bool is_alone = write_counts_[ir::view_chain(graph_, write.operands[0]).back()] == 1;
+    return without_reshapes(scatter.operands[0]) == without_reshapes(write.operands[0]) &&
+           (is_alone || scatter.attributes.combine == ir::Combine::set) &&
            ir::estimate(graph_.type(scatter.operands[1]).elements()) < ir::estimate(scatter.type.elements());
   }
 

@@ -55,7 +55,11 @@ bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, boo
   // Padding is cheap once, but every element of every window would test for it again.
   if (node.op == Op::update && is_windowed_[value]) return true;
   const bool is_view = category(node.op) == Category::view;
-  const bool is_dear = !is_view && costs_[value] > dearest_recomputed;
+  // A few changed rows are no reason to copy a large tensor of which little is read.
+  double used = 0;
+  for (const Use& use : uses) used += ir::estimate(use.stage->domain());
+  const bool is_mostly_unread = node.op == Op::update && !has_array && used < ir::estimate(node.type.elements());
+  const bool is_dear = !is_view && !is_mostly_unread && costs_[value] > dearest_recomputed;
   if (is_dear && (uses.size() > 1 || has_array)) return true;
 
   // A single element is hoisted out of the loops, however often it is used.

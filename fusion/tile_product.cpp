@@ -4,6 +4,7 @@
 // Packing a factor is a loop nest over its own statements, so views, casts and padding cost no pass of their own.
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "fusion/sketch.hpp"
 #include "ir/bounds.hpp"
@@ -97,8 +98,8 @@ class Tiler {
                     .buffer = sums,
                     .offset = earlier,
                     .tile = std::make_shared<const ir::Tile>(tile)});
-    for (auto block = depth_.blocks.rbegin(); block != depth_.blocks.rend(); ++block) {
-      body = {{.kind = Kind::loop, .axis = *block, .body = std::move(body)}};
+    for (const ir::Axis& block : std::views::reverse(depth_.blocks)) {
+      body = {{.kind = Kind::loop, .axis = block, .body = std::move(body)}};
     }
 
     finish_.insert(finish_.begin(), {.kind = Kind::load,

@@ -1,5 +1,6 @@
 #include "runtime/cross_check.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <deque>
@@ -17,29 +18,49 @@ double tolerance_of(DType dtype) {
   return dtype == f64 ? 1e-10 : 0;
 }
 
-/// A copy of the memory that a tensor spans, for the interpreter to write to.
-struct Shadow {
-  std::string name;
-  DType dtype;
-  const std::byte* original;
-  std::vector<std::byte> copy{};
+/// A copy of a tensor, with its strides, for the interpreter to write to.
+class Shadow {
+ public:
+  Shadow(std::string name, DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
+         const void* first)
+      : name_(std::move(name)), dtype_(dtype), original_(static_cast<const std::byte*>(first)) {
+    for (size_t d = 0; d < sizes.size(); ++d) {
+      for (const int64_t outer : std::exchange(offsets_, {})) {
+        for (int64_t i = 0; i < sizes[d]; ++i) offsets_.push_back(outer + i * strides[d] * itemsize(dtype));
+      }
+    }
+    if (offsets_.empty()) return;
+    const auto [low, high] = std::ranges::minmax(offsets_);
+    bytes_.resize(high - low + itemsize(dtype));
+    copy_ = bytes_.data() - low;
+    for (const int64_t offset : offsets_) std::memcpy(copy_ + offset, original_ + offset, itemsize(dtype));
+  }
+
+  void* data() const { return copy_; }
 
   std::optional<std::string> find_difference() const {
-    auto load = [&](const std::byte* bytes, size_t offset) { return ir::Scalar::load(bytes + offset, dtype); };
     double largest = 1;
-    for (size_t offset = 0; offset < copy.size(); offset += itemsize(dtype)) {
-      if (const double value = load(copy.data(), offset).real(); std::isfinite(value))
-        largest = std::max(largest, std::abs(value));
+    for (const int64_t offset : offsets_) {
+      const double value = ir::Scalar::load(copy_ + offset, dtype_).real();
+      if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
     }
-    for (size_t offset = 0; offset < copy.size(); offset += itemsize(dtype)) {
-      const ir::Scalar got = load(original, offset);
-      const ir::Scalar wanted = load(copy.data(), offset);
-      if (got == wanted || std::abs(got.real() - wanted.real()) < largest * tolerance_of(dtype)) continue;
-      return fmt::format("element {} of {} is {}, and {} in the interpreter", offset / itemsize(dtype), name,
-                         to_string(got), to_string(wanted));
+    for (size_t i = 0; i < offsets_.size(); ++i) {
+      const auto got = ir::Scalar::load(original_ + offsets_[i], dtype_);
+      const auto wanted = ir::Scalar::load(copy_ + offsets_[i], dtype_);
+      if (got == wanted || std::abs(got.real() - wanted.real()) < largest * tolerance_of(dtype_)) continue;
+      return fmt::format("element {} of {} is {}, and {} in the interpreter", i, name_, to_string(got),
+                         to_string(wanted));
     }
     return std::nullopt;
   }
+
+ private:
+  std::string name_;
+  DType dtype_;
+  const std::byte* original_;
+  std::vector<int64_t> offsets_{0};  // of the elements, in bytes
+  std::vector<std::byte> bytes_;
+  std::byte* copy_ = nullptr;
 };
 
 }  // namespace
@@ -47,18 +68,11 @@ struct Shadow {
 std::optional<std::string> run_beside_interpreter(const ir::Graph& graph, const Executable& plan,
                                                   const Bindings& bindings) {
   std::deque<Shadow> shadows;
-  auto shadow = [&](std::string name, const ir::Type& type, const std::vector<ir::Expr>& strides,
-                    void* first) -> void* {
-    int64_t low = 0;
-    int64_t high = 0;
-    for (int d = 0; d < type.rank(); ++d) {
-      const int64_t reach = evaluate((type.shape[d] - 1) * strides[d] * itemsize(type.dtype), bindings.symbols);
-      (reach < 0 ? low : high) += reach;
-    }
-    if (evaluate(type.elements(), bindings.symbols) == 0) return first;
-    const auto* begin = static_cast<const std::byte*>(first) + low;
-    shadows.push_back({std::move(name), type.dtype, begin, {begin, begin + (high - low) + itemsize(type.dtype)}});
-    return shadows.back().copy.data() - low;
+  auto shadow = [&](std::string name, const ir::Type& type, const std::vector<ir::Expr>& strides, void* first) {
+    return shadows
+        .emplace_back(std::move(name), type.dtype, ir::evaluate(type.shape, bindings.symbols),
+                      ir::evaluate(strides, bindings.symbols), first)
+        .data();
   };
 
   std::vector<void*> parameters(bindings.parameters.begin(), bindings.parameters.end());

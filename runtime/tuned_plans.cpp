@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t fewest_elements = int64_t{1} << 18;
 // As many multiply-adds as take the time of moving one element.
 constexpr int64_t products_per_element = 16;
-// Sizes rarely move between more classes than this. Past it, calls get the general plan.
+// Sizes rarely move between more classes than this. Past it, nothing more is tuned.
 constexpr size_t most_tuned_plans = 16;
 
 /// The classes part where the cost models change their minds: at a vector, at a few, and at a row that leaves the
@@ -28,9 +28,14 @@ int64_t magnitude_of(int64_t size) {
 
 TunedPlans::TunedPlans(ir::Graph graph, Counters& counters, bool interprets, std::map<int, int64_t> usual)
     : graph_(std::move(graph)),
-      general_(interprets ? make_interpreter(graph_) : make_plan(graph_, counters)),
-      usual_(std::move(usual)) {
+      usual_(std::move(usual)),
+      general_(interprets ? make_interpreter(graph_) : make_plan(graph_, counters)) {
   if (interprets) return;
+  if (!usual_.empty()) {
+    Assumptions assumptions(graph_.symbols.size());
+    for (const auto& [symbol, value] : usual_) assumptions[symbol] = {value, true};
+    for_usual_ = make_plan_for(assumptions, counters);
+  }
   for (const ir::Parameter& parameter : graph_.parameters) elements_ += graph_.type(parameter.value).elements();
   for (const ir::Value result : graph_.results) elements_ += graph_.type(result).elements();
   for (const ir::Node& node : graph_.nodes) {
@@ -40,45 +45,60 @@ TunedPlans::TunedPlans(ir::Graph graph, Counters& counters, bool interprets, std
   }
 }
 
-void TunedPlans::run(const Bindings& bindings, Counters* counters) const {
-  const Executable& plan = choose(bindings.symbols, counters);
+void TunedPlans::run(const Bindings& bindings) const {
+  const Executable& plan = choose(bindings.symbols);
   if (!Settings::get().check) return plan.run(bindings);
   if (const std::optional<std::string> difference = run_beside_interpreter(graph_, plan, bindings))
     log_warning(*difference);
 }
 
-TunedPlans::Assumption TunedPlans::assume(int symbol, int64_t value) const {
-  if (graph_.symbols[symbol].is_signed) return {};
-  const auto usual = usual_.find(symbol);
-  const bool is_exact = value == 1 || (usual != usual_.end() && usual->second == value);
-  return {is_exact ? value : magnitude_of(value), is_exact};
-}
-
-const Executable* TunedPlans::find(const Assumptions& assumptions) const {
-  const std::shared_lock lock(mutex_);
-  if (const auto found = tuned_.find(assumptions); found != tuned_.end()) return found->second.get();
-  return tuned_.size() < most_tuned_plans ? nullptr : general_.get();
-}
-
-const Executable& TunedPlans::choose(std::span<const int64_t> symbols, Counters* counters) const {
-  if (elements_.is_constant() || evaluate(elements_, symbols) < fewest_elements) return *general_;
+std::optional<TunedPlans::Assumptions> TunedPlans::assume(std::span<const int64_t> symbols) const {
+  if (elements_.is_constant() || evaluate(elements_, symbols) < fewest_elements) return std::nullopt;
   Assumptions assumptions(symbols.size());
-  for (int id = 0; id < std::ssize(symbols); ++id) assumptions[id] = assume(id, symbols[id]);
-  if (std::ranges::count(assumptions, Assumption()) == std::ssize(assumptions)) return *general_;
-  if (const Executable* plan = find(assumptions)) return *plan;
-  if (counters == nullptr) return *general_;
+  bool adds_something = false;
+  for (int id = 0; id < std::ssize(symbols); ++id) {
+    if (graph_.symbols[id].is_signed) continue;
+    const auto usual = usual_.find(id);
+    const bool is_usual = usual != usual_.end() && usual->second == symbols[id];
+    assumptions[id] =
+        is_usual || symbols[id] == 1 ? Assumption{symbols[id], true} : Assumption{magnitude_of(symbols[id])};
+    adds_something |= !is_usual && assumptions[id] != Assumption();
+  }
+  return adds_something ? std::optional(std::move(assumptions)) : std::nullopt;
+}
 
-  const std::scoped_lock one_at_a_time(compiling_);
-  if (const Executable* plan = find(assumptions)) return *plan;
+std::unique_ptr<Executable> TunedPlans::make_plan_for(const Assumptions& assumptions, Counters& counters) const {
   ir::Graph graph = graph_;
   ir::substitute_symbols(graph, [&](const ir::Atom& symbol) -> std::optional<ir::Expr> {
     const auto [size, is_exact] = assumptions[symbol.id];
     if (graph_.symbols[symbol.id].is_signed) return std::nullopt;
     return is_exact ? size : ir::Expr::symbol(symbol.id, size);
   });
-  std::unique_ptr<Executable> plan = make_plan(graph, *counters);
+  return make_plan(graph, counters);
+}
+
+const Executable* TunedPlans::find(const Assumptions& assumptions) const {
+  const std::shared_lock lock(mutex_);
+  const auto found = tuned_.find(assumptions);
+  return found == tuned_.end() ? nullptr : found->second.get();
+}
+
+void TunedPlans::tune(std::span<const int64_t> symbols, Counters& counters) const {
+  std::optional<Assumptions> assumptions = assume(symbols);
+  if (!assumptions || find(*assumptions) != nullptr) return;
+  const std::scoped_lock one_at_a_time(compiling_);
+  if (tuned_.contains(*assumptions) || tuned_.size() == most_tuned_plans) return;
+  std::unique_ptr<Executable> plan = make_plan_for(*assumptions, counters);
   const std::scoped_lock lock(mutex_);
-  return *tuned_.emplace(std::move(assumptions), std::move(plan)).first->second;
+  tuned_.emplace(*std::move(assumptions), std::move(plan));
+}
+
+const Executable& TunedPlans::choose(std::span<const int64_t> symbols) const {
+  const std::optional<Assumptions> assumptions = assume(symbols);
+  if (const Executable* plan = assumptions ? find(*assumptions) : nullptr) return *plan;
+  const bool is_usual =
+      std::ranges::all_of(usual_, [&](const auto& each) { return symbols[each.first] == each.second; });
+  return for_usual_ && is_usual ? *for_usual_ : *general_;
 }
 
 }  // namespace braze::runtime

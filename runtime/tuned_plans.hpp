@@ -1,5 +1,5 @@
 // One plan serves a symbolic graph at every size, but it takes each size for a middling one, and knows no stride. That
-// can cost several times the speed, as on rows of three. So a large call gets a plan that is tuned to its sizes.
+// can cost several times the speed, as on rows of three. So beside it stand plans that are tuned to some sizes.
 #pragma once
 #include <map>
 #include <mutex>
@@ -11,14 +11,15 @@ namespace braze::runtime {
 
 class TunedPlans {
  public:
-  /// Makes the plan that serves every call, or else an interpreter. `usual` has values that some symbols are likely
-  /// to keep. A tuned plan has those as constants, and knows the magnitudes of the others.
+  /// `usual` has values that some symbols are likely to keep. A second plan has those as constants.
   TunedPlans(ir::Graph graph, Counters& counters, bool interprets, std::map<int, int64_t> usual = {});
 
-  /// The best there is for these symbols. With `counters`, it compiles a better one first if that is due.
-  const Executable& choose(std::span<const int64_t> symbols, Counters* counters) const;
+  /// If the call is a large one, makes a plan for the magnitudes of its sizes. Nothing else here compiles.
+  void tune(std::span<const int64_t> symbols, Counters& counters) const;
+  /// The best that there is for these symbols.
+  const Executable& choose(std::span<const int64_t> symbols) const;
   /// Runs that one, and under BRAZE_CHECK the interpreter too.
-  void run(const Bindings& bindings, Counters* counters) const;
+  void run(const Bindings& bindings) const;
 
  private:
   struct Assumption {
@@ -29,12 +30,14 @@ class TunedPlans {
   };
   using Assumptions = std::vector<Assumption>;  // for each symbol
 
-  Assumption assume(int symbol, int64_t value) const;
+  /// Nothing for a small call, or where the other two plans assume as much.
+  std::optional<Assumptions> assume(std::span<const int64_t> symbols) const;
+  std::unique_ptr<Executable> make_plan_for(const Assumptions& assumptions, Counters& counters) const;
   const Executable* find(const Assumptions& assumptions) const;
 
   ir::Graph graph_;
-  std::unique_ptr<Executable> general_;
   std::map<int, int64_t> usual_;
+  std::unique_ptr<Executable> general_, for_usual_;
   ir::Expr elements_;  // a measure of the work; constant if there is nothing to tune
   mutable std::mutex compiling_;
   mutable std::shared_mutex mutex_;

@@ -66,7 +66,6 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
   const DType dtype = first.impl->dtype;
   const auto [begin, first_end] = first.impl->memory.extent(dtype);
   uintptr_t end = first_end;
-  bool are_identical = true;
   for (const Overlap& member : members) {
     const TensorImpl& impl = *trace.inputs()[member.input].impl;
     if (impl.dtype != dtype) {
@@ -74,11 +73,14 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
                trace.graph().name, describe(*first.impl), describe(impl));
     }
     end = std::max(end, impl.memory.extent(dtype).second);
-    are_identical &= member.input != leader && member.offset == 0 && impl.memory.sizes == first.impl->memory.sizes &&
-                     impl.memory.strides == first.impl->memory.strides;
   }
-  if (are_identical) {
-    for (const Overlap& member : members) trace.inputs()[member.input].view().storage = first.view().storage;
+  if (are_identical(members, [&](int input) { return trace.inputs()[input].impl.get(); })) {
+    for (const Overlap& member : members) {
+      const Input& input = trace.inputs()[member.input];
+      for (size_t d = 0; d < input.sizes.size(); ++d) trace.symbols().is_zero(input.sizes[d] - first.sizes[d]);
+      for (size_t d = 0; d < input.sizes.size(); ++d) trace.symbols().is_zero(input.strides[d] - first.strides[d]);
+      input.view().storage = first.view().storage;
+    }
     return;
   }
 
@@ -96,6 +98,14 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
 }
 
 }  // namespace
+
+bool are_identical(std::span<const Overlap> overlaps, const std::function<const TensorImpl*(int)>& impl_of) {
+  return std::ranges::all_of(overlaps, [&](const Overlap& each) {
+    const Memory& a = impl_of(each.input)->memory;
+    const Memory& b = impl_of(each.leader)->memory;
+    return each.input != each.leader && each.offset == 0 && a.sizes == b.sizes && a.strides == b.strides;
+  });
+}
 
 std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written) {
   detail::SmallVector<Range, 32> ranges;

@@ -15,7 +15,11 @@ struct Overlap {
 /// Errs toward overlap where strides are irregular. A leader is listed only if it overlaps itself.
 std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written);
 
-/// Makes each set of overlapping inputs, whose sizes must be exact, views of one traced storage.
+/// Whether each is just its leader given again.
+bool are_identical(std::span<const Overlap> overlaps, const std::function<const TensorImpl*(int)>& impl_of);
+
+/// Makes each set of overlapping inputs views of one traced storage. Unless they are identical, their sizes must be
+/// exact.
 void share_storage(Trace& trace, std::span<const Overlap> overlaps);
 
 }  // namespace braze::frontend

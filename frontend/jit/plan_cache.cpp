@@ -66,10 +66,8 @@ class PlanCache {
       const std::scoped_lock one_at_a_time(compiling_);
       frontend::require_unchanged(name_, *plan, call);
     }
-    plan->run(call, binding, may_compile());
+    plan->run(call, binding);
   }
-
-  runtime::Counters* may_compile() { return is_frozen ? nullptr : &counters; }
 
   std::atomic<bool> is_frozen = false;
   runtime::Counters counters;
@@ -84,14 +82,16 @@ class PlanCache {
   }
 
   Plan make(Call& call, Binding& binding) {
-    auto [graph, made, symbols] = frontend::record(name_, call, sizes_);
-    made->cause = plans_.empty() ? "the first call" : frontend::find_cause(*plans_.back(), *made, call.arguments);
+    auto [graph, made] = frontend::record(name_, call, sizes_);
+    const std::vector<int64_t>& symbols = made->traced_symbols;
+    made->cause = plans_.empty() ? "the first call" : frontend::find_cause(plans_, *made, call.arguments);
     count_trace(made->cause);
     auto usual = is_all_symbolic_ ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
     made->plans.emplace(std::move(graph), counters, made->signature.is_interpreted, std::move(usual));
+    made->plans->tune(symbols, counters);
     ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
                "a plan does not fit the call that it was made for");
-    if (!made->signature.is_interpreted) store_record(made->explain(symbols, &counters));
+    if (!made->signature.is_interpreted) store_record(made->explain(symbols));
 
     // What is dropped is destroyed after the lock is gone, since unloading code takes time.
     std::vector<Plan> kept;
@@ -150,7 +150,7 @@ void compile(PlanCache& cache, Call& call) {
   reject_in_trace("compile");
   Binding binding;
   const PlanCache::Plan plan = cache.find_or_make(call, binding);
-  plan->plans->choose(binding.symbols, cache.may_compile());
+  if (!cache.is_frozen) plan->plans->tune(binding.symbols, cache.counters);
 }
 
 void freeze(PlanCache& cache) { cache.is_frozen = true; }
@@ -159,7 +159,7 @@ Explanation explain(PlanCache& cache, Call& call) {
   reject_in_trace("explain");
   Binding binding;
   const PlanCache::Plan plan = cache.find_or_make(call, binding);
-  return plan->explain(binding.symbols, cache.may_compile());
+  return plan->explain(binding.symbols);
 }
 
 Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }

@@ -20,6 +20,7 @@ using Kind = ResultRecipe::Kind;
 struct Footprint {
   std::vector<std::shared_ptr<TensorImpl>> captures;
   std::vector<bool> written;  // for the arguments, then those captures
+  bool needs_exact_sizes = false;
 };
 
 class Recorder {
@@ -39,7 +40,7 @@ class Recorder {
           trace_.graph().name);
     }
     const std::vector<Overlap> overlaps = find_overlaps(input_impls(), written);
-    if (overlaps != shared_) return footprint(written);
+    if (overlaps != shared_) return footprint(written, overlaps);
     describe_signature(written);
     return finish();
   }
@@ -59,8 +60,9 @@ class Recorder {
     share_storage(trace_, shared_);
   }
 
-  Footprint footprint(const std::vector<bool>& written) {
+  Footprint footprint(const std::vector<bool>& written, std::span<const Overlap> overlaps) {
     Footprint found;
+    found.needs_exact_sizes = !are_identical(overlaps, [&](int input) { return trace_.inputs()[input].impl.get(); });
     for (size_t i = 0; i < written.size(); ++i) {
       const Input& input = trace_.inputs()[i];
       if (input.is_orphan()) continue;
@@ -153,7 +155,8 @@ class Recorder {
     for (const ir::Value result : graph.results) made_->outputs.push_back(graph.type(result));
     made_->arguments = std::move(binder_.texts);
     made_->trace = print(graph);
-    return {std::move(graph), std::move(made_), trace_.symbols().values()};
+    made_->traced_symbols = trace_.symbols().values();
+    return {std::move(graph), std::move(made_)};
   }
 
   Trace trace_;
@@ -172,7 +175,8 @@ Recording record(const std::string& name, detail::Call& call, const SizeChoice& 
   auto first = Recorder(name, call, sizes, nullptr).run();
   if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
   const SizeChoice exact = [](int, const TensorImpl&) { return DimSet{0}; };
-  auto second = Recorder(name, call, exact, &std::get<Footprint>(first)).run();
+  const Footprint& known = std::get<Footprint>(first);
+  auto second = Recorder(name, call, known.needs_exact_sizes ? exact : sizes, &known).run();
   if (auto* recording = std::get_if<Recording>(&second)) return std::move(*recording);
   ir::fail(
       "{}: a tensor that the function makes with from_blob overlaps another, and one is written to. "

@@ -6,7 +6,6 @@ namespace braze::frontend {
 struct Recording {
   ir::Graph graph;
   std::unique_ptr<Specialization> specialization;  // all but its plans and its cause
-  std::vector<int64_t> symbols;                    // in the call that was traced
 };
 
 /// Traces the function for this call's arguments.

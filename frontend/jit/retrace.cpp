@@ -56,9 +56,14 @@ bool is_the_same(const Signature::Capture& before, const Signature::Capture& now
 
 }  // namespace
 
-std::string find_cause(const Specialization& previous, const Specialization& fresh,
-                       const detail::Flattened& arguments) {
-  if (std::optional<std::string> cause = find_hidden_cause(previous.signature, arguments)) return *std::move(cause);
+std::string find_cause(Plans plans, const Specialization& fresh, const detail::Flattened& arguments) {
+  // Of those that nearly fit, the oldest is the one for the usual case.
+  for (const auto& plan : plans) {
+    const bool is_comparable = plan == plans.back() || plan->signature.is_interpreted == fresh.signature.is_interpreted;
+    if (auto cause = is_comparable ? find_hidden_cause(plan->signature, arguments) : std::nullopt)
+      return *std::move(cause);
+  }
+  const Specialization& previous = *plans.back();
   const auto [before, now] =
       std::ranges::mismatch(previous.arguments, fresh.arguments, [](const auto& a, const auto& b) {
         return a.pattern == b.pattern && (a.value == b.value || a.pattern != a.value);
@@ -66,12 +71,13 @@ std::string find_cause(const Specialization& previous, const Specialization& fre
   if (before == previous.arguments.end() || now == fresh.arguments.end())
     return "a stride changed, or a tensor became read-only";
   const bool is_marked = before->value == now->value;
-  return fmt::format("{}: {}, then {}", now->name, is_marked ? before->pattern : before->value,
-                     is_marked ? now->pattern : now->value);
+  const bool is_held_exact = !fresh.signature.overlaps.empty() && fresh.signature.symbols.empty();
+  return fmt::format("{}: {}, then {}{}", now->name, is_marked ? before->pattern : before->value,
+                     is_marked ? now->pattern : now->value,
+                     is_held_exact ? ". Written tensors that overlap have exact sizes" : "");
 }
 
-void reject_frozen(const std::string& name, std::span<const std::shared_ptr<const Specialization>> plans,
-                   const detail::Flattened& arguments) {
+void reject_frozen(const std::string& name, Plans plans, const detail::Flattened& arguments) {
   const std::string given = ir::join(arguments.tensors, [](const Tensor* tensor) {
     return tensor->defined() ? describe(resolve(*tensor)) : "undefined";
   });
@@ -95,11 +101,14 @@ void require_unchanged(const std::string& name, const Specialization& plan, deta
                        return signature.tensors[argument].dynamic_dims;
                      }).specialization;
   // At other sizes an operator may take another way to the same result, and then the texts cannot be compared.
-  if (fresh->signature.guards != signature.guards || fresh->describe_arguments() != plan.describe_arguments()) return;
+  const bool may_differ = fresh->traced_symbols != plan.traced_symbols && fresh->signature.guards != signature.guards;
+  if (may_differ || fresh->describe_arguments() != plan.describe_arguments()) return;
   std::optional<std::string> change = find_changed_line(plan.trace, fresh->trace);
   if (!change && !std::ranges::equal(signature.captures, fresh->signature.captures, is_the_same)) {
     change = "it uses another captured tensor, or makes one from other values";
   }
+  if (!change && (fresh->result_tensors != plan.result_tensors || fresh->result_dims != plan.result_dims))
+    change = "it returns another view or size";
   if (!change) return;
   ir::fail(
       "{}: BRAZE_CHECK finds that the function has changed since it was traced: {}. Captured C++ values are constants "

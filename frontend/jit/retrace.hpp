@@ -4,11 +4,12 @@
 
 namespace braze::frontend {
 
-/// Why `previous` does not serve the call that `fresh` was traced for.
-std::string find_cause(const Specialization& previous, const Specialization& fresh, const detail::Flattened& arguments);
+using Plans = std::span<const std::shared_ptr<const Specialization>>;
 
-[[noreturn]] void reject_frozen(const std::string& name, std::span<const std::shared_ptr<const Specialization>> plans,
-                                const detail::Flattened& arguments);
+/// Why none of the plans, of which there is at least one, serves the call that `fresh` was traced for.
+std::string find_cause(Plans plans, const Specialization& fresh, const detail::Flattened& arguments);
+
+[[noreturn]] void reject_frozen(const std::string& name, Plans plans, const detail::Flattened& arguments);
 
 /// Traces the call again, and throws if the function now does something other than its plan.
 void require_unchanged(const std::string& name, const Specialization& plan, detail::Call& call);

@@ -14,7 +14,7 @@ Sizes evaluate_all(const ir::Shape& exprs, std::span<const int64_t> symbols) {
 
 }  // namespace
 
-void Specialization::run(detail::Call& call, const Binding& binding, runtime::Counters* counters) const {
+void Specialization::run(detail::Call& call, const Binding& binding) const {
   detail::SmallVector<void*, 32> parameters;
   for (const int input : parameter_inputs) parameters.push_back(binding.inputs[input]->memory.data);
   detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
@@ -28,10 +28,10 @@ void Specialization::run(detail::Call& call, const Binding& binding, runtime::Co
   detail::Slots slots;
   call.receive(outcome.get(), slots);  // it can refuse the call, so it comes before any write
   detail::SmallVector<Ticket, 2> tickets;
-  for (const Draws& each : draws) tickets.push_back(take_ticket(*binding.inputs[each.input], each.count));
+  for (const Draw& each : draws) tickets.push_back(take_ticket(*binding.inputs[each.input], each.count));
   for (size_t i = 0; i < draws.size(); ++i) parameters[draws[i].parameter] = &tickets[i];
   try {
-    plans->run({parameters, addresses, binding.symbols}, counters);
+    plans->run({parameters, addresses, binding.symbols});
   } catch (...) {
     for (size_t i = draws.size(); i-- > 0;) return_ticket(*binding.inputs[draws[i].input], tickets[i], draws[i].count);
     throw;
@@ -63,12 +63,12 @@ std::string Specialization::describe_arguments() const {
                      ir::join(arguments, [](const ArgumentText& each) { return each.name + ": " + each.pattern; }));
 }
 
-Explanation Specialization::explain(std::span<const int64_t> symbols, runtime::Counters* counters) const {
+Explanation Specialization::explain(std::span<const int64_t> symbols) const {
   Explanation explanation;
   explanation.signature = describe_arguments();
   explanation.cause = cause;
   explanation.trace = trace;
-  plans->choose(symbols, counters).explain(symbols, explanation);
+  plans->choose(symbols).explain(symbols, explanation);
   return explanation;
 }
 

@@ -15,6 +15,8 @@ struct ResultRecipe {
   ir::Shape sizes{}, strides{};
   ir::Expr offset{};
   bool is_read_only = false;
+
+  bool operator==(const ResultRecipe&) const = default;
 };
 
 /// An argument, or a part of one, in words.
@@ -28,18 +30,18 @@ struct Specialization {
   Signature signature;
   std::optional<runtime::TunedPlans> plans;
   std::vector<int> parameter_inputs;  // for each parameter of the graph, the input whose address it is
-  std::vector<Draws> draws;
+  std::vector<Draw> draws;
   std::vector<ir::Type> outputs;
   std::vector<ResultRecipe> result_tensors;
   std::vector<ir::Expr> result_dims;
   std::shared_ptr<const void> outcome;  // the C++ result, with its leaves empty
 
   std::vector<ArgumentText> arguments;
+  std::vector<int64_t> traced_symbols;
   std::string cause, trace;
 
-  /// With no `counters`, these compile nothing.
-  void run(detail::Call& call, const Binding& binding, runtime::Counters* counters) const;
-  Explanation explain(std::span<const int64_t> symbols, runtime::Counters* counters) const;
+  void run(detail::Call& call, const Binding& binding) const;
+  Explanation explain(std::span<const int64_t> symbols) const;
   std::string describe_arguments() const;
 };
 

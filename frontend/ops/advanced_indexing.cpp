@@ -9,8 +9,6 @@ using namespace frontend;
 
 namespace {
 
-using Indices = std::vector<std::optional<Tensor>>;
-
 bool is_mask(const std::optional<Tensor>& index) {
   return index && (index->dtype() == boolean || index->dtype() == u8);
 }
@@ -36,10 +34,24 @@ Indices without_masks(const Tensor& x, const Indices& indices) {
   return plain;
 }
 
+/// Where the indexed dimensions go: in place, or to the front if others lie between them. As in Python, a plain number
+/// has no say in that.
+int place_of(const Indices& indices) {
+  std::optional<int> place;
+  int whole = 0;
+  for (const std::optional<Tensor>& index : indices) {
+    if (!index) ++whole;
+    if (!index || is_weak(*index)) continue;
+    if (place && *place != whole) return 0;
+    place = whole;
+  }
+  return place.value_or(0);
+}
+
 /// The indexed dimensions, joined into one, and the positions in that.
 struct Selection {
   std::vector<int> dims;
-  std::vector<int> places;  // side by side: where they were, or in front if others lay between them
+  std::vector<int> places;  // where they go, side by side
   Tensor joined, positions;
 
   Selection(const Tensor& x, const Indices& given) {
@@ -51,7 +63,7 @@ struct Selection {
       dims.push_back(d);
     }
     if (dims.empty()) reject("needs at least one index");
-    const int first = dims.back() - dims.front() < std::ssize(dims) ? dims.front() : 0;
+    const int first = place_of(indices);
     places = dims_between(first, first + std::ssize(dims));
     joined = flatten(movedim(x, dims, places), first, places.back());
   }

@@ -9,13 +9,13 @@ using namespace frontend;
 namespace {
 
 /// [batch, channels, ...] in its compute type, once the ranks and dtypes are found right.
-Tensor as_batch(const Tensor& x, const Tensor& weight, int rank, int64_t groups) {
+Tensor as_batch(const Tensor& x, const Tensor& weight, int rank, const Dim& groups) {
   require_rank(x, "input", rank + 1, rank + 2);
   require_rank(weight, "weight", rank + 2, rank + 2);
   require_dtype(weight, "weight", x.dtype());
   reject_boolean(x.dtype());
   if (groups < 1 || weight.size(0) < groups || weight.size(0) % groups != 0) {
-    reject("a weight of shape {} does not divide into {} groups", show(weight.shape()), groups);
+    reject("a weight of shape {} does not divide into {} groups", show(weight.shape()), show(groups));
   }
   return to_compute_type(x.dim() == rank + 2 ? x : unsqueeze(x, 0));
 }
@@ -28,11 +28,10 @@ void require_channels(const Tensor& batch, const Tensor& weight, const Dim& chan
 
 Shape kernel_of(const Tensor& weight) { return part_of(weight.shape(), 2, weight.dim()); }
 
-/// `filters` is [groups, outputs, inputs, kernel...]. The patches are a view, so packing reads them from the image.
-Tensor correlate(const Tensor& batch, const Tensor& filters, const std::vector<Window>& windows) {
-  const Tensor patches = slide(unflatten(batch, 1, {filters.size(0), filters.size(2)}), windows, 0);
-  const Tensor spread = spread_to(to_compute_type(filters), spliced(filters.shape(), 0, 0, {batch.size(0)}));
-  return flatten(contract(spread, patches, 2, static_cast<int>(windows.size()) + 1), 1, 2);
+/// [groups, outputs, ..., summed...] times [batch, groups, summed..., ...], with the groups and outputs joined.
+Tensor multiply_groups(const Tensor& filters, const Tensor& inputs, int summed) {
+  return flatten(contract(spread_to(filters, spliced(filters.shape(), 0, 0, {inputs.size(0)})), inputs, 2, summed), 1,
+                 2);
 }
 
 /// Adds the bias, and gives the result the dtype and the rank of `x`.
@@ -48,62 +47,61 @@ Tensor finish(Tensor result, const std::optional<Tensor>& bias, const Tensor& x)
 Tensor convolve(int rank, const Tensor& x, const Tensor& weight, const ConvOptions& options) {
   const Tensor batch = as_batch(x, weight, rank, options.groups);
   require_channels(batch, weight, weight.size(1) * options.groups);
-  const bool keeps_sizes = options.padding.is_all();
-  std::vector<Window> windows =
-      make_windows(kernel_of(weight), options.stride, keeps_sizes ? ConvPadding(0) : options.padding, options.dilation);
+
+  std::vector<Window> windows = make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
   for (Window& window : windows) {
-    if (!keeps_sizes) break;
+    if (!options.padding.keeps_sizes) break;
     if (window.stride != 1) reject("`same` padding needs a stride of 1, and got {}", window.stride);
     window.before = (window.span() - 1) / 2;
     window.after = window.span() - 1 - window.before;
   }
-  return finish(correlate(batch, unflatten(weight, 0, {options.groups, -1}), windows), options.bias, x);
+  // The patches are a view, so packing reads them from the image.
+  const Tensor patches = slide(unflatten(batch, 1, {options.groups, weight.size(1)}), windows, 0);
+  return finish(multiply_groups(unflatten(to_compute_type(weight), 0, {options.groups, -1}), patches, rank + 1),
+                options.bias, x);
 }
 
-/// Each of the `stride` phases of the output is an ordinary convolution, by every stride-th element of the kernel. So
-/// the phases become channels, and are then interleaved.
+/// For an image of these sizes: [kernel..., patches...] with the flat position of each element, or -1 in the padding.
+Tensor patch_positions(const Shape& image, const std::vector<Window>& windows) {
+  require_sizes(image);
+  const Dim area = product(image);
+  return slide(reshape(iota(area, position_type(area)), image), windows, -1);
+}
+
+/// Adds up `patches`, whose last dimensions are those of `positions`, into images.
+Tensor overlay(const Tensor& patches, const Tensor& positions, const Shape& image) {
+  const auto first = static_cast<int>(patches.dim() - positions.dim());
+  const Tensor canvas = zeros(spliced(patches.shape(), first, patches.dim(), {product(image)}), {patches.dtype()});
+  return unflatten(put_slices(ir::Combine::add, canvas, first, positions, patches), first, image);
+}
+
+/// Each position of the input gives one patch of the output.
 Tensor convolve_transposed(int rank, const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
   const Tensor batch = as_batch(x, weight, rank, options.groups);
   require_channels(batch, weight, weight.size(0));
-  const std::vector<Window> given = make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
+  const std::vector<Window> windows =
+      make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
   const std::vector<int64_t> extra = per_dimension(options.output_padding, "the output padding", rank, 0);
-
-  Tensor filters =
-      transpose(unflatten(weight, 0, {options.groups, -1}), 1, 2);  // [groups, outputs, phases, inputs, taps]
-  std::vector<Window> windows;
-  Shape phases;
+  Shape image;
   for (int d = 0; d < rank; ++d) {
-    const Window& window = given[d];
+    const Window& window = windows[d];
     if (extra[d] >= std::max(window.stride, window.dilation))
       reject("the output padding {} must be less than the stride or the dilation", extra[d]);
-    const Dim taps = (window.span() + extra[d] + window.stride - 1) / window.stride;
-    const int dim = 3 + 2 * d;
-    const Tensor spaced = surround(filters, dim, 0, taps * window.stride, 0, window.dilation);
-    filters = movedim(flip(unflatten(spaced, dim, {taps, window.stride}), dim), dim + 1, 2 + d);
-    windows.push_back({.size = taps, .before = taps - 1, .after = taps - 1});
-    phases.push_back(window.stride);
+    image.push_back((batch.size(d + 2) - 1) * window.stride + window.span() + extra[d] - 2 * window.before);
+    if (batch.size(d + 2) < 1 || image.back() < 1)
+      reject("an input of shape {} with a padding of {} gives no output", show(x.shape()), show(window.before));
   }
+  Tensor positions = patch_positions(image, windows);
+  for (int d = 0; d < rank; ++d) positions = run_of(positions, rank + d, 0, batch.size(d + 2));
 
-  Tensor result = correlate(batch, flatten(filters, 1, 1 + rank), windows);
-  result = unflatten(result, 1, spliced(phases, 0, 0, {weight.size(1) * options.groups}));
-  for (int d = 0; d < rank; ++d) {
-    const Window& window = given[d];
-    const Dim length = (batch.size(d + 2) - 1) * window.stride + window.span() + extra[d] - 2 * window.before;
-    if (length < 1)
-      reject("a padding of {} leaves nothing of an input of shape {}", show(window.before), show(x.shape()));
-    result = run_of(flatten(movedim(result, 2, d - rank), d - rank - 1, d - rank), rank + 1, window.before, length);
-  }
-  return finish(copy_of(result), options.bias, x);
+  const Tensor inputs = unflatten(batch, 1, {options.groups, weight.size(0) / options.groups});
+  const Tensor filters = movedim(unflatten(to_compute_type(weight), 0, {options.groups, -1}), 1, -1);
+  return finish(overlay(multiply_groups(filters, inputs, 1), positions, image), options.bias, x);
 }
 
 std::vector<Window> patch_windows(const Extents& kernel_size, const PatchOptions& options) {
-  return make_windows(per_dimension(kernel_size, "the kernel size", 2, 1), options.stride, options.padding,
+  return make_windows(sizes_per_dimension(kernel_size, "the kernel size", 2, 1), options.stride, options.padding,
                       options.dilation);
-}
-
-/// [..., height, width] as [..., elements of a patch, patches].
-Tensor patches_of(const Tensor& x, const std::vector<Window>& windows, const Tensor& filler) {
-  return flatten(flatten(copy_of(slide(x, windows, filler)), -2, -1), -3, -2);
 }
 
 }  // namespace
@@ -141,25 +139,23 @@ Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const ConvTranspo
 Tensor im2col(const Tensor& x, const Extents& kernel_size, const PatchOptions& options) {
   const OperatorScope scope("im2col");
   require_rank(x, "input", 3, 4);
-  return flatten(patches_of(x, patch_windows(kernel_size, options), 0), -3, -2);
+  return flatten(flatten(copy_of(slide(x, patch_windows(kernel_size, options), 0)), -2, -1), -4, -2);
 }
 
 Tensor col2im(const Tensor& x, const Shape& output_size, const Extents& kernel_size, const PatchOptions& options) {
   const OperatorScope scope("col2im");
   require_rank(x, "input", 2, 3);
   if (output_size.size() != 2) reject("the output size {} must be a height and a width", show(output_size));
-  require_sizes(output_size);
-  const Dim area = product(output_size);
-  const Tensor targets =
-      patches_of(reshape(iota(area, position_type(area)), output_size), patch_windows(kernel_size, options), -1);
-  if (x.size(-2) % targets.size(0) != 0 || x.size(-1) != targets.size(1)) {
-    reject("shape {} is not {} patches with {} elements for each channel", show(x.shape()), show(targets.size(1)),
-           show(targets.size(0)));
+  const Tensor positions = patch_positions(output_size, patch_windows(kernel_size, options));
+  const Dim elements = positions.size(0) * positions.size(1);
+  const Dim patches = positions.size(2) * positions.size(3);
+  if (x.size(-2) % elements != 0 || x.size(-1) != patches) {
+    reject("shape {} is not {} patches with {} elements for each channel", show(x.shape()), show(patches),
+           show(elements));
   }
-  const Tensor columns = unflatten(x, -2, {x.size(-2) / targets.size(0), targets.size(0)});
-  const auto last = static_cast<int>(x.dim()) - 1;
-  const Tensor canvas = zeros(spliced(columns.shape(), last, last + 2, {area}), {x.dtype()});
-  return unflatten(put_slices(ir::Combine::add, canvas, last, targets, columns), last, output_size);
+  return overlay(
+      reshape(x, spliced(x.shape(), x.dim() - 2, x.dim(), spliced(positions.shape(), 0, 0, {x.size(-2) / elements}))),
+      positions, output_size);
 }
 
 }  // namespace braze

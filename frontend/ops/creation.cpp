@@ -167,10 +167,10 @@ Tensor linspace(double start, double end, const Dim& steps, const TensorOptions&
   return cast(where(position * 2 < last, start + position * step, end - (last - position) * step), dtype);
 }
 
-Tensor logspace(double start, double end, const Dim& steps, double base, const TensorOptions& options) {
+Tensor logspace(double start, double end, const Dim& steps, const LogspaceOptions& options) {
   const OperatorScope scope("logspace");
   reject_boolean(options.dtype.value_or(f32));
-  return cast(pow(base, linspace(start, end, steps, {f64})), options.dtype.value_or(f32));
+  return cast(pow(options.base, linspace(start, end, steps, {f64})), options.dtype.value_or(f32));
 }
 
 Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, const Shape& shape) {
@@ -195,7 +195,7 @@ Tensor clone(const Tensor& x) {
 
 Tensor contiguous(const Tensor& x) {
   const OperatorScope scope("contiguous");
-  return x.is_contiguous() ? x : copy_of(x);
+  return has_dense_strides(layout_of(x)) ? x : copy_of(x);
 }
 
 }  // namespace braze

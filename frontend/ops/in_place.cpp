@@ -28,7 +28,18 @@ Tensor& Tensor::copy_(const Tensor& source) {
 
 Tensor& Tensor::fill_(const Tensor& value) {
   const OperatorScope scope("fill_");
-  return copy_(full({}, value, {dtype()}));
+  // Elements that share one place in memory all get the same value, so one write serves them.
+  Tensor distinct = *this;
+  for (int d = 0; d < dim(); ++d) {
+    if (known_equal(layout_of(*this).strides[d], 0) && size(d) > 1) distinct = run_of(distinct, d, 0, 1);
+  }
+  distinct.copy_(full({}, value, {dtype()}));
+  return *this;
+}
+
+Tensor& Tensor::zero_() {
+  const OperatorScope scope("zero_");
+  return fill_(0);
 }
 
 Tensor& Tensor::add_(const Tensor& other) { return add_(other, {}); }
@@ -115,8 +126,7 @@ Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& sour
   return store_result(*this, index_copy(*this, dim, index, source));
 }
 
-Tensor& Tensor::index_put_(const std::vector<std::optional<Tensor>>& indices, const Tensor& values,
-                           const IndexPutOptions& options) {
+Tensor& Tensor::index_put_(const Indices& indices, const Tensor& values, const IndexPutOptions& options) {
   const OperatorScope scope("index_put_");
   return store_result(*this, index_put(*this, indices, values, options));
 }

@@ -47,8 +47,8 @@ Dim scaled_size(const Dim& size, double factor) {
 std::vector<Resizing> plan_resizing(const Tensor& x, const InterpolateOptions& options) {
   const std::vector<double>& factors = options.scale_factor.listed;
   const int64_t count = x.dim() - 2;
-  const auto given = std::ssize(options.size) + std::ssize(factors);
-  if (options.size.empty() == factors.empty() || (given != 1 && given != count)) {
+  const auto given = std::ssize(options.size.listed) + std::ssize(factors);
+  if (options.size.listed.empty() == factors.empty() || (given != 1 && given != count)) {
     reject(
         "needs either a size or a scale factor, with one number or one for each of the last {} dimensions of shape {}",
         count, show(x.shape()));
@@ -56,7 +56,7 @@ std::vector<Resizing> plan_resizing(const Tensor& x, const InterpolateOptions& o
   std::vector<Resizing> steps;
   for (int d = 0; d < count; ++d) {
     const int which = given == 1 ? 0 : d;
-    const Dim size = factors.empty() ? options.size[which] : scaled_size(x.size(d + 2), factors[which]);
+    const Dim size = factors.empty() ? options.size.listed[which] : scaled_size(x.size(d + 2), factors[which]);
     if (size < 1 || x.size(d + 2) < 1)
       reject("cannot resize dimension {} of shape {} to {}", d + 2, show(x.shape()), show(size));
     steps.push_back({d + 2, size, factors.empty() ? std::nullopt : std::optional(factors[which])});
@@ -165,7 +165,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
   Tensor result = -0.0;
   for (const auto& [position, weight, is_inside] : corners) {
     const Tensor neighbour = gather_at(planes, 2, spread_to(position, {x.size(0), x.size(1), product(points)}));
-    result = result + where(is_inside, neighbour * weight, 0);
+    result = result + where(is_inside, neighbour, 0) * weight;
   }
   return cast(unflatten(result, 2, points), x.dtype());
 }

@@ -118,11 +118,18 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
   const std::vector<int> from_a = wrap_dims(dims_a, a.dim());
   const std::vector<int> from_b = wrap_dims(dims_b, b.dim());
   const auto count = static_cast<int>(from_a.size());
-  if (!std::ranges::equal(from_a, from_b, [&](int i, int j) { return a.size(i) == b.size(j); })) {
+  Shape shape_a = a.shape();
+  Shape shape_b = b.shape();
+  auto broadcast = [&](int i, int j) {
+    if (shape_a[i] != shape_b[j] && shape_a[i] != 1 && shape_b[j] != 1) return false;
+    shape_a[i] = shape_b[j] = broadcast_shapes({shape_a[i]}, {shape_b[j]}).front();
+    return true;
+  };
+  if (!std::ranges::equal(from_a, from_b, broadcast)) {
     reject("dimensions [{}] of shape {} do not match dimensions [{}] of shape {}", ir::join(from_a), show(a.shape()),
            ir::join(from_b), show(b.shape()));
   }
-  const auto [left, right] = factors(a, b);
+  const auto [left, right] = factors(spread_to(a, shape_a), spread_to(b, shape_b));
   return cast(contract(movedim(left, from_a, dims_between(a.dim() - count, a.dim())),
                        movedim(right, from_b, dims_between(0, count)), 0, count),
               a.dtype());

@@ -47,11 +47,11 @@ Tensor class_loss(const Tensor& scores, const Tensor& target, const NllOptions& 
                   DType dtype) {
   const int dim = class_dim(scores);
   const Dim classes = scores.size(dim);
-  const Tensor labels = target.dtype() == u8 ? target.to(i64) : target;
-  require_index(labels);
+  if (target.dtype() != u8) require_index(target);
   const Shape shape = spliced(scores.shape(), dim, dim + 1, {});
-  require_shape(labels, "target", shape);
-  const Tensor counts = conform(labels, shape) != options.ignore_index;
+  if (!shape.empty() || target.shape() != Shape{1}) require_shape(target, "target", shape);
+  const Tensor labels = reshape(cast(target, i64), shape);
+  const Tensor counts = labels != options.ignore_index;
   const Tensor named = where(counts, labels, 0);
   check_index(named, classes);
 
@@ -109,11 +109,10 @@ Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOp
   if (!(smoothing >= 0 && smoothing <= 1)) reject("label_smoothing must be from 0 to 1, and is {}", smoothing);
   const int dim = class_dim(x);
   const Tensor scores = log_softmax(to_compute_type(x), dim);
-  if (target.dim() != x.dim())
+  if (target.dim() != x.dim() || !is_floating_point(target.dtype()))
     return class_loss(scores, target, {options.weight, options.ignore_index, options.reduction}, smoothing, x.dtype());
 
   require_shape(target, "target", x.shape());
-  require_floating_point(target);
   if (options.ignore_index >= 0) reject("ignore_index needs a target of classes, and not of probabilities");
   const Tensor probabilities = to_compute_type(target) * (1 - smoothing) + Tensor(smoothing) / x.size(dim);
   return reduced(-sum(weighted(scores, options.weight, x.dtype()) * probabilities, dim), options.reduction,

@@ -91,6 +91,7 @@ Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, co
   if (running_mean.has_value() != running_var.has_value() || (!running_mean && !options.training)) {
     reject("needs both running_mean and running_var, or in training neither");
   }
+  if (!(options.eps >= 0)) reject("eps must not be negative, and is {}", options.eps);
   const Tensor wide = to_compute_type(x);
   const Tensor old_mean = running_mean ? parameter(*running_mean, "running mean", x, 1, {x.size(1)}) : Tensor();
   const Tensor old_var = running_var ? parameter(*running_var, "running variance", x, 1, {x.size(1)}) : Tensor();
@@ -103,10 +104,11 @@ Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, co
   require_several(count, x);
   const auto [centered, squares] = moments(wide, others);
   Tensor result = affine(centered * rsqrt(squares / count + options.eps), x, 1, 2, {options.weight, options.bias});
-  if (running_mean && count > 0) {
+  if (running_mean) {
     require_writable(*running_var);
     auto blend = [&](Tensor running, const Tensor& old, const Tensor& fresh) {
-      running.copy_(flatten(old) * (1 - options.momentum) + flatten(fresh) * options.momentum);
+      const Tensor blended = flatten(old) * (1 - options.momentum) + flatten(fresh) * options.momentum;
+      running.copy_(where(Tensor(count) > 0, blended, flatten(old)));
     };
     blend(*running_mean, old_mean, mean(wide, others, {.keepdim = true}));
     blend(*running_var, old_var, squares / (count - 1));

@@ -55,6 +55,9 @@ Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
     reject("the widths {} must be pairs, and at most one for each dimension of shape {}", show(widths),
            show(x.shape()));
   }
+  if (const auto number = known_number(options.value);
+      options.mode != PadMode::constant && (!number || number->real() != 0))
+    reject("a value needs the mode `constant`");
   std::optional<Tensor> padded;
   for (int64_t i = 0; i < std::ssize(widths); i += 2) {
     if (known_equal(widths[i], 0) && known_equal(widths[i + 1], 0)) continue;

@@ -18,9 +18,9 @@ int require_images(const Tensor& x, int rank) {
 }
 
 std::vector<Window> pool_windows(int rank, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const Extents& stride = options.stride.listed().empty() ? kernel_size : options.stride;
-  std::vector<Window> windows =
-      make_windows(per_dimension(kernel_size, "the kernel size", rank, 1), stride, options.padding, options.dilation);
+  const Extents& stride = options.stride.listed.empty() ? kernel_size : options.stride;
+  std::vector<Window> windows = make_windows(sizes_per_dimension(kernel_size, "the kernel size", rank, 1), stride,
+                                             options.padding, options.dilation);
   for (Window& window : windows) {
     if (window.before * 2 > window.size)
       reject("the padding {} is more than half the kernel size {}", show(window.before), show(window.size));
@@ -73,8 +73,8 @@ Tensor avg_pool(int rank, const Tensor& x, const Extents& kernel_size, const Avg
   const int first = require_images(x, rank);
   if (x.dtype() != i64) require_floating_point(x);
   if (options.divisor_override == 0) reject("divisor_override must not be zero");
-  const std::vector<Window> windows =
-      pool_windows(rank, kernel_size, {options.stride, options.padding, 1, options.ceil_mode});
+  const std::vector<Window> windows = pool_windows(
+      rank, kernel_size, {.stride = options.stride, .padding = options.padding, .ceil_mode = options.ceil_mode});
   const Tensor sums = reduce(Combine::add, slide(to_compute_type(x), windows, 0), dims_between(first, x.dim()), false);
   Tensor divisor = options.divisor_override.value_or(1);
   for (int d = 0; d < rank && !options.divisor_override; ++d) {
@@ -107,7 +107,7 @@ Tensor pool_to_count(Combine how, const Tensor& x, int dim, const Dim& count) {
 
 Tensor adaptive_pool(Combine how, int rank, const Tensor& x, const Extents& output_size) {
   require_images(x, rank);
-  return pool_to_sizes(how, x, per_dimension(output_size, "the output size", rank, 0));
+  return pool_to_sizes(how, x, sizes_per_dimension(output_size, "the output size", rank, 0));
 }
 
 }  // namespace

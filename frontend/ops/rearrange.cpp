@@ -129,7 +129,7 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<i
   const OperatorScope scope("repeat_interleave");
   const Tensor source = dim ? with_a_dimension(x) : flatten(x);
   const int axis = wrap_dim(dim.value_or(0), source.dim());
-  require_index(repeats);
+  if (repeats.dtype() != i32) require_dtype(repeats, "tensor of repeats", i64);
   require_rank(repeats, "tensor of repeats", 0, 1);
   const std::optional<Dim> times = known_size(repeats);
   if (times && (!options.output_size || *options.output_size == *times * source.size(axis)))
@@ -140,7 +140,7 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<i
   check(counts >= 0, "a count of repeats is negative");
   const Dim total = options.output_size ? *options.output_size : sum(counts).item<int64_t>();
   require_sizes({total});
-  check(sum(counts) == total, "output_size is not the sum of the repeats");
+  check((sum(counts) == total) & all(counts <= total), "the repeats do not add up to the size of the output");
   return take_slices(source, axis, searchsorted(cumsum(counts, 0), iota(total), {.right = true}));
 }
 

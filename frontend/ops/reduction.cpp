@@ -66,12 +66,12 @@ ValuesAndIndices extreme_along(Combine how, const Tensor& x, int64_t dim, bool k
   return {extreme(how, x, dim, keepdim), position_of_extreme(how, x, dim, keepdim)};
 }
 
-/// In the compute type.
+/// In `f64`, since the squares of `f32` values overflow and underflow long before their root does.
 Tensor variance(const Tensor& x, const Dims& dims, const VarOptions& options) {
   require_floating_point(x);
   const std::vector<int> axes = reduced_dims(x, dims);
   const Tensor freedom = clamp_min(Tensor(count_of(x, axes)) - options.correction, 0);
-  const Tensor kept = moments(to_compute_type(x), dims).squares / freedom;
+  const Tensor kept = moments(cast(x, f64), dims).squares / freedom;
   return options.keepdim ? kept : drop(kept, axes);
 }
 

@@ -46,18 +46,18 @@ int halvings_for(const Dim& length) {
 
 }  // namespace
 
-ValuesAndIndices sort(const Tensor& x, int64_t dim, const SortOptions& options) {
+ValuesAndIndices sort(const Tensor& x, Dims::One dim, const SortOptions& options) {
   const OperatorScope scope("sort");
   const int axis = wrap_dim(dim, x.dim());
   return first_sorted(x, axis, length_of(x, axis), options.descending);
 }
 
-Tensor argsort(const Tensor& x, int64_t dim, const SortOptions& options) {
+Tensor argsort(const Tensor& x, Dims::One dim, const SortOptions& options) {
   const OperatorScope scope("argsort");
   return sort(x, dim, options).indices;
 }
 
-ValuesAndIndices topk(const Tensor& x, const Dim& k, int64_t dim, const TopkOptions& options) {
+ValuesAndIndices topk(const Tensor& x, const Dim& k, Dims::One dim, const TopkOptions& options) {
   const OperatorScope scope("topk");
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());
@@ -66,7 +66,7 @@ ValuesAndIndices topk(const Tensor& x, const Dim& k, int64_t dim, const TopkOpti
   return first_sorted(x, axis, k, options.largest);
 }
 
-ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, int64_t dim, const ReduceOptions& options) {
+ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, Dims::One dim, const ReduceOptions& options) {
   const OperatorScope scope("kthvalue");
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());
@@ -75,7 +75,7 @@ ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, int64_t dim, const Redu
   return keep_or_drop(at_rank(x, axis, k - 1), axis, options);
 }
 
-ValuesAndIndices median(const Tensor& x, int64_t dim, const ReduceOptions& options) {
+ValuesAndIndices median(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
   const OperatorScope scope("median");
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());

@@ -29,28 +29,39 @@ Shape infer_size(Shape shape, const Shape& from) {
   return shape;
 }
 
-/// The strides with which `shape` views the same elements, if there are any. Each run of dimensions that is contiguous
-/// within itself has to be covered by whole dimensions of the new shape.
-std::optional<Shape> strides_for(const Layout& from, const Shape& shape) {
-  const Layout dense = Layout::contiguous(from.sizes);
-  auto is_dense = [&](int64_t d) {
-    return known_equal(from.sizes[d], 1) || known_equal(from.strides[d], dense.strides[d]);
+/// Whether sizes may be compared in ways that a 0 or a 1 would answer otherwise. Each such answer is a guard.
+enum class Asking : uint8_t { sparingly, freely };
+
+/// The strides with which `shape` views the same elements. Each run of dimensions that is contiguous within itself has
+/// to be covered by whole dimensions of the new shape.
+std::optional<Shape> match_runs(const Layout& from, const Shape& shape, Asking asking) {
+  auto equal = [&](const Dim& a, const Dim& b) {
+    return known_equal(a, b) || ((asking == Asking::freely || (show(a) > 1 && show(a) == show(b))) && a == b);
   };
-  if (std::ranges::all_of(std::views::iota(int64_t{0}, std::ssize(from.sizes)), is_dense) || product(shape) <= 1) {
-    return Layout::contiguous(shape).strides;
-  }
-  Shape strides = shape;
+  Shape strides = Layout::contiguous(shape).strides;
   int64_t next = std::ssize(shape) - 1;
   for (int64_t d = std::ssize(from.sizes) - 1; d >= 0;) {
-    while (d > 0 && from.sizes[d] == 1) --d;
+    while (d > 0 && equal(from.sizes[d], 1)) --d;
     const Dim unit = from.strides[d];
     Dim run = from.sizes[d--];
-    while (d >= 0 && (from.strides[d] == run * unit || from.sizes[d] == 1)) run *= from.sizes[d--];
+    while (d >= 0 && (equal(from.strides[d], run * unit) || equal(from.sizes[d], 1))) run *= from.sizes[d--];
+    // The outermost run takes all that is left, so nothing is asked about the batch.
+    auto is_covered_by = [&](const Dim& covered) { return d >= 0 && equal(covered, run); };
     Dim covered = 1;
-    for (; next >= 0 && (covered < run || shape[next] == 1); covered *= shape[next--]) strides[next] = covered * unit;
-    if (covered != run) return std::nullopt;
+    for (; next >= 0 && (known_equal(shape[next], 1) || !is_covered_by(covered)); covered *= shape[next--]) {
+      strides[next] = covered * unit;
+      if (d >= 0 && asking == Asking::freely && covered * shape[next] > run) return std::nullopt;
+    }
+    if (d >= 0 && !equal(covered, run)) return std::nullopt;
   }
   return strides;
+}
+
+std::optional<Shape> strides_for(const Layout& from, const Shape& shape) {
+  const UnlessEmpty any_strides_serve(from.sizes);
+  if (std::optional<Shape> strides = match_runs(from, shape, Asking::sparingly)) return strides;
+  std::optional<Shape> strides = match_runs(from, shape, Asking::freely);
+  return !strides && known_equal(product(shape), 0) ? Layout::contiguous(shape).strides : strides;
 }
 
 }  // namespace
@@ -88,7 +99,7 @@ Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
 Tensor view(const Tensor& x, const Shape& shape) {
   const OperatorScope scope("view");
   const Layout from = layout_of(x);
-  if (!strides_for(from, infer_size(shape, from.sizes))) {
+  if (!strides_for(from, infer_size(shape, from.sizes)) && x.numel() != 0) {
     reject("shape {} with strides {} has no view of shape {}. Use `reshape`, which copies.", show(from.sizes),
            show(from.strides), show(shape));
   }

@@ -35,7 +35,7 @@ Tensor slide(const Tensor& x, const std::vector<Window>& windows, const Tensor& 
   bool pads = false;
   for (const Window& window : std::views::reverse(windows)) {
     widths.push_back(window.before);
-    widths.push_back(window.after + (window.rounds_up ? window.stride - 1 : 0));
+    widths.push_back(window.rounds_up ? window.after + std::min<Dim>(window.stride, window.span()) - 1 : window.after);
     pads |= !known_equal(widths[-2], 0) || !known_equal(widths[-1], 0);
   }
   Tensor result = pads ? pad(x, widths, {.value = filler}) : x;

@@ -150,7 +150,7 @@ class Function<R(Args...)> {
     return call.finish();
   }
 
-  /// Traces and compiles as a call would, and runs nothing.
+  /// Traces and compiles as a call would, and runs nothing. If the sizes are large and symbolic, it tunes to them.
   void compile(detail::Parameter<Args>... args) const {
     detail::TypedCall<R, Args...> call(state().body, args...);
     detail::compile(*state().plans, call);

@@ -135,6 +135,8 @@ class Dims {
     template <detail::Integer T>
     One(T number) : dim(static_cast<int64_t>(number)) {}
 
+    operator int64_t() const { return dim; }
+
     int64_t dim;
   };
 
@@ -163,7 +165,23 @@ class Dims {
 inline constexpr Dims::All all_dims{};
 
 /// A stride, a padding or the like: one number for all dimensions, or one for each.
-using Extents = Dims;
+struct Extents {
+  Extents() = default;
+  template <detail::Integer T>
+  Extents(T number) : listed{number} {}
+  Extents(const Dim& number) : listed{number} {}
+  Extents(std::initializer_list<Dim> numbers) : listed(numbers) {}
+  Extents(Shape numbers) : listed(std::move(numbers)) {}
+  template <detail::IntegerRange R>
+  Extents(const R& numbers) : listed(numbers) {}
+
+  Shape listed;
+};
+
+namespace detail {
+/// As the first member of some options, it keeps `{2, 2}` in their place from being taken for the first two of them.
+enum class ByName : uint8_t {};
+}  // namespace detail
 
 }  // namespace braze
 #pragma GCC visibility pop

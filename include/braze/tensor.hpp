@@ -19,6 +19,7 @@ concept Number = std::is_arithmetic_v<T>;
 }  // namespace detail
 
 struct AddOptions;
+struct Indices;
 
 struct IndexPutOptions {
   bool accumulate = false;
@@ -91,7 +92,7 @@ class Tensor {
   /// These write elements, which every view of the same storage sees. `source` is broadcast and converted.
   Tensor& copy_(const Tensor& source);
   Tensor& fill_(const Tensor& value);
-  Tensor& zero_() { return fill_(0); }
+  Tensor& zero_();
   /// Each stores the result of the operator of its name. For any other, write `x.copy_(f(x))`.
   Tensor& add_(const Tensor& other);
   Tensor& add_(const Tensor& other, const AddOptions& options);
@@ -105,8 +106,7 @@ class Tensor {
   Tensor& scatter_add_(int64_t dim, const Tensor& index, const Tensor& source);
   Tensor& index_add_(int64_t dim, const Tensor& index, const Tensor& source);
   Tensor& index_copy_(int64_t dim, const Tensor& index, const Tensor& source);
-  Tensor& index_put_(const std::vector<std::optional<Tensor>>& indices, const Tensor& values,
-                     const IndexPutOptions& options = {});
+  Tensor& index_put_(const Indices& indices, const Tensor& values, const IndexPutOptions& options = {});
   Tensor& operator+=(const Tensor& other) { return add_(other); }
   Tensor& operator-=(const Tensor& other) { return sub_(other); }
   Tensor& operator*=(const Tensor& other) { return mul_(other); }
@@ -148,6 +148,14 @@ class Tensor {
   void* address(const DType* expected, bool writable) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// For each leading dimension a tensor, a number, or `{}` for all of it.
+struct Indices : std::vector<std::optional<Tensor>> {
+  using vector::vector;
+  Indices(vector indices) : vector(std::move(indices)) {}
+  /// Python's `x[[0, 1]]` is `index(x, {tensor({0, 1})})`.
+  Indices(std::initializer_list<std::initializer_list<int>>) = delete;
 };
 
 struct AddOptions {

@@ -37,17 +37,17 @@ Value densify(Graph& out, const Node& scatter) {
 }  // namespace
 
 Graph densify_scatters(const Graph& graph) {
-  // One that is only written back can change its few elements in place.
-  std::vector<bool> is_read(graph.nodes.size());
-  for (const Value result : graph.results) is_read[result] = true;
-  for (Value value = graph.size(); value-- > 0;) {
-    const Node& node = graph[value];
-    if (node.op == Op::write || (category(node.op) == Category::view && !is_read[value])) continue;
-    for (const Value operand : node.operands) is_read[operand] = true;
-  }
+  // A scatter into a parameter stays one for the write that takes it back, which then changes only its few elements.
+  std::vector<Value> sparse(graph.nodes.size(), no_value);
   return rewrite(graph, densify_scatters, [&](Graph& out, Node node, Value old) {
-    return node.op == Op::scatter && is_read[old] && hits_each_row_once(out, node) ? densify(out, node)
-                                                                                   : out.add(std::move(node));
+    const std::vector<Value>& before = graph[old].operands;
+    if (node.op == Op::write && sparse[before[1]] != no_value) node.operands[1] = sparse[before[1]];
+    if (node.op == Op::reshape && sparse[before[0]] != no_value) {
+      sparse[old] = out.add({.op = Op::reshape, .operands = {sparse[before[0]]}, .type = node.type});
+    }
+    if (node.op != Op::scatter || !hits_each_row_once(out, node)) return out.add(std::move(node));
+    if (graph[view_chain(graph, before[0]).back()].op == Op::parameter) sparse[old] = out.add(node);
+    return densify(out, node);
   });
 }
 

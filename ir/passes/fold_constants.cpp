@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/bounds.hpp"
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -69,7 +70,27 @@ class Folder {
     return std::nullopt;
   }
 
+  /// Looks through the updates that lie beside a slice, for one that is that very slice.
+  std::optional<Value> fold_slice_of_updates() {
+    constexpr int most_skipped = 256;  // keeps the pass linear
+    const Attributes& at = node_.attributes;
+    auto ends_before = [&](const Attributes& run, const Type& type, const Expr& position) {
+      return provably_at_most(run.start + type.shape[at.dim] * run.step, position);
+    };
+    for (int skipped = 0; skipped < most_skipped && at.step > 0; ++skipped) {
+      const Node& update = out_[operand(0)];
+      if (update.op != Op::update || update.attributes.dim != at.dim) break;
+      const Type& piece = out_.type(update.operands[1]);
+      if (update.attributes == at && piece == node_.type) return update.operands[1];
+      if (!ends_before(at, node_.type, update.attributes.start) && !ends_before(update.attributes, piece, at.start))
+        break;
+      node_.operands[0] = update.operands[0];
+    }
+    return std::nullopt;
+  }
+
   std::optional<Value> fold_view() {
+    if (const auto piece = node_.op == Op::slice ? fold_slice_of_updates() : std::nullopt) return piece;
     if (const auto value = constant(0)) return fill(*value);
     Attributes& at = node_.attributes;
     if (const Node& input = out_[operand(0)]; input.op == node_.op) {

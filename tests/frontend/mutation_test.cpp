@@ -240,3 +240,29 @@ TEST_CASE("an Adam update is one kernel with no temporary", "[jit]") {
   CHECK(plan.kernels.size() == 1);
   CHECK(plan.temporary_bytes == 0);
 }
+
+TEST_CASE("a step that appends to many large caches and reads their starts copies none of them", "[jit]") {
+  const bool by_index = GENERATE(false, true);
+  auto step = [&](const Tensor& caches, Tensor row, const bz::Dim& position) {
+    for (int layer = 0; layer < 12; ++layer) {
+      for (Tensor& cache : bz::unbind(bz::select(caches, 0, layer))) {
+        if (by_index) {
+          cache.index_copy_(0, bz::reshape(position, {1}), row);
+        } else {
+          bz::narrow(cache, 0, position, 1).copy_(row);
+        }
+        row = bz::tanh(row + bz::mean(bz::slice(cache, 0, 0, position + 1), 0));
+      }
+    }
+    return row;
+  };
+  const Tensor ours = bz::zeros({12, 2, 20'000, 8});
+  const Tensor theirs = bz::zeros_like(ours);
+  const auto function = bz::jit(step);
+  for (int position = 0; position < 3; ++position) {
+    const Tensor row = test::normal({1, 8}, position);
+    CHECK_HOLDS(function(ours, row, position), step(theirs, row, position), 1e-4);
+  }
+  CHECK(bz::allclose(ours, theirs, {.atol = 1e-4}));
+  CHECK(function.explain(ours, bz::ones({1, 8}), 3).temporary_bytes < 10'000);
+}

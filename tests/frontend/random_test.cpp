@@ -184,6 +184,16 @@ TEST_CASE("a generator is live, whether captured, passed, seeded or made in the 
   CHECK_HOLDS(bz::rand({4}), second);
 }
 
+TEST_CASE("one generator that a function reaches in two ways draws in the order of the code", "[distributions]") {
+  bz::Generator shared(1);
+  auto body = [&](const bz::Generator& given) {
+    return bz::cat({bz::rand({1}, {given}), bz::rand({1}, {shared}), bz::rand({1}, {given})});
+  };
+  const Tensor expected = body(shared);
+  shared.manual_seed(1);
+  CHECK_HOLDS(bz::jit(body)(shared), expected);
+}
+
 TEST_CASE("threads that share a generator never draw the same numbers", "[distributions]") {
   const auto draw = bz::jit([] { return bz::rand({}, {.dtype = bz::f64}); });
   std::vector<std::future<std::vector<double>>> threads(4);

@@ -64,18 +64,19 @@ TEST_CASE("dynamic marks some dimensions, for that call and those after it", "[j
   CHECK_ERROR(bz::dynamic(bz::ones({2}), 1), "dynamic: dimension 1");
 }
 
-TEST_CASE("a large call of a symbolic plan gets the inner loops of the exact code, with no new trace", "[jit]") {
+TEST_CASE("a symbolic plan has the inner loops of the exact code, and a hit never compiles", "[jit]") {
   const auto function = bz::jit(row_sums, {.dynamic = true});
-  CHECK(occurrences(function.explain(bz::ones({5, 3})).kernels.at(0).code, "< 3") == 0);
-  CHECK(occurrences(function.explain(bz::ones({100'000, 3})).kernels.at(0).code, "< 3") == 1);
+  auto code_for = [&](const bz::Shape& shape) { return function.explain(bz::ones(shape)).kernels.at(0).code; };
+  function(bz::ones({5, 3}));
   const int64_t kernels = kernels_of(function);
-  for (int64_t n = 100'000; n < 100'050; ++n) CHECK_HOLDS(bz::sum(function(bz::ones({n, 3}))), {3.0 * n});
+  for (const int64_t n : {0, 1, 50, 100'000}) CHECK(occurrences(code_for({n, 3}), "< 3") == 1);
+  const std::string general = code_for({5, 2});
+  CHECK(code_for({200'000, 2}) == general);
   CHECK(kernels_of(function) == kernels);
 
-  // Another short row gets a plan of its own too, for rows that are short.
-  CHECK(function.explain(bz::ones({200'000, 2})).kernels.at(0).code !=
-        function.explain(bz::ones({5, 3})).kernels.at(0).code);
-  CHECK_HOLDS(bz::sum(function(bz::ones({200'000, 2}))), {400'000});
+  function.compile(bz::ones({200'000, 2}));
+  CHECK(code_for({300'000, 2}) != general);
+  CHECK_HOLDS(bz::sum(function(bz::ones({300'000, 2}))), {600'000});
   CHECK(function.stats().traces == 1);
 }
 
@@ -146,6 +147,20 @@ TEST_CASE("BRAZE_CHECK reports a captured value that has changed, before anythin
   CHECK(step.stats().traces == 1);
 }
 
+TEST_CASE("BRAZE_CHECK notices a changed size or view, and allows writes that interleave", "[jit]") {
+  const Checking checking;
+  int k = 1;
+  const auto function = bz::jit(GENERATE_REF(std::function([&](const Tensor& x) { return bz::slice(x, 0, 0, k) * 2; }),
+                                             std::function([&](const Tensor& x) { return bz::select(x, 0, k); })),
+                                {.dynamic = true});
+  const Tensor matrix = bz::ones({4, 2});
+  function(matrix);
+  k = 2;
+  CHECK_ERROR(function(matrix), "BRAZE_CHECK", "has changed");
+  const auto bump = bz::jit([](Tensor x, Tensor y) { y += x.add_(1); });
+  CHECK(test::standard_error_of([&] { bump(bz::select(matrix, 1, 0), bz::select(matrix, 1, 1)); }).empty());
+}
+
 TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a result or a write", "[jit]") {
   auto graph = [](const std::string& returned, const std::string& written) {
     return bz::ir::parse("graph g(x: f32[2] strides [2]) -> f32[2] {\nminus = neg x : f32[2]\nwrite x, " + written +
@@ -162,5 +177,5 @@ TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a resu
   CHECK(!difference_from(graph("minus", "minus")));
   CHECK(difference_from(graph("x", "minus")) ==
         "BRAZE_CHECK: in g, element 1 of result 0 is 3, and -3 in the interpreter");
-  CHECK(difference_from(graph("minus", "x")) == "BRAZE_CHECK: in g, element 2 of x is 3, and -3 in the interpreter");
+  CHECK(difference_from(graph("minus", "x")) == "BRAZE_CHECK: in g, element 1 of x is 3, and -3 in the interpreter");
 }

@@ -83,3 +83,50 @@ TEST_CASE("a size whose expression keeps doubling is made exact", "[jit]") {
   for (const int64_t n : {100'000, 90'000}) CHECK_HOLDS(function(bz::arange(n)), shrink(bz::arange(n)));
   CHECK(function.explain(bz::arange(90'000)).trace.size() < 100'000);
 }
+
+TEST_CASE("a transformer block and a convolutional one take one trace for fifty batch sizes", "[jit]") {
+  const Tensor projection = test::normal({48, 16}, 1) / 4;
+  const Tensor filters = test::normal({4, 4, 2, 2}, 2) / 4;
+  auto block = [&](const Tensor& x) {
+    const std::vector<Tensor> parts = bz::chunk(bz::linear(bz::layer_norm(x, {16}), projection), 3, -1);
+    auto heads = [&](int which) { return bz::transpose(bz::view(parts[which], {x.size(0), x.size(1), 2, 8}), 1, 2); };
+    const Tensor mixed =
+        bz::transpose(bz::scaled_dot_product_attention(heads(0), heads(1), heads(2), {.is_causal = true}), 1, 2);
+    const Tensor image =
+        bz::unflatten(bz::reshape(mixed, x.shape()) + bz::flatten(bz::contiguous(mixed), 2), 2, {4, 4});
+    const Tensor features =
+        bz::batch_norm(bz::conv2d(image, filters), bz::zeros({4}), bz::ones({4}), {.training = true});
+    return bz::max_pool2d(bz::conv_transpose2d(features, filters, {.stride = 2}), 2);
+  };
+  const auto [dynamic, traces] =
+      GENERATE(std::pair<std::optional<bool>, int>{true, 1}, std::pair<std::optional<bool>, int>{std::nullopt, 3});
+  const auto function = bz::jit(block, {.dynamic = dynamic});
+  const int64_t first = GENERATE(1, 5);
+  for (int64_t step = 0; step < 50; ++step) {
+    const Tensor x = test::normal({(step + first) % 50, 4, 16}, step);
+    CHECK_HOLDS(function(x), block(x), 1e-4);
+  }
+  CHECK(function.stats().traces == traces);
+}
+
+TEST_CASE("a reshape is a view at just those sizes at which it is one outside jit", "[jit]") {
+  auto body = [](const Tensor& x) { bz::flatten(bz::transpose(x, 0, 1)).zero_(); };
+  const auto function = bz::jit(body, {.dynamic = true});
+  for (const bz::Shape& shape :
+       {bz::Shape{0, 3}, bz::Shape{2, 3}, bz::Shape{1, 3}, bz::Shape{3, 1}, bz::Shape{2, 0}, bz::Shape{4, 2}}) {
+    const Tensor x = bz::ones(shape);
+    function(x);
+    CHECK(bz::any(x == 0).item<bool>() == (shape[0] == 1 || shape[1] == 1));
+  }
+}
+
+TEST_CASE("one tensor given twice and written keeps its sizes symbolic", "[jit]") {
+  const auto function = bz::jit([](Tensor x, const Tensor& y) { return x.mul_(2) + y; }, {.dynamic = true});
+  for (int64_t n = 2; n < 9; ++n) {
+    const Tensor x = bz::ones({n, 2});
+    CHECK_HOLDS(function(x, x), std::vector(2 * n, 4.0));
+  }
+  CHECK(function.stats().traces == 1);
+  const Tensor x = bz::ones({3, 2});
+  CHECK_HOLDS(function(x, bz::slice(x, 0, 0, 1)), std::vector(6, 4.0));
+}

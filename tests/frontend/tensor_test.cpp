@@ -104,3 +104,21 @@ TEST_CASE("allclose allows what its tolerances say, and reads values", "[operato
   CHECK(!bz::allclose(x, x));
   CHECK_ERROR(bz::jit([](const Tensor& t) { return bz::allclose(t, t); })(x), "allclose: ", "while tracing");
 }
+
+TEST_CASE("a number among the indices selects, as in Python", "[operators]") {
+  const Tensor x = bz::reshape(bz::arange(24), {2, 3, 4});
+  const Tensor columns = bz::tensor({0, 1});
+  CHECK_HOLDS(bz::index(x, {1, {}, columns}), bz::slice(bz::select(x, 0, 1), 1, 0, 2));
+  CHECK_HOLDS(bz::index(x, {{}, -1, columns}), bz::slice(bz::select(x, 1, -1), 1, 0, 2));
+  CHECK_HOLDS(bz::index(x, {1, {}, 2}), {14, 18, 22});
+}
+
+TEST_CASE("sizes too large for memory or for 64 bits are errors that name the operator", "[operators]") {
+  constexpr int64_t most = std::numeric_limits<int64_t>::max();
+  const Tensor x = bz::ones({3});
+  CHECK_ERROR(bz::pad(x, {most, most}), "pad: ", "too large");
+  CHECK_ERROR(bz::repeat(x, {int64_t{1} << 55}), "repeat: ", "out of memory");
+  CHECK_ERROR(bz::chunk(bz::ones({0}), most), "chunk: ", "too many");
+  CHECK_ERROR(bz::unbind(bz::empty({int64_t{1} << 40, 0})), "unbind: ", "too many");
+  CHECK_ERROR(bz::repeat_interleave(x, bz::tensor<int64_t>({most, most, 2})), "repeat_interleave: ", "do not add up");
+}

@@ -32,10 +32,16 @@ void program(Tensor x, const Tensor& y) {
   bz::max(x, 0.5);
 #elif MISTAKE == 12  // One|no matching function
   bz::softmax(x, true);
-#elif MISTAKE == 13  // convert
+#elif MISTAKE == 13  // convert|One
   bz::sort(x, {.descending = true});
 #elif MISTAKE == 14  // const
   y.add_(1);
+#elif MISTAKE == 15  // MaxPoolOptions
+  bz::max_pool2d(x, {4, 4}, {2, 2});
+#elif MISTAKE == 16  // deleted
+  bz::index(x, {{0, 1}});
+#elif MISTAKE == 17  // One
+  bz::topk(x, 1, false);
 #else
   bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
   bz::select(x, 0, 1).copy_(y);
@@ -43,6 +49,8 @@ void program(Tensor x, const Tensor& y) {
   const Tensor t = 3;
   x += y;
   bz::max(x, 0);
+  bz::max_pool2d(x, {4, x.size(1)}, {.stride = {2, 2}});
+  bz::index(x, {{}, 0, y});
   bz::sort(x, -1, {.descending = true});
 #endif
 }

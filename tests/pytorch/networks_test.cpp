@@ -199,6 +199,11 @@ TEST_CASE("pooling, interpolation, norms and losses work as in PyTorch", "[pytor
           CASE(dropout(a({n}), 0)),
           REAL(dropout(few(), 1)),
           CASE(dropout(a({n}), 1.5)),
+          CASE(max_pool2d(a({1, 4, 4}), 2, {.stride = 100000, .ceil_mode = true})),
+          CASE(nll_loss(a({3}), longs({1}))),
+          CASE(cross_entropy(a({3}), longs({1}))),
+          CASE(batch_norm(a({2, 2}), b({2}), positive({2}), {.eps = -1})),
+          REAL(grid_sample(a({1, 1, 2, 2}).to(f32), reshape(list({nan, 0, 0, inf}).to(f32), {1, 1, 2, 2}))),
       });
 }
 

@@ -111,6 +111,12 @@ TEST_CASE("matrix products, convolution and attention work as in PyTorch", "[pyt
           CASE(scaled_dot_product_attention(a({n, 4, 1, 2}), b({n, 2, 3, 2}), c({n, 2, 3, 2}), {.enable_gqa = true})),
           CASE(scaled_dot_product_attention(a({2, 2}), b({2, 3}), c({2, 2}))),
           CASE(scaled_dot_product_attention(a({4, 1, 2}), b({2, 3, 2}), c({2, 3, 2}))),
+          REAL(conv_transpose1d(reshape(list({1, inf, 1}), {1, 3}), positive({1, 1, 3}), {.stride = 2})),
+          REAL(conv_transpose1d(positive({1, 2}), reshape(list({inf, 1}), {1, 1, 2}), {.dilation = 3})),
+          CASE(conv_transpose2d(a({1, 2, 3, 3}), b({2, 1, 3, 3}), {.padding = 64, .dilation = 64})),
+          CASE(conv_transpose1d(a({1, 3}), b({1, 1, 2}), {.output_padding = 2, .dilation = 3})),
+          CASE(conv_transpose2d(a({1, 1, 1}), b({1, 1, 2, 2}), {.stride = 100000})),
+          CASE(tensordot(a({2, 1}), b({n, 2}), 1)),
       });
 }
 

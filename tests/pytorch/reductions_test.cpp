@@ -193,6 +193,9 @@ TEST_CASE("reductions, running results and sorting work as in PyTorch", "[pytorc
                   CASE(log_softmax(a({n, 4}), -1, {.dtype = f64})),
                   CASE(log_softmax(a({}), 0)),
                   REAL(log_softmax(list({-inf, 1, 2}), 0)),
+                  REAL(std(list({1e20, -1e20}))),
+                  REAL(std(list({1e-25, -1e-25})) * 1e25),
+                  REAL(var(repeat(list({1e19, -1e19}), {8}))),
               });
 }
 

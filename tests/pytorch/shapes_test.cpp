@@ -39,7 +39,7 @@ TEST_CASE("factories, views and rearrangements work as in PyTorch", "[pytorch]")
                             CASE(linspace(0.5, 9.5, 4, {.dtype = i64})),
                             CASE(linspace(0, 1, -1)),
                             CASE(logspace(0, 2, 5)),
-                            CASE(logspace(0, 3, 4, 2, {.dtype = f64})),
+                            CASE(logspace(0, 3, 4, {.base = 2, .dtype = f64})),
                             CASE(clone(transpose(a({n, 2}), 0, 1))),
                             CASE(contiguous(transpose(a({n, 2}), 0, 1))),
                             CASE(alias(a({n}))),
@@ -175,6 +175,11 @@ TEST_CASE("factories, views and rearrangements work as in PyTorch", "[pytorch]")
                             CASE(pixel_shuffle(a({3, 1, 1}), 2)),
                             CASE(pixel_unshuffle(a({2, 1, 2, 4}), 2)),
                             CASE(pixel_unshuffle(a({1, 3, 2}), 2)),
+                            CASE(expand(a({1}), {3}).fill_(2)),
+                            CASE(pad(a({1, 4}), {1, 1}, {.mode = PadMode::reflect, .value = 3})),
+                            CASE(reshape(slice(a({n, 2, 8}), 2, 0, 4), {-1, 2, 2})),
+                            CASE(flatten(transpose(a({n, 2, 3}), 0, 1))),
+                            CASE(view(slice(a({n, 4}), 1, 0, 2), {-1})),
                         });
 }
 

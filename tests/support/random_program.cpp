@@ -222,7 +222,7 @@ class Generator {
   }
 
   Tensor product(const Tensor& given) {
-    const Tensor x = with_a_dimension(numeric(given));
+    Tensor x = with_a_dimension(numeric(given));
     Shape shape = dice_.one_in(2) || x.dim() < 3 ? Shape{1, 1} : x.shape();
     shape[-2] = x.size(-1);
     shape[-1] = dice_.pick(std::array{1, 3, 5, 16, 37});
@@ -234,7 +234,7 @@ class Generator {
   }
 
   Tensor convolve(const Tensor& given) {
-    const Tensor x = numeric(given);
+    Tensor x = numeric(given);
     const int outputs = dice_.pick(std::array{1, 4, 7});
     if (x.dim() < 3 || x.dim() > 4 || x.numel() == 0 || x.numel() * 9 > most_elements) return x;
     const int stride = 1 + dice_.below(2);
@@ -259,7 +259,7 @@ class Generator {
 
   /// A copy, since a write to windows that overlap has no one meaning.
   Tensor window(const Tensor& given) {
-    const Tensor x = with_a_dimension(given);
+    Tensor x = with_a_dimension(given);
     const int dim = dice_.below(x.dim());
     if (x.dim() > 1 && dice_.one_in(3)) return bz::diagonal(x, dice_.below(3) - 1, dim, (dim + 1) % x.dim());
     if (x.dim() > 4 || x.size(dim) < 3 || x.numel() * 3 > most_elements) return x;

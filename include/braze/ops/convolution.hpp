@@ -11,7 +11,10 @@ inline constexpr SamePadding same{};
 
 struct ConvPadding : Extents {
   using Extents::Extents;
-  ConvPadding(SamePadding /*unused*/) : Extents(all_dims) {}
+  ConvPadding(const Extents& numbers) : Extents(numbers) {}
+  ConvPadding(SamePadding /*unused*/) : Extents(0), keeps_sizes(true) {}
+
+  bool keeps_sizes = false;
 };
 
 struct ConvOptions {
@@ -19,7 +22,7 @@ struct ConvOptions {
   Extents stride = 1;
   ConvPadding padding = 0;
   Extents dilation = 1;
-  int64_t groups = 1;
+  Dim groups = 1;
 };
 Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
 Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {});
@@ -30,7 +33,7 @@ struct ConvTransposeOptions {
   Extents stride = 1;
   Extents padding = 0;
   Extents output_padding = 0;
-  int64_t groups = 1;
+  Dim groups = 1;
   Extents dilation = 1;
 };
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options = {});
@@ -38,6 +41,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvTranspo
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options = {});
 
 struct PatchOptions {
+  detail::ByName by_name{};
   Extents dilation = 1;
   Extents padding = 0;
   Extents stride = 1;

@@ -53,9 +53,14 @@ Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, co
 Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const detail::RangeBound& step,
               const TensorOptions& options = {});
 
-/// From `start` to `end`, both included; `logspace` gives `base` to those powers.
+/// From `start` to `end`, both included.
 Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options = {});
-Tensor logspace(double start, double end, const Dim& steps, double base = 10, const TensorOptions& options = {});
+struct LogspaceOptions {
+  double base = 10;
+  std::optional<DType> dtype{};
+};
+/// `base` to those powers.
+Tensor logspace(double start, double end, const Dim& steps, const LogspaceOptions& options = {});
 
 /// A copy of `values`, in row-major order. With no shape it has one dimension. Unlike PyTorch, it takes the dtype
 /// of the C++ type, so `tensor({1, 2})` is `i32` and `tensor({0.5})` is `f64`.

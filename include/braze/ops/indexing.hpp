@@ -34,9 +34,8 @@ Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tenso
 Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& value);
 
 /// Python's `x[i, :, j]` is `index(x, {i, {}, j})`. A boolean mask works only outside `jit`, except to put one value.
-Tensor index(const Tensor& x, const std::vector<std::optional<Tensor>>& indices);
-Tensor index_put(const Tensor& x, const std::vector<std::optional<Tensor>>& indices, const Tensor& values,
-                 const IndexPutOptions& options = {});
+Tensor index(const Tensor& x, const Indices& indices);
+Tensor index_put(const Tensor& x, const Indices& indices, const Tensor& values, const IndexPutOptions& options = {});
 /// A copy of `x` with the elements of `source`, in order, where the mask is true.
 Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source);
 

@@ -18,7 +18,7 @@ struct ScaleFactors {
 };
 
 struct InterpolateOptions {
-  Shape size{};  ///< give this or `scale_factor`
+  Extents size{};  ///< give this or `scale_factor`
   ScaleFactors scale_factor{};
   Interpolation mode = Interpolation::nearest;
   bool align_corners = false;

@@ -6,6 +6,7 @@
 namespace braze {
 
 struct MaxPoolOptions {
+  detail::ByName by_name{};
   Extents stride{};  ///< the kernel's size if not given
   Extents padding = 0;
   Extents dilation = 1;
@@ -23,6 +24,7 @@ ValuesAndIndices max_pool3d_with_indices(const Tensor& x, const Extents& kernel_
                                          const MaxPoolOptions& options = {});
 
 struct AvgPoolOptions {
+  detail::ByName by_name{};
   Extents stride{};  ///< the kernel's size if not given
   Extents padding = 0;
   bool ceil_mode = false;

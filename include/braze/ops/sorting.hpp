@@ -10,19 +10,19 @@ struct SortOptions {
   bool stable = true;  ///< has no effect
 };
 /// Unlike PyTorch, equal elements always keep their order, here and in `topk`, `kthvalue` and `median`.
-ValuesAndIndices sort(const Tensor& x, int64_t dim = -1, const SortOptions& options = {});
-Tensor argsort(const Tensor& x, int64_t dim = -1, const SortOptions& options = {});
+ValuesAndIndices sort(const Tensor& x, Dims::One dim = -1, const SortOptions& options = {});
+Tensor argsort(const Tensor& x, Dims::One dim = -1, const SortOptions& options = {});
 
 struct TopkOptions {
   bool largest = true;
   bool sorted = true;  ///< has no effect
 };
-ValuesAndIndices topk(const Tensor& x, const Dim& k, int64_t dim = -1, const TopkOptions& options = {});
+ValuesAndIndices topk(const Tensor& x, const Dim& k, Dims::One dim = -1, const TopkOptions& options = {});
 /// The smallest is number 1.
-ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, int64_t dim = -1, const ReduceOptions& options = {});
+ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, Dims::One dim = -1, const ReduceOptions& options = {});
 /// The lower of two middle elements, or NaN if there is one.
 Tensor median(const Tensor& x);
-ValuesAndIndices median(const Tensor& x, int64_t dim, const ReduceOptions& options = {});
+ValuesAndIndices median(const Tensor& x, Dims::One dim, const ReduceOptions& options = {});
 
 struct SearchOptions {
   bool out_int32 = false;

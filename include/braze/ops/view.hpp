@@ -41,9 +41,10 @@ Tensor as_strided(const Tensor& x, const Shape& shape, const std::vector<int64_t
 
 /// The trace depends on the number of pieces.
 std::vector<Tensor> split(const Tensor& x, const Dim& size, int64_t dim = 0);
+std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t dim = 0);
 std::vector<Tensor> split(const Tensor& x, std::initializer_list<Dim> sizes, int64_t dim = 0);
 std::vector<Tensor> split_with_sizes(const Tensor& x, const Shape& sizes, int64_t dim = 0);
-std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t dim = 0);
+std::vector<Tensor> chunk(const Tensor& x, const Dim& chunks, int64_t dim = 0);
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim = 0);
 
 enum class Indexing : uint8_t { ij, xy };
