@@ -95,7 +95,7 @@ Tensor index_put(const Tensor& x, const Indices& indices, const Tensor& values, 
   const Selection selection(x, indices);
   const Tensor changed = put_slices(options.accumulate ? ir::Combine::add : ir::Combine::set, selection.joined,
                                     selection.places.front(), selection.positions, source);
-  return contiguous(movedim(reshape(changed, movedim(x, selection.dims, selection.places).shape()), selection.places,
+  return made_dense(movedim(reshape(changed, movedim(x, selection.dims, selection.places).shape()), selection.places,
                             selection.dims));
 }
 

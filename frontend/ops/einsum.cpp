@@ -163,7 +163,7 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
   }
   result.sum_all_but(wanted);
   const Tensor ordered = result.in_order({wanted});
-  return parsed.size() == 1 ? ordered : cast(contiguous(ordered), operands.front().dtype());
+  return parsed.size() == 1 ? ordered : cast(made_dense(ordered), operands.front().dtype());
 }
 
 }  // namespace braze

@@ -164,7 +164,8 @@ Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source)
   require_dtype(source, "source", x.dtype());
   const Tensor spread = spread_to(mask, broadcast_shapes(x.shape(), mask.shape()));
   check(sum(spread) <= source.numel(), "the mask selects more elements than the source has");
-  return where(spread, take_slices(flatten(source), 0, reshape(cumsum(flatten(spread), 0) - 1, spread.shape())), x);
+  return where(spread,
+               take_slices(flatten(source), 0, reshape(cumsum(flatten(made_dense(spread)), 0) - 1, spread.shape())), x);
 }
 
 Tensor one_hot(const Tensor& labels, const Dim& num_classes) {

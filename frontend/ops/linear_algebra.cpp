@@ -121,7 +121,7 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
   Shape shape_a = a.shape();
   Shape shape_b = b.shape();
   auto broadcast = [&](int i, int j) {
-    if (shape_a[i] != shape_b[j] && shape_a[i] != 1 && shape_b[j] != 1) return false;
+    if (show(shape_a[i]) != show(shape_b[j]) && show(shape_a[i]) != 1 && show(shape_b[j]) != 1) return false;
     shape_a[i] = shape_b[j] = broadcast_shapes({shape_a[i]}, {shape_b[j]}).front();
     return true;
   };

@@ -160,7 +160,7 @@ Tensor diag_embed(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
   const Dim margin = offset < 0 ? -Dim(offset) : offset;
   const Tensor columns = pad(x, offset < 0 ? Shape{0, margin} : Shape{margin, 0});
   const Tensor position = iota(columns.size(-1));
-  return contiguous(movedim(where(position - unsqueeze(position, 1) == offset, unsqueeze(columns, -2), false), {-2, -1},
+  return made_dense(movedim(where(position - unsqueeze(position, 1) == offset, unsqueeze(columns, -2), false), {-2, -1},
                             {dim1, dim2}));
 }
 

@@ -45,6 +45,11 @@ Tensor along(const Tensor& list, int64_t dim, int64_t rank) {
 
 Tensor with_a_dimension(const Tensor& x) { return x.dim() == 0 ? unsqueeze(x, 0) : x; }
 
+Tensor made_dense(const Tensor& x) {
+  const Layout layout = layout_of(x);
+  return std::ranges::equal(layout.strides, Layout::contiguous(layout.sizes).strides, known_equal) ? x : copy_of(x);
+}
+
 Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes) {
   std::vector<Dim> result(shape.begin(), shape.begin() + first);
   result.insert(result.end(), sizes.begin(), sizes.end());

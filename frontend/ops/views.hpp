@@ -14,6 +14,8 @@ Tensor drop(const Tensor& x, std::vector<int> dims);
 Tensor along(const Tensor& list, int64_t dim, int64_t rank);
 /// Many operators treat a tensor with no dimensions as having one of size 1.
 Tensor with_a_dimension(const Tensor& x);
+/// As `contiguous`, for where it cannot show whether that was a copy. So it asks nothing about sizes.
+Tensor made_dense(const Tensor& x);
 
 /// `shape` with its dimensions [first, end) replaced.
 Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes);
