@@ -166,7 +166,7 @@ class Emitter {
       const ir::Statement& inner = loop.body.front();
       return emit_transposed(axis, whole(axis), inner.axis, whole(inner.axis), inner.body);
     }
-    const int parts = axis.across_lanes ? parts_for({loop}, builder_.target()) : 1;
+    const int parts = axis.across_lanes ? parts_for({loop}, builder_.target(), schedule_.width) : 1;
     std::vector<Variable> partials;
     for (const ir::Accumulator& accumulator : loop.accumulators) {
       const Lanes start = builder_.constant(ir::identity(accumulator.combine, accumulator.dtype));

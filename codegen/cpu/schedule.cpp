@@ -94,12 +94,15 @@ int static_cost(const ir::Block& body) {
   return cost;
 }
 
-int parts_for(const ir::Block& body, const Target& target) {
-  // Each accumulator holds a register per part, and half the registers are needed for the arithmetic.
+int parts_for(const ir::Block& body, const Target& target, int width) {
+  // Each accumulator holds a register or two per part, and half the registers are needed for the arithmetic.
   const int cost = std::max(static_cost(body), 1);
   int accumulators = 1;
   ir::for_each_statement(body, [&](const ir::Statement& statement) {
-    accumulators = std::max(accumulators, static_cast<int>(statement.accumulators.size()));
+    int registers = 0;
+    for (const ir::Accumulator& each : statement.accumulators)
+      registers += std::max<int>(width * itemsize(each.dtype) / target.vector_bytes, 1);
+    accumulators = std::max(accumulators, registers);
   });
   const int fitting = std::min(dearest_unrolled_body / cost, target.register_count() / 2 / accumulators);
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(fitting, 1, most_parts))));
@@ -140,7 +143,7 @@ Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
   schedule.width = choose_width(kernel, target);
   if (!kernel.grid.empty() && kernel.grid.back().across_lanes) {
     schedule.transposed_axis = find_transposed_axis(kernel, schedule.width);
-    schedule.grid_parts = schedule.transposed_axis >= 0 ? 1 : parts_for(kernel.body, target);
+    schedule.grid_parts = schedule.transposed_axis >= 0 ? 1 : parts_for(kernel.body, target, schedule.width);
     schedule.scratch_lanes = schedule.width * schedule.grid_parts;
   }
   const Expr work_per_point = work_of(kernel.body) + 1;

@@ -28,7 +28,7 @@ std::string to_string(const Schedule& schedule);
 int static_cost(const ir::Block& body);
 
 /// How many vectors to keep in flight through `body`, to hide the latency of its arithmetic.
-int parts_for(const ir::Block& body, const Target& target);
+int parts_for(const ir::Block& body, const Target& target, int width);
 
 /// Whether a serial loop is so short that its branch would cost as much as its body.
 bool is_unrolled(const ir::Axis& axis, const ir::Block& body);

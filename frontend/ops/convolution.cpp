@@ -28,14 +28,13 @@ void require_channels(const Tensor& batch, const Tensor& weight, const Dim& chan
 
 Shape kernel_of(const Tensor& weight) { return part_of(weight.shape(), 2, weight.dim()); }
 
-/// [groups, outputs, ..., summed...] times [batch, groups, summed..., ...], with the groups and outputs joined.
-Tensor multiply_groups(const Tensor& filters, const Tensor& inputs, int summed) {
-  return flatten(contract(spread_to(filters, spliced(filters.shape(), 0, 0, {inputs.size(0)})), inputs, 2, summed), 1,
-                 2);
+Tensor for_batch(const Tensor& filters, const Tensor& batch) {
+  return spread_to(filters, spliced(filters.shape(), 0, 0, {batch.size(0)}));
 }
 
-/// Adds the bias, and gives the result the dtype and the rank of `x`.
-Tensor finish(Tensor result, const std::optional<Tensor>& bias, const Tensor& x) {
+/// Joins the groups of [batch, groups, outputs, ...], adds the bias, and gives that the dtype and the rank of `x`.
+Tensor finish(const Tensor& groups, const std::optional<Tensor>& bias, const Tensor& x) {
+  Tensor result = flatten(groups, 1, 2);
   if (bias) {
     require_dtype(*bias, "bias", x.dtype());
     require_shape(*bias, "bias", {result.size(1)});
@@ -57,8 +56,8 @@ Tensor convolve(int rank, const Tensor& x, const Tensor& weight, const ConvOptio
   }
   // The patches are a view, so packing reads them from the image.
   const Tensor patches = slide(unflatten(batch, 1, {options.groups, weight.size(1)}), windows, 0);
-  return finish(multiply_groups(unflatten(to_compute_type(weight), 0, {options.groups, -1}), patches, rank + 1),
-                options.bias, x);
+  const Tensor filters = unflatten(to_compute_type(weight), 0, {options.groups, -1});
+  return finish(contract(for_batch(filters, batch), patches, 2, rank + 1), options.bias, x);
 }
 
 /// For an image of these sizes: [kernel..., patches...] with the flat position of each element, or -1 in the padding.
@@ -68,10 +67,10 @@ Tensor patch_positions(const Shape& image, const std::vector<Window>& windows) {
   return slide(reshape(iota(area, position_type(area)), image), windows, -1);
 }
 
-/// Adds up `patches`, whose last dimensions are those of `positions`, into images.
-Tensor overlay(const Tensor& patches, const Tensor& positions, const Shape& image) {
-  const auto first = static_cast<int>(patches.dim() - positions.dim());
-  const Tensor canvas = zeros(spliced(patches.shape(), first, patches.dim(), {product(image)}), {patches.dtype()});
+/// Adds up patches into images. The dimensions of `positions` stand in `patches` from `first` on.
+Tensor overlay(const Tensor& patches, int first, const Tensor& positions, const Shape& image) {
+  const Tensor canvas =
+      zeros(spliced(patches.shape(), first, first + positions.dim(), {product(image)}), {patches.dtype()});
   return unflatten(put_slices(ir::Combine::add, canvas, first, positions, patches), first, image);
 }
 
@@ -94,9 +93,13 @@ Tensor convolve_transposed(int rank, const Tensor& x, const Tensor& weight, cons
   Tensor positions = patch_positions(image, windows);
   for (int d = 0; d < rank; ++d) positions = run_of(positions, rank + d, 0, batch.size(d + 2));
 
-  const Tensor inputs = unflatten(batch, 1, {options.groups, weight.size(0) / options.groups});
-  const Tensor filters = movedim(unflatten(to_compute_type(weight), 0, {options.groups, -1}), 1, -1);
-  return finish(overlay(multiply_groups(filters, inputs, 1), positions, image), options.bias, x);
+  // With the channels last, adding up the patches is vector work.
+  const Tensor inputs = movedim(unflatten(batch, 1, {options.groups, weight.size(0) / options.groups}), 2, -1);
+  const Tensor filters = movedim(unflatten(to_compute_type(weight), 0, {options.groups, -1}), 2, -1);
+  const Tensor patches = contract(inputs, for_batch(filters, batch), 2, 1);
+  const Tensor images =
+      overlay(patches, 2, movedim(positions, dims_between(0, rank), dims_between(rank, 2 * rank)), image);
+  return finish(copy_of(movedim(images, -1, 2)), options.bias, x);
 }
 
 std::vector<Window> patch_windows(const Extents& kernel_size, const PatchOptions& options) {
@@ -153,9 +156,9 @@ Tensor col2im(const Tensor& x, const Shape& output_size, const Extents& kernel_s
     reject("shape {} is not {} patches with {} elements for each channel", show(x.shape()), show(patches),
            show(elements));
   }
-  return overlay(
-      reshape(x, spliced(x.shape(), x.dim() - 2, x.dim(), spliced(positions.shape(), 0, 0, {x.size(-2) / elements}))),
-      positions, output_size);
+  const Shape shape =
+      spliced(x.shape(), x.dim() - 2, x.dim(), spliced(positions.shape(), 0, 0, {x.size(-2) / elements}));
+  return overlay(reshape(x, shape), static_cast<int>(x.dim()) - 1, positions, output_size);
 }
 
 }  // namespace braze

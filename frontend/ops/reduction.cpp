@@ -66,12 +66,22 @@ ValuesAndIndices extreme_along(Combine how, const Tensor& x, int64_t dim, bool k
   return {extreme(how, x, dim, keepdim), position_of_extreme(how, x, dim, keepdim)};
 }
 
-/// In `f64`, since the squares of `f32` values overflow and underflow long before their root does.
+/// In `f64`, where the squares of narrower numbers neither overflow nor underflow. For those there are digits to spare,
+/// so one pass serves: measured from an element, the sum of squares is at most the count times what it must become.
+Tensor squared_deviations(const Tensor& x, const std::vector<int>& axes) {
+  if (x.dtype() == f64) return moments(x, axes).squares;
+  Tensor first = x;
+  for (const int dim : axes) first = run_of(first, dim, 0, to_dim(ir::min(to_expr(x.size(dim)), 1)));
+  const Tensor distances = cast(x, f64) - reduce(Combine::add, cast(first, f64), axes, true);
+  const Tensor excess = reduce(Combine::add, distances, axes, true);
+  return clamp_min(reduce(Combine::add, square(distances), axes, true) - square(excess) / count_of(x, axes), 0);
+}
+
 Tensor variance(const Tensor& x, const Dims& dims, const VarOptions& options) {
   require_floating_point(x);
   const std::vector<int> axes = reduced_dims(x, dims);
   const Tensor freedom = clamp_min(Tensor(count_of(x, axes)) - options.correction, 0);
-  const Tensor kept = moments(cast(x, f64), dims).squares / freedom;
+  const Tensor kept = squared_deviations(x, axes) / freedom;
   return options.keepdim ? kept : drop(kept, axes);
 }
 
