@@ -91,13 +91,9 @@ class Tiler {
 
     ir::Block body = pack(std::move(left_), tile.left, rows_, tile.left_pitch, depth_);
     std::ranges::move(pack(std::move(right_), tile.right, depth_, tile.pitch, columns_), std::back_inserter(body));
-    Expr earlier = 0;
-    for (const ir::Axis& block : depth_.blocks) earlier += block.variable();
-    body.push_back({.kind = Kind::multiply,
-                    .dtype = dtype,
-                    .buffer = sums,
-                    .offset = earlier,
-                    .tile = std::make_shared<const ir::Tile>(tile)});
+    ir::Statement& multiply = body.emplace_back(ir::Statement{.kind = Kind::multiply, .dtype = dtype, .buffer = sums});
+    multiply.tile = std::make_shared<const ir::Tile>(tile);
+    for (const ir::Axis& block : depth_.blocks) multiply.offset += block.variable();
     for (const ir::Axis& block : std::views::reverse(depth_.blocks)) {
       body = {{.kind = Kind::loop, .axis = block, .body = std::move(body)}};
     }

@@ -56,6 +56,30 @@ TEST_CASE("a bad label is an error on any thread", "[operators]") {
               "size 5");
 }
 
+TEST_CASE("masked rows and ignored classes give zeros at every length", "[operators]") {
+  const Mode mode = GENERATE(Mode::eager, Mode::jit, Mode::dynamic);
+  const int64_t length = GENERATE(4, 37, 1025);
+  const Tensor is_second = bz::arange(length) == 1;
+  auto attend = [](const Tensor& x, const Tensor& mask) {
+    return bz::scaled_dot_product_attention(x, x, bz::ones_like(x), {.attn_mask = mask});
+  };
+  const Tensor kept = bz::unsqueeze(~is_second, 1);
+  CHECK_HOLDS(test::run(mode, attend, test::normal({length, 8}), kept), bz::expand(kept, {length, 8}).to(bz::f32),
+              1e-5);
+
+  // Each row is sure of class 0, but for the ignored one.
+  const Tensor logits = bz::where(kept & (bz::arange(length) > 0), -test::inf, 0);
+  auto loss = [](const Tensor& x, const Tensor& labels) { return bz::cross_entropy(x, labels); };
+  CHECK_HOLDS(test::run(mode, loss, logits, bz::where(is_second, -100, 0)), {0});
+}
+
+TEST_CASE("a variance is right when its first element is far from the rest", "[operators]") {
+  const Tensor x = test::normal({100'000}) + 40'000;
+  bz::select(x, 0, 0).fill_(GENERATE(0, 40'000, 1e7));
+  auto variance = [](const Tensor& t) { return bz::var(t); };
+  CHECK_HOLDS(test::run(EACH_MODE, variance, x), bz::var(x.to(bz::f64)).to(bz::f32), 2e-7);
+}
+
 TEST_CASE("a large f64 tensor stays f64 through every factory and decomposition", "[operators]") {
   auto body = [](const Tensor& x) {
     return std::vector{bz::empty_like(x),

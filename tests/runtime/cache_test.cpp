@@ -76,13 +76,15 @@ TEST_CASE("eight processes can fill one cache at once", "[cache]") {
   CHECK(client(folder.path()).out == warm);
 }
 
-TEST_CASE("the environment picks the cache's place, the log level and the interpreter", "[cache]") {
+TEST_CASE("the environment picks the cache's place, the log level, the interpreter and the check", "[cache]") {
   const test::TemporaryFolder folder;
   CHECK(client(folder.path(), "BRAZE_INTERPRET=1").out == "total 924, compiled 0, loaded 0");
   CHECK(folder.files(".kernel").empty());
   CHECK(client({}, "XDG_CACHE_HOME=" + folder.path().string()).out == cold);
   CHECK(occurrences(client(folder.path() / "braze", "BRAZE_LOG=info").err, "traced scaled_rows: arg1: 2, then 3") == 1);
   CHECK(occurrences(client(folder.path() / "braze", "BRAZE_LOG=loud").err, "\"loud\" is not a level") == 1);
+  CHECK(occurrences(client(folder.path() / "braze", "BRAZE_CHECK=1").err, "`v0 = full 5 : i64[3, 4] # mul` is now") ==
+        1);
   CHECK(folder.files(".kernel").size() == 6);
 }
 
