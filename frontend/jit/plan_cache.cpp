@@ -35,6 +35,19 @@ std::map<int, int64_t> inner_sizes(const ir::Graph& graph, std::span<const int64
   return sizes;
 }
 
+/// The same call with one row in its first matrix product, if the guards allow that. One row wants a kernel with no
+/// packing, which is several times faster, and a batch of 1 is what a service sees most.
+std::optional<std::vector<int64_t>> with_one_row(const ir::Graph& graph, std::vector<int64_t> symbols) {
+  const auto product = std::ranges::find(graph.nodes, ir::Op::contract, &ir::Node::op);
+  if (product == graph.nodes.end() || product->type.rank() != 2) return std::nullopt;
+  const ir::Atom* rows = product->type.shape.front().as_atom();
+  if (rows == nullptr || !rows->is_leaf()) return std::nullopt;
+  symbols[rows->id] = 1;
+  const bool is_allowed =
+      std::ranges::all_of(graph.guards, [&](const ir::Guard& guard) { return guard.holds(symbols); });
+  return is_allowed ? std::optional(std::move(symbols)) : std::nullopt;
+}
+
 void reject_in_trace(std::string_view method) {
   if (is_tracing())
     ir::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
@@ -87,8 +100,10 @@ class PlanCache {
     made->cause = plans_.empty() ? "the first call" : frontend::find_cause(plans_, *made, call.arguments);
     count_trace(made->cause);
     auto usual = is_all_symbolic_ ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
+    const auto single = with_one_row(graph, symbols);
     made->plans.emplace(std::move(graph), counters, made->signature.is_interpreted, std::move(usual));
     made->plans->tune(symbols, counters);
+    if (single) made->plans->tune(*single, counters);
     ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
                "a plan does not fit the call that it was made for");
     if (!made->signature.is_interpreted) store_record(made->explain(symbols));

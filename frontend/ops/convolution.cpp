@@ -46,7 +46,6 @@ Tensor finish(const Tensor& groups, const std::optional<Tensor>& bias, const Ten
 Tensor convolve(int rank, const Tensor& x, const Tensor& weight, const ConvOptions& options) {
   const Tensor batch = as_batch(x, weight, rank, options.groups);
   require_channels(batch, weight, weight.size(1) * options.groups);
-
   std::vector<Window> windows = make_windows(kernel_of(weight), options.stride, options.padding, options.dilation);
   for (Window& window : windows) {
     if (!options.padding.keeps_sizes) break;

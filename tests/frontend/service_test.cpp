@@ -80,6 +80,17 @@ TEST_CASE("a symbolic plan has the inner loops of the exact code, and a hit neve
   CHECK(function.stats().traces == 1);
 }
 
+TEST_CASE("a batch of 1 against a large matrix is not packed, whatever batch was traced", "[jit]") {
+  const Tensor weight = bz::ones({600, 600});
+  const auto layer = bz::jit([&](const Tensor& x) { return bz::linear(x, weight); }, {.dynamic = true});
+  for (const int64_t batch : {32, 1, 200}) {
+    const Tensor x = bz::ones({batch, 600});
+    CHECK(occurrences(layer.explain(x).kernels.at(0).code, " @ ") == (batch == 1 ? 0 : 1));
+    CHECK_HOLDS(layer(x), std::vector(batch * 600, 600.0));
+  }
+  CHECK(layer.stats().traces == 1);
+}
+
 TEST_CASE("a frozen function compiles nothing at any size", "[jit]") {
   const auto function = bz::jit(row_sums, {.dynamic = true});
   function.compile(bz::ones({5, 3}));
