@@ -164,6 +164,10 @@ DType real_result_type(std::initializer_list<Tensor> operands) {
 
 DType default_dtype(const Tensor& x) { return is_weak(x) && is_floating_point(x.dtype()) ? f32 : x.dtype(); }
 
+DType sum_type(const Tensor& x, std::optional<DType> asked) {
+  return asked.value_or(is_floating_point(x.dtype()) ? x.dtype() : i64);
+}
+
 DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }

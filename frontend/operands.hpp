@@ -39,6 +39,8 @@ inline DType result_type(std::initializer_list<Tensor> operands) { return result
 DType real_result_type(std::initializer_list<Tensor> operands);
 /// What a number becomes when it is stored: `boolean`, `i64` or `f32`.
 DType default_dtype(const Tensor& x);
+/// What a sum or a product of `x` gives: the dtype that was asked for, or else `i64` for integers and booleans.
+DType sum_type(const Tensor& x, std::optional<DType> asked);
 /// `f32` for the 16-bit floats.
 DType compute_type(DType dtype);
 Tensor to_compute_type(const Tensor& x);

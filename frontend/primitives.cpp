@@ -58,15 +58,15 @@ Tensor scan(ir::Combine how, const Tensor& x, int dim) {
   return x.dim() == 0 ? copy_of(x) : emit(Op::scan, {x}, x.dtype(), x.shape(), {.combine = how, .dim = dim});
 }
 
-Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start, int64_t step) {
-  return emit(Op::update, {x, piece}, x.dtype(), x.shape(), {.dim = dim, .start = to_expr(start), .step = step});
+Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start) {
+  return emit(Op::update, {x, piece}, x.dtype(), x.shape(), {.dim = dim, .start = to_expr(start)});
 }
 
-Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler, int64_t step) {
+Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler) {
   Shape shape = piece.shape();
   shape[dim] = size;
   require_sizes(shape);
-  return update(spread_to(cast(filler, piece.dtype()), shape), piece, dim, start, step);
+  return update(spread_to(cast(filler, piece.dtype()), shape), piece, dim, start);
 }
 
 Tensor contract(const Tensor& left, const Tensor& right, int batch, int summed) {

@@ -17,10 +17,9 @@ Tensor iota(const Dim& count, DType dtype = i64);
 Tensor reduce(ir::Combine how, const Tensor& x, const std::vector<int>& dims, bool keepdim);
 Tensor scan(ir::Combine how, const Tensor& x, int dim);
 /// `x` with a slice replaced.
-Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start, int64_t step = 1);
+Tensor update(const Tensor& x, const Tensor& piece, int dim, const Dim& start);
 /// `piece` as a slice of a tensor that is `size` long, and has `filler` elsewhere.
-Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler,
-                int64_t step = 1);
+Tensor surround(const Tensor& piece, int dim, const Dim& start, const Dim& size, const Tensor& filler);
 /// [batch, rows, summed] with [batch, summed, columns]. Each of those is any number of dimensions.
 Tensor contract(const Tensor& left, const Tensor& right, int batch, int summed);
 

@@ -13,10 +13,6 @@ Tensor accumulate(Combine how, const Tensor& x, int64_t dim, DType dtype) {
   return cast(scan(how, to_compute_type(cast(x, dtype)), wrap_dim(dim, x.dim())), dtype);
 }
 
-DType sum_type(const Tensor& x, const TensorOptions& options) {
-  return options.dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : i64);
-}
-
 /// Of equal elements the latest counts, as in PyTorch.
 ValuesAndIndices running_extreme(Combine how, const Tensor& x, int64_t dim) {
   const int axis = wrap_dim(dim, x.dim());
@@ -30,12 +26,12 @@ ValuesAndIndices running_extreme(Combine how, const Tensor& x, int64_t dim) {
 
 Tensor cumsum(const Tensor& x, int64_t dim, const TensorOptions& options) {
   const OperatorScope scope("cumsum");
-  return accumulate(Combine::add, x, dim, sum_type(x, options));
+  return accumulate(Combine::add, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor cumprod(const Tensor& x, int64_t dim, const TensorOptions& options) {
   const OperatorScope scope("cumprod");
-  return accumulate(Combine::mul, x, dim, sum_type(x, options));
+  return accumulate(Combine::mul, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t dim) {

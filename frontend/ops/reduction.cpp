@@ -27,7 +27,7 @@ Dim count_of(const Tensor& x, const std::vector<int>& dims) {
 }
 
 Tensor accumulate(Combine how, const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const DType dtype = options.dtype.value_or(is_floating_point(x.dtype()) ? x.dtype() : i64);
+  const DType dtype = sum_type(x, options.dtype);
   if (dtype == boolean) how = how == Combine::add ? Combine::max : Combine::min;
   return cast(reduce(how, to_compute_type(cast(x, dtype)), reduced_dims(x, dims), options.keepdim), dtype);
 }
