@@ -32,11 +32,11 @@ add_subdirectory(runtime)
 add_subdirectory(frontend)
 
 # The one library that users link. LLVM and the lower layers are inside it, and hidden.
-add_library(braze SHARED $<TARGET_OBJECTS:braze_frontend>)
+add_library(braze SHARED $<TARGET_OBJECTS:braze_frontend> runtime/no_static_destructors.cpp)
 add_library(braze::braze ALIAS braze)
 target_link_libraries(braze PRIVATE braze_runtime)
 target_link_options(braze PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed LINKER:--no-undefined
-                                  LINKER:-Bsymbolic-functions)
+                                  LINKER:-Bsymbolic-functions LINKER:--wrap=__cxa_atexit LINKER:-z,nodelete)
 target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(braze PUBLIC cxx_std_20)

@@ -3,3 +3,7 @@ target_include_directories(braze_workloads PUBLIC . ${PROJECT_SOURCE_DIR}/includ
 
 add_executable(braze_bench main.cpp)
 target_link_libraries(braze_bench PRIVATE braze::braze braze_workloads)
+
+add_executable(large_graphs large_graphs.cpp)
+target_link_libraries(large_graphs PRIVATE braze::braze)
+target_compile_options(large_graphs PRIVATE -O0)

@@ -33,13 +33,16 @@ braze_layer(frontend OBJECT
   files/file.cpp
   files/npy.cpp
   files/safetensors.cpp
+  files/saved_trace.cpp
   jit/argument_binder.cpp
   jit/overlap.cpp
   jit/plan_cache.cpp
   jit/record.cpp
+  jit/replayer.cpp
   jit/retrace.cpp
   jit/signature.cpp
   jit/specialization.cpp
+  jit/symbol_sources.cpp
   jit/trace_and_run.cpp
   nn/layers.cpp
   nn/multihead_attention.cpp

@@ -107,8 +107,7 @@ class EagerPlans {
   using Plan = std::shared_ptr<const runtime::TunedPlans>;
 
   static EagerPlans& get() {
-    static auto* const plans = new EagerPlans;
-    return *plans;
+    return runtime::forever([] { return EagerPlans(); });
   }
 
   Plan find_or_make(const std::vector<int64_t>& key, const ir::Node& node,
@@ -128,7 +127,7 @@ class EagerPlans {
   }
 
  private:
-  std::shared_mutex mutex_;
+  runtime::Mutex mutex_;
   std::map<std::vector<int64_t>, Plan> plans_;
 };
 

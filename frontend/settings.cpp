@@ -14,6 +14,11 @@ std::filesystem::path cache_dir() { return Settings::get().cache_dir(); }
 
 void set_cache_dir(const std::filesystem::path& directory) { Settings::get().set_cache_dir(directory); }
 
+void set_cache_max_size(int64_t bytes) {
+  if (bytes < 0) ir::fail("set_cache_max_size: the size cannot be negative, and is {}", bytes);
+  Settings::get().cache_max_size = bytes;
+}
+
 int get_num_threads() { return runtime::thread_limit(); }
 
 void set_num_threads(int count) {

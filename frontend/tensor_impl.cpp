@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "frontend/operator_scope.hpp"
+#include "ir/limits.hpp"
 #include "runtime/devices.hpp"
 
 namespace braze::frontend {
@@ -31,7 +32,12 @@ std::pair<uintptr_t, uintptr_t> Memory::extent(DType dtype) const {
   return {begin, end};
 }
 
+void require_rank(size_t rank) {
+  in_operator_name([&] { ir::require_rank(rank); });
+}
+
 std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device) {
+  require_rank(sizes.size());
   auto impl = std::make_shared<TensorImpl>(dtype);
   Memory& memory = impl->memory;
   for (const int64_t size : sizes) {
@@ -51,6 +57,7 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
 
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
                                     std::span<const int64_t> strides, int64_t offset) {
+  require_rank(sizes.size());
   auto impl = std::make_shared<TensorImpl>(base.dtype);
   impl->memory = {base.memory.data,  {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()},
                   base.memory.owner, base.memory.is_read_only,     base.memory.device};

@@ -14,9 +14,9 @@ struct TracedView;
 // Most tensors have no more dimensions than this.
 using Sizes = detail::SmallVector<int64_t, 6>;
 
-/// A bit for each dimension. Those past the last bit share it.
+/// A bit for each dimension.
 using DimSet = uint64_t;
-constexpr DimSet bit_of(size_t dim) { return DimSet{1} << std::min<size_t>(dim, 63); }
+constexpr DimSet bit_of(size_t dim) { return DimSet{1} << dim; }
 
 /// A strided view of real memory.
 struct Memory {
@@ -87,6 +87,7 @@ namespace braze::frontend {
 using detail::Access;
 using detail::TensorImpl;
 
+void require_rank(size_t rank);
 /// A contiguous tensor whose elements are not initialized.
 std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu);
 /// Another view of the same storage, `offset` elements on from the first of `base`.

@@ -66,6 +66,7 @@ void Trace::place(ir::Graph& graph) const {
 }
 
 ir::Value Trace::add(ir::Node node) {
+  require_rank(node.type.shape.size());
   node.origin = OperatorScope::current();
   return graph_.add(std::move(node));
 }

@@ -10,6 +10,7 @@
 #include "frontend/autodiff/tape.hpp"
 #include "frontend/symbols.hpp"
 #include "frontend/tensor_impl.hpp"
+#include "ir/limits.hpp"
 
 namespace braze::frontend {
 
@@ -71,6 +72,7 @@ struct Nesting {
   std::vector<Body*> open;  // the innermost is last
   int opened = 0;
   std::multimap<std::shared_ptr<const void>, std::shared_ptr<const TracedRegion>> regions;  // by their functions
+  ir::SizeLimiter limiter;
 
   int innermost() const;
   bool is_open(int body) const;

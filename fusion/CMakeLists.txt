@@ -14,6 +14,7 @@ braze_layer(fusion STATIC
   make_stages.cpp
   matrices.cpp
   mixing_stage.cpp
+  program.cpp
   refine_axes.cpp
   sketch.cpp
   sketch_group.cpp

@@ -18,6 +18,7 @@ class Fuser {
   }
 
   Program run() {
+    std::vector<size_t> step_of(stages_.size());
     for (int turn = 0; turn < std::ssize(grouping_.groups); ++turn) {
       const Group& group = grouping_.groups[turn];
       if (const Stage& stage = stages_[group.members.front().stage]; stage.kind == Stage::Kind::control) {
@@ -32,13 +33,15 @@ class Fuser {
       } else {
         add_kernel(group, turn);
       }
+      for (const Member& member : group.members) step_of[member.stage] = program_.steps.size() - 1;
     }
     judge_checks_before(graph_.size());
     for (const int writer : late_writes_)
       add_late(make_copy_back(stages_[writer], stages_.arrays[stages_[writer].array].type.dtype));
     for (const Stage& scatter : stages_.late_scatters) add_late(scatter);
     for (const auto& [producer, consumer, reason] : grouping_.cuts) {
-      program_.refusals.push_back({name_of(stages_[producer].node), name_of(stages_[consumer].node), reason});
+      program_.refusals.push_back({name_of(stages_[producer].node), name_of(stages_[consumer].node), reason,
+                                   step_of[producer], step_of[consumer]});
     }
     program_.arrays = std::move(stages_.arrays);
     return std::move(program_);
@@ -77,13 +80,17 @@ class Fuser {
     return node.op == ir::Op::parameter ? "copy" : std::string(describe(node.op).name);
   }
 
-  std::vector<std::string> operators_of(const Group& group) const {
+  static std::vector<ir::Value> nodes_of(const Stages& stages, const Group& group) {
     std::set<ir::Value> nodes;
     for (const Member& member : group.members) {
-      const Stage& stage = stages_[member.stage];
+      const Stage& stage = stages[member.stage];
       nodes.insert(stage.inlined.begin(), stage.inlined.end());
       nodes.insert(stage.node);
     }
+    return {nodes.begin(), nodes.end()};
+  }
+
+  std::vector<std::string> operators_of(std::span<const ir::Value> nodes) const {
     std::vector<std::string> names;
     for (const ir::Value node : nodes) {
       if (std::string name = name_of(node); std::ranges::count(names, name) == 0) names.push_back(std::move(name));
@@ -109,7 +116,9 @@ class Fuser {
       body = is_tiled ? tile_product(sketch) : build_loops(sketch);
     }
     Launch launch = canonicalize(sketch, body);
-    launch.work = work_of(stages_, group, launch, operators_of(group));
+    std::vector<ir::Value> nodes = nodes_of(stages_, group);
+    launch.work = work_of(stages_, group, launch, operators_of(nodes));
+    launch.work.nodes = std::move(nodes);
     return launch;
   }
 
@@ -152,7 +161,7 @@ class Fuser {
       program_.steps.emplace_back(std::move(custom));
       return;
     }
-    Control control{node.op, node.attributes, std::move(operands), stage.control_results, {}, {}};
+    Control control{node.op, node.attributes, std::move(operands), stage.control_results, {}, stage.node, {}};
     if (ir::is_loop(node.op)) {
       control.regions = {fuse_body(*node.regions[0], node.attributes.carried, control.stays)};
     } else {
@@ -190,9 +199,10 @@ class Fuser {
 
 }  // namespace
 
-Program fuse(const ir::Graph& graph, const Machine& machine) {
-  const auto adapt = machine.lanes_are_threads ? ir::resolve_long_scatters : ir::split_deep_products;
-  return Fuser(adapt(graph), machine).run();
+ir::Graph adapt(const ir::Graph& graph, const Machine& machine) {
+  return machine.lanes_are_threads ? ir::resolve_long_scatters(graph) : ir::split_deep_products(graph);
 }
+
+Program fuse(const ir::Graph& graph, const Machine& machine) { return Fuser(adapt(graph, machine), machine).run(); }
 
 }  // namespace braze::fusion

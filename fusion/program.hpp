@@ -24,6 +24,7 @@ struct Work {
   std::vector<std::string> operators{};  // the user's
   ir::Expr bytes{};                      // that it reads and writes, each element counted once
   ir::Expr flops{};                      // a multiply-add is two, and any other arithmetic on floats one
+  std::vector<ir::Value> nodes{};        // of the adapted graph, in order
 };
 
 struct Launch {
@@ -67,6 +68,7 @@ struct Control {
   ir::Attributes attributes;
   std::vector<int> operands, results;  // arrays
   std::vector<std::shared_ptr<const Program>> regions;
+  ir::Value node = ir::no_value;
   std::vector<bool> stays;  // for each carry: whether the body leaves it where it is, and so has no result for it
 };
 
@@ -83,6 +85,7 @@ using Step = std::variant<Launch, Verdict, Sort, Product, Control, Custom>;
 struct Refusal {
   std::string producer, consumer;
   std::string_view reason;
+  size_t from = 0, to = 0;  // steps
 };
 
 struct Program {
@@ -92,6 +95,16 @@ struct Program {
   std::vector<Refusal> refusals;
 };
 
+/// The arrays that a step touches. It may read those that it writes, too.
+struct Accesses {
+  std::vector<int> read, written;
+};
+Accesses accesses_of(const Step& step);
+/// Null for a step that does none itself.
+const Work* work_of(const Step& step);
+
+/// The graph as the machine wants it, which is the first thing that `fuse` makes.
+ir::Graph adapt(const ir::Graph& graph, const Machine& machine);
 /// Takes a graph that ir::simplify has made.
 Program fuse(const ir::Graph& graph, const Machine& machine = {});
 

@@ -80,7 +80,7 @@ Work work_of(const Stages& stages, const Group& group, const Launch& launch, std
 }
 
 Work work_of(const Stages& stages, const Stage& stage, std::string name) {
-  Work work{{std::move(name)}, stages.arrays[stage.array].bytes()};
+  Work work{{std::move(name)}, stages.arrays[stage.array].bytes(), 0, {stage.node}};
   for (const Read& read : stage.reads) work.bytes += stages.arrays[read.array].bytes();
   if (const auto& product = stage.product; product && is_floating_point(stages.arrays[stage.array].type.dtype))
     work.flops = product->batch * product->rows * product->columns * product->depth * 2;

@@ -5,6 +5,7 @@ braze_layer(ir STATIC
   graph.cpp
   kernel.cpp
   lexer.cpp
+  limits.cpp
   parse.cpp
   passes/contract_multiply_adds.cpp
   passes/densify_scatters.cpp

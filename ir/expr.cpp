@@ -9,6 +9,9 @@
 namespace braze::ir {
 namespace {
 
+// Multiplying sums out doubles the terms with each factor. The elements of a padded volume have a few dozen.
+constexpr size_t most_terms = 4096;
+
 constexpr unsigned bit(AtomKind kind) { return 1U << static_cast<unsigned>(kind); }
 
 unsigned kinds_within(const Expr& expr) {
@@ -199,6 +202,8 @@ Expr operator*(const Expr& a, const Expr& b) {
   if (a == 1) return b;
   if (b == 1) return a;
   const std::vector<Term> right_terms = terms_with_constant(b);
+  if (!a.is_constant() && !b.is_constant() && a.terms().size() * right_terms.size() > most_terms)
+    fail("a symbolic size is too complex: it has more than {} terms. Keep some sizes exact.", most_terms);
   std::vector<Term> products;
   for (const Term& left : terms_with_constant(a)) {
     for (const Term& right : right_terms) {

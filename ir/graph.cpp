@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/diagnostics.hpp"
+#include "ir/limits.hpp"
 
 namespace braze::ir {
 
@@ -12,6 +13,7 @@ bool Guard::holds(std::span<const int64_t> symbols) const {
 }
 
 Value Graph::add(Node node) {
+  require_node_count(size() + 1);
   nodes.push_back(std::move(node));
   return size() - 1;
 }

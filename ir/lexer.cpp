@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "ir/diagnostics.hpp"
+#include "ir/limits.hpp"
 
 namespace braze::ir {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool continues_word(char c) { return starts_word(c) || is_digit(c) || c == '.'; }
+
+// A node has about fifteen, and each takes far more memory than its text.
+constexpr size_t most_tokens = 16 * most_nodes;
 
 constexpr std::string_view blanks = " \t";
 
@@ -92,6 +96,8 @@ void tokenize_line(std::string_view text, int line, std::vector<Token>& tokens) 
       }
       token.text = rest.substr(0, length);
     }
+    if (tokens.size() >= most_tokens)
+      syntax_error(line, token.column, fmt::format("a trace may have at most {} tokens", most_tokens));
     tokens.push_back(std::move(token));
     at = skip_blanks(text, at + length);
   }
@@ -107,10 +113,12 @@ bool is_identifier(std::string_view text) {
 }
 
 void syntax_error(int line, int column, std::string_view problem) {
-  fail("trace, line {}, column {}: {}", line, column, problem);
+  throw SyntaxError(fmt::format("trace, line {}, column {}: {}", line, column, problem));
 }
 
 std::vector<Token> tokenize(std::string_view text) {
+  if (text.size() > longest_text)
+    fail("a trace may have at most {} bytes, and this one has {}", longest_text, text.size());
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     syntax_error(1, 1, "the text is UTF-16. Save it as UTF-8");
   }

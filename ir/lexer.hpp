@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "braze/error.hpp"
+
 namespace braze::ir {
 
 struct Token {
@@ -13,6 +15,11 @@ struct Token {
   Kind kind;
   std::string text;  // of a line_end: the comment before it
   int line, column;
+};
+
+/// An error that has its line and column.
+struct SyntaxError : Error {
+  using Error::Error;
 };
 
 /// The last token is a text_end. Lines with nothing but a comment give no token.

@@ -4,6 +4,7 @@
 
 #include "ir/diagnostics.hpp"
 #include "ir/lexer.hpp"
+#include "ir/limits.hpp"
 #include "ir/text.hpp"
 #include "ir/verify.hpp"
 
@@ -12,12 +13,27 @@ namespace {
 
 // The parser recurses on regions and parentheses. Programs nest a few deep; this keeps bad text off the stack's end.
 constexpr int deepest_nesting = 100;
+// Proofs about a size take time in the square of its atoms. Tracing makes a size exact long before this many.
+constexpr int64_t most_atoms = 1024;
 
 class Parser {
  public:
   explicit Parser(std::string_view text) : tokens_(tokenize(text)) {}
 
   Graph run() {
+    try {
+      return whole();
+    } catch (const SyntaxError&) {
+      throw;
+    } catch (const Error& error) {  // of a limit or an overflow, which know of no text
+      reject(tokens_[std::max<size_t>(std::min(next_, tokens_.size()), 1) - 1], error.what());
+    }
+  }
+
+ private:
+  using Scope = std::unordered_map<std::string, Value>;
+
+  Graph whole() {
     if (accept("version")) {
       if (const Token& token = peek(); integer<int>() != trace_format_version) {
         reject(token, fmt::format("this is version {} of the format, and this Braze reads version {}", token.text,
@@ -35,11 +51,9 @@ class Parser {
     top_.name = name();
     graph(top_);
     if (peek().kind != Token::Kind::text_end) expected("the end of the text");
+    limiter_.admit(top_);
     return std::move(top_);
   }
-
- private:
-  using Scope = std::unordered_map<std::string, Value>;
 
   const Token& peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
   const Token& take() { return tokens_[std::min(next_++, tokens_.size() - 1)]; }
@@ -152,14 +166,20 @@ class Parser {
     return word == "div" ? floordiv(left, right) : mod(left, right);
   }
 
+  static Expr bounded(Expr size) {
+    if (size.complexity() > most_atoms)
+      fail("a size is too complex: multiplied out, it has more than {} factors", most_atoms);
+    return size;
+  }
+
   Expr expr() {
     descend();
     Expr total = 0;
     for (bool first = true; first || at("+") || at("-"); first = false) {
       if (!first) accept("+");
       Expr term = accept("-") ? -factor() : factor();
-      while (accept("*")) term *= factor();
-      total += term;
+      while (accept("*")) term = bounded(term * factor());
+      total = bounded(total + term);
     }
     --depth_;
     return total;
@@ -167,7 +187,10 @@ class Parser {
 
   Shape shape() {
     Shape sizes;
-    list("[", "]", [&] { sizes.push_back(expr()); });
+    list("[", "]", [&] {
+      require_rank(sizes.size() + 1);
+      sizes.push_back(expr());
+    });
     return sizes;
   }
 
@@ -270,6 +293,7 @@ class Parser {
     Graph parsed;
     graph(parsed);
     Region made = std::make_shared<const Graph>(std::move(parsed));
+    limiter_.admit(made);
     if (title && !regions_.emplace(*title, made).second)
       reject(token, fmt::format("the region `{}` is defined twice", *title));
     return made;
@@ -337,6 +361,7 @@ class Parser {
   size_t next_ = 0;
   int depth_ = 0;
   Graph top_;
+  SizeLimiter limiter_;
   std::unordered_map<std::string, Expr> symbols_;
   std::unordered_map<std::string, Region> regions_;
 };

@@ -5,6 +5,7 @@
 
 #include "ir/bounds.hpp"
 #include "ir/diagnostics.hpp"
+#include "ir/limits.hpp"
 
 namespace braze::ir {
 namespace {
@@ -15,11 +16,18 @@ void require(bool holds, std::string_view otherwise) {
 
 bool provably_less(const Expr& a, const Expr& b) { return provably_at_most(a + 1, b); }
 
+/// What the verifiers of a graph and of its regions share.
+struct Findings {
+  size_t symbol_count;
+  std::vector<Condition>* conditions = nullptr;          // if they are wanted
+  std::set<std::pair<const Graph*, size_t>> verified{};  // regions, and how many parameters each could write to
+};
+
 class Verifier {
  public:
   /// For a region, `writable` is how many of its first parameters it may write to.
-  Verifier(const Graph& graph, size_t symbol_count, std::optional<size_t> writable)
-      : graph_(graph), symbol_count_(symbol_count), writable_(writable), device_(device_of(graph)) {}
+  Verifier(const Graph& graph, Findings& findings, std::optional<size_t> writable)
+      : graph_(graph), findings_(findings), writable_(writable), device_(device_of(graph)) {}
 
   void run() const {
     for (const Guard& guard : graph_.guards) verify_size(guard.expr);
@@ -30,9 +38,7 @@ class Verifier {
       try {
         verify_node(value);
       } catch (const Error& error) {
-        const Node& node = graph_[value];
-        fail("node {} ({}{}{}): {}", value, describe(node.op).name, node.origin.empty() ? "" : " in ", node.origin,
-             error.what());
+        fail("node {} {}: {}", value, name_of(graph_[value]), error.what());
       }
     }
     require(std::ranges::all_of(graph_.results, [&](Value value) { return defines_value(value); }),
@@ -43,6 +49,20 @@ class Verifier {
   bool defines_value(Value value) const { return value >= 0 && value < graph_.size() && has_result(graph_[value].op); }
   const Type& operand(const Node& node, size_t position) const { return graph_.type(node.operands[position]); }
 
+  static std::string name_of(const Node& node) {
+    return fmt::format("({}{}{})", describe(node.op).name, node.origin.empty() ? "" : " in ", node.origin);
+  }
+
+  /// It is of no matter where `elements` is 0.
+  void require_at_most(const Node& node, const Expr& a, const Expr& b, std::string_view otherwise,
+                       const Expr& elements = 1) const {
+    require(!provably_less(b, a) || !provably_less(0, elements), otherwise);
+    if (findings_.conditions == nullptr || provably_at_most(a, b)) return;
+    Condition& condition = findings_.conditions->emplace_back();
+    condition.guard = {(b - a) * min(elements, 1), Guard::Relation::nonnegative};
+    condition.otherwise = fmt::format("a node {} {}", name_of(node), otherwise);
+  }
+
   static void expect_type(const Type& actual, const Type& expected) {
     if (actual.dtype != expected.dtype || actual.shape != expected.shape)
       fail("has {} where {} is needed", to_string(actual), to_string(expected));
@@ -50,7 +70,7 @@ class Verifier {
 
   void verify_size(const Expr& size) const {
     for_each_atom(size, [&](const Atom& atom) {
-      require(!atom.is_leaf() || (atom.kind == AtomKind::symbol && std::cmp_less(atom.id, symbol_count_)),
+      require(!atom.is_leaf() || (atom.kind == AtomKind::symbol && std::cmp_less(atom.id, findings_.symbol_count)),
               "uses an unknown symbol");
     });
   }
@@ -79,12 +99,14 @@ class Verifier {
   void verify_node(Value value) const {
     const Node& node = graph_[value];
     verify_operands(value);
+    require_rank(node.type.shape.size());
     for (const Expr& size : node.type.shape) {
       verify_size(size);
-      require(!provably_less(size, 0), "has a negative size");
+      require_at_most(node, 0, size, "has a negative size");
     }
     verify_size(node.attributes.start);
     verify_size(node.attributes.size);
+    if (node.op == Op::loop) require_at_most(node, 0, node.attributes.size, "has a negative size");
     if ((describe(node.op).attributes & has_dim) != 0) {
       require(node.attributes.dim >= 0 && node.attributes.dim < node.type.rank(), "has a dimension out of range");
     }
@@ -126,16 +148,17 @@ class Verifier {
   }
 
   /// `part` is the slice of `whole` that the node's attributes describe.
-  static void verify_slice(const Node& node, const Type& whole, const Type& part) {
+  void verify_slice(const Node& node, const Type& whole, const Type& part) const {
     const Attributes& at = node.attributes;
     require(whole.rank() == part.rank(), "changes the number of dimensions");
     Shape expected = whole.shape;
     expected[at.dim] = part.shape[at.dim];
     expect_type(part, whole.with(expected));
     require(at.step > 0 || (at.step < 0 && node.op == Op::slice), "has a step that it cannot take");
-    if (!provably_less(0, part.shape[at.dim])) return;
+    if (findings_.conditions == nullptr && !provably_less(0, part.shape[at.dim])) return;
     for (const Expr& end : {at.start, at.start + (part.shape[at.dim] - 1) * at.step}) {
-      require(!provably_less(end, 0) && !provably_at_most(whole.shape[at.dim], end), "reaches outside its operand");
+      require_at_most(node, 0, end, "reaches outside its operand", part.shape[at.dim]);
+      require_at_most(node, end + 1, whole.shape[at.dim], "reaches outside its operand", part.shape[at.dim]);
     }
   }
 
@@ -144,13 +167,14 @@ class Verifier {
     if (node.op == Op::slice) return verify_slice(node, input, node.type);
     Shape expected = node.type.shape;
     if (node.op == Op::reshape) {
-      require(!provably_unequal(input.elements(), node.type.elements()), "changes the number of elements");
+      const Expr gained = node.type.elements() - input.elements();
+      require(!provably_unequal(gained, 0), "changes the number of elements");
+      for (const Expr& change : {gained, -gained}) require_at_most(node, change, 0, "changes the number of elements");
     } else if (node.op == Op::window) {
       const int dim = node.attributes.dim;
       require(input.rank() + 1 == node.type.rank() && dim < input.rank(), "must add a dimension after its own");
-      require(!provably_less(0, node.type.elements()) ||
-                  !provably_less(input.shape[dim], expected[dim] + expected[dim + 1] - 1),
-              "reaches outside its operand");
+      require_at_most(node, expected[dim] + expected[dim + 1] - 1, input.shape[dim], "reaches outside its operand",
+                      node.type.elements());
       expected = input.shape;
       expected[dim] = node.type.shape[dim + 1];
       expected.insert(expected.begin() + dim, node.type.shape[dim]);
@@ -224,7 +248,7 @@ class Verifier {
   void verify_argsort(const Node& node) const {
     Shape expected = operand(node, 0).shape;
     require(!expected.empty() && node.type.rank() > 0, "needs a dimension to sort along");
-    require(!provably_less(expected.back(), node.type.shape.back()), "keeps more positions than there are");
+    require_at_most(node, node.type.shape.back(), expected.back(), "keeps more positions than there are");
     expected.back() = node.type.shape.back();
     expect_type(node.type, operand(node, 0).with(expected).with(i64));
   }
@@ -249,7 +273,7 @@ class Verifier {
     require(admits(DTypes::index, index.dtype), "needs an i32 or i64 index");
     require(index.rank() == base.rank(), "needs an index with as many dimensions as its operand");
     for (int d = 0; d < base.rank(); ++d) {
-      require(d == node.attributes.dim || !provably_less(base.shape[d], index.shape[d]), "has too large an index");
+      if (d != node.attributes.dim) require_at_most(node, index.shape[d], base.shape[d], "has too large an index");
     }
     expect_type(node.op == Op::gather ? node.type : operand(node, 2), index.with(base.dtype));
     if (node.op == Op::scatter) verify_combine(node);
@@ -305,8 +329,8 @@ class Verifier {
     const auto carried = static_cast<size_t>(node.attributes.carried);
     std::vector<Type> results;
     for (const Region& region : node.regions) {
-      if (verified_.insert(region.get()).second || is_loop(node.op))
-        Verifier(*region, symbol_count_, is_loop(node.op) ? carried : 0).run();
+      const size_t writable = is_loop(node.op) ? carried : 0;
+      if (findings_.verified.emplace(region.get(), writable).second) Verifier(*region, findings_, writable).run();
       require(region->symbols.empty() && region->guards.empty(), "has a region with symbols or guards of its own");
       expect_types(parameter_types(*region), inputs, "parameters");
       std::vector<Type> own;
@@ -327,21 +351,28 @@ class Verifier {
   }
 
   const Graph& graph_;
-  size_t symbol_count_;
+  Findings& findings_;
   std::optional<size_t> writable_;
   Device device_;
-  mutable std::set<const Graph*> verified_;  // regions
 };
 
 }  // namespace
 
 std::optional<std::string> find_fault(const Graph& graph) {
   try {
-    Verifier(graph, graph.symbols.size(), std::nullopt).run();
+    Findings findings{graph.symbols.size()};
+    Verifier(graph, findings, std::nullopt).run();
   } catch (const Error& error) {
     return error.what();
   }
   return std::nullopt;
+}
+
+std::vector<Condition> conditions_of(const Graph& graph) {
+  std::vector<Condition> conditions;
+  Findings findings{graph.symbols.size(), &conditions};
+  Verifier(graph, findings, std::nullopt).run();
+  return conditions;
 }
 
 void verify_interface(const Graph& graph, const Graph& before, std::string_view maker) {

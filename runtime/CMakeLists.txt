@@ -1,7 +1,12 @@
 braze_layer(runtime STATIC
   accumulation.cpp
   arena.cpp
-  cache_file.cpp
+  byte_count.cpp
+  cache/disk_cache.cpp
+  cache/entry.cpp
+  cache/eviction.cpp
+  cache/folder.cpp
+  cache/records.cpp
   control.cpp
   cpu_kernel.cpp
   cross_check.cpp
@@ -15,7 +20,7 @@ braze_layer(runtime STATIC
   cuda/replay.cpp
   cuda/sort.cpp
   devices.cpp
-  disk_cache.cpp
+  fork.cpp
   host_mirror.cpp
   interpreter/definitions.cpp
   interpreter/interpreter.cpp

@@ -12,23 +12,8 @@ namespace {
 constexpr ptrdiff_t slots_considered = 64;
 
 std::vector<int> temporaries_of(const fusion::Program& program, const fusion::Step& step) {
-  std::vector<int> arrays;
-  if (const auto* launch = std::get_if<fusion::Launch>(&step)) {
-    for (size_t i = 0; i < launch->bindings.size(); ++i) {
-      const ir::Buffer::Role role = launch->kernel.buffers[i].role;
-      if (role != ir::Buffer::Role::scratch && role != ir::Buffer::Role::report) arrays.push_back(launch->bindings[i]);
-    }
-  } else if (const auto* sort = std::get_if<fusion::Sort>(&step)) {
-    arrays = {sort->keys, sort->positions};
-  } else if (const auto* product = std::get_if<fusion::Product>(&step)) {
-    arrays = {product->left.array, product->right.array, product->result};
-  } else if (const auto* control = std::get_if<fusion::Control>(&step)) {
-    arrays = control->operands;
-    arrays.insert(arrays.end(), control->results.begin(), control->results.end());
-  } else if (const auto* custom = std::get_if<fusion::Custom>(&step)) {
-    arrays = custom->operands;
-    arrays.insert(arrays.end(), custom->results.begin(), custom->results.end());
-  }
+  auto [arrays, written] = accesses_of(step);
+  arrays.insert(arrays.end(), written.begin(), written.end());
   std::erase_if(arrays, [&](int array) { return program.arrays[array].role != fusion::Array::Role::temporary; });
   return arrays;
 }

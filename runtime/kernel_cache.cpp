@@ -2,27 +2,33 @@
 
 #include <array>
 #include <chrono>
+#include <mutex>
 
 #include "codegen/cpu/compile.hpp"
 #include "ir/diagnostics.hpp"
+#include "runtime/cache/disk_cache.hpp"
 #include "runtime/log.hpp"
+#include "runtime/memory_pool.hpp"
 
 namespace braze::runtime {
 namespace {
 
+// LLVM ends the process when an allocation fails. The largest kernels that fusion makes take it about half of this.
+constexpr size_t compiling_headroom = size_t{128} << 20;
+
 /// Threads that want the same kernel take turns, so it is compiled once. Different kernels rarely share a mutex.
-std::mutex& mutex_for(const std::string& id) {
-  static auto* const mutexes = new std::array<std::mutex, 64>;
-  return (*mutexes)[std::hash<std::string>()(id) % mutexes->size()];
+Mutex& mutex_for(const std::string& id) {
+  static constinit std::array<Mutex, 256> mutexes;
+  return mutexes[std::hash<std::string>()(id) % mutexes.size()];
 }
 
-bool load_from_disk(const DiskCache& disk, const std::string& id, const KernelSource& source) {
-  const std::optional<KernelEntry> entry = disk.load_kernel(id);
+bool load_from_disk(const std::string& id, const KernelSource& source) {
+  const std::optional<KernelRecord> kernel = load_kernel(id);
   try {
-    if (entry) source.load(entry->object);
-    return entry.has_value();
+    if (kernel) source.load(kernel->object);
+    return kernel.has_value();
   } catch (const Error& error) {
-    log_warning(fmt::format("kernel {} is compiled again. {}", id, error.what()));
+    report_bad_kernel(id, error.what());
     return false;
   }
 }
@@ -34,21 +40,22 @@ std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& targ
 }
 
 void obtain_kernel(const std::string& id, Counters& counters, const KernelSource& source) {
-  const DiskCache disk(Settings::get().cache_dir());
   Counters& totals = Settings::get().totals;
+  NoFork::give_way();
   const std::scoped_lock lock(mutex_for(id));
-  if (source.find() || load_from_disk(disk, id, source)) {
+  if (source.find() || load_from_disk(id, source)) {
     ++counters.kernels_loaded;
     ++totals.kernels_loaded;
     return;
   }
 
+  require_headroom(compiling_headroom, "compiling a kernel");
   const auto start = std::chrono::steady_clock::now();
-  KernelEntry entry = source.compile();
-  entry.compile_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  log_debug(fmt::format("compiled {} in {:.1f} ms:\n{}", id, entry.compile_seconds * 1e3, entry.code));
-  source.load(entry.object);
-  disk.store(entry);
+  KernelRecord kernel = source.compile();
+  kernel.compile_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  log_debug(fmt::format("compiled {} in {:.1f} ms:\n{}", id, kernel.compile_seconds * 1e3, kernel.text));
+  source.load(kernel.object);
+  store_kernel(id, kernel);
   ++counters.kernels_compiled;
   ++totals.kernels_compiled;
 }
@@ -62,8 +69,11 @@ LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const co
                  .load = [&](const std::string& object) { code = load_object(symbol, object); },
                  .compile =
                      [&] {
-                       return KernelEntry{id, target.cpu, print(kernel), 0,
-                                          codegen::cpu::compile(kernel, target, symbol)};
+                       auto [object, bitcode] = codegen::cpu::compile(kernel, target, symbol);
+                       return KernelRecord{.target = target.cpu,
+                                           .text = print(kernel),
+                                           .object = std::move(object),
+                                           .bitcode = std::move(bitcode)};
                      }});
   return code;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include <functional>
 
-#include "runtime/disk_cache.hpp"
+#include "runtime/cache/records.hpp"
 #include "runtime/loader.hpp"
 #include "runtime/settings.hpp"
 
@@ -15,7 +15,7 @@ std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& targ
 struct KernelSource {
   std::function<bool()> find;                    // among those that are loaded
   std::function<void(const std::string&)> load;  // object code
-  std::function<KernelEntry()> compile;
+  std::function<KernelRecord()> compile;
 };
 
 /// Counts in `counters`, and in the process's totals, whether it had to compile.

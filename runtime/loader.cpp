@@ -11,6 +11,7 @@
 #include "codegen/cpu/compile.hpp"
 #include "codegen/cpu/llvm_handles.hpp"
 #include "runtime/log.hpp"
+#include "runtime/memory_pool.hpp"
 
 namespace braze::runtime {
 namespace {
@@ -18,11 +19,16 @@ namespace {
 using codegen::cpu::KernelFunction;
 using codegen::cpu::throw_on_error;
 
+// LLVM ends the process if it cannot map a section. An object needs some pages, and malloc grows by up to a megabyte.
+constexpr size_t linking_headroom = size_t{8} << 20;
+
 class Loader {
  public:
   static Loader& get() {
-    static auto* const loader = new Loader;
-    return *loader;
+    return forever([] {
+      require_headroom(linking_headroom, "starting LLVM");
+      return Loader();
+    });
   }
 
   LoadedCode find(const std::string& symbol) {
@@ -33,6 +39,7 @@ class Loader {
   LoadedCode load(const std::string& symbol, std::string_view object) {
     std::unique_lock lock(mutex_);
     if (entries_.contains(symbol)) return share(symbol, lock);
+    require_headroom(linking_headroom + 2 * object.size(), "loading a kernel");
     LLVMOrcResourceTrackerRef tracker = LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit_));
     LLVMOrcExecutorAddress address = 0;
     LLVMErrorRef error = LLVMOrcLLJITAddObjectFileWithRT(
@@ -72,7 +79,7 @@ class Loader {
     LLVMOrcJITDylibAddGenerator(LLVMOrcLLJITGetMainJITDylib(jit_), generator);
   }
 
-  LoadedCode share(const std::string& symbol, std::unique_lock<std::mutex>& lock) {
+  LoadedCode share(const std::string& symbol, std::unique_lock<Mutex>& lock) {
     Entry& entry = entries_.at(symbol);
     ++entry.users;
     lock.unlock();
@@ -97,7 +104,7 @@ class Loader {
         LLVMOrcExecutionSessionGetSymbolStringPool(LLVMOrcLLJITGetExecutionSession(jit_)));
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   LLVMOrcLLJITRef jit_ = nullptr;
   std::unordered_map<std::string, Entry> entries_;
   size_t unloads_since_sweep_ = 0;

@@ -22,18 +22,18 @@ std::string not_a_level(std::string_view name) {
 
 // Kept out of spdlog's registry, which belongs to the host.
 spdlog::logger& logger() {
-  static auto* const instance = [] {
-    auto* made = new spdlog::logger("braze", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made->set_pattern("[braze %l] %v");
+  return forever([] {
+    spdlog::logger made("braze", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("[braze %l] %v");
     const std::string_view name = environment("BRAZE_LOG");
-    made->set_level(parse_level(name).value_or(spdlog::level::warn));
-    if (!name.empty() && !parse_level(name)) made->log(spdlog::level::warn, "BRAZE_LOG: " + not_a_level(name));
+    made.set_level(parse_level(name).value_or(spdlog::level::warn));
+    if (!name.empty() && !parse_level(name)) made.log(spdlog::level::warn, "BRAZE_LOG: " + not_a_level(name));
     return made;
-  }();
-  return *instance;
+  });
 }
 
 void log(spdlog::level::level_enum level, std::string_view message) {
+  const NoFork no_fork;  // the sink has a mutex
   logger().log(level, spdlog::string_view_t(message.data(), message.size()));
 }
 

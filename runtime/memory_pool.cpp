@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <mutex>
 
 #include "ir/diagnostics.hpp"
 
@@ -56,13 +57,30 @@ void to_system(std::byte* block, size_t bytes) {
   }
 }
 
+/// Protecting the middle splits the mapping, so this also fails near the system's limit on their number.
+bool can_map(size_t bytes) {
+  void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return false;
+  const size_t page = sysconf(_SC_PAGE_SIZE);
+  const bool can_split = mprotect(static_cast<std::byte*>(mapping) + page, page, PROT_READ) == 0 &&
+                         mprotect(static_cast<std::byte*>(mapping) + 3 * page, page, PROT_READ) == 0;
+  munmap(mapping, bytes);
+  return can_split;
+}
+
 }  // namespace
 
+void require_headroom(size_t bytes, std::string_view purpose) {
+  if (can_map(bytes)) return;
+  MemoryPool::shared().drain();
+  if (!can_map(bytes)) ir::fail("out of memory: could not map the {} bytes that {} may need", bytes, purpose);
+}
+
 MemoryPool& MemoryPool::shared() {
-  static auto* const pool = new MemoryPool(
-      std::min(static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE) / kept_share_of_memory,
-               most_kept_anywhere));
-  return *pool;
+  return forever([] {
+    const size_t memory = static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
+    return MemoryPool(std::min(memory / kept_share_of_memory, most_kept_anywhere));
+  });
 }
 
 std::byte* MemoryPool::allocate(size_t bytes) {
@@ -80,8 +98,7 @@ std::byte* MemoryPool::allocate(size_t bytes) {
   }
   std::byte* block = from_system(size);
   if (block == nullptr) {
-    const std::scoped_lock lock(mutex_);
-    trim(0);
+    drain();
     block = from_system(size);
   }
   if (block == nullptr) ir::fail("out of memory: could not allocate {} bytes", bytes);
@@ -106,6 +123,11 @@ void MemoryPool::release(std::byte* block, size_t bytes) noexcept {
 size_t MemoryPool::kept_bytes() const {
   const std::scoped_lock lock(mutex_);
   return kept_bytes_;
+}
+
+void MemoryPool::drain() noexcept {
+  const std::scoped_lock lock(mutex_);
+  trim(0);
 }
 
 void MemoryPool::trim(size_t limit) noexcept {

@@ -3,8 +3,10 @@
 #include <cstdint>
 #include <list>
 #include <map>
-#include <mutex>
+#include <string_view>
 #include <utility>
+
+#include "runtime/fork.hpp"
 
 namespace braze::runtime {
 
@@ -25,6 +27,8 @@ class MemoryPool {
   std::byte* allocate(size_t bytes);
   void release(std::byte* block, size_t bytes) noexcept;
   size_t kept_bytes() const;
+  /// Hands what it keeps back to the system.
+  void drain() noexcept;
 
  private:
   struct Kept {
@@ -35,11 +39,15 @@ class MemoryPool {
   void trim(size_t limit) noexcept;
 
   const size_t most_kept_;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   size_t kept_bytes_ = 0;
   std::list<Kept> by_age_;  // oldest first
   std::multimap<size_t, std::list<Kept>::iterator> by_size_;
 };
+
+/// Throws a braze::Error unless the process could map this much more now. For a library that cannot recover if its own
+/// allocation fails.
+void require_headroom(size_t bytes, std::string_view purpose);
 
 /// Memory from the shared pool, not initialized.
 class Block {

@@ -1,7 +1,10 @@
 #include "runtime/parallel.hpp"
 
 #include <omp.h>
-#include <pthread.h>
+
+#include <latch>
+#include <thread>
+#include <vector>
 
 #include "runtime/settings.hpp"
 
@@ -11,11 +14,93 @@ namespace {
 // About five microseconds of vector code, which is a few times what it takes to start and join a waiting thread.
 constexpr int64_t least_work_per_thread = int64_t{1} << 17;
 
-// libgomp would wait forever for the threads that a fork left behind, so a child of a threaded process stays serial.
-std::atomic<bool>& is_forked_child() {
-  static std::atomic<bool> flag = false;
-  return flag;
+/// How many of the threads can be had. libgomp ends the process if it cannot start one, so they are tried out first.
+int affordable(int threads) {
+  thread_local int proven = 1;
+  if (threads <= proven) return threads;
+  std::latch done(1);
+  std::vector<std::jthread> trial;
+  try {
+    while (proven + std::ssize(trial) < threads) trial.emplace_back([&] { done.wait(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer will do
+  }
+  done.count_down();
+  return proven += static_cast<int>(trial.size());
 }
+
+/// What the threads of a parallel region share. The atomics repeat the order that libgomp gives, where
+/// ThreadSanitizer can see it.
+struct Job {
+  int64_t count;
+  const RangeFunction& body;
+  std::atomic<int> arrivals = 0;
+  std::atomic<bool> has_failed = false;
+  std::exception_ptr failure = nullptr;
+
+  void take_share() noexcept {
+    (void)arrivals.load(std::memory_order_acquire);
+    // OpenMP may grant fewer threads than were asked for, as it does inside a host's own parallel region.
+    const int64_t team = omp_get_num_threads();
+    const int thread = omp_get_thread_num();
+    try {
+      body(thread, share_start(count, team, thread), share_start(count, team, thread + 1));
+    } catch (...) {
+      if (!has_failed.exchange(true)) failure = std::current_exception();
+    }
+    arrivals.fetch_add(1, std::memory_order_release);
+  }
+};
+
+[[gnu::no_sanitize_thread]] void run_on_team(int threads, Job& job) {
+#pragma omp parallel num_threads(threads) default(none) shared(job)
+  job.take_share();
+}
+
+void run_job(int threads, Job& job) {
+  threads = affordable(threads);
+  job.arrivals.store(0, std::memory_order_release);
+  run_on_team(threads, job);
+  (void)job.arrivals.load(std::memory_order_acquire);
+}
+
+/// On the thread that a fork kept, libgomp would wait for ever for the team that was left behind. A new thread has
+/// none yet, so one opens the parallel regions in its place.
+class Deputy {
+ public:
+  /// Null if no thread can be started.
+  static Deputy* get() {
+    thread_local Deputy* deputy = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+    try {
+      if (deputy == nullptr || deputy->generation_ != fork_generation()) deputy = new Deputy;
+      return deputy;
+    } catch (const std::exception&) {
+      return nullptr;
+    }
+  }
+
+  void run(int threads, Job& job) {
+    job_ = &job;
+    threads_ = threads;
+    threads_.notify_one();
+    threads_.wait(threads);
+  }
+
+ private:
+  Deputy() { std::thread(&Deputy::serve, this).detach(); }
+
+  [[noreturn]] void serve() {
+    for (;;) {
+      threads_.wait(0);
+      run_job(threads_, *job_);
+      threads_ = 0;
+      threads_.notify_one();
+    }
+  }
+
+  uint32_t generation_ = fork_generation();
+  Job* job_ = nullptr;
+  std::atomic<int> threads_ = 0;  // 0 while there is no job
+};
 
 }  // namespace
 
@@ -25,7 +110,6 @@ int& own_thread_limit() {
 }
 
 int thread_limit() {
-  if (is_forked_child()) return 1;
   if (own_thread_limit() > 0) return own_thread_limit();
   const int chosen = Settings::get().threads;
   return chosen > 0 ? chosen : omp_get_max_threads();
@@ -37,14 +121,29 @@ int threads_for(int64_t work, int64_t pieces) {
 }
 
 void run_in_parallel(int threads, int64_t count, const RangeFunction& body) {
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { is_forked_child() = true; });
-#pragma omp parallel num_threads(threads) default(none) shared(count, body)
-  {
-    // OpenMP may grant fewer threads than were asked for, as it does inside a host's own parallel region.
-    const int64_t team = omp_get_num_threads();
-    const int thread = omp_get_thread_num();
-    body(thread, share_start(count, team, thread), share_start(count, team, thread + 1));
+  if (omp_get_active_level() >= omp_get_max_active_levels()) return body(0, 0, count);
+  Job job{count, body};
+  if (!has_survived_fork()) {
+    run_job(threads, job);
+  } else if (Deputy* deputy = Deputy::get()) {
+    deputy->run(threads, job);
+  } else {
+    body(0, 0, count);
   }
+  if (job.failure) std::rethrow_exception(job.failure);
+}
+
+void parallel_each(size_t count, const std::function<void(size_t)>& body) {
+  const auto threads = static_cast<int>(std::min<size_t>(count, thread_limit()));
+  std::atomic<size_t> next = 0;
+  parallel_for(threads, threads, [&](int, int64_t, int64_t) {
+    try {
+      for (size_t item = next++; item < count; item = next++) body(item);
+    } catch (...) {
+      next = count;
+      throw;
+    }
+  });
 }
 
 }  // namespace braze::runtime

@@ -18,9 +18,13 @@ constexpr int64_t share_start(int64_t count, int64_t shares, int64_t share) {
   return count / shares * share + std::min(share, count % shares);
 }
 
-/// Cuts [0, count) into a range for each of at most `threads` threads. `body` must not throw.
+/// Cuts [0, count) into a range for each of at most `threads` threads. If `body` throws, so does this.
 using RangeFunction = std::function<void(int thread, int64_t begin, int64_t end)>;
 void run_in_parallel(int threads, int64_t count, const RangeFunction& body);
+
+/// Hands out items that each take long, but not equally so, such as kernels to compile. After an exception, it starts
+/// no more.
+void parallel_each(size_t count, const std::function<void(size_t)>& body);
 
 template <class Body>
 void parallel_for(int threads, int64_t count, const Body& body) {

@@ -21,10 +21,11 @@ using Activations = RegionPlans<Activation>;
 class Plan final : public Executable {
  public:
   Plan(std::shared_ptr<const fusion::Program> fused, const codegen::cpu::Target& target, Counters& counters)
-      : program(std::move(fused)), arena(plan_arena(*program)) {
+      : program(std::move(fused)), arena(plan_arena(*program)), kernels(program->steps.size()) {
+    prepare_launches(*program, [&](size_t step, const fusion::Launch& launch) {
+      kernels[step] = std::make_unique<CpuKernel>(launch.kernel, target, counters);
+    });
     for (const fusion::Step& step : program->steps) {
-      const auto* launch = std::get_if<fusion::Launch>(&step);
-      kernels.push_back(launch != nullptr ? std::make_unique<CpuKernel>(launch->kernel, target, counters) : nullptr);
       const auto* control = std::get_if<fusion::Control>(&step);
       if (control == nullptr) continue;
       for (const auto& region : control->regions) {
@@ -226,8 +227,7 @@ void Plan::run(const Bindings& bindings) const {
 
 std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, int vector_bytes) {
   if (ir::device_of(graph) != cpu) return cuda::make_plan(graph, counters);
-  static const auto* const host = new codegen::cpu::Target(codegen::cpu::host_target());
-  codegen::cpu::Target target = *host;
+  codegen::cpu::Target target = forever([] { return codegen::cpu::host_target(); });
   if (vector_bytes != 0) target.vector_bytes = vector_bytes;
   return std::make_unique<Plan>(std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph))), target,
                                 counters);

@@ -3,8 +3,18 @@
 #include <set>
 
 #include "ir/diagnostics.hpp"
+#include "runtime/parallel.hpp"
 
 namespace braze::runtime {
+
+void prepare_launches(const fusion::Program& program,
+                      const std::function<void(size_t, const fusion::Launch&)>& prepare) {
+  std::vector<size_t> steps;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    if (std::holds_alternative<fusion::Launch>(program.steps[i])) steps.push_back(i);
+  }
+  parallel_each(steps.size(), [&](size_t i) { prepare(steps[i], std::get<fusion::Launch>(program.steps[steps[i]])); });
+}
 
 void run_custom(const fusion::Custom& custom, const fusion::Program& program, std::span<void* const> arrays,
                 std::span<const int64_t> symbols, Device device) {
@@ -20,20 +30,11 @@ void run_custom(const fusion::Custom& custom, const fusion::Program& program, st
   (*custom.callback)(arguments(custom.operands), arguments(custom.results), device);
 }
 
-const fusion::Work* work_of(const fusion::Step& step) {
-  return std::visit(
-      [](const auto& each) -> const fusion::Work* {
-        if constexpr (requires { each.work; }) return &each.work;
-        return nullptr;
-      },
-      step);
-}
-
 void explain_memory(const fusion::Program& program, const Arena& arena, std::span<const int64_t> symbols,
                     Explanation& explanation) {
   for (const ir::Expr& size : arena.slot_bytes) explanation.temporary_bytes += evaluate(size, symbols);
   std::set<std::string> said;
-  for (const auto& [producer, consumer, reason] : program.refusals) {
+  for (const auto& [producer, consumer, reason, from, to] : program.refusals) {
     std::string line = fmt::format("{} and {}: {}", producer, consumer, reason);
     if (said.insert(line).second) explanation.refusals.push_back(std::move(line));
   }

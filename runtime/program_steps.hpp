@@ -31,11 +31,12 @@ Addresses bind_arrays(const fusion::Program& program, const Arena& arena, const 
   return addresses;
 }
 
+/// Calls `prepare` for each launch and its position, on several threads.
+void prepare_launches(const fusion::Program& program,
+                      const std::function<void(size_t, const fusion::Launch&)>& prepare);
+
 void run_custom(const fusion::Custom& custom, const fusion::Program& program, std::span<void* const> arrays,
                 std::span<const int64_t> symbols, Device device);
-
-/// Null for a step that does none itself.
-const fusion::Work* work_of(const fusion::Step& step);
 
 /// Adds the kernels of those of the step's regions that are not yet `explained`.
 template <class Plan>

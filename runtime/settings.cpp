@@ -1,6 +1,12 @@
 #include "runtime/settings.hpp"
 
 #include <cstdlib>
+#include <mutex>
+#include <shared_mutex>
+
+#include "braze/error.hpp"
+#include "runtime/byte_count.hpp"
+#include "runtime/log.hpp"
 
 namespace braze::runtime {
 namespace {
@@ -13,6 +19,17 @@ std::filesystem::path default_cache_dir() {
   return {};
 }
 
+int64_t default_cache_max_size() {
+  constexpr int64_t usual = int64_t{2} << 30;  // some hundred thousand kernels
+  const std::string_view chosen = environment("BRAZE_CACHE_MAX_SIZE");
+  try {
+    return chosen.empty() ? usual : parse_byte_count(chosen);
+  } catch (const Error& error) {
+    log_warning(std::string("BRAZE_CACHE_MAX_SIZE: ") + error.what());
+    return usual;
+  }
+}
+
 bool is_set(const char* flag) { return !environment(flag).empty() && environment(flag) != "0"; }
 
 }  // namespace
@@ -22,17 +39,17 @@ std::string_view environment(const char* name) {
   return value == nullptr ? "" : value;
 }
 
-Settings::Settings() : interpret(is_set("BRAZE_INTERPRET")), check(is_set("BRAZE_CHECK")) {
+Settings::Settings()
+    : cache_max_size(default_cache_max_size()), interpret(is_set("BRAZE_INTERPRET")), check(is_set("BRAZE_CHECK")) {
   set_cache_dir(default_cache_dir());
 }
 
 Settings& Settings::get() {
-  static auto* const settings = new Settings;
-  return *settings;
+  return forever([] { return Settings(); });
 }
 
 std::filesystem::path Settings::cache_dir() const {
-  const std::scoped_lock lock(mutex_);
+  const std::shared_lock lock(mutex_);
   return cache_dir_;
 }
 

@@ -2,9 +2,9 @@
 #pragma once
 #include <atomic>
 #include <filesystem>
-#include <mutex>
 
 #include "braze/explanation.hpp"
+#include "runtime/fork.hpp"
 
 namespace braze::runtime {
 
@@ -16,23 +16,24 @@ struct Counters {
 
 class Settings {
  public:
-  /// Never destroyed, like every other owner here, so that Braze works in a static destructor.
   static Settings& get();
 
   std::filesystem::path cache_dir() const;
   void set_cache_dir(const std::filesystem::path& directory);
 
+  std::atomic<int64_t> cache_max_size;
   std::atomic<int> threads = 0;  // 0 leaves it to OpenMP
   std::atomic<bool> interpret = false;
   std::atomic<bool> check = false;
   std::atomic<bool> allows_tf32 = false;
   std::atomic<bool> is_deterministic = false;
   Counters totals;
+  std::atomic<int64_t> failed_checks = 0;  // calls whose results `check` has found to differ
 
  private:
   Settings();
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_;
   std::filesystem::path cache_dir_;
 };
 

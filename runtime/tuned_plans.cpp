@@ -1,6 +1,9 @@
 #include "runtime/tuned_plans.hpp"
 
 #include <algorithm>
+#include <mutex>
+#include <set>
+#include <shared_mutex>
 
 #include "ir/bounds.hpp"
 #include "runtime/cross_check.hpp"
@@ -55,7 +58,21 @@ void TunedPlans::run(const Bindings& bindings) const {
   const Executable& plan = choose(bindings.symbols);
   if (!Settings::get().check) return plan.run(bindings);
   const auto run_both = ir::device_of(graph_) == cpu ? run_beside_interpreter : run_beside_interpreter_on_host;
-  if (const std::optional<std::string> difference = run_both(graph_, plan, bindings)) log_warning(*difference);
+  if (const std::optional<std::string> difference = run_both(graph_, plan, bindings)) {
+    ++Settings::get().failed_checks;
+    log_warning(*difference);
+  }
+}
+
+std::vector<Explanation::Kernel> TunedPlans::kernels(std::span<const int64_t> symbols) const {
+  Explanation all;
+  general_->explain(symbols, all);
+  if (for_usual_) for_usual_->explain(symbols, all);
+  const std::shared_lock lock(mutex_);
+  for (const auto& [assumptions, plan] : tuned_) plan->explain(symbols, all);
+  std::set<std::string> seen;
+  std::erase_if(all.kernels, [&](const Explanation::Kernel& kernel) { return !seen.insert(kernel.id).second; });
+  return std::move(all.kernels);
 }
 
 std::optional<TunedPlans::Assumptions> TunedPlans::assume(std::span<const int64_t> symbols) const {

@@ -2,8 +2,6 @@
 // can cost several times the speed, as on rows of three. So beside it stand plans that are tuned to some sizes.
 #pragma once
 #include <map>
-#include <mutex>
-#include <shared_mutex>
 
 #include "runtime/executable.hpp"
 
@@ -20,6 +18,8 @@ class TunedPlans {
   const Executable& choose(std::span<const int64_t> symbols) const;
   /// Runs that one, and under BRAZE_CHECK the interpreter too.
   void run(const Bindings& bindings) const;
+  /// Those of all its plans, each once.
+  std::vector<Explanation::Kernel> kernels(std::span<const int64_t> symbols) const;
 
  private:
   struct Assumption {
@@ -39,8 +39,8 @@ class TunedPlans {
   std::map<int, int64_t> usual_;
   std::unique_ptr<Executable> general_, for_usual_;
   ir::Expr elements_;  // a measure of the work; constant if there is nothing to tune
-  mutable std::mutex compiling_;
-  mutable std::shared_mutex mutex_;
+  mutable Turns compiling_;
+  mutable Mutex mutex_;
   mutable std::map<Assumptions, std::unique_ptr<Executable>> tuned_;
 };
 

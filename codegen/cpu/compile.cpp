@@ -1,6 +1,8 @@
 #include "codegen/cpu/compile.hpp"
 
 #include <llvm-c/Analysis.h>
+#include <llvm-c/BitReader.h>
+#include <llvm-c/BitWriter.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
 
@@ -16,6 +18,9 @@ namespace {
 constexpr const char* pipeline =
     "function(sroa,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),early-cse)";
 
+using Buffer = Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer>;
+using Context = Owned<LLVMContextRef, LLVMContextDispose>;
+using Module = Owned<LLVMModuleRef, LLVMDisposeModule>;
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
 /// Null if LLVM was linked without that architecture.
@@ -37,6 +42,29 @@ void optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   throw_on_error(LLVMRunPasses(module, pipeline, machine, options.get()), "optimize a kernel");
 }
 
+std::string take_bytes(LLVMMemoryBufferRef buffer) {
+  const Buffer owner(buffer);
+  return {LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer)};
+}
+
+std::string emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCodeGenFileType type) {
+  char* message = nullptr;
+  LLVMMemoryBufferRef code = nullptr;
+  const bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &code) != 0;
+  std::string bytes = take_bytes(code);
+  if (failed) ir::internal_error("LLVM could not compile a kernel: " + take_message(message));
+  return bytes;
+}
+
+Module read_bitcode(std::string_view bitcode, const Context& context) {
+  LLVMContextSetDiagnosticHandler(context.get(), [](LLVMDiagnosticInfoRef, void*) {}, nullptr);  // the default exits
+  const Buffer buffer(LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.data(), bitcode.size(), "braze"));
+  LLVMModuleRef module = nullptr;
+  if (LLVMParseBitcodeInContext2(context.get(), buffer.get(), &module) != 0)
+    ir::fail("this LLVM cannot read the kernel's bitcode, which a newer one may have written");
+  return Module(module);
+}
+
 }  // namespace
 
 void initialize_llvm() {
@@ -47,11 +75,10 @@ void initialize_llvm() {
   });
 }
 
-std::string compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol, Output output) {
+Compiled compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol) {
   const Machine machine = make_machine(target);
-  if (!machine && output != Output::llvm_ir) ir::fail("this build of Braze cannot compile for {}", target.triple);
-  const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
-  const Owned<LLVMModuleRef, LLVMDisposeModule> module(LLVMModuleCreateWithNameInContext("braze", context.get()));
+  const Context context(LLVMContextCreate());
+  const Module module(LLVMModuleCreateWithNameInContext("braze", context.get()));
   LLVMSetTarget(module.get(), target.triple.c_str());
   if (machine) {
     const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
@@ -59,16 +86,23 @@ std::string compile(const ir::Kernel& kernel, const Target& target, const std::s
   }
   emit_kernel(module.get(), kernel, target, symbol);
   optimize(module.get(), machine.get());
-  if (output == Output::llvm_ir) return take_message(LLVMPrintModuleToString(module.get()));
+  std::string bitcode = take_bytes(LLVMWriteBitcodeToMemoryBuffer(module.get()));  // emitting changes the module
+  return {machine ? emit_file(module.get(), machine.get(), LLVMObjectFile) : "", std::move(bitcode)};
+}
 
-  char* message = nullptr;
-  LLVMMemoryBufferRef code = nullptr;
-  const bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(),
-                                                          output == Output::object ? LLVMObjectFile : LLVMAssemblyFile,
-                                                          &message, &code) != 0;
-  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owner(code);
-  if (failed) ir::internal_error("LLVM could not compile a kernel: " + take_message(message));
-  return {LLVMGetBufferStart(code), LLVMGetBufferSize(code)};
+std::string to_llvm_ir(std::string_view bitcode) {
+  const Context context(LLVMContextCreate());
+  return take_message(LLVMPrintModuleToString(read_bitcode(bitcode, context).get()));
+}
+
+// The kernel's attributes name its processor and features.
+std::string to_assembly(std::string_view bitcode) {
+  const Context context(LLVMContextCreate());
+  const Module module = read_bitcode(bitcode, context);
+  const std::string triple = LLVMGetTarget(module.get());
+  const Machine machine = make_machine({triple, "", ""});
+  if (!machine) ir::fail("this build of Braze cannot compile for {}", triple);
+  return emit_file(module.get(), machine.get(), LLVMAssemblyFile);
 }
 
 }  // namespace braze::codegen::cpu

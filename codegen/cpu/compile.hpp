@@ -3,15 +3,17 @@
 
 namespace braze::codegen::cpu {
 
-enum class Output : uint8_t {
-  object,
-  assembly,
-  llvm_ir,  // for any target; an object needs one of the host's architecture
+struct Compiled {
+  std::string object;
+  std::string bitcode;  // of the optimized module, from which the two below are made when someone asks
 };
 
-/// Compiles a kernel to a KernelFunction called `symbol`. Any number of threads may call this at once.
-std::string compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol,
-                    Output output = Output::object);
+/// Compiles a kernel to a KernelFunction called `symbol`. Any number of threads may call this at once. For another
+/// architecture than the host's, there is only the bitcode.
+Compiled compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol);
+
+std::string to_llvm_ir(std::string_view bitcode);
+std::string to_assembly(std::string_view bitcode);
 
 /// Registers the host's architecture with LLVM, once.
 void initialize_llvm();

@@ -42,13 +42,17 @@ Target host_target() {
   return host;
 }
 
-std::string compiler_identity(const Target& target) {
+std::string llvm_version() {
   unsigned major = 0;
   unsigned minor = 0;
   unsigned patch = 0;
   LLVMGetVersion(&major, &minor, &patch);
-  return fmt::format("braze {} llvm {}.{}.{} {} {} {} {}", codegen_fingerprint, major, minor, patch, target.triple,
-                     target.cpu, target.features, target.vector_bytes);
+  return fmt::format("{}.{}.{}", major, minor, patch);
+}
+
+std::string compiler_identity(const Target& target) {
+  return fmt::format("braze {} llvm {} {} {} {} {}", codegen_fingerprint, llvm_version(), target.triple, target.cpu,
+                     target.features, target.vector_bytes);
 }
 
 }  // namespace braze::codegen::cpu

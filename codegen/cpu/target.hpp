@@ -15,6 +15,7 @@ struct Target {
 };
 
 Target host_target();
+std::string llvm_version();
 
 /// Everything but the kernel that decides its object code: the target, LLVM's version and this code generator's.
 std::string compiler_identity(const Target& target);

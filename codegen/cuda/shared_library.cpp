@@ -1,6 +1,7 @@
 #include "codegen/cuda/shared_library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include <algorithm>
 
@@ -34,6 +35,11 @@ SharedLibrary::SharedLibrary(std::string_view need, const std::vector<std::strin
     }
   }
   ir::fail("{}, and it cannot be loaded: {}", need, cause);
+}
+
+std::string SharedLibrary::path() const {
+  const link_map* loaded = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 ? loaded->l_name : name_;
 }
 
 void* SharedLibrary::address_of(const char* name) const {

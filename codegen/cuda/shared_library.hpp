@@ -16,6 +16,9 @@ class SharedLibrary {
   /// `need`.
   SharedLibrary(std::string_view need, const std::vector<std::string>& names);
 
+  /// Where it was found.
+  std::string path() const;
+
   template <class Function>
   void find(const char* name, Function*& function) const {
     function = reinterpret_cast<Function*>(address_of(name));

@@ -21,7 +21,10 @@ ir::Node placeholder_node(ir::Type type) {
 
 }  // namespace
 
-Body::Body() : id_(++trace_.nesting().opened), begin_(trace_.graph().size()) { trace_.nesting().open.push_back(this); }
+Body::Body() : id_(++trace_.nesting().opened), begin_(trace_.graph().size()) {
+  ir::require_region_depth(std::ssize(trace_.nesting().open) + 1);
+  trace_.nesting().open.push_back(this);
+}
 
 Body::~Body() {
   if (!end_) close();

@@ -7,6 +7,7 @@
 #include "frontend/control/agreement.hpp"
 #include "frontend/devices.hpp"
 #include "runtime/devices.hpp"
+#include "runtime/fork.hpp"
 
 namespace braze {
 
@@ -153,7 +154,7 @@ class Operator {
   }
 
   std::shared_ptr<const CustomOpDefinition> definition_;
-  std::mutex mutex_;
+  runtime::Mutex mutex_;
   std::map<Wiring, std::shared_ptr<const ir::Callback>> callbacks_;
 };
 

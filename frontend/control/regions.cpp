@@ -38,6 +38,7 @@ Tensors only_defined(const Tensors& tensors) {
 
 ir::Region keep_region(ir::Graph graph, DerivativeNotes notes) {
   ir::Region region = std::make_shared<const ir::Graph>(std::move(graph));
+  Trace::current()->nesting().limiter.admit(region);
   Trace::current()->tape().regions[region] = std::move(notes);
   return region;
 }

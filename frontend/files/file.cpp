@@ -11,6 +11,7 @@
 #include "braze/ops/creation.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/trace.hpp"
+#include "runtime/descriptor.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -19,24 +20,13 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "Both formats are read as they lie in memory.");
 
-std::string last_error() { return std::generic_category().message(errno); }
+using runtime::Descriptor;
+using runtime::last_error;
 
-class Descriptor {
- public:
-  /// It does not block, which opening a pipe would.
-  explicit Descriptor(const fs::path& path)
-      : number_(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {}  // NOLINT(*-vararg)
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
+/// It does not block, which opening a pipe would.
+Descriptor open_to_read(const fs::path& path) {
+  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+}
 
 /// A link is followed, as a plain write would, even if its target is yet to be made.
 fs::path behind_links(fs::path path) {
@@ -50,9 +40,9 @@ fs::path behind_links(fs::path path) {
 }  // namespace
 
 MappedFile::MappedFile(fs::path path) : path_(std::move(path)) {
-  const Descriptor file(path_);
+  const Descriptor file = open_to_read(path_);
   struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) refuse("{}", last_error());
+  if (!file || fstat(file.get(), &status) != 0) refuse("{}", last_error());
   if (!S_ISREG(status.st_mode)) refuse("it is {}", S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
   size_ = status.st_size;
   if (size_ == 0) refuse("the file is empty");
@@ -118,8 +108,8 @@ void NewFile::publish() {
   require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
   require(std::fclose(std::exchange(file_, nullptr)) == 0);  // NOLINT(*-owning-memory)
   require(std::rename(temporary_.c_str(), path_.c_str()) == 0);
-  const Descriptor folder(path_.has_parent_path() ? path_.parent_path() : ".");
-  if (folder.get() >= 0) fsync(folder.get());
+  const Descriptor folder = open_to_read(path_.has_parent_path() ? path_.parent_path() : ".");
+  if (folder) fsync(folder.get());
 }
 
 std::optional<uint64_t> count_bytes(const std::vector<int64_t>& sizes, DType dtype) {

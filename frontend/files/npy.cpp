@@ -7,6 +7,7 @@
 #include "braze/ops.hpp"
 #include "frontend/files/file.hpp"
 #include "frontend/ops/views.hpp"
+#include "ir/limits.hpp"
 #include "ir/text.hpp"
 
 namespace braze {
@@ -17,7 +18,6 @@ namespace {
 
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t alignment = 64;
-constexpr size_t most_dims = 64;  // as in NumPy
 
 std::string code_of(DType dtype) {
   char kind = is_floating_point(dtype) ? 'f' : 'i';
@@ -53,7 +53,7 @@ class Header {
   std::vector<int64_t> sizes() const {
     std::string_view rest = field("shape");
     std::vector<int64_t> sizes;
-    for (bool is_valid = rest.starts_with('('); is_valid && sizes.size() <= most_dims;) {
+    for (bool is_valid = rest.starts_with('('); is_valid && sizes.size() <= ir::most_dims;) {
       rest = skip(rest.substr(sizes.empty() ? 1 : 0), "L, ");  // Python 2 wrote 3L
       if (rest.starts_with(')')) return sizes;
       const auto [stop, error] = std::from_chars(rest.data(), rest.data() + rest.size(), sizes.emplace_back());
@@ -86,8 +86,6 @@ void save_npy(const std::filesystem::path& path, const Tensor& x) {
   const OperatorScope scope("save_npy");
   reject_in_trace();
   if (x.dtype() == bf16) reject("NumPy has no bf16. Save x.to(f32), or use `save`.");
-  if (std::cmp_greater(x.dim(), most_dims))
-    reject("NumPy allows {} dimensions, and the tensor has {}", most_dims, x.dim());
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    itemsize(x.dtype()) == 1 ? '|' : '<', code_of(x.dtype()),
                                    ir::join(to_sizes(x.shape())), x.dim() == 1 ? "," : "");

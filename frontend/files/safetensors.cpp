@@ -87,6 +87,8 @@ Entry parse_entry(const MappedFile& file, const std::string& name, const Json& e
       std::ranges::find(dtype_names, dtype_name->get<std::string>(), [](const auto& each) { return each.second; });
   if (known == dtype_names.end())
     file.refuse("{} has the dtype {}, which Braze lacks", quote_name(name), dtype_name->dump());
+  if (sizes->size() > ir::most_dims)
+    file.refuse("{} has {} dimensions, and may have {}", quote_name(name), sizes->size(), ir::most_dims);
   const std::optional<uint64_t> bytes = count_bytes(*sizes, known->first);
   if (!bytes || std::cmp_not_equal(offsets->back() - offsets->front(), *bytes)) {
     file.refuse("{} is {}[{}], which does not fit its {} bytes", quote_name(name), to_string(known->first),

@@ -40,10 +40,14 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   find_sources(input.strides, Signature::Source::Kind::stride);
 
   const bool is_dense = input.strides == ir::contiguous_strides(input.sizes);
-  texts.push_back({path_.back(), describe(*impl),
+  texts.push_back({path_.back(),
+                   describe(*impl),
                    fmt::format("{}{}{}", impl->is_weak ? "weak " : "",
                                to_string(ir::Type{impl->dtype, input.sizes, impl->memory.device}),
-                               is_dense ? "" : " strides " + ir::to_string(input.strides))});
+                               is_dense ? "" : " strides " + ir::to_string(input.strides)),
+                   std::string(to_string(impl->dtype)),
+                   {impl->memory.sizes.begin(), impl->memory.sizes.end()},
+                   symbolic});
 }
 
 void ArgumentBinder::leaf(Dim& dim) {

@@ -1,14 +1,16 @@
 // Signature to plan: the cache that every call goes through.
 #include <algorithm>
+#include <chrono>
 #include <mutex>
 #include <shared_mutex>
 
 #include "braze/jit.hpp"
+#include "frontend/files/saved_trace.hpp"
 #include "frontend/jit/record.hpp"
 #include "frontend/jit/retrace.hpp"
 #include "frontend/operands.hpp"
 #include "ir/text.hpp"
-#include "runtime/disk_cache.hpp"
+#include "runtime/cache/disk_cache.hpp"
 #include "runtime/log.hpp"
 #include "runtime/timeline.hpp"
 
@@ -84,6 +86,12 @@ class PlanCache {
     plan->run(call, binding);
   }
 
+  /// It takes the sizes that a call would, and leaves no mark on those of later calls.
+  frontend::Recording record_for_saving(Call& call) {
+    const std::scoped_lock one_at_a_time(compiling_);
+    return frontend::record(name_, call, frontend::SizeChoice(sizes_), frontend::Purpose::saving);
+  }
+
   std::atomic<bool> is_frozen = false;
   runtime::Counters counters;
 
@@ -97,9 +105,11 @@ class PlanCache {
   }
 
   Plan make(Call& call, Binding& binding) {
+    const auto start = std::chrono::steady_clock::now();
+    const int64_t compiled_before = counters.kernels_compiled;
     auto [graph, made] = frontend::record(name_, call, sizes_);
     const std::vector<int64_t>& symbols = made->traced_symbols;
-    made->cause = plans_.empty() ? "the first call" : frontend::find_cause(plans_, *made, call.arguments);
+    made->cause = plans_.empty() ? frontend::first_call : frontend::find_cause(plans_, *made, call.arguments);
     count_trace(made->cause);
     auto usual = is_all_symbolic_ ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
     const auto single = with_one_row(graph, symbols);
@@ -109,7 +119,8 @@ class PlanCache {
     if (single) made->plans->tune(*single, counters);
     ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
                "a plan does not fit the call that it was made for");
-    if (!made->signature.is_interpreted) store_record(made->explain(symbols));
+    if (!made->signature.is_interpreted)
+      store_record(*made, std::chrono::steady_clock::now() - start, counters.kernels_compiled - compiled_before);
 
     // What is dropped is destroyed after the lock is gone, since unloading code takes time.
     std::vector<Plan> kept;
@@ -132,18 +143,24 @@ class PlanCache {
     }
   }
 
-  void store_record(const Explanation& explanation) const {
-    runtime::FunctionRecord record{name_, explanation.signature, explanation.cause, explanation.trace, {}};
-    for (const Explanation::Kernel& kernel : explanation.kernels)
+  void store_record(const Specialization& plan, std::chrono::duration<double> cost, int64_t kernels_compiled) const {
+    if (runtime::Settings::get().cache_dir().empty()) return;
+    const int64_t now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+    runtime::FunctionRecord record{.name = name_,
+                                   .signature = plan.describe_arguments(),
+                                   .causes = {{plan.cause, now, 1, kernels_compiled, cost.count()}},
+                                   .trace = plan.trace,
+                                   .arguments = plan.arguments};
+    for (const Explanation::Kernel& kernel : plan.plans->kernels(plan.traced_symbols))
       record.kernels.push_back({kernel.id, kernel.operators});
-    runtime::DiskCache(runtime::Settings::get().cache_dir()).store(record);
+    runtime::store_function(std::move(record));
   }
 
   std::string name_;
   bool is_all_symbolic_;
-  std::mutex compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
+  runtime::Turns compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
   frontend::SizeChoice sizes_;
-  mutable std::shared_mutex mutex_;
+  mutable runtime::Mutex mutex_;
   std::vector<Plan> plans_;
 };
 
@@ -178,6 +195,11 @@ Explanation explain(PlanCache& cache, Call& call) {
   Binding binding;
   const PlanCache::Plan plan = cache.find_or_make(call, binding);
   return plan->explain(binding.symbols);
+}
+
+void save_trace(PlanCache& cache, Call& call, const std::filesystem::path& path) {
+  reject_in_trace("save_trace");
+  frontend::save_trace(path, cache.record_for_saving(call));
 }
 
 Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }

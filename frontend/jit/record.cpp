@@ -25,8 +25,11 @@ struct Footprint {
 
 class Recorder {
  public:
-  Recorder(const std::string& name, detail::Call& call, const SizeChoice& sizes, const Footprint* known)
-      : trace_(name), call_(call), known_(known), binder_(trace_, call.arguments, sizes, [this] { start(); }) {}
+  Recorder(const std::string& name, detail::Call& call, const SizeChoice& sizes, Purpose purpose,
+           const Footprint* known)
+      : trace_(name), call_(call), purpose_(purpose), known_(known), binder_(trace_, call.arguments, sizes, [this] {
+          start();
+        }) {}
 
   std::variant<Recording, Footprint> run() {
     detail::Slots slots;
@@ -115,19 +118,34 @@ class Recorder {
 
   void collect_results(const detail::Slots& slots) {
     const OperatorScope scope("return");
+    for (int i = 0; i < std::ssize(trace_.inputs()); ++i)
+      inputs_by_stand_in_[Access::impl(trace_.inputs()[i].traced).get()] = i;
+    purpose_ == Purpose::saving ? output_everything(slots) : make_recipes(slots);
+    for (Tensor* tensor : slots.tensors) *tensor = {};
+    for (Dim* dim : slots.dims) made_->result_dims.push_back(to_expr(std::exchange(*dim, 0)));
+  }
+
+  /// Of reference parameters, only the tensors that the function has assigned.
+  void output_everything(const detail::Slots& slots) {
+    for (size_t i = 0; i < slots.tensors.size(); ++i) {
+      if (!slots.tensors[i]->defined()) continue;
+      const TensorImpl& impl = resolve(*slots.tensors[i]);
+      if (i < slots.returned_tensors || !inputs_by_stand_in_.contains(&impl)) add_output(read(trace_, *impl.traced));
+    }
+    for (size_t i = 0; i < slots.returned_dims; ++i)
+      add_output(trace_.add({.op = ir::Op::size, .type = {i64}, .attributes = {.size = to_expr(*slots.dims[i])}}));
+  }
+
+  void make_recipes(const detail::Slots& slots) {
     std::map<const TracedStorage*, int> sharers;
     for (const Tensor* tensor : slots.tensors) {
       if (tensor->defined()) ++sharers[resolve(*tensor).traced->storage.get()];
     }
-    for (int i = 0; i < std::ssize(trace_.inputs()); ++i)
-      inputs_by_stand_in_[Access::impl(trace_.inputs()[i].traced).get()] = i;
     for (const Tensor* tensor : slots.tensors) {
       const TensorImpl* impl = tensor->defined() ? &resolve(*tensor) : nullptr;
       made_->result_tensors.push_back(impl != nullptr ? recipe_for(*impl, sharers[impl->traced->storage.get()] == 1)
                                                       : ResultRecipe());
     }
-    for (Tensor* tensor : slots.tensors) *tensor = {};
-    for (Dim* dim : slots.dims) made_->result_dims.push_back(to_expr(std::exchange(*dim, 0)));
   }
 
   void describe_signature(const std::vector<bool>& written) {
@@ -149,6 +167,7 @@ class Recorder {
   Recording finish() {
     ir::Graph graph = std::move(trace_.graph());
     ir::substitute_symbols(graph, [&](const ir::Atom& symbol) { return trace_.symbols().replacement(symbol); });
+    trace_.nesting().limiter.admit(graph);
     ir::verify(graph, "tracing");
     graph = ir::remove_dead_code(ir::fold_constants(graph));  // every number starts as a chain of casts and views
     trace_.place(graph);
@@ -164,6 +183,7 @@ class Recorder {
 
   Trace trace_;
   detail::Call& call_;
+  Purpose purpose_;
   const Footprint* known_;
   ArgumentBinder binder_;
   std::vector<Overlap> shared_;  // the overlaps that this trace has allowed for
@@ -174,12 +194,12 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes) {
-  auto first = Recorder(name, call, sizes, nullptr).run();
+Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes, Purpose purpose) {
+  auto first = Recorder(name, call, sizes, purpose, nullptr).run();
   if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
   const SizeChoice exact = [](int, const TensorImpl&) { return DimSet{0}; };
   const Footprint& known = std::get<Footprint>(first);
-  auto second = Recorder(name, call, known.needs_exact_sizes ? exact : sizes, &known).run();
+  auto second = Recorder(name, call, known.needs_exact_sizes ? exact : sizes, purpose, &known).run();
   if (auto* recording = std::get_if<Recording>(&second)) return std::move(*recording);
   ir::fail(
       "{}: a tensor that the function makes with from_blob overlaps another, and one is written to. "

@@ -39,6 +39,49 @@ std::string line_around(std::string_view text, size_t position) {
   return line.substr(line.starts_with(' ') ? 1 : 0);
 }
 
+/// One that the function made for itself is new in every trace, so its elements are compared.
+bool is_the_same(const Signature::Capture& before, const Signature::Capture& now) {
+  if (!before.owner || !now.owner) return before.impl.lock() == now.impl.lock();
+  if (before.owner->memory.device != cpu) return before.owner->memory.data == now.owner->memory.data;
+  const auto [begin, end] = before.owner->memory.extent(before.owner->dtype);
+  return begin == end || std::memcmp(before.owner->memory.data, now.owner->memory.data, end - begin) == 0;
+}
+
+/// "arg0.weight" is "argument 0 at weight".
+std::string in_words(std::string name) {
+  if (const size_t dot = name.find('.'); dot != std::string::npos) name.replace(dot, 1, " at ");
+  return name.starts_with("arg") ? "argument " + name.substr(3) : name;
+}
+
+/// What differs between two tensors of one rank, if that is a dtype or a size.
+std::vector<std::string> changes_of_type(const ArgumentText& before, const ArgumentText& now) {
+  std::vector<std::string> changes;
+  if (before.dtype.empty() || now.dtype.empty() || before.sizes.size() != now.sizes.size()) return changes;
+  if (before.dtype != now.dtype) changes.push_back(fmt::format("dtype: {}, then {}", before.dtype, now.dtype));
+  DimSet symbolic = before.symbolic_dims;
+  for (size_t d = 0; d < now.sizes.size(); ++d, symbolic >>= 1) {
+    if (before.sizes[d] != now.sizes[d] && (symbolic & 1) == 0)
+      changes.push_back(fmt::format("dimension {}: {}, then {}", d, before.sizes[d], now.sizes[d]));
+  }
+  return changes;
+}
+
+}  // namespace
+
+std::optional<std::string> find_changed_argument(std::span<const ArgumentText> before,
+                                                 std::span<const ArgumentText> now) {
+  const auto [old, fresh] = std::ranges::mismatch(before, now, [](const auto& a, const auto& b) {
+    return a.pattern == b.pattern && (a.value == b.value || a.pattern != a.value);
+  });
+  if (old == before.end() || fresh == now.end()) return std::nullopt;
+  const std::string name = in_words(fresh->name);
+  if (const std::vector<std::string> changes = changes_of_type(*old, *fresh); !changes.empty())
+    return fmt::format("{}, {}", name, ir::join(changes, std::identity(), "; "));
+  const bool is_marked = old->value == fresh->value;
+  return fmt::format("{}: {}, then {}", name, is_marked ? old->pattern : old->value,
+                     is_marked ? fresh->pattern : fresh->value);
+}
+
 std::optional<std::string> find_changed_line(std::string_view before, std::string_view now) {
   // A longer constant shifts the columns of every line.
   for (size_t i = 0, j = 0;; ++i, ++j) {
@@ -49,16 +92,6 @@ std::optional<std::string> find_changed_line(std::string_view before, std::strin
   }
 }
 
-/// One that the function made for itself is new in every trace, so its elements are compared.
-bool is_the_same(const Signature::Capture& before, const Signature::Capture& now) {
-  if (!before.owner || !now.owner) return before.impl.lock() == now.impl.lock();
-  if (before.owner->memory.device != cpu) return before.owner->memory.data == now.owner->memory.data;
-  const auto [begin, end] = before.owner->memory.extent(before.owner->dtype);
-  return begin == end || std::memcmp(before.owner->memory.data, now.owner->memory.data, end - begin) == 0;
-}
-
-}  // namespace
-
 std::string find_cause(Plans plans, const Specialization& fresh, const detail::Flattened& arguments) {
   // Of those that nearly fit, the oldest is the one for the usual case.
   for (const auto& plan : plans) {
@@ -66,18 +99,10 @@ std::string find_cause(Plans plans, const Specialization& fresh, const detail::F
     if (auto cause = is_comparable ? find_hidden_cause(plan->signature, arguments) : std::nullopt)
       return *std::move(cause);
   }
-  const Specialization& previous = *plans.back();
-  const auto [before, now] =
-      std::ranges::mismatch(previous.arguments, fresh.arguments, [](const auto& a, const auto& b) {
-        return a.pattern == b.pattern && (a.value == b.value || a.pattern != a.value);
-      });
-  if (before == previous.arguments.end() || now == fresh.arguments.end())
-    return "a stride changed, or a tensor became read-only";
-  const bool is_marked = before->value == now->value;
+  const std::optional<std::string> change = find_changed_argument(plans.back()->arguments, fresh.arguments);
+  if (!change) return "a stride changed, or a tensor became read-only";
   const bool is_held_exact = !fresh.signature.overlaps.empty() && fresh.signature.symbols.empty();
-  return fmt::format("{}: {}, then {}{}", now->name, is_marked ? before->pattern : before->value,
-                     is_marked ? now->pattern : now->value,
-                     is_held_exact ? ". Written tensors that overlap have exact sizes" : "");
+  return *change + (is_held_exact ? ". Written tensors that overlap have exact sizes" : "");
 }
 
 void reject_frozen(const std::string& name, Plans plans, const detail::Flattened& arguments) {
@@ -115,8 +140,7 @@ void require_unchanged(const std::string& name, const Specialization& plan, deta
   if (!change) return;
   ir::fail(
       "{}: BRAZE_CHECK finds that the function has changed since it was traced: {}. Captured C++ values are constants "
-      "of "
-      "a plan. Pass those that change as arguments.",
+      "of a plan. Pass those that change as arguments.",
       name, *change);
 }
 

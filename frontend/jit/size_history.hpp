@@ -3,6 +3,7 @@
 #include <set>
 
 #include "frontend/tensor_impl.hpp"
+#include "runtime/fork.hpp"
 
 namespace braze::frontend {
 
@@ -15,6 +16,7 @@ class SizeHistory {
   explicit SizeHistory(std::optional<bool> dynamic) : dynamic_(dynamic) {}
 
   DimSet operator()(int argument, const TensorImpl& impl) {
+    const runtime::NoFork no_fork;
     const Sizes& sizes = impl.memory.sizes;
     DimSet& symbolic = symbolic_[{argument, sizes.size()}];
     for (size_t d = 0; d < sizes.size(); ++d) {

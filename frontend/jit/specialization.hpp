@@ -1,6 +1,7 @@
 // A function for one signature: the plan, and how to make the caller's results from what the plan computes.
 #pragma once
 #include "frontend/jit/signature.hpp"
+#include "runtime/cache/records.hpp"
 #include "runtime/tuned_plans.hpp"
 
 namespace braze::frontend {
@@ -19,12 +20,7 @@ struct ResultRecipe {
   bool operator==(const ResultRecipe&) const = default;
 };
 
-/// An argument, or a part of one, in words.
-struct ArgumentText {
-  std::string name;
-  std::string value;    // in the call that was traced
-  std::string pattern;  // in the signature
-};
+using runtime::ArgumentText;
 
 struct Specialization {
   Signature signature;

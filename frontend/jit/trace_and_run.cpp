@@ -19,8 +19,7 @@ class TransformPlans {
   using Plans = std::shared_ptr<const runtime::TunedPlans>;
 
   static TransformPlans& get() {
-    static auto* const plans = new TransformPlans;
-    return *plans;
+    return runtime::forever([] { return TransformPlans(); });
   }
 
   Plans find(const std::string& key) {
@@ -32,9 +31,12 @@ class TransformPlans {
   }
 
   void add(std::string key, Plans plans) {
+    Entry dropped;  // after the lock, since it may own a custom operator of the user's
     const std::scoped_lock lock(mutex_);
     by_use_.push_front({std::move(key), std::move(plans)});
-    if (by_use_.size() > most_plans) by_use_.pop_back();
+    if (by_use_.size() <= most_plans) return;
+    dropped = std::move(by_use_.back());
+    by_use_.pop_back();
   }
 
  private:
@@ -43,7 +45,7 @@ class TransformPlans {
     Plans plans;
   };
 
-  std::mutex mutex_;
+  runtime::Mutex mutex_;
   std::list<Entry> by_use_;
 };
 

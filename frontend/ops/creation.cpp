@@ -54,6 +54,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
         "memory with no owner could be gone when the plan runs, which is after the traced function has returned. "
         "Make the tensor outside the function, give it an owner, or copy the values with `tensor`.");
   }
+  require_rank(shape.size());
   const Sizes sizes = exact_sizes(shape);
   const std::vector<int64_t> strides = options.strides.empty()
                                            ? ir::evaluate(ir::contiguous_strides({sizes.begin(), sizes.end()}), {})

@@ -6,6 +6,7 @@
 #include "frontend/devices.hpp"
 #include "frontend/ops/views.hpp"
 #include "frontend/random_state.hpp"
+#include "runtime/fork.hpp"
 
 namespace braze {
 
@@ -110,11 +111,10 @@ void Generator::set_state(const Tensor& saved) {
 }
 
 Generator default_generator() {
-  static const auto* const shared = [] {
+  return runtime::forever([] {
     std::random_device entropy;
-    return new Generator(make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0}));
-  }();
-  return *shared;
+    return Generator(make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0}));
+  });
 }
 
 void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }

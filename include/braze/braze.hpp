@@ -12,4 +12,5 @@
 #include "braze/ops.hpp"
 #include "braze/optim.hpp"
 #include "braze/profiler.hpp"
+#include "braze/saved_trace.hpp"
 #include "braze/settings.hpp"

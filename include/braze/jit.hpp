@@ -48,7 +48,10 @@ class TypedCall final : public Call {
           return std::make_shared<Outcome>(Outcome{std::move(result), std::move(after), reassigns});
         },
         copies);
-    walk<true>(*outcome, slots);
+    walk<true>(outcome->result, slots);
+    slots.returned_tensors = slots.tensors.size();
+    slots.returned_dims = slots.dims.size();
+    walk<true>(outcome->references, slots);
     return outcome;
   }
 
@@ -163,6 +166,13 @@ class Function<R(Args...)> {
   Explanation explain(detail::Parameter<Args>... args) const {
     detail::TypedCall<R, Args...> call(state().body, args...);
     return detail::explain(*state().plans, call);
+  }
+
+  /// Writes the trace of such a call as text, for `load_trace` and the `braze` command, and compiles nothing. The
+  /// tensors that it captures go beside it, under the same name with `.safetensors` added.
+  void save_trace(const std::filesystem::path& path, detail::Parameter<Args>... args) const {
+    detail::TypedCall<R, Args...> call(state().body, args...);
+    detail::save_trace(*state().plans, call, path);
   }
 
   Stats stats() const { return detail::stats(*state().plans); }

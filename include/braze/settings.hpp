@@ -15,6 +15,9 @@ namespace braze {
 std::filesystem::path cache_dir();
 void set_cache_dir(const std::filesystem::path& directory);
 
+/// `BRAZE_CACHE_MAX_SIZE`, such as `500M`, or else 2 GiB. Above it, the entries that were used longest ago are removed.
+void set_cache_max_size(int64_t bytes);
+
 /// `OMP_NUM_THREADS`, or else the number of cores. Results do not depend on it.
 int get_num_threads();
 void set_num_threads(int count);

@@ -48,6 +48,8 @@ struct Entry {
 // clang-format off
 #define BRAZE_DRIVER_ENTRIES(X)                                                                                        \
   X(cuInit, unsigned)                                                                                                  \
+  X(cuDriverGetVersion, int*)                                                                                          \
+  X(cuDeviceGetName, char*, int, int)                                                                                  \
   X(cuDeviceGetCount, int*)                                                                                            \
   X(cuDeviceGet, int*, int)                                                                                            \
   X(cuDeviceGetAttribute, int*, int, int)                                                                              \

@@ -10,8 +10,7 @@ namespace {
 class LoadedModules {
  public:
   static LoadedModules& get() {
-    static auto* const modules = new LoadedModules;
-    return *modules;
+    return forever([] { return LoadedModules(); });
   }
 
   std::shared_ptr<const Module> find(const Gpu& gpu, const std::string& id) {
@@ -32,7 +31,7 @@ class LoadedModules {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::pair<int, std::string>, std::weak_ptr<const Module>> modules_;
 };
 
@@ -49,7 +48,15 @@ std::shared_ptr<const Module> Module::obtain(const Gpu& gpu, const std::string& 
                      [&](const std::string& image) {
                        LoadedModules::get().add(gpu, module = std::make_shared<Module>(gpu, id, image));
                      },
-                 .compile = [&] { return KernelEntry{id, target.name(), text, 0, compile(source, target).image}; }});
+                 .compile =
+                     [&] {
+                       auto [image, ptx, log] = compile(source, target);
+                       return KernelRecord{.target = target.name(),
+                                           .text = text,
+                                           .object = std::move(image),
+                                           .source = source,
+                                           .ptx = std::move(ptx)};
+                     }});
   return module;
 }
 

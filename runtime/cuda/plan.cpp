@@ -145,7 +145,14 @@ Plan::Plan(Gpu& gpu, fusion::Program program, std::set<int> uploaded, Counters& 
       return prepare(step, with);
     }
   };
-  for (const fusion::Step& step : program_.steps) operations_.push_back(std::visit(make, step));
+  operations_.resize(program_.steps.size());
+  prepare_launches(program_, [&](size_t step, const fusion::Launch& launch) {
+    const Gpu::Current on_this_thread(gpu);
+    operations_[step] = make(launch);
+  });
+  for (size_t step = 0; step < operations_.size(); ++step) {
+    if (!operations_[step]) operations_[step] = std::visit(make, program_.steps[step]);
+  }
   if (operations_.size() >= fewest_replayed_steps && std::ranges::all_of(operations_, &Operation::can_be_recorded))
     replays_ = std::make_unique<Replays>(gpu);
 }

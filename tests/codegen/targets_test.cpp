@@ -21,7 +21,8 @@ const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon", 16};
 
 std::string assembly_for(const bz::ir::Kernel& kernel, const Target& target) {
   const test::TemporaryFolder folder;
-  test::write_file(folder.path() / "kernel.ll", compile(kernel, target, "kernel", bz::codegen::cpu::Output::llvm_ir));
+  test::write_file(folder.path() / "kernel.ll",
+                   bz::codegen::cpu::to_llvm_ir(compile(kernel, target, "kernel").bitcode));
   const test::Outcome llc =
       test::run_program({BRAZE_LLC, "-mcpu=" + target.cpu, folder.path() / "kernel.ll", "-o", "-"});
   INFO(llc.err);

@@ -92,7 +92,7 @@ TEST_CASE("braze compile takes the example traces, for a GPU with none there and
   for (const auto& [file, target, message] : {std::tuple(softmax, "gpu", "such as sm_80"),
                                               {softmax, "sm_10", "and newer"},
                                               {softmax, "sm_999", "does not know"},
-                                              {"absent", "cpu", "absent: there is no"},
+                                              {"absent", "cpu", "absent: No such file"},
                                               {folder.path() / "prose", "cpu", "line 1"}}) {
     const test::Outcome outcome = compile(file, target);
     CHECK(outcome.status == 1);

@@ -34,11 +34,11 @@ TEST_CASE("a function is traced once for each signature, and says why", "[jit]")
   CHECK(function.explain(x, 0.5, true, "a").cause == "the first call");
   CHECK_HOLDS(function(bz::ones({2, 2}), 4.0, true, "a"), {4, 4, 4, 4});
   CHECK(traced == 1);
-  CHECK(function.explain(x, 1, true, "a").cause == "arg1: weak f64[], then weak i64[]");
-  CHECK(function.explain(x, 1, false, "a").cause == "arg2: 1, then 0");
-  CHECK(function.explain(x, 1, false, "a b").cause == "arg3: a, then \"a b\"");
+  CHECK(function.explain(x, 1, true, "a").cause == "argument 1, dtype: weak f64, then weak i64");
+  CHECK(function.explain(x, 1, false, "a").cause == "argument 2: 1, then 0");
+  CHECK(function.explain(x, 1, false, "a b").cause == "argument 3: a, then \"a b\"");
   CHECK(function.explain(bz::transpose(x, 0, 1), 1, false, "a b").cause ==
-        "arg0: f32[2, 2], then f32[2, 2] strides [1, 2]");
+        "argument 0: f32[2, 2], then f32[2, 2] strides [1, 2]");
   CHECK(function.explain(x.to(bz::f16), 1, false, "a b").signature ==
         R"((arg0: f16[2, 2], arg1: weak i64[], arg2: 0, arg3: "a b"))");
   function(x, 0.25, true, "a");

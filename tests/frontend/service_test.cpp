@@ -110,7 +110,7 @@ TEST_CASE("a function that keeps retracing warns once, and keeps a bounded numbe
     for (int step = 0; step < 200; ++step) function(x, step);
   });
   CHECK(occurrences(log, "\n") == 1);
-  CHECK(occurrences(log, "stepper has been traced 32 times. The last cause: arg1: 30, then 31") == 1);
+  CHECK(occurrences(log, "stepper has been traced 32 times. The last cause: argument 1: 30, then 31") == 1);
   function(x, 199);
   CHECK(function.stats().traces == 200);
   function(x, 0);

@@ -42,7 +42,7 @@ TEST_CASE("a tree's tensors are run-time values, and the rest of it joins the si
   CHECK(function.stats().traces == 1);
 
   model.layers[0].scale = 0.5;
-  CHECK(function.explain(model, make({1})).cause == "arg0.layers.0.scale: 1, then 0.5");
+  CHECK(function.explain(model, make({1})).cause == "argument 0 at layers.0.scale: 1, then 0.5");
   CHECK_HOLDS(function(model, make({1})), {208});
   model.layers[1].kind = Kind::doubled;
   CHECK_HOLDS(function(model, make({1})), {216});

@@ -53,13 +53,13 @@ TEST_CASE("a cache that cannot be written costs one warning", "[cache]") {
   test::write_file(folder.path() / "file", "in the way");
   const test::Outcome outcome = client(folder.path() / "file");
   CHECK(outcome.out == cold);
-  CHECK(occurrences(outcome.err, "could not be written: Not a directory") == 1);
+  CHECK(occurrences(outcome.err, "cannot be used: Not a directory") == 1);
 }
 
 TEST_CASE("a cache of another version is left alone", "[cache]") {
   const test::TemporaryFolder folder;
   client(folder.path());
-  fs::rename(folder.path() / "v1", folder.path() / "v2");
+  fs::rename(folder.path() / "v2", folder.path() / "v3");
   CHECK(client(folder.path()).out == cold);
   CHECK(folder.files(".kernel").size() == 12);
 }
@@ -81,7 +81,8 @@ TEST_CASE("the environment picks the cache's place, the log level, the interpret
   CHECK(client(folder.path(), "BRAZE_INTERPRET=1").out == "total 924, compiled 0, loaded 0");
   CHECK(folder.files(".kernel").empty());
   CHECK(client({}, "XDG_CACHE_HOME=" + folder.path().string()).out == cold);
-  CHECK(occurrences(client(folder.path() / "braze", "BRAZE_LOG=info").err, "traced scaled_rows: arg1: 2, then 3") == 1);
+  CHECK(occurrences(client(folder.path() / "braze", "BRAZE_LOG=info").err,
+                    "traced scaled_rows: argument 1: 2, then 3") == 1);
   CHECK(occurrences(client(folder.path() / "braze", "BRAZE_LOG=loud").err, "\"loud\" is not a level") == 1);
   CHECK(occurrences(client(folder.path() / "braze", "BRAZE_CHECK=1").err, "`v0 = full 5 : i64[3, 4] # mul` is now") ==
         1);

@@ -1,6 +1,7 @@
 // The seam between Function<R(Args...)>, which knows the C++ types, and the library, which knows only leaves.
 #pragma once
 #include <bit>
+#include <filesystem>
 #include <string>
 
 #include "braze/detail/small_vector.hpp"
@@ -40,6 +41,7 @@ bool have_the_same_leaves(const Flattened& a, const Flattened& b);
 struct Slots : IdleVisitor {
   SmallVector<Tensor*, 8> tensors;
   SmallVector<Dim*, 4> dims;
+  size_t returned_tensors = 0, returned_dims = 0;  // in a trace: those after them are of reference parameters
 
   void leaf(Tensor& tensor) { tensors.push_back(&tensor); }
   void leaf(Dim& dim) { dims.push_back(&dim); }
@@ -97,6 +99,7 @@ void run(PlanCache& cache, Call& call);
 void compile(PlanCache& cache, Call& call);
 void freeze(PlanCache& cache);
 Explanation explain(PlanCache& cache, Call& call);
+void save_trace(PlanCache& cache, Call& call, const std::filesystem::path& path);
 Stats stats(const PlanCache& cache);
 
 }  // namespace detail

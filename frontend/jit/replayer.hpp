@@ -1,0 +1,41 @@
+// Calls a saved trace, by adding its nodes to the trace that is open. So it is compiled and cached as any function is,
+// and can stand in `grad` or `vmap`.
+#pragma once
+#include "frontend/control/regions.hpp"
+#include "frontend/files/saved_trace.hpp"
+#include "frontend/jit/symbol_sources.hpp"
+#include "ir/verify.hpp"
+
+namespace braze::frontend {
+
+class Replayer {
+ public:
+  Replayer(SavedTrace saved, std::optional<Device> device);
+
+  const ir::Graph& graph() const { return graph_; }
+  /// The positions of the parameters that the arguments fill.
+  const std::vector<size_t>& passed_parameters() const { return passed_; }
+  const std::vector<int>& passed_symbols() const { return sources_.passed(); }
+  /// The tensor of each parameter that it writes to, by name.
+  std::map<std::string, Tensor> written(const Tensors& arguments) const;
+
+  Tensors replay(const detail::Flattened& arguments, std::optional<size_t> result_count) const;
+
+ private:
+  Tensors fill_parameters(const Tensors& arguments) const;
+  Tensor accept(const Tensor& given, const ir::Parameter& parameter) const;
+  std::vector<ir::Expr> bind_symbols(const Tensors& parameters, std::span<const ir::Expr> passed) const;
+  void require_separate(const Tensors& parameters) const;
+
+  std::filesystem::path path_;
+  ir::Graph graph_;
+  Device device_;
+  std::map<std::string, SavedTrace::Kept> kept_;
+  std::vector<size_t> passed_;
+  std::set<size_t> written_;
+  std::vector<std::string> symbol_names_;
+  SymbolSources sources_;
+  std::vector<ir::Condition> conditions_;
+};
+
+}  // namespace braze::frontend

@@ -1,0 +1,28 @@
+// The bytes of one file of the disk cache. docs/cache.md describes them.
+#pragma once
+#include <map>
+#include <string>
+
+namespace braze::runtime {
+
+inline constexpr int cache_format_version = 2;
+
+/// 128 bits of xxHash, in hexadecimal.
+std::string digest(std::string_view bytes);
+inline constexpr size_t digest_length = 32;
+
+struct Entry {
+  std::string summary;  // all that a listing needs
+  std::map<std::string, std::string> parts{};
+};
+
+std::string encode_entry(std::string_view name, const Entry& entry);
+
+// These throw if the file is damaged, or has another name than it was written to.
+
+/// How much of the file `decode_summary` needs. `start` has at least the first line.
+size_t length_to_summary(std::string_view name, std::string_view start, size_t file_size);
+std::string decode_summary(std::string_view name, std::string_view start, size_t file_size);
+Entry decode_entry(std::string_view name, std::string_view bytes);
+
+}  // namespace braze::runtime

@@ -1,0 +1,53 @@
+// Finding things in a cache.
+#pragma once
+#include "runtime/cache/folder.hpp"
+#include "runtime/cache/records.hpp"
+
+namespace braze::tools {
+
+using runtime::CacheFile;
+using runtime::CacheFolder;
+
+/// Nothing if there is no cache yet. It warns of one that programs would not use.
+std::optional<CacheFolder> open_cache(const std::filesystem::path& directory);
+
+/// Enough of it to tell the entries of any cache apart.
+std::string short_id(std::string_view id);
+
+struct Damage {
+  CacheFile file;
+  std::string problem;
+};
+
+/// Reads all of each entry.
+std::vector<Damage> find_damage(const CacheFolder& folder, const std::vector<CacheFile>& files);
+
+/// The summaries of all entries.
+struct CacheIndex {
+  template <class Record>
+  struct Item {
+    CacheFile file;
+    Record record;
+  };
+  using Kernel = Item<runtime::KernelRecord>;
+  using Function = Item<runtime::FunctionRecord>;
+
+  /// It warns of those that cannot be read.
+  explicit CacheIndex(const std::filesystem::path& directory);
+
+  std::optional<CacheFolder> folder;
+  std::vector<Function> functions;
+  std::map<std::string, Kernel> kernels;
+};
+
+/// A whole entry, with its kernels if it is a function's. Those that are gone or damaged are missing.
+struct LoadedEntry {
+  LoadedEntry(const std::filesystem::path& directory, const std::string& prefix);
+
+  CacheFile file;
+  std::optional<runtime::FunctionRecord> function;
+  std::vector<runtime::FunctionRecord::Kernel> kernel_names;
+  std::map<std::string, runtime::KernelRecord> kernels;
+};
+
+}  // namespace braze::tools

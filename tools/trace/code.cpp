@@ -1,0 +1,80 @@
+// `compile`.
+#include "trace/code.hpp"
+
+#include <regex>
+
+#include "codegen/cpu/compile.hpp"
+#include "codegen/cuda/emit.hpp"
+#include "codegen/cuda/nvrtc.hpp"
+#include "ir/diagnostics.hpp"
+#include "ir/text.hpp"
+#include "runtime/cuda/operation.hpp"
+#include "terminal.hpp"
+#include "trace/report.hpp"
+
+namespace braze::tools {
+namespace {
+
+struct Compiled {
+  std::string summary, code;
+};
+
+Compiled compile_for_cpu(const fusion::Launch& launch, std::string_view emit) {
+  const auto [object, bitcode] = compile(launch.kernel, codegen::cpu::host_target(), "kernel");
+  Compiled result{fmt::format("{} bytes of object code", object.size()), ""};
+  if (!emit.empty())
+    result.code = emit == "source" ? codegen::cpu::to_llvm_ir(bitcode) : codegen::cpu::to_assembly(bitcode);
+  return result;
+}
+
+Compiled compile_for_gpu(const fusion::Launch& launch, const fusion::Program& program, codegen::cuda::Target target,
+                         std::string_view emit) {
+  const std::string source = cuda_source_of(launch, program);
+  const codegen::cuda::Compiled made = compile(source, target);
+  Compiled result{fmt::format("{} threads a block, {} registers, {} bytes shared, {} bytes spilled",
+                              codegen::cuda::make_schedule(launch.kernel).block, made.most("registers"),
+                              made.most("bytes smem"), made.spilled_bytes()),
+                  ""};
+  if (!emit.empty()) result.code = emit == "source" ? source : made.ptx;
+  return result;
+}
+
+std::optional<codegen::cuda::Target> find_gpu_target(const std::string& name) {
+  if (name == "cpu") return std::nullopt;
+  std::smatch number;
+  if (!std::regex_match(name, number, std::regex("sm_(\\d{2,3})")))
+    ir::fail("the target must be cpu, or an architecture such as sm_80, and is {}", ir::quote_name(name));
+  const codegen::cuda::Target target = codegen::cuda::target_for(std::stoi(number[1]));
+  if (target.is_virtual) ir::fail("this NVRTC does not know {}. The one before it is sm_{}.", name, target.capability);
+  return target;
+}
+
+}  // namespace
+
+std::string cuda_source_of(const fusion::Launch& launch, const fusion::Program& program) {
+  return emit(launch.kernel, codegen::cuda::make_schedule(launch.kernel),
+              runtime::cuda::writes_parameters(launch, program));
+}
+
+// The headings are comments, so that the whole can be read as the code between them.
+void compile_trace(TraceOptions trace, const std::string& target, const std::string& emit) {
+  const std::optional<codegen::cuda::Target> gpu = find_gpu_target(target);
+  trace.device = gpu ? "cuda" : "cpu";
+  const TraceReport report(trace);
+  if (gpu && emit == "source") print(codegen::cuda::prelude());
+  for (const TraceReport::Section& section : report.sections()) {
+    for (const TraceReport::Step& step : section.steps) {
+      const std::string heading =
+          printable(fmt::format("// {} ({})", step.title(), ir::join(step.work.operators, ir::quote_name)));
+      if (const fusion::Launch* launch = step.launch()) {
+        const auto [summary, code] =
+            gpu ? compile_for_gpu(*launch, *section.program, *gpu, emit) : compile_for_cpu(*launch, emit);
+        print(fmt::format("{}: {}\n{}", heading, summary, code));
+      } else {
+        print_line(heading);
+      }
+    }
+  }
+}
+
+}  // namespace braze::tools

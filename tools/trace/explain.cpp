@@ -1,0 +1,93 @@
+// `explain`.
+#include "commands.hpp"
+#include "frontend/files/file.hpp"
+#include "json.hpp"
+#include "terminal.hpp"
+#include "trace/page.hpp"
+
+namespace braze::tools {
+namespace {
+
+// A symbolic count can fill a screen. `--json` has all of it.
+constexpr size_t longest_count = 40;
+
+Json to_json(const TraceReport& report) {
+  auto count = [&](const ir::Expr& expr) {
+    return expr.is_constant() ? Json(expr.constant()) : Json(report.show(expr));
+  };
+  Json steps = Json::array();
+  Json refusals = Json::array();
+  for (const TraceReport::Section& section : report.sections()) {
+    for (const TraceReport::Step& step : section.steps) {
+      steps.push_back({{"number", step.number},
+                       {"kind", step.kind},
+                       {"within", section.title},
+                       {"operators", step.work.operators},
+                       {"bytes", count(step.work.bytes)},
+                       {"flops", count(step.work.flops)}});
+      if (step.launch() != nullptr) steps.back()["code"] = print(step.launch()->kernel);
+    }
+    for (const auto& [from, to, cause] : section.refusals)
+      refusals.push_back({{"from", from},
+                          {"to", to},
+                          {"producer", cause.producer},
+                          {"consumer", cause.consumer},
+                          {"reason", cause.reason}});
+  }
+  return {{"function", report.name()},
+          {"device", ir::to_string(report.device())},
+          {"kernels", report.kernel_count()},
+          {"bytes", count(report.total().bytes)},
+          {"flops", count(report.total().flops)},
+          {"temporary_bytes", count(report.temporary_bytes())},
+          {"steps", steps},
+          {"refusals", refusals}};
+}
+
+void print_section(const TraceReport& report, const TraceReport::Section& section, bool shows_code) {
+  Table steps{">STEP", "KIND", ">BYTES", ">FLOPS", "OPERATORS"};
+  for (const TraceReport::Step& step : section.steps) {
+    auto cell = [&](const std::string& text) { return step.sections.empty() ? shorten(text, longest_count) : ""; };
+    steps.add({std::to_string(step.number), step.kind, cell(report.show_bytes(step.work.bytes)),
+               cell(report.show_flops(step.work.flops)), ir::join(step.work.operators)});
+  }
+  if (!section.steps.empty()) steps.print();
+
+  Table refusals{"NOT FUSED", "WITH", "REASON"};
+  for (const auto& [from, to, cause] : section.refusals)
+    refusals.add({fmt::format("{} in {}", cause.producer, from), fmt::format("{} in {}", cause.consumer, to),
+                  std::string(cause.reason)});
+  if (!section.refusals.empty()) {
+    print_line("");
+    refusals.print();
+  }
+
+  for (const TraceReport::Step& step : section.steps) {
+    if (shows_code && step.launch() != nullptr)
+      print(fmt::format("\n{}\n{}", paint(Style::bold, "# " + step.title()),
+                        printable_lines(print(step.launch()->kernel))));
+  }
+}
+
+}  // namespace
+
+void explain_trace(const TraceOptions& trace, const ExplainOptions& options) {
+  const frontend::OperatorScope scope("explain");
+  std::error_code ignored;
+  if (equivalent(options.html, trace.file, ignored)) frontend::reject("the page would replace the trace itself");
+  const TraceReport report(trace);
+  if (!options.html.empty()) {
+    frontend::NewFile page(options.html);
+    page.write(to_html(report));
+    page.publish();
+  }
+  if (trace.as_json) return print_json(to_json(report));
+  print_line(fmt::format("{}: {}", paint(Style::bold, printable(report.name())), report.summary()));
+  if (!options.html.empty()) return print_line(printable("Wrote " + options.html.string()));
+  for (const TraceReport::Section& section : report.sections()) {
+    print_line(&section == report.sections().data() ? "" : "\nIn " + section.title + ':');
+    print_section(report, section, options.shows_code);
+  }
+}
+
+}  // namespace braze::tools

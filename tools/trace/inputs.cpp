@@ -1,0 +1,144 @@
+#include "trace/inputs.hpp"
+
+#include <algorithm>
+
+#include "braze/files.hpp"
+#include "braze/ops.hpp"
+#include "frontend/files/file.hpp"
+#include "ir/text.hpp"
+#include "trace/sizes.hpp"
+
+namespace braze::tools {
+namespace {
+
+// Enough to see the pattern, and still a readable message.
+constexpr size_t most_names_shown = 8;
+
+std::string list_names(const auto& names) {
+  return ir::join(names | std::views::take(most_names_shown), ir::quote_name) +
+         (names.size() > most_names_shown ? ", ..." : "");
+}
+
+class Inputs {
+ public:
+  explicit Inputs(const frontend::Replayer& replayer) : graph_(replayer.graph()) {
+    for (const size_t position : replayer.passed_parameters()) {
+      names_.push_back(graph_.parameters[position].name);
+      types_.push_back(graph_.type(graph_.parameters[position].value));
+    }
+    tensors.resize(names_.size());
+  }
+
+  /// Those with a name go first, so the others fill what is left.
+  void read(const std::vector<std::string>& inputs) {
+    std::vector<std::string> unnamed;
+    for (const std::string& input : inputs) {
+      std::error_code ignored;
+      if (const size_t sign = input.find('='); sign != std::string::npos && !std::filesystem::exists(input, ignored)) {
+        if (!give(input.substr(0, sign), load_npy(input.substr(sign + 1))))
+          ir::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)), list_names(names_));
+      } else if (input.ends_with(".npy") || frontend::MappedFile(input).bytes().starts_with("\x93NUMPY")) {
+        unnamed.push_back(input);
+      } else {
+        read_by_name(input);
+      }
+    }
+    for (const std::string& input : unnamed) {
+      const auto open = std::ranges::find(tensors, false, &Tensor::defined);
+      if (open == tensors.end())
+        ir::fail("{} is one input too many. The trace takes {}.", input, names_.empty() ? "none" : list_names(names_));
+      *open = load_npy(input);
+    }
+  }
+
+  /// Adds to `sizes` those that the tensors have.
+  void learn_sizes(std::map<int, int64_t>& sizes) const {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!tensors[i].defined() || tensors[i].dim() != types_[i].rank()) continue;
+      for (int d = 0; d < types_[i].rank(); ++d) {
+        const ir::Atom* symbol = types_[i].shape[d].as_atom();
+        if (symbol == nullptr || !symbol->is_leaf()) continue;
+        const auto size = static_cast<int64_t>(tensors[i].size(d));
+        if (const int64_t known = sizes.emplace(symbol->id, size).first->second; known != size)
+          ir::fail("{} is {}, and {} in dimension {} of {}", graph_.symbols[symbol->id].name, known, size, d,
+                   ir::quote_name(names_[i]));
+      }
+    }
+  }
+
+  /// Whole numbers are 0 or 1, which most uses as an index allow.
+  void make_up_the_rest(const std::map<int, int64_t>& sizes) {
+    const Generator generator;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (tensors[i].defined()) continue;
+      Shape shape;
+      for (const ir::Expr& size : types_[i].shape) {
+        const ir::Expr known = with_sizes(size, sizes);
+        for_each_atom(known, [&](const ir::Atom& atom) {
+          if (atom.is_leaf())
+            ir::fail("--random needs a value for {0}, such as --size {0}=64", graph_.symbols[atom.id].name);
+        });
+        shape.push_back(known.constant());
+      }
+      const RandomOptions options{.generator = generator};
+      tensors[i] =
+          (is_floating_point(types_[i].dtype) ? randn(shape, options) : randint(2, shape, options)).to(types_[i].dtype);
+    }
+  }
+
+  void require_all() const {
+    std::vector<std::string> missing;
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (!tensors[i].defined()) missing.push_back(names_[i]);
+    }
+    if (!missing.empty())
+      ir::fail("there is no input for {}. Name a file for each, or pass --random.", list_names(missing));
+  }
+
+  std::vector<Tensor> tensors;
+
+ private:
+  bool give(const std::string& name, const Tensor& tensor) {
+    const auto found = std::ranges::find(names_, name);
+    if (found == names_.end()) return false;
+    Tensor& place = tensors[found - names_.begin()];
+    if (place.defined()) ir::fail("{} is given twice", ir::quote_name(name));
+    place = tensor;
+    return true;
+  }
+
+  /// A checkpoint of an argument lacks the argument's own name, so "weight" fills "arg0.weight" if nothing else fits.
+  void read_by_name(const std::string& path) {
+    std::multimap<std::string, std::string> by_ending;
+    for (const std::string& name : names_) {
+      if (const size_t dot = name.find('.'); dot != std::string::npos) by_ending.emplace(name.substr(dot + 1), name);
+    }
+    std::vector<std::string> unused;
+    const std::map<std::string, Tensor> file = load(path);
+    for (const auto& [name, tensor] : file) {
+      if (!give(name, tensor) && !(by_ending.count(name) == 1 && give(by_ending.find(name)->second, tensor)))
+        unused.push_back(name);
+    }
+    if (unused.size() == file.size())
+      ir::fail("{} has {}, and the trace takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
+               list_names(names_));
+  }
+
+  const ir::Graph& graph_;
+  std::vector<std::string> names_;
+  std::vector<ir::Type> types_;
+};
+
+}  // namespace
+
+std::vector<Tensor> read_inputs(const frontend::Replayer& replayer, const RunOptions& options,
+                                std::map<int, int64_t> sizes) {
+  Inputs inputs(replayer);
+  inputs.read(options.inputs);
+  inputs.learn_sizes(sizes);
+  if (options.fills_at_random) inputs.make_up_the_rest(sizes);
+  inputs.require_all();
+  return std::move(inputs.tensors);
+}
+
+}  // namespace braze::tools

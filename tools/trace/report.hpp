@@ -1,0 +1,72 @@
+// What fusion makes of a trace file, arranged for showing.
+#pragma once
+#include "commands.hpp"
+#include "fusion/program.hpp"
+
+namespace braze::tools {
+
+class TraceReport {
+ public:
+  /// Anything that runs, apart from the verdicts on checks.
+  struct Step {
+    int number;  // from 1, through all sections
+    const fusion::Step* step;
+    std::string kind;  // such as "kernel" or "while"
+    fusion::Work work;
+    std::vector<size_t> sections{};  // of its regions
+
+    std::string title() const;
+    const fusion::Launch* launch() const { return std::get_if<fusion::Launch>(step); }
+  };
+
+  struct Refusal {
+    int from, to;  // the numbers of steps
+    fusion::Refusal cause;
+  };
+
+  /// The function, or one of the regions within it.
+  struct Section {
+    std::string title;
+    const ir::Graph* graph;
+    const fusion::Program* program;
+    std::vector<Step> steps{};
+    std::vector<Refusal> refusals{};
+  };
+
+  explicit TraceReport(const TraceOptions& options);
+  TraceReport(const TraceReport&) = delete;
+  TraceReport& operator=(const TraceReport&) = delete;
+  ~TraceReport() = default;
+
+  const std::string& name() const { return graph_.name; }
+  Device device() const { return device_; }
+  const std::vector<Section>& sections() const { return sections_; }
+
+  /// These count each region once, however often it runs.
+  int64_t kernel_count() const { return kernel_count_; }
+  const fusion::Work& total() const { return total_; }
+  const ir::Expr& temporary_bytes() const { return temporary_bytes_; }
+  /// All of those in a sentence.
+  std::string summary() const;
+
+  // With the file's names for symbols.
+  std::string show(const ir::Expr& expr) const { return to_string(expr, symbol_names_); }
+  std::string show(const ir::Type& type) const { return to_string(type, symbol_names_); }
+  std::string show_bytes(const ir::Expr& bytes) const;
+  std::string show_flops(const ir::Expr& flops) const;
+
+ private:
+  void fill(size_t position, std::map<const fusion::Program*, size_t>& known);
+
+  ir::Graph graph_;  // as fusion saw it
+  Device device_;
+  fusion::Program program_;
+  std::vector<std::string> symbol_names_;
+  std::vector<Section> sections_;
+  int step_count_ = 0;
+  int64_t kernel_count_ = 0;
+  fusion::Work total_;
+  ir::Expr temporary_bytes_;
+};
+
+}  // namespace braze::tools

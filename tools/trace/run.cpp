@@ -1,0 +1,140 @@
+// `run`.
+#include <algorithm>
+#include <sstream>
+
+#include "braze/autodiff.hpp"
+#include "braze/files.hpp"
+#include "braze/jit.hpp"
+#include "braze/ops.hpp"
+#include "braze/profiler.hpp"
+#include "braze/settings.hpp"
+
+#include "frontend/files/safetensors.hpp"
+#include "ir/text.hpp"
+#include "json.hpp"
+#include "runtime/settings.hpp"
+#include "terminal.hpp"
+#include "trace/inputs.hpp"
+#include "trace/sizes.hpp"
+
+namespace braze::tools {
+namespace {
+
+namespace fs = std::filesystem;
+using Tensors = std::vector<Tensor>;
+using Outputs = std::vector<std::pair<std::string, Tensor>>;
+
+// After the first, which fills the caches. Enough to even out noise.
+constexpr int profiled_runs = 10;
+
+std::vector<Dim> passed_dims(const frontend::Replayer& replayer, const std::map<int, int64_t>& sizes) {
+  std::vector<Dim> dims;
+  for (const int id : replayer.passed_symbols()) {
+    if (!sizes.contains(id))
+      ir::fail("the trace needs a value for {0}, such as --size {0}=1", replayer.graph().symbols[id].name);
+    dims.emplace_back(sizes.at(id));
+  }
+  return dims;
+}
+
+/// Before anything runs, so that a slip costs no time.
+void require_fitting_files(const std::vector<fs::path>& files, size_t output_count) {
+  if (files.empty() || (files.size() == 1 && files[0].extension() == ".safetensors")) return;
+  if (files.size() != output_count ||
+      !std::ranges::all_of(files, [](const fs::path& file) { return file.extension() == ".npy"; }))
+    ir::fail("the trace has {}. Give --output one .safetensors file, or one .npy file for each.",
+             counted(static_cast<int64_t>(output_count), "output"));
+}
+
+void write_outputs(const std::vector<fs::path>& files, const Outputs& outputs) {
+  for (size_t i = 0; i < files.size(); ++i) {
+    if (files[i].extension() == ".npy") {
+      save_npy(files[i], outputs[i].second);
+    } else {
+      frontend::write_safetensors(files[i], {{outputs.begin(), outputs.end()}, {}});
+    }
+  }
+}
+
+std::string text_of(const auto& value) { return (std::ostringstream() << value).str(); }
+
+Json to_json(const Outputs& outputs, const Profiler* profiler) {
+  Json json{{"outputs", Json::array()}};
+  for (const auto& [name, tensor] : outputs) {
+    std::vector<int64_t> sizes;
+    for (const Dim& size : tensor.shape()) sizes.push_back(static_cast<int64_t>(size));
+    json["outputs"].push_back({{"name", name}, {"dtype", to_string(tensor.dtype())}, {"shape", sizes}});
+  }
+  if (profiler == nullptr) return json;
+  json["profile"] = Json::array();
+  for (const auto& [function, operators, calls, seconds, bytes, flops] : profiler->kernels())
+    json["profile"].push_back(
+        {{"operators", operators}, {"calls", calls}, {"seconds", seconds}, {"bytes", bytes}, {"flops", flops}});
+  return json;
+}
+
+void print_outputs(const Outputs& outputs, const std::vector<fs::path>& files) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [name, tensor] = outputs[i];
+    const std::string rest =
+        files.empty() ? "= " + text_of(tensor) : "is in " + files[std::min(i, files.size() - 1)].string();
+    print_line(paint(Style::bold, printable(name)) + ' ' + printable_lines(rest));
+  }
+}
+
+}  // namespace
+
+bool run_trace(const TraceOptions& trace, const RunOptions& options) {
+  const frontend::OperatorScope scope("run");
+  frontend::SavedTrace saved = frontend::read_trace(trace.file);
+  const Device device = chosen_device(saved.graph, trace);
+  const std::map<int, int64_t> sizes = given_sizes(saved.graph, trace);
+  const frontend::Replayer replayer(std::move(saved), device);
+  const std::vector<Dim> dims = passed_dims(replayer, sizes);
+  Tensors arguments = read_inputs(replayer, options, sizes);
+  for (Tensor& argument : arguments) argument = argument.to(device);
+  const std::map<std::string, Tensor> written = replayer.written(arguments);
+  require_fitting_files(options.outputs, replayer.graph().results.size() + written.size());
+  const auto originals = options.profiles ? tree_map(clone, written) : std::map<std::string, Tensor>();
+
+  const auto function = jit(
+      [&](const Tensors& tensors) {
+        detail::Flattened flattened;
+        detail::walk_tuple<false>(std::tie(tensors, dims), flattened);
+        return replayer.replay(flattened, std::nullopt);
+      },
+      {.name = replayer.graph().name});
+  if (options.checks) set_check(true);
+  Outputs outputs;
+  for (const Tensor& result : function(arguments))
+    outputs.emplace_back(fmt::format("result{}", outputs.size()), result.to(cpu));
+  set_check(false);
+  for (const auto& [name, tensor] : written) outputs.emplace_back(name, clone(tensor).to(cpu));
+  const bool agrees = runtime::Settings::get().failed_checks == 0;
+  write_outputs(options.outputs, outputs);
+
+  std::optional<Profiler> profiler;
+  if (options.profiles) profiler.emplace();
+  for (int run = 0; options.profiles && run < profiled_runs; ++run) {
+    {
+      const Profiler aside;  // so that these copies do not count
+      for (const auto& [name, original] : originals) Tensor(written.at(name)).copy_(original);
+    }
+    function(arguments);
+  }
+
+  if (trace.as_json) {
+    Json json = to_json(outputs, profiler ? &*profiler : nullptr);
+    if (options.checks) json["agrees_with_interpreter"] = agrees;
+    print_json(std::move(json));
+    return agrees;
+  }
+  print_outputs(outputs, options.outputs);
+  if (options.checks)
+    print_line(agrees ? paint(Style::good, "The interpreter agrees.")
+                      : paint(Style::bad, "The interpreter disagrees."));
+  if (profiler) print(printable_lines('\n' + text_of(*profiler)));
+  return agrees;
+}
+
+}  // namespace braze::tools

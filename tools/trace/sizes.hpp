@@ -1,0 +1,16 @@
+// The options that the commands on traces share.
+#pragma once
+#include "commands.hpp"
+#include "ir/graph.hpp"
+
+namespace braze::tools {
+
+/// The value of each symbol that `--size` names, by its number.
+std::map<int, int64_t> given_sizes(const ir::Graph& graph, const TraceOptions& options);
+ir::Expr with_sizes(const ir::Expr& expr, const std::map<int, int64_t>& sizes);
+/// Makes those symbols exact, and throws if the graph does not allow that.
+void fix_sizes(ir::Graph& graph, const std::map<int, int64_t>& sizes);
+
+Device chosen_device(const ir::Graph& graph, const TraceOptions& options);
+
+}  // namespace braze::tools
