@@ -32,10 +32,13 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
+# Further options for CMake are in `cmake_options`.
+cmake_options=()
 configure() {
   install_packages "${build_packages[@]}"
   cmake -S . -B "$build_dir" -G Ninja --log-level=WARNING -DBUILD_TESTING=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
-    -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" -DBRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}" >&2
+    -DCMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" -DBRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}" \
+    "${cmake_options[@]}" >&2
 }
 
 # build [TARGET ...]

@@ -3,7 +3,29 @@ find_package(rapidcheck REQUIRED)
 find_program(BRAZE_LLC llc HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 add_executable(cache_client runtime/cache_client.cpp)
+target_compile_options(cache_client PRIVATE -O0)
 target_link_libraries(cache_client PRIVATE braze::braze)
+
+# The host links a shared LLVM: of another version than Braze's, if the system has one.
+file(GLOB other_llvms /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/libLLVM-1[4-8].so.1)
+list(APPEND other_llvms LLVM)
+list(GET other_llvms 0 other_llvm)
+add_executable(host runtime/host.cpp)
+target_include_directories(host SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(host PRIVATE ${other_llvm} braze::braze OpenMP::OpenMP_CXX)
+target_compile_options(host PRIVATE -O0)
+
+if(BRAZE_LIBFUZZER)
+  add_executable(fuzz_readers files/fuzz_readers.cpp)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=mmap)
+  target_link_libraries(fuzz_readers PRIVATE braze_frontend)
+else()
+  add_library(fuzz_readers OBJECT files/fuzz_readers.cpp) # so that it keeps compiling
+  target_link_libraries(fuzz_readers PRIVATE braze_runtime)
+  target_include_directories(fuzz_readers PRIVATE $<TARGET_PROPERTY:braze_frontend,INTERFACE_INCLUDE_DIRECTORIES>)
+  target_compile_options(fuzz_readers PRIVATE -O0)
+endif()
+target_compile_definitions(fuzz_readers PRIVATE BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
 
 add_executable(python_client python/client.cpp)
 target_link_libraries(python_client PRIVATE braze::braze braze_workloads)
@@ -14,7 +36,8 @@ target_include_directories(check_math PRIVATE .)
 target_link_libraries(check_math PRIVATE braze::braze OpenMP::OpenMP_CXX)
 
 # These reach below the public interface, so they link the layers and not the shared library.
-file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
+set(BRAZE_TEST_SOURCES */*_test.cpp CACHE STRING "Which tests to build")
+file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp ${BRAZE_TEST_SOURCES})
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND)
   message(WARNING "There is no CUDA toolkit, so the CUDA back end is built and not tested.")
@@ -29,14 +52,15 @@ target_compile_options(braze_tests PRIVATE -O0) # their time is spent in the lib
 target_precompile_headers(braze_tests PRIVATE support/tensors.hpp <algorithm> <filesystem> <map> <fmt/format.h>)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_COMMAND="$<TARGET_FILE:braze_command>"
-                                               BRAZE_CHAR_GPT="$<TARGET_FILE:char_gpt>"
+                                               BRAZE_CHAR_GPT="$<TARGET_FILE:char_gpt>" BRAZE_HOST="$<TARGET_FILE:host>"
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected"
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
-add_dependencies(braze_tests braze_command cache_client char_gpt)
+add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random jit operators pytorch products distributions tools
-         autodiff attention flex training files)
+         autodiff attention flex training files
+         embedding limits)
 set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")

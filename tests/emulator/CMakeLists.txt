@@ -1,5 +1,7 @@
 # Stand-ins for the CUDA driver, NVRTC and cuBLAS. README.md says what they check.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
+# Sanitizers are for Braze. They cannot follow the fibers here, and the kernels call hooks that have their names.
+add_compile_options(-fno-sanitize=all)
 
 file(READ prelude.cuh prelude)
 file(CONFIGURE OUTPUT prelude.inc CONTENT "R\"prelude(@prelude@)prelude\"\n" @ONLY)

@@ -57,7 +57,7 @@ TEST_CASE("dynamic marks some dimensions, for that call and those after it", "[j
   function(bz::ones({4, 3}));
   const bz::Explanation plan = function.explain(bz::dynamic(bz::ones({4, 3}), 0));
   CHECK(plan.signature == "(arg0: f32[s0, 3])");
-  CHECK(plan.cause == "arg0: f32[4, 3], then f32[s0, 3]");
+  CHECK(plan.cause == "argument 0: f32[4, 3], then f32[s0, 3]");
   for (int64_t n = 0; n < 50; ++n) CHECK_HOLDS(function(bz::ones({n, 3})), std::vector(n, 3.0));
   CHECK(function.stats().traces == 2);
   CHECK(function.explain(bz::ones({4, 5})).signature == "(arg0: f32[s0, 5])");

@@ -1,10 +1,45 @@
 // A user's program, for the tests that need another process. Prints its result, and how many kernels it compiled.
+//
+// CLIENT_TROUBLE is `full_disk`, `no_privileges`, or a number: the entry that it is killed in the middle of.
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
 #include <braze/braze.hpp>
+#include <csignal>
 #include <iostream>
 
 namespace bz = braze;
 
+namespace {
+
+std::string_view trouble() {
+  const char* value = std::getenv("CLIENT_TROUBLE");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  return value != nullptr ? value : "";
+}
+
+}  // namespace
+
+// This stands in for the C library's.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("default")]] ssize_t write(int file, const void* bytes, size_t count) {
+  static std::atomic<int> entries = 0;
+  const bool starts_entry = std::string_view(static_cast<const char*>(bytes), count).starts_with("braze cache");
+  const bool is_fatal = starts_entry && trouble() == std::to_string(++entries);
+  const bool is_full = file > STDERR_FILENO && trouble() == "full_disk";
+  if (is_full && !starts_entry) {
+    errno = ENOSPC;
+    return -1;
+  }
+  const ssize_t written = syscall(SYS_write, file, bytes, is_fatal || is_full ? count / 2 : count);
+  if (is_fatal) (void)raise(SIGKILL);
+  return written;
+}
+
 int main(int argc, char** argv) {
+  constexpr uid_t nobody = 65534;
+  const uid_t user = geteuid();
+  if (trouble() == "no_privileges" && user == 0 && seteuid(nobody) != 0) return 1;
   try {
     // The function is not quite pure: `sign` changes before its last call, which only BRAZE_CHECK notices.
     int64_t sign = 1;
@@ -23,4 +58,5 @@ int main(int argc, char** argv) {
     std::cerr << error.what() << '\n';
     return 1;
   }
+  return seteuid(user);
 }

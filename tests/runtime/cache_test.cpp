@@ -1,5 +1,9 @@
 #include <future>
+#include <ranges>
 
+#include "runtime/cache/disk_cache.hpp"
+#include "runtime/cache/folder.hpp"
+#include "runtime/settings.hpp"
 #include "support/graphs.hpp"
 #include "support/system.hpp"
 
@@ -64,16 +68,117 @@ TEST_CASE("a cache of another version is left alone", "[cache]") {
   CHECK(folder.files(".kernel").size() == 12);
 }
 
-TEST_CASE("eight processes can fill one cache at once", "[cache]") {
+TEST_CASE("a full disk costs one warning, and leaves nothing half written", "[cache]") {
   const test::TemporaryFolder folder;
+  const test::Outcome outcome = client(folder.path(), "CLIENT_TROUBLE=full_disk");
+  CHECK(outcome.out == cold);
+  CHECK(occurrences(outcome.err, "\n") == 1);
+  CHECK(occurrences(outcome.err, "could not be written: No space left on device") == 1);
+  CHECK(fs::is_empty(folder.path() / "v2"));
+}
+
+TEST_CASE("a read-only cache serves what it has, and warns once of what it lacks", "[cache]") {
+  const test::TemporaryFolder folder;
+  client(folder.path());
+  const std::vector<fs::path> kernels = folder.files(".kernel");
+  auto read_only_run = [&] {
+    for (const fs::directory_entry& file : fs::directory_iterator(folder.path() / "v2"))
+      fs::permissions(file, fs::perms{0444});
+    for (const fs::path& each : {folder.path(), folder.path() / "v2"}) fs::permissions(each, fs::perms{0555});
+    test::Outcome outcome = client(folder.path(), "CLIENT_TROUBLE=no_privileges");
+    for (const fs::path& each : {folder.path(), folder.path() / "v2"}) fs::permissions(each, fs::perms{0755});
+    return outcome;
+  };
+  const test::Outcome whole = read_only_run();
+  CHECK(whole.out == warm);
+  CHECK(whole.err == "");
+  fs::remove(kernels[0]);
+  fs::remove(kernels[1]);
+  const test::Outcome lacking = read_only_run();
+  CHECK(lacking.out == "total 924, compiled 2, loaded 4");
+  CHECK(occurrences(lacking.err, "\n") == 1);
+  CHECK(occurrences(lacking.err, "Permission denied") == 1);
+}
+
+TEST_CASE("nothing is loaded from a folder that others can write to, or stored in it", "[cache]") {
+  const test::TemporaryFolder folder;
+  client(folder.path());
+  for (const fs::directory_entry& each : fs::recursive_directory_iterator(folder.path()))
+    CHECK((each.status().permissions() & ~fs::perms::owner_all) == fs::perms::none);
+  fs::remove(folder.files(".kernel").at(0));
+  fs::permissions(folder.path() / GENERATE("", "v2"), GENERATE(fs::perms::group_write, fs::perms::others_write),
+                  fs::perm_options::add);
+  const test::Outcome outcome = client(folder.path());
+  CHECK(outcome.out == cold);
+  CHECK(occurrences(outcome.err, "\n") == 1);
+  CHECK(occurrences(outcome.err, "other users can write to") == 1);
+  CHECK(folder.files(".kernel").size() == 5);
+}
+
+TEST_CASE("eight processes fill one cache while some are killed in the middle of an entry", "[cache]") {
+  const test::TemporaryFolder folder;
+  // Each writes four signatures, whatever kernels the others have compiled for it.
+  constexpr int killed = 4;
   std::vector<std::future<test::Outcome>> runs(8);
-  for (auto& run : runs) run = std::async(std::launch::async, [&] { return client(folder.path()); });
-  for (auto& run : runs) {
-    const test::Outcome outcome = run.get();
-    CHECK(outcome.out.starts_with("total 924,"));
+  for (int i = 0; i < std::ssize(runs); ++i) {
+    runs[i] = std::async(std::launch::async, [&, i] {
+      return client(folder.path(), "CLIENT_TROUBLE=" + (i < killed ? std::to_string(i + 1) : ""));
+    });
+  }
+  for (int i = 0; i < std::ssize(runs); ++i) {
+    const test::Outcome outcome = runs[i].get();
+    CHECK(outcome.status == (i < killed ? -1 : 0));
+    CHECK(outcome.out.starts_with("total 924,") == (i >= killed));
     CHECK(outcome.err == "");
   }
+  const test::Outcome next = client(folder.path());
+  CHECK(next.out == warm);
+  CHECK(next.err == "");
+
+  // What they left goes at the next count of the cache, once it is too old to be still in the writing.
+  const std::vector<fs::path> partial = folder.files(".partial");
+  REQUIRE(partial.size() >= killed);
+  for (const fs::path& each : partial | std::views::drop(1))
+    fs::last_write_time(each, fs::file_time_type::clock::now() - std::chrono::hours(2));
+  fs::remove(folder.path() / "v2" / "braze.tally");
   CHECK(client(folder.path()).out == warm);
+  CHECK(folder.files(".partial") == std::vector{partial[0]});
+}
+
+TEST_CASE("the cache keeps under its limit by dropping what was used longest ago", "[cache]") {
+  using namespace bz::runtime;
+  const test::TemporaryCache cache;
+  const std::shared_ptr<void> restore(
+      nullptr, [before = Settings::get().cache_max_size.load()](void*) { bz::set_cache_max_size(before); });
+  constexpr size_t capacity = 20;
+  bz::set_cache_max_size(capacity * cache_block);
+  auto id = [](int number) { return digest(std::to_string(number)); };
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::hours(100);
+  store_kernel(id(0), {.target = "kept in use"});
+  test::write_file(cache.path() / "v2" / "notes.txt", std::string(capacity * cache_block, 'x'));
+  for (int number = 1; number <= 90; ++number) {
+    store_kernel(id(number), {.target = "used once"});
+    fs::last_write_time(cache.path() / "v2" / (id(number) + ".kernel"), long_ago + std::chrono::hours(number));
+    REQUIRE(load_kernel(id(0)));
+    REQUIRE(cache.files(".kernel").size() <= capacity);
+  }
+  for (int number = 1; number <= 70; ++number) CHECK(!load_kernel(id(number)));
+  for (int number = 76; number <= 90; ++number) CHECK(load_kernel(id(number)));
+  CHECK(cache.files(".txt").size() == 1);
+  CHECK_ERROR(bz::set_cache_max_size(-1), "set_cache_max_size");
+}
+
+TEST_CASE("no change of one byte, and no truncation, gets past an entry's reader", "[cache]") {
+  using namespace bz::runtime;
+  const std::string bytes = encode_entry("a.kernel", to_entry(KernelRecord{"znver4", 0.5, "text", "code"}));
+  CHECK(to_kernel_record(decode_entry("a.kernel", bytes)).object == "code");
+  for (size_t at = 0; at < bytes.size(); ++at) {
+    CAPTURE(at);
+    std::string altered = bytes;
+    altered[at] ^= 1;
+    CHECK_ERROR(decode_entry("a.kernel", altered), "damaged");
+    CHECK_ERROR(decode_entry("a.kernel", bytes.substr(0, at)), "damaged");
+  }
 }
 
 TEST_CASE("the environment picks the cache's place, the log level, the interpreter and the check", "[cache]") {
@@ -87,6 +192,8 @@ TEST_CASE("the environment picks the cache's place, the log level, the interpret
   CHECK(occurrences(client(folder.path() / "braze", "BRAZE_CHECK=1").err, "`v0 = full 5 : i64[3, 4] # mul` is now") ==
         1);
   CHECK(folder.files(".kernel").size() == 6);
+  CHECK(client(folder.path() / "small", "BRAZE_CACHE_MAX_SIZE=20K").out == cold);
+  CHECK(folder.files(".kernel").size() < 6 + 6);
 }
 
 TEST_CASE("functions share kernels in memory, and the code goes with its last user", "[cache]") {

@@ -5,7 +5,12 @@
 #include <set>
 #include <thread>
 
+#include "fusion/fuse.hpp"
+#include "ir/text.hpp"
+#include "runtime/kernel_cache.hpp"
 #include "runtime/parallel.hpp"
+#include "runtime/program_steps.hpp"
+#include "support/system.hpp"
 #include "support/tensors.hpp"
 
 using Tensors = std::vector<Tensor>;
@@ -22,6 +27,29 @@ Tensors order_sensitive(const Tensor& x, const Tensor& index) {
           bz::scatter_add(bz::zeros({50, x.size(1)}), 0, index, x),
           bz::scatter(bz::zeros({50}), 0, bz::flatten(index), bz::flatten(x)),
           bz::scatter_add(bz::zeros({50}), 0, bz::flatten(index), bz::flatten(x))};
+}
+
+int wrong_calls_on_threads(int calls, const std::function<bool(int thread, int call)>& is_right) {
+  std::atomic<int> wrong = 0;
+  std::vector<std::future<void>> callers(8);
+  for (int thread = 0; thread < std::ssize(callers); ++thread) {
+    callers[thread] = std::async(std::launch::async, [&, thread] {
+      for (int call = 0; call < calls; ++call) wrong += static_cast<int>(!is_right(thread, call));
+    });
+  }
+  for (auto& caller : callers) caller.get();
+  return wrong;
+}
+
+bool holds_in_child(const std::function<bool()>& claim) {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);  // a hang is a failure too
+    _exit([&]() noexcept { return claim() ? 0 : 1; }());
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  return status == 0;
 }
 
 }  // namespace
@@ -77,31 +105,96 @@ TEST_CASE("a bad index gives the same error on any number of threads", "[threads
 
 TEST_CASE("many threads can call one cold function, which is traced once", "[threads]") {
   const auto function = bz::jit([](const Tensor& x) { return bz::sum(x * 2); });
-  std::vector<std::future<int>> callers;
-  callers.reserve(8);
-  for (int thread = 0; thread < 8; ++thread) {
-    callers.push_back(std::async(std::launch::async, [function, thread] {
-      int wrong = 0;
-      for (int call = 0; call < 200; ++call)
-        wrong += static_cast<int>(function(bz::full({100}, thread + call)).item<int>() != 200 * (thread + call));
-      return wrong;
-    }));
-  }
-  for (auto& caller : callers) CHECK(caller.get() == 0);
+  CHECK(wrong_calls_on_threads(200, [&](int thread, int call) {
+          return function(bz::full({100}, thread + call)).item<int>() == 200 * (thread + call);
+        }) == 0);
   CHECK(function.stats().traces == 1);
   CHECK(function.stats().calls == 1600);
+}
+
+TEST_CASE("each signature is compiled once, while other threads call those that are warm", "[threads]") {
+  const test::TemporaryCache cache;
+  constexpr int signatures = 12;
+  const Tensor x = test::make({1, 2, 3});
+  const auto function = bz::jit([](const Tensor& t, int factor) { return bz::sum(t * (factor + 700)); });
+  CHECK(wrong_calls_on_threads(100, [&](int thread, int call) {
+          const int factor = (thread * 5 + call / 4) % signatures;
+          return function(x, factor).item<int>() == 6 * (factor + 700);
+        }) == 0);
+  CHECK(function.stats().traces == signatures);
+  CHECK(function.stats().kernels_compiled == signatures);
+  CHECK(cache.files(".function").size() == signatures);
+}
+
+TEST_CASE("many threads can change a function's sizes, draw, and run operators outside jit", "[threads]") {
+  const test::Threads threads(2);
+  const auto function = bz::jit([](const Tensor& x) { return bz::sum(x + bz::floor(bz::rand(x.shape())), 0); });
+  CHECK(wrong_calls_on_threads(12, [&](int thread, int call) {
+          const int64_t size = (int64_t{1} << (7 + call)) + thread % 2;
+          return (function(bz::ones({size})) * 2).item<int64_t>() == 2 * size;
+        }) == 0);
+  CHECK(function.stats().traces == 2);
+}
+
+TEST_CASE("threads can make and drop functions that share their code", "[threads]") {
+  const test::TemporaryCache cache;
+  const Tensor x = test::make({1, 2, 3});
+  const int64_t before = bz::stats().kernels_compiled;
+  CHECK(wrong_calls_on_threads(30, [&](int, int call) {
+          const int factor = 900 + call % 3;
+          return bz::jit([=](const Tensor& t) { return bz::sum(t * factor); })(x).item<int>() == 6 * factor;
+        }) == 0);
+  CHECK(bz::stats().kernels_compiled - before == 3);
+}
+
+TEST_CASE("the kernels of one program are compiled at the same time", "[threads]") {
+  using namespace bz::runtime;
+  const test::Threads threads(2);
+  const bz::fusion::Program program =
+      bz::fusion::fuse(bz::ir::parse("graph g(x: f32[2], y: i64[3]) -> f32[2], i64[3] {\na = neg x : f32[2]\n"
+                                     "b = neg y : i64[3]\nreturn a, b\n}"), {});
+  std::atomic<int> compiling = 0;
+  std::atomic<int> have_met = 0;
+  auto wait_for_the_other = [&] {
+    ++compiling;
+    for (int patience = 60'000; compiling < 2 && patience > 0; --patience) usleep(1000);
+    have_met += static_cast<int>(compiling == 2);
+    return KernelRecord();
+  };
+  Counters counters;
+  prepare_launches(program, [&](size_t step, const bz::fusion::Launch&) {
+    obtain_kernel(digest(std::to_string(step)), counters,
+                  {.find = [] { return false; }, .load = [](const std::string&) {}, .compile = wait_for_the_other});
+  });
+  CHECK(have_met == 2);
 }
 
 TEST_CASE("a forked child can run threaded kernels", "[threads]") {
   const test::Threads threads(2);
   const Tensor x = bz::ones({1 << 22});
   REQUIRE(bz::sum(x).item<int>() == 1 << 22);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(60);  // a hang is a failure too
-    _exit(bz::sum(x).item<int>() == 1 << 22 ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  CHECK(status == 0);
+  CHECK(holds_in_child([&] { return bz::sum(x).item<int>() == 1 << 22; }));
+}
+
+TEST_CASE("a child can use a function that other threads were compiling at the fork", "[threads]") {
+  const test::TemporaryCache cache;
+  const test::Threads threads(2);
+  bz::set_log_level("error");  // it retraces on purpose
+  const Tensor x = bz::ones({1 << 18}, {bz::i64});
+  const auto function = bz::jit([](const Tensor& t, int64_t factor) { return bz::sum(t * factor); });
+  auto is_right = [&](int64_t factor) { return function(x, factor).item<int64_t>() == factor << 18; };
+  std::atomic<int64_t> next = 2;
+  std::atomic<bool> is_done = false;
+  auto keep_compiling = [&] {
+    bool all_right = true;
+    while (!is_done) all_right = is_right(next++) && all_right;
+    return all_right;
+  };
+  auto first = std::async(std::launch::async, keep_compiling);
+  auto second = std::async(std::launch::async, keep_compiling);
+  for (int child = 0; child < 10; ++child) CHECK(holds_in_child([&] { return is_right(next - 1) && is_right(-2); }));
+  is_done = true;
+  CHECK(first.get());
+  CHECK(second.get());
+  bz::set_log_level("warn");
 }

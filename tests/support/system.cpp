@@ -9,6 +9,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "braze/settings.hpp"
 #include "support/catch.hpp"
 
 namespace test {
@@ -34,6 +35,9 @@ std::vector<fs::path> TemporaryFolder::files(std::string_view extension) const {
   std::ranges::sort(found);
   return found;
 }
+
+TemporaryCache::TemporaryCache() { braze::set_cache_dir(path()); }
+TemporaryCache::~TemporaryCache() { braze::set_cache_dir({}); }
 
 std::string read_file(const fs::path& path) {
   std::ostringstream text;

@@ -23,6 +23,14 @@ class TemporaryFolder {
   std::filesystem::path path_;
 };
 
+/// This process has a disk cache there while it exists.
+struct TemporaryCache : TemporaryFolder {
+  TemporaryCache();
+  TemporaryCache(const TemporaryCache&) = delete;
+  TemporaryCache& operator=(const TemporaryCache&) = delete;
+  ~TemporaryCache();
+};
+
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view text);
 
