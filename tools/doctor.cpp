@@ -135,7 +135,7 @@ void examine_room(const fs::path& directory, Findings& findings) {
   } else if (const uintmax_t available = fs::space(nearest, ignored).available; available < least_free_bytes) {
     findings.push_back({"cache", State::problem,
                         fmt::format("its disk has only {} free", format_byte_count(static_cast<int64_t>(available))),
-                        "Make room, for one with `braze cache prune --max-size`, or set BRAZE_CACHE_DIR."});
+                        "Make room with `braze cache prune --max-size`, or set BRAZE_CACHE_DIR."});
   }
 }
 

@@ -79,14 +79,16 @@ bool is_wanted(const Row& row, const ListOptions& options) {
 void sort_rows(std::vector<Row>& rows, const ListOptions& options) {
   std::ranges::sort(
       rows, {}, [](const Row& row) { return std::tuple(row.name(), row.signature(), std::string_view(row.file->id)); });
-  if (options.sort == "signature") std::ranges::stable_sort(rows, {}, &Row::signature);
-  if (options.sort == "target") std::ranges::stable_sort(rows, {}, &Row::target);
   auto number = [&key = options.sort](const Row& row) {
     if (key == "compile") return row.compile_seconds;
     if (key == "used") return std::chrono::duration<double>(row.file->last_use.time_since_epoch()).count();
     return static_cast<double>(key == "size" ? row.bytes : row.kernels + row.missing_kernels);
   };
-  if (!has("function signature target", options.sort)) std::ranges::stable_sort(rows, std::greater(), number);
+  if (options.sort == "signature" || options.sort == "target") {
+    std::ranges::stable_sort(rows, {}, [&](const Row& row) { return options.sort == "target" ? row.target : row.signature(); });
+  } else if (options.sort != "function") {
+    std::ranges::stable_sort(rows, std::greater(), number);
+  }
   if (options.reverses) std::ranges::reverse(rows);
 }
 
