@@ -93,8 +93,8 @@ void read_entry(std::string_view bytes) {
 void seed_entries(const fs::path& corpus) {
   using namespace bz::runtime;
   const KernelRecord kernel{"znver4", 0.25, "text", "object", "bitcode"};
-  const FunctionRecord function{"step",  "(arg0: f32[2])", {{"id", {"add"}}}, {{"first call"}},
-                                "trace", {{"arg0", "f32[2]", "f32[s0]", "f32", {2}, 1}}};
+  const FunctionRecord function{"step",           "(arg0: f32[2])", {{"id", {"add"}}},
+                                {{"first call"}}, "trace",          {{"arg0", "f32[2]", "f32[s0]", "f32", {2}, 1}}};
   for (const Entry& entry : {to_entry(kernel), to_entry(function)}) {
     const std::string bytes = encode_entry(entry_name, entry);
     write_file(corpus / digest(bytes), bytes);
@@ -127,10 +127,9 @@ struct Reader {
   void (*seed)(const fs::path& corpus);
 };
 
-constexpr std::array readers{Reader{"--reader=trace", read_trace, seed_traces},
-                             Reader{"--reader=entry", read_entry, seed_entries},
-                             Reader{"--reader=safetensors", read_safetensors, seed_safetensors},
-                             Reader{"--reader=npy", read_npy, seed_npy}};
+constexpr std::array readers{
+    Reader{"--reader=trace", read_trace, seed_traces}, Reader{"--reader=entry", read_entry, seed_entries},
+    Reader{"--reader=safetensors", read_safetensors, seed_safetensors}, Reader{"--reader=npy", read_npy, seed_npy}};
 
 Reader& chosen() {
   static Reader reader{};

@@ -32,7 +32,8 @@ TEST_CASE("a tensor has up to 64 dimensions", "[limits]") {
   sizes.back() = 3;
   const Tensor x = test::make({1, 2, 3, 4, 5, 6}, bz::f32, sizes);
   const test::Mode mode = EACH_MODE;
-  CHECK_HOLDS(test::run(mode, [](const Tensor& t) { return bz::sum(bz::transpose(t, 0, -1) * 2, -1); }, x), {10, 14, 18});
+  CHECK_HOLDS(
+      test::run(mode, [](const Tensor& t) { return bz::sum(bz::transpose(t, 0, -1) * 2, -1); }, x), {10, 14, 18});
   CHECK_ERROR(test::run(mode, [](const Tensor& t) { return bz::unsqueeze(t, 0); }, x), "at most 64 dimensions", "65");
   sizes.push_back(1);
   CHECK_ERROR(bz::zeros(sizes), "at most 64 dimensions");

@@ -177,11 +177,8 @@ void make_and_drop_kernels(int count) {
 }  // namespace
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that fails the test
-  const std::map<std::string_view, void (*)(int)> scenarios{{"openmp", in_parallel_region},
-                                                            {"fork", after_own_team_and_fork},
-                                                            {"static_destructor", in_static_destructor},
-                                                            {"llvm", beside_another_llvm},
-                                                            {"out_of_memory", out_of_memory},
-                                                            {"churn", make_and_drop_kernels}};
+  const std::map<std::string_view, void (*)(int)> scenarios{
+      {"openmp", in_parallel_region}, {"fork", after_own_team_and_fork}, {"static_destructor", in_static_destructor},
+      {"llvm", beside_another_llvm},  {"out_of_memory", out_of_memory},  {"churn", make_and_drop_kernels}};
   scenarios.at(argc > 1 ? argv[1] : "")(argc > 2 ? std::stoi(argv[2]) : 300);
 }

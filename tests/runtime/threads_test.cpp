@@ -152,7 +152,8 @@ TEST_CASE("the kernels of one program are compiled at the same time", "[threads]
   const test::Threads threads(2);
   const bz::fusion::Program program =
       bz::fusion::fuse(bz::ir::parse("graph g(x: f32[2], y: i64[3]) -> f32[2], i64[3] {\na = neg x : f32[2]\n"
-                                     "b = neg y : i64[3]\nreturn a, b\n}"), {});
+                                     "b = neg y : i64[3]\nreturn a, b\n}"),
+                       {});
   std::atomic<int> compiling = 0;
   std::atomic<int> have_met = 0;
   auto wait_for_the_other = [&] {

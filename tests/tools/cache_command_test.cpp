@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "support/graphs.hpp"
 #include "command.hpp"
+#include "support/graphs.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;

@@ -1,5 +1,5 @@
-#include "support/graphs.hpp"
 #include "command.hpp"
+#include "support/graphs.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;
@@ -110,7 +110,8 @@ TEST_CASE("run takes a checkpoint, and gives what the trace writes, with its inp
   CHECK_HOLDS(bz::load(after).at("result0"), decay(layer, x), 1e-6);
   CHECK_HOLDS(bz::load(after).at("arg0.weight"), layer.weight);
   CHECK(test::read_file(before) == bytes);
-  CHECK_THAT(braze.error({"run", example("mlp.trace"), before}), Contains("has bias, weight, and the trace takes arg0"));
+  CHECK_THAT(braze.error({"run", example("mlp.trace"), before}),
+             Contains("has bias, weight, and the trace takes arg0"));
 }
 
 TEST_CASE("run fails if a check in the trace does, or if the interpreter disagrees", "[tools]") {
@@ -140,5 +141,6 @@ TEST_CASE("a trace from the CPU runs on a GPU, and the cache shows its source an
   CHECK_THAT(braze.text({"cache", "show", id, "--cuda"}), Contains("__global__"));
   CHECK_THAT(braze.text({"cache", "show", id, "--ptx"}), Contains(".entry"));
   CHECK_THAT(braze.error({"cache", "show", id, "--llvm"}), Contains("has --cuda and --ptx"));
-  CHECK_THAT(braze.text({"doctor"}), Contains("cuda:0") && Contains("multiprocessors; a test kernel compiles and runs"));
+  CHECK_THAT(braze.text({"doctor"}),
+             Contains("cuda:0") && Contains("multiprocessors; a test kernel compiles and runs"));
 }

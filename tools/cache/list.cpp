@@ -85,7 +85,8 @@ void sort_rows(std::vector<Row>& rows, const ListOptions& options) {
     return static_cast<double>(key == "size" ? row.bytes : row.kernels + row.missing_kernels);
   };
   if (options.sort == "signature" || options.sort == "target") {
-    std::ranges::stable_sort(rows, {}, [&](const Row& row) { return options.sort == "target" ? row.target : row.signature(); });
+    std::ranges::stable_sort(rows, {},
+                             [&](const Row& row) { return options.sort == "target" ? row.target : row.signature(); });
   } else if (options.sort != "function") {
     std::ranges::stable_sort(rows, std::greater(), number);
   }
