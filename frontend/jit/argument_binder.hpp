@@ -21,7 +21,7 @@ class ArgumentBinder final : public detail::ArgumentVisitor {
  private:
   void enter(const detail::Label& label) override;
   void leave() override { path_.pop_back(); }
-  void length(size_t count) override { note(fmt::format("{} items", count)); }
+  void length(size_t count) override { note(fmt::format("{} item{}", count, count == 1 ? "" : "s")); }
   void leaf(Tensor& tensor) override;
   void leaf(Dim& dim) override;
   void finish() override { on_finish_(); }

@@ -59,8 +59,14 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
 }
 
 std::string Specialization::describe_arguments() const {
-  return fmt::format("({})",
-                     ir::join(arguments, [](const ArgumentText& each) { return each.name + ": " + each.pattern; }));
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    // An optional that holds something has the name of what it holds.
+    const bool is_implied =
+        arguments[i].pattern == "1 item" && i + 1 < arguments.size() && arguments[i + 1].name == arguments[i].name;
+    if (!is_implied) parts.push_back(arguments[i].name + ": " + arguments[i].pattern);
+  }
+  return fmt::format("({})", ir::join(parts));
 }
 
 Explanation Specialization::explain(std::span<const int64_t> symbols) const {

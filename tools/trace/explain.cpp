@@ -72,9 +72,8 @@ void print_section(const TraceReport& report, const TraceReport::Section& sectio
 }  // namespace
 
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options) {
-  const frontend::OperatorScope scope("explain");
   std::error_code ignored;
-  if (equivalent(options.html, trace.file, ignored)) frontend::reject("the page would replace the trace itself");
+  if (equivalent(options.html, trace.file, ignored)) ir::fail("the page would replace the trace itself");
   const TraceReport report(trace);
   if (!options.html.empty()) {
     frontend::NewFile page(options.html);

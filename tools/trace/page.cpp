@@ -20,11 +20,12 @@ constexpr std::string_view head = R"html(<!DOCTYPE html>
 body { margin: 0; font: 14px/1.45 system-ui, sans-serif; color: var(--ink); background: var(--paper) }
 main { position: fixed; inset: 0 38% 0 0; overflow: auto; padding: 0 20px 20px }
 aside { position: fixed; inset: 0 0 0 62%; overflow: auto; padding: 0 20px 20px; background: var(--paper);
-        border-left: 1px solid var(--line) }
+        border-left: 1px solid var(--line); outline: none }
 aside[id]:not(:target) { display: none }
 h1 { font-size: 20px; margin-bottom: 0 } h2 { font-size: 17px } h3 { font-size: 14px; margin-bottom: 4px }
 a { color: var(--link) } ul { margin: 0; padding-left: 20px }
-pre, svg text { font: 12px/1.4 "DejaVu Sans Mono", ui-monospace, monospace } pre { margin: 0 }
+pre, svg text { font: 12px/1.4 "DejaVu Sans Mono", ui-monospace, monospace }
+pre { margin: 0; white-space: pre-wrap }
 table { border-collapse: collapse } td, th { padding: 2px 12px 2px 0; text-align: left; vertical-align: top }
 .number { text-align: right } td:first-child, .number:not(.long) { white-space: nowrap }
 svg { display: block; margin: auto } svg text { fill: var(--ink) } svg .name { font-weight: bold } svg .facts { fill: var(--faint) }

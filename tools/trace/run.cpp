@@ -85,7 +85,6 @@ void print_outputs(const Outputs& outputs, const std::vector<fs::path>& files) {
 }  // namespace
 
 bool run_trace(const TraceOptions& trace, const RunOptions& options) {
-  const frontend::OperatorScope scope("run");
   frontend::SavedTrace saved = frontend::read_trace(trace.file);
   const Device device = chosen_device(saved.graph, trace);
   const std::map<int, int64_t> sizes = given_sizes(saved.graph, trace);
