@@ -5,7 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "fusion/fuse.hpp"
+#include "fusion/program.hpp"
 #include "ir/text.hpp"
 #include "runtime/kernel_cache.hpp"
 #include "runtime/parallel.hpp"
