@@ -113,12 +113,12 @@ bool is_identifier(std::string_view text) {
 }
 
 void syntax_error(int line, int column, std::string_view problem) {
-  throw SyntaxError(fmt::format("trace, line {}, column {}: {}", line, column, problem));
+  throw SyntaxError(fmt::format("line {}, column {}: {}", line, column, problem));
 }
 
 std::vector<Token> tokenize(std::string_view text) {
   if (text.size() > longest_text)
-    fail("a trace may have at most {} bytes, and this one has {}", longest_text, text.size());
+    fail("a trace may have at most {} MiB, and this one has {} bytes", longest_text >> 20U, text.size());
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     syntax_error(1, 1, "the text is UTF-16. Save it as UTF-8");
   }

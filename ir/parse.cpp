@@ -11,7 +11,7 @@
 namespace braze::ir {
 namespace {
 
-// The parser recurses on regions and parentheses. Programs nest a few deep; this keeps bad text off the stack's end.
+// The parser recurses on parentheses. Sizes nest a few deep; this keeps bad text off the stack's end.
 constexpr int deepest_nesting = 100;
 // Proofs about a size take time in the square of its atoms. Tracing makes a size exact long before this many.
 constexpr int64_t most_atoms = 1024;
@@ -138,10 +138,6 @@ class Parser {
     expect(close);
   }
 
-  void descend() {
-    if (++depth_ > deepest_nesting) reject(peek(), fmt::format("nested more than {} deep", deepest_nesting));
-  }
-
   Expr declare_symbol(const std::string& symbol, bool is_signed) {
     return symbols_[symbol] = top_.add_symbol(symbol, is_signed);
   }
@@ -173,7 +169,7 @@ class Parser {
   }
 
   Expr expr() {
-    descend();
+    if (++expr_depth_ > deepest_nesting) reject(peek(), fmt::format("nested more than {} deep", deepest_nesting));
     Expr total = 0;
     for (bool first = true; first || at("+") || at("-"); first = false) {
       if (!first) accept("+");
@@ -181,7 +177,7 @@ class Parser {
       while (accept("*")) term = bounded(term * factor());
       total = bounded(total + term);
     }
-    --depth_;
+    --expr_depth_;
     return total;
   }
 
@@ -322,7 +318,7 @@ class Parser {
   }
 
   void graph(Graph& into) {
-    descend();
+    require_region_depth(region_depth_++);
     Scope scope;
     list("(", ")", [&] {
       const Token& token = peek();
@@ -354,12 +350,12 @@ class Parser {
     end_line();
     expect("}");
     end_line();
-    --depth_;
+    --region_depth_;
   }
 
   std::vector<Token> tokens_;
   size_t next_ = 0;
-  int depth_ = 0;
+  int expr_depth_ = 0, region_depth_ = 0;
   Graph top_;
   SizeLimiter limiter_;
   std::unordered_map<std::string, Expr> symbols_;

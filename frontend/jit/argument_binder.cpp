@@ -40,12 +40,12 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   find_sources(input.strides, Signature::Source::Kind::stride);
 
   const bool is_dense = input.strides == ir::contiguous_strides(input.sizes);
+  const char* weakness = impl->is_weak ? "weak " : "";
   texts.push_back({path_.back(),
                    describe(*impl),
-                   fmt::format("{}{}{}", impl->is_weak ? "weak " : "",
-                               to_string(ir::Type{impl->dtype, input.sizes, impl->memory.device}),
+                   fmt::format("{}{}{}", weakness, to_string(ir::Type{impl->dtype, input.sizes, impl->memory.device}),
                                is_dense ? "" : " strides " + ir::to_string(input.strides)),
-                   std::string(to_string(impl->dtype)),
+                   fmt::format("{}{}", weakness, to_string(impl->dtype)),
                    {impl->memory.sizes.begin(), impl->memory.sizes.end()},
                    symbolic});
 }

@@ -70,5 +70,5 @@ TEST_CASE("a trace file above 256 MiB is refused", "[limits]") {
 TEST_CASE("a size whose expression would explode is refused", "[limits]") {
   std::string product = "1";
   for (int i = 0; i < 60; ++i) product += fmt::format(" * (a{0} + b{0})", i);
-  CHECK_ERROR(bz::ir::parse("graph g(x: f32[" + product + "]) {\nreturn\n}"), "line 1", "terms");
+  CHECK_ERROR(bz::ir::parse("graph g(x: f32[" + product + "]) {\nreturn\n}"), "line 1", "more than 1024 factors");
 }

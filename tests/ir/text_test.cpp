@@ -110,7 +110,7 @@ TEST_CASE("a syntax error gives its line and column", "[ir]") {
 
 TEST_CASE("a trace that is cut short anywhere is an error", "[ir]") {
   for (size_t length = 0; length < everything.size() - 1; ++length)
-    CHECK_ERROR(parse(everything.substr(0, length)), "trace");
+    CHECK_ERROR(parse(everything.substr(0, length)), "line ");
 }
 
 TEST_CASE("the verifier rejects what the primitives do not allow", "[ir]") {

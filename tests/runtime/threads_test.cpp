@@ -133,7 +133,7 @@ TEST_CASE("many threads can change a function's sizes, draw, and run operators o
           const int64_t size = (int64_t{1} << (7 + call)) + thread % 2;
           return (function(bz::ones({size})) * 2).item<int64_t>() == 2 * size;
         }) == 0);
-  CHECK(function.stats().traces == 2);
+  CHECK(function.stats().traces == 3);  // two exact sizes, and then a symbolic one
 }
 
 TEST_CASE("threads can make and drop functions that share their code", "[threads]") {
