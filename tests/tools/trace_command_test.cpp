@@ -35,7 +35,7 @@ TEST_CASE("explain counts each kernel's bytes and FLOPs, and says why it stands 
   CHECK(report["steps"][0]["operators"] == Json{"linear"});
   CHECK(report["steps"][0]["bytes"] == 4 * (64 * 784 + 256 * 784 + 64 * 256));
   CHECK(report["steps"][0]["flops"] == 64 * 256 * 2 * 784);
-  CHECK(report["flops"] == 64 * 256 * (2 * 784 + 2) + 64 * 10 * (2 * 256 + 1));
+  CHECK(report["flops"] == 64 * 256 * 2 * 784 + 64 * 10 * (2 * 256 + 1));
   REQUIRE(report["refusals"].size() == 1);
   CHECK(report["refusals"][0]["producer"] == "linear");
   CHECK_THAT(braze.text({"explain", example("mlp.trace")}), Contains(report["refusals"][0]["reason"]));
