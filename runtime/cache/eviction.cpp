@@ -41,6 +41,8 @@ void recount(const CacheFolder& folder, const Descriptor& tally, int64_t most_by
 
 }  // namespace
 
+bool has_tally(const CacheFolder& folder) { return static_cast<bool>(folder.open(tally_name, O_RDONLY)); }
+
 int64_t bytes_of(const std::vector<CacheFile>& files) {
   int64_t bytes = 0;
   for (const CacheFile& file : files) bytes += file.bytes;

@@ -9,6 +9,9 @@ struct Retention {
   std::optional<CacheFile::Clock::time_point> used_since{};
 };
 
+/// True of every folder that Braze has written to.
+bool has_tally(const CacheFolder& folder);
+
 int64_t bytes_of(const std::vector<CacheFile>& files);
 
 /// Those of the files that must go for the rest to be as wanted, oldest first. Abandoned ones always do.

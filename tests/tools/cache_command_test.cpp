@@ -208,6 +208,21 @@ TEST_CASE("only what Braze wrote is ever deleted", "[tools]") {
   CHECK_THAT(braze.text({"doctor"}), Contains("v1 seems to be another version's cache"));
 }
 
+TEST_CASE("in a folder that Braze has not written to, an entry's name is not enough", "[tools]") {
+  const Filled braze;
+  const fs::path downloads = braze.path() / "v2", kernel = braze.kernel_file(0);
+  fs::create_directory(downloads);
+  fs::copy(kernel, downloads);
+  for (const char* extension : {".partial", ".kernel"}) {
+    const fs::path file = downloads / (std::string(32, 'a') + extension);
+    test::write_file(file, "mine");
+    fs::last_write_time(file, fs::file_time_type::clock::now() - 50h);
+  }
+  braze.text({"cache", "verify", "--repair", "--dir", braze.path()});
+  CHECK(braze.json({"cache", "clear", "--dir", braze.path()})["removed"] == Json{kernel.filename()});
+  CHECK(std::distance(fs::directory_iterator(downloads), {}) == 2);
+}
+
 TEST_CASE("doctor says what to do about each problem", "[tools]") {
   const Filled braze;
   const Json findings = braze.json({"doctor"})["findings"];

@@ -15,6 +15,21 @@ namespace {
 
 using runtime::format_byte_count;
 
+/// In a folder that Braze may never have used, a name proves nothing, and only whole entries are its own.
+std::vector<CacheFile> own_files(const std::optional<CacheFolder>& folder) {
+  if (!folder) return {};
+  std::vector<CacheFile> files = folder->files();
+  if (has_tally(*folder)) return files;
+  std::erase_if(files, [&](const CacheFile& file) {
+    try {
+      return !folder->read_summary(file);
+    } catch (const Error&) {
+      return true;
+    }
+  });
+  return files;
+}
+
 void remove_all(const CacheFolder& folder, const std::vector<CacheFile>& files) {
   for (const CacheFile& file : files) {
     try {
@@ -27,7 +42,7 @@ void remove_all(const CacheFolder& folder, const std::vector<CacheFile>& files) 
 
 void evict(const CacheOptions& cache, const runtime::Retention& wanted, bool is_dry_run) {
   const std::optional<CacheFolder> folder = open_cache(cache.directory);
-  const std::vector<CacheFile> files = folder ? folder->files() : std::vector<CacheFile>();
+  const std::vector<CacheFile> files = own_files(folder);
   const std::vector<CacheFile> evicted = choose_evicted(files, wanted);
   if (folder && !is_dry_run) remove_all(*folder, evicted);
   const int64_t freed = bytes_of(evicted);
@@ -57,7 +72,7 @@ bool verify_cache(const CacheOptions& cache, bool repairs) {
   const std::optional<CacheFolder> folder = open_cache(cache.directory);
   // All of another user's entries would count as damaged.
   if (folder && folder->distrust()) ir::fail("a cache that is not trusted cannot be verified");
-  std::vector<CacheFile> files = folder ? folder->files() : std::vector<CacheFile>();
+  std::vector<CacheFile> files = own_files(folder);
   const std::vector<Damage> damage = folder ? find_damage(*folder, files) : std::vector<Damage>();
   if (folder && repairs) {
     std::vector<CacheFile> unwanted = runtime::choose_evicted(files, {});
