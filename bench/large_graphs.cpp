@@ -16,7 +16,7 @@ using Tensors = std::vector<Tensor>;
 
 /// A program that repeats something once for each of its arguments, which are all f32[32, 32].
 struct Kind {
-  std::string_view name;
+  const char* name;
   Tensors (*program)(const Tensors&);
   bool is_dynamic = false;
 };
@@ -108,17 +108,17 @@ void measure(const Kind& kind, int64_t nodes) {
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
   const double megabytes = peak_megabytes() - before;
   const bz::Stats stats = function.stats();
-  std::printf("%-10s %8ld %8ld %9ld %9.2f %7.0f\n", kind.name.data(), nodes,
-              stats.kernels_compiled + stats.kernels_loaded, stats.kernels_compiled, seconds.count(), megabytes);
+  std::printf("%-10s %8ld %8ld %9ld %9.2f %7.0f\n", kind.name, nodes, stats.kernels_compiled + stats.kernels_loaded,
+              stats.kernels_compiled, seconds.count(), megabytes);
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that fails the one kind
   bz::set_cache_dir({});
   std::printf("%-10s %8s %8s %9s %9s %7s\n", "kind", "nodes", "kernels", "distinct", "seconds", "MB");
   for (const Kind& kind : kinds) {
-    if (argc > 1 && std::count(argv + 1, argv + argc, kind.name) == 0) continue;
+    if (argc > 1 && std::count(argv + 1, argv + argc, std::string_view(kind.name)) == 0) continue;
     for (const int64_t nodes : {1'000, 10'000, 100'000}) {
       // Each has a process of its own, for its peak memory.
       std::fflush(stdout);
@@ -129,7 +129,7 @@ int main(int argc, char** argv) {
       }
       int status = 0;
       if (waitpid(child, &status, 0) != child || status != 0) {
-        std::printf("%s failed\n", kind.name.data());
+        std::printf("%s failed\n", kind.name);
         break;
       }
     }

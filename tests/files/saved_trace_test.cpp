@@ -32,7 +32,7 @@ TEST_CASE("a saved trace keeps what it captured, and goes on with its writes and
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / "step.trace";
   Tensor total = make({10, 20});
-  const auto step = bz::jit([&](Tensor x) {
+  const auto step = bz::jit([&](const Tensor& x) {
     total += x;
     bz::slice(x, 0, 1).mul_(2);
     return Tensors{total + 0, bz::rand({2}, {.device = test::device()})};

@@ -1,6 +1,8 @@
 // At each limit that docs/embedding.md states Braze works, and just past it the error says which.
 #include "ir/limits.hpp"
 
+#include <fmt/format.h>
+
 #include "ir/text.hpp"
 #include "support/system.hpp"
 #include "support/tensors.hpp"

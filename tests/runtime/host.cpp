@@ -160,6 +160,7 @@ void make_and_drop_kernels(int count) {
     return function;
   };
   std::vector<bz::Function<Tensor(const Tensor&)>> kept;
+  kept.reserve(warm_up);
   for (int i = 0; i < warm_up; ++i) kept.push_back(make(-2 - i));
   const Footprint while_kept;
   kept.clear();

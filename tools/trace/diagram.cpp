@@ -131,6 +131,7 @@ struct Box {
 
 Box draw_step(const TraceReport& report, const TraceReport::Step& step, const InnerGraph& inner) {
   std::vector<Extent> extents;
+  extents.reserve(inner.labels.size());
   for (const Label& label : inner.labels) extents.push_back({width_for(label.text), label_height});
   const Layout layout = lay_out(extents, inner.edges, gap_between_labels);
   const std::string facts =

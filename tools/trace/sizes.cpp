@@ -50,6 +50,7 @@ ir::Expr with_sizes(const ir::Expr& expr, const std::map<int, int64_t>& sizes) {
 void fix_sizes(ir::Graph& graph, const std::map<int, int64_t>& sizes) {
   if (sizes.empty()) return;
   std::vector<std::string> names;
+  names.reserve(graph.symbols.size());
   for (const ir::Symbol& symbol : graph.symbols) names.push_back(symbol.name);
   for (ir::Guard& guard : graph.guards) {
     const ir::Guard fixed{with_sizes(guard.expr, sizes), guard.relation};
