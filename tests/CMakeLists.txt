@@ -60,12 +60,15 @@ add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random jit operators pytorch products distributions tools
          autodiff attention flex training files
-         embedding limits)
+         embedding limits steady)
 set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")
   string(APPEND untagged "~[${tag}]")
 endforeach()
+# ASan would hold freed memory back, and take fresh pages in its place.
+set_tests_properties(steady PROPERTIES ENVIRONMENT_MODIFICATION
+                     ASAN_OPTIONS=string_append::quarantine_size_mb=0:thread_local_quarantine_size_kb=0)
 add_test(NAME every_test_has_a_listed_tag COMMAND braze_tests --list-tests ${untagged})
 set_tests_properties(every_test_has_a_listed_tag PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)0 matching test cases")
 

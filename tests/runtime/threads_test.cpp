@@ -3,6 +3,7 @@
 
 #include <future>
 #include <set>
+#include <shared_mutex>
 #include <thread>
 
 #include "fusion/program.hpp"
@@ -51,6 +52,31 @@ bool holds_in_child(const std::function<bool()>& claim) {
   waitpid(child, &status, 0);
   return status == 0;
 }
+
+/// glibc's allocator takes its locks around a fork. That of g++ 12's ASan does not, and would stay locked in the child.
+/// So in that build alone, forks fall between the calls of other threads.
+class AllocatorGuard {
+ public:
+  bool use(const std::function<bool()>& work) {
+    is_forking_.wait(true);
+    const std::shared_lock lock(users_);
+    return work();
+  }
+
+  bool fork(const std::function<bool()>& work) {
+#ifdef __SANITIZE_ADDRESS__
+    is_forking_ = true;
+    const std::unique_lock lock(users_);
+    is_forking_ = false;
+    is_forking_.notify_all();
+#endif
+    return work();
+  }
+
+ private:
+  std::shared_mutex users_;
+  std::atomic<bool> is_forking_ = false;
+};
 
 }  // namespace
 
@@ -186,14 +212,17 @@ TEST_CASE("a child can use a function that other threads were compiling at the f
   auto is_right = [&](int64_t factor) { return function(x, factor).item<int64_t>() == factor << 18; };
   std::atomic<int64_t> next = 2;
   std::atomic<bool> is_done = false;
+  AllocatorGuard allocator;
   auto keep_compiling = [&] {
     bool all_right = true;
-    while (!is_done) all_right = is_right(next++) && all_right;
+    while (!is_done) all_right = allocator.use([&] { return is_right(next++); }) && all_right;
     return all_right;
   };
   auto first = std::async(std::launch::async, keep_compiling);
   auto second = std::async(std::launch::async, keep_compiling);
-  for (int child = 0; child < 10; ++child) CHECK(holds_in_child([&] { return is_right(next - 1) && is_right(-2); }));
+  while (next < 4) std::this_thread::yield();
+  auto works_in_child = [&] { return holds_in_child([&] { return is_right(next - 1) && is_right(-2); }); };
+  for (int child = 0; child < 10; ++child) CHECK(allocator.fork(works_in_child));
   is_done = true;
   CHECK(first.get());
   CHECK(second.get());

@@ -63,7 +63,7 @@ TEST_CASE("a training step is the same in every mode", "[training]") {
   CHECK_HOLDS(weights_after(true), want, 1e-5);
 }
 
-TEST_CASE("after its first step a loop compiles nothing, and takes no memory from the system", "[training]") {
+TEST_CASE("after its first step a loop compiles nothing, and takes no memory from the system", "[steady]") {
   const auto [rows, steps] = GENERATE(std::pair(16, 100'000), std::pair(40'000, 20));
   Network network;
   bz::optim::AdamW optimizer(network);
