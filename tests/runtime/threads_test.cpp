@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,10 +43,23 @@ int wrong_calls_on_threads(int calls, const std::function<bool(int thread, int c
   return wrong;
 }
 
+/// glibc gives a child's threads the stacks, and so the ids, of those that the fork left behind. TSan takes those for
+/// still in use and stops. Larger stacks have to be new.
+void enlarge_new_stacks() {
+  pthread_attr_t attributes;
+  size_t bytes = 0;
+  pthread_getattr_default_np(&attributes);
+  pthread_attr_getstacksize(&attributes, &bytes);
+  pthread_attr_setstacksize(&attributes, 2 * bytes);
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
 bool holds_in_child(const std::function<bool()>& claim) {
   const pid_t child = fork();
   if (child == 0) {
     alarm(120);  // a hang is a failure too
+    enlarge_new_stacks();
     _exit([&]() noexcept { return claim() ? 0 : 1; }());
   }
   int status = -1;
