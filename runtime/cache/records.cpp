@@ -27,12 +27,29 @@ constexpr std::array<std::pair<const char*, std::string KernelRecord::*>, 5> ker
 /// A name that is not UTF-8 gets replacement characters.
 std::string to_line(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'; }
 
+/// The library casts a real number to whatever integer is asked for, which is undefined if it does not fit. The only
+/// real numbers that belong in a record are seconds.
+bool has_only_seconds_for_reals(const Json& json) {
+  constexpr double most_seconds = std::numeric_limits<int32_t>::max();
+  for (std::vector<const Json*> pending{&json}; !pending.empty();) {
+    const Json& each = *pending.back();
+    pending.pop_back();
+    if (each.is_number_float() && (each.get<double>() < 0 || each.get<double>() > most_seconds)) return false;
+    if (!each.is_structured()) continue;
+    for (const Json& member : each) pending.push_back(&member);
+  }
+  return true;
+}
+
 template <class Value>
 Value from_line(std::string_view line) {
+  constexpr const char* complaint = "it is damaged: it does not hold what its name says";
   try {
-    return Json::parse(line).get<Value>();
+    const Json json = Json::parse(line);
+    if (!has_only_seconds_for_reals(json)) ir::fail(complaint);
+    return json.get<Value>();
   } catch (const Json::exception&) {
-    ir::fail("it is damaged: it does not hold what its name says");
+    ir::fail(complaint);
   }
 }
 

@@ -163,10 +163,12 @@ int LLVMFuzzerInitialize(int* argc, char*** argv) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view input(reinterpret_cast<const char*>(data), size);
+  auto blames_braze = [](std::string_view text) { return text.find("internal error") != std::string_view::npos; };
   try {
-    chosen().read({reinterpret_cast<const char*>(data), size});
+    chosen().read(input);
   } catch (const bz::Error& error) {
-    require(std::string_view(error.what()).find("internal error") == std::string_view::npos);
+    require(!blames_braze(error.what()) || blames_braze(input));  // a message may quote the input
   }
   return 0;
 }

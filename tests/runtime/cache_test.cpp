@@ -181,6 +181,17 @@ TEST_CASE("no change of one byte, and no truncation, gets past an entry's reader
   }
 }
 
+TEST_CASE("a count that no integer holds is damage, even under a right checksum", "[cache]") {
+  auto read = [](const std::string& count) {
+    return bz::runtime::to_function_record(
+        {R"({"name": "f", "signature": "", "kernels": [], "causes": [{"text": "", "first_time": 0, )"
+         R"("kernels_compiled": 0, "seconds": 0.5, "traces": )" +
+         count + "}]}"});
+  };
+  CHECK(read("7").causes.at(0).traces == 7);
+  for (const char* count : {"1e48", "-1e48", "177777777777777777777777"}) CHECK_ERROR(read(count), "damaged");
+}
+
 TEST_CASE("the environment picks the cache's place, the log level, the interpreter and the check", "[cache]") {
   const test::TemporaryFolder folder;
   CHECK(client(folder.path(), "BRAZE_INTERPRET=1").out == "total 924, compiled 0, loaded 0");
