@@ -16,5 +16,5 @@ struct Workload {
   Call (*prepare)(const braze::JitOptions&, braze::Device);
 };
 
-/// The same programs, on the same inputs, as in torch_peer.py.
+/// The same programs, on the same inputs, as in torch_workloads.py.
 const std::vector<Workload>& workloads();

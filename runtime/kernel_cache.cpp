@@ -13,7 +13,7 @@
 namespace braze::runtime {
 namespace {
 
-// LLVM ends the process when an allocation fails. Fusion limits the size of a kernel, and this leaves a wide margin.
+// LLVM ends the process when an allocation fails. Programs of a thousand nodes compile in under 20 MB.
 constexpr size_t compiling_headroom = size_t{128} << 20;
 
 /// Threads that want the same kernel take turns, so it is compiled once. Different kernels rarely share a mutex.
