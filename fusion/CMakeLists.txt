@@ -4,7 +4,9 @@ braze_layer(fusion STATIC
   build_loops.cpp
   canonicalize.cpp
   carried_parameters.cpp
+  choose_blocking.cpp
   choose_lanes.cpp
+  contraction.cpp
   choose_turns.cpp
   dependency_order.cpp
   fuse.cpp

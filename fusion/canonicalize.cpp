@@ -103,8 +103,11 @@ class Canonicalizer {
   }
 
   std::shared_ptr<const ir::Tile> rename(ir::Tile tile) {
-    for (Expr* size : {&tile.rows, &tile.columns, &tile.depth, &tile.left_pitch, &tile.pitch, &tile.left_step})
-      *size = rename(*size);
+    tile.row = rename(tile.row);
+    tile.column = rename(tile.column);
+    for (ir::Axis& axis : tile.depth) axis = rename(axis);
+    for (Expr* offset : {&tile.left.across, &tile.left.deep, &tile.right.across, &tile.right.deep, &tile.result})
+      *offset = rename(*offset);
     return std::make_shared<const ir::Tile>(std::move(tile));
   }
 

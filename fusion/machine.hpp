@@ -7,8 +7,17 @@
 
 namespace braze::fusion {
 
+/// What the blocks of a matrix product are made to fit. The defaults describe a small laptop.
+struct Cores {
+  int64_t count = 4;
+  int64_t vector_bytes = 32;
+  int64_t panel_bytes = 64;          // a row of the tile that is held in registers, and at least a cache line
+  int64_t cache_bytes = 512 * 1024;  // each one's share of the L2 cache
+};
+
 /// The defaults describe a CPU.
 struct Machine {
+  Cores cores{};
   /// A nominal vector. Only the ranking of costs matters, and it is the same on wider machines.
   double lanes = 8;
   /// Half the L2 cache of a small core, which leaves the rest to the rows that stream through.

@@ -10,6 +10,27 @@ int Sketch::add_buffer(ir::Buffer buffer, int binding) {
   return static_cast<int>(buffers.size()) - 1;
 }
 
+void append(ir::Block& block, ir::Block more) { std::ranges::move(more, std::back_inserter(block)); }
+
+ir::Statement loop(const ir::Axis& axis, ir::Block body, std::vector<ir::Accumulator> accumulators) {
+  return {.kind = ir::Statement::Kind::loop,
+          .axis = axis,
+          .body = std::move(body),
+          .accumulators = std::move(accumulators)};
+}
+
+ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& step) {
+  ir::Statement product{.kind = ir::Statement::Kind::multiply, .dtype = dtype, .buffer = result, .offset = step};
+  product.tile = std::make_shared<const ir::Tile>(std::move(tile));
+  return product;
+}
+
+ir::Statement only_if(Sketch& sketch, ir::Value condition, ir::Block body) {
+  ir::Statement once = loop({sketch.axis_count++, 1}, std::move(body));
+  once.predicate = condition;
+  return once;
+}
+
 void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& visit) {
   ir::for_each_statement(nest.body, visit);
   for (Reduction& reduction : nest.reductions) ir::for_each_statement(reduction.epilogue, visit);

@@ -70,6 +70,13 @@ struct Blocks {
 /// Splits the axis in the nest's statements. The caller places the two new axes.
 Blocks split_into_blocks(Sketch& sketch, Nest& nest, const ir::Axis& axis, int64_t length);
 
+void append(ir::Block& block, ir::Block more);
+ir::Statement loop(const ir::Axis& axis, ir::Block body, std::vector<ir::Accumulator> accumulators = {});
+/// Adds to what `result` holds, unless `step` is 0.
+ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& step);
+/// The condition must be the same in all lanes.
+ir::Statement only_if(Sketch& sketch, ir::Value condition, ir::Block body);
+
 /// Visits the body and the epilogues.
 void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& visit);
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <map>
 
-#include "fusion/sketch.hpp"
+#include "fusion/contraction.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::fusion {
@@ -22,12 +22,6 @@ using ir::Value;
 using Kind = ir::Statement::Kind;
 
 constexpr double lowest = -std::numeric_limits<double>::infinity();
-
-void append(Block& block, Block more) { std::ranges::move(more, std::back_inserter(block)); }
-
-ir::Statement loop(const Axis& axis, Block body, std::vector<ir::Accumulator> accumulators = {}) {
-  return {.kind = Kind::loop, .axis = axis, .body = std::move(body), .accumulators = std::move(accumulators)};
-}
 
 ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(static_cast<int>(state), u8); }
 
@@ -66,21 +60,17 @@ class Mixer {
       // With the state as a constant, the code for a full block loses its mask.
       for (const ir::BlockState known : {ir::BlockState::partial, ir::BlockState::full}) {
         statements_[mixing_.state] = {.result = mixing_.state, .dtype = u8, .value = to_scalar(known)};
-        each_block.push_back(only_if(compare(each_test, Op::eq, state, known), {weigh_all()}));
+        each_block.push_back(only_if(sketch_, compare(each_test, Op::eq, state, known), {weigh_all()}));
       }
     } else {
       each_block.push_back(weigh_all());
     }
 
-    const Expr feature_pitch = pitch(features_.extent);
-    const int mixed = add_scratch(feature_pitch * width_);
-    append(each_block, pack(mixing_.mixed, mixed, {columns_, features_},
-                            columns_.variable() * feature_pitch + features_.variable()));
-    each_block.push_back(multiply(
-        sums_, {mixed, weights, features_.extent, rows_.extent, columns_.extent, 1, pitch_, feature_pitch}, true));
+    const ir::Tile::Factor mixed = provide(each_block, mixing_.mixed, features_, features_, columns_);
+    each_block.push_back(multiply(sums_, mixed, features_, weights, columns_, true));
     if (skips_blocks()) {
       const Value is_used = compare(each_test, Op::ne, state, ir::BlockState::empty);
-      each_test.push_back(only_if(is_used, std::move(each_block)));
+      each_test.push_back(only_if(sketch_, is_used, std::move(each_block)));
       each_block = std::move(each_test);
     }
     body.push_back(loop(column_blocks_, std::move(each_block)));
@@ -173,12 +163,12 @@ class Mixer {
   void store(Block& block, int buffer, const Expr& offset, Value value) const {
     block.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = buffer, .offset = offset});
   }
-  ir::Statement multiply(int result, ir::Tile tile, bool adds) const {
-    return {.kind = Kind::multiply,
-            .dtype = dtype_,
-            .buffer = result,
-            .offset = adds ? 1 : 0,
-            .tile = std::make_shared<const ir::Tile>(std::move(tile))};
+  /// The second factor and the result are tiles, whose lines lie along `depth` and `outer`.
+  ir::Statement multiply(int result, const ir::Tile::Factor& left, const Axis& outer, int right, const Axis& depth,
+                         bool adds) const {
+    ir::Tile tile{
+        outer, rows_, {depth}, left, {right, rows_.variable(), depth.variable() * pitch_}, outer.variable() * pitch_};
+    return fusion::multiply(std::move(tile), result, dtype_, adds ? 1 : 0);
   }
 
   /// At the first row and column of the tile.
@@ -190,9 +180,6 @@ class Mixer {
   }
   Value compare(Block& block, Op op, Value state, ir::BlockState known) {
     return apply(block, op, {state, define(block, {.dtype = u8, .value = to_scalar(known)})});
-  }
-  ir::Statement only_if(Value condition, Block body) {
-    return {.kind = Kind::loop, .predicate = condition, .axis = {sketch_.axis_count++, 1}, .body = std::move(body)};
   }
 
   Block lower(std::vector<Axis> loops, Block body) {
@@ -212,21 +199,30 @@ class Mixer {
     return lower(std::move(loops), std::move(body));
   }
 
+  /// A factor that moves along the columns and `inner`. A CPU reads it where it lies, if its rows are contiguous.
+  ir::Tile::Factor provide(Block& block, Value value, const Axis& inner, const Axis& across, const Axis& depth) {
+    const Block factor = ir::needed_for(statements_, value);
+    if (!stages_.machine.lanes_are_threads && ir::stride_along(factor.back().offset, inner.id) == Expr(1)) {
+      if (const auto stored = as_stored(factor, {across}, {depth})) return *stored;
+    }
+    const Expr line = pitch(inner.extent);
+    Block packed{{.kind = Kind::load, .buffer = add_scratch(line * width_)}};
+    packed.front().offset = columns_.variable() * line + inner.variable();
+    append(block, pack(value, packed.front().buffer, {columns_, inner}, packed.front().offset));
+    return as_stored(packed, {across}, {depth}).value();
+  }
+
   /// Turns each score into a load from its tile. Returns the tile for the weights, which is one of those if it can be.
   int add_scores(Block& once, Block& each_block) {
     int tile = -1;
     for (const auto& [product, depth_axis] : mixing_.scores) {
       const Axis depth = axis(depth_axis);
-      const Expr depth_pitch = pitch(depth.extent);
       const int of_rows = add_scratch(depth.extent * pitch_);
-      const int of_columns = add_scratch(depth_pitch * width_);
       tile = add_scratch(pitch_ * (width_ + 1));
       const std::vector<Value> factors = statements_[product].operands;
       append(once, pack(factors[0], of_rows, {depth, rows_}, at(depth)));
-      append(each_block,
-             pack(factors[1], of_columns, {columns_, depth}, columns_.variable() * depth_pitch + depth.variable()));
-      each_block.push_back(multiply(
-          tile, {of_columns, of_rows, columns_.extent, rows_.extent, depth.extent, depth_pitch, pitch_}, false));
+      const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
+      each_block.push_back(multiply(tile, of_columns, columns_, of_rows, depth, false));
       statements_[product] = {
           .kind = Kind::load, .result = product, .dtype = dtype_, .buffer = tile, .offset = at(columns_)};
     }

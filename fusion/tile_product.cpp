@@ -1,12 +1,8 @@
-// A sum of products as blocks of a matrix product. The rows are the axes that only one factor moves along, the columns
-// those of the other, and the rest are the batch. Each may be several axes, which is all that a convolution needs.
-//
-// Packing a factor is a loop nest over its own statements, so views, casts and padding cost no pass of their own.
+// A contraction as blocks of a matrix product. Packing a factor is a loop nest over its own statements, so views, casts
+// and padding cost no pass of their own.
 #include <algorithm>
-#include <cmath>
-#include <ranges>
 
-#include "fusion/sketch.hpp"
+#include "fusion/contraction.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::fusion {
@@ -15,198 +11,211 @@ namespace {
 using ir::Expr;
 using Kind = ir::Statement::Kind;
 
-// A line's width of the second factor, this deep, fills half of a small L1 cache.
-constexpr int64_t deepest_block = 256;
-// Each block packs its factors anew, so larger ones waste less. These three blocks together are the size of an L2
-// cache.
-constexpr int64_t most_rows = 256;
-constexpr int64_t most_column_bytes = 1024;
-// Blocks are halved until there are this many to share out, unless that would make them too small to pay for packing.
-constexpr int64_t fewest_blocks = 4;
-constexpr int64_t smallest_side = 64;
-
-/// Some axes, cut into blocks that are each laid out as one dimension.
-struct Side {
-  std::vector<ir::Axis> axes;
-  std::vector<ir::Axis> blocks{}, within{};  // which block, and where in it; those of extent 1 are left out
-  Expr position = 0, length = 1;             // in the present block
-  Expr longest = 1;
-
-  double estimate() const {
-    double total = 1;
-    for (const ir::Axis& axis : axes) total *= ir::estimate(axis.extent);
-    return total;
-  }
-};
-
-bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
-  return std::ranges::any_of(factor,
-                             [&](const ir::Statement& s) { return s.offset.contains(ir::AtomKind::axis, axis.id); });
-}
-
-std::vector<ir::Axis> joined(std::vector<ir::Axis> first, const std::vector<ir::Axis>& second) {
+Axes joined(Axes first, const Axes& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
 }
 
+ir::Block repeated(const ir::Axis& axis, ir::Block body) {
+  if (axis.extent == 1) return body;
+  return {loop(axis, std::move(body))};
+}
+
+/// One block of some axes, laid out as one dimension.
+struct Cut {
+  Axes within{};  // those of extent 1 are left out
+  Expr position = 0, length = 1, longest = 1;
+
+  /// An offset along `line`, which runs through the whole block.
+  Expr along(const ir::Axis& line, Expr offset) const {
+    const ir::Index digits = ir::unflatten(line.variable(), extents_of(within));
+    for (size_t i = 0; i < within.size(); ++i) offset = ir::substitute_axis(offset, within[i].id, digits[i]);
+    return offset;
+  }
+};
+
 class Tiler {
  public:
-  explicit Tiler(Sketch& sketch) : sketch_(sketch) {
-    Nest& sum = *std::ranges::find_if(sketch.nests, [](const Nest& nest) { return !nest.loops.empty(); });
-    total_ = sum.reductions.front().accumulator;
-    const std::vector<ir::Value> factors = std::ranges::find(sum.body, total_.input, &ir::Statement::result)->operands;
-    left_ = {ir::needed_for(sum.body, factors[0]), factors[0]};
-    right_ = {ir::needed_for(sum.body, factors[1]), factors[1]};
-    depth_.axes = sum.loops;
-    finish_ = std::move(sum.reductions.front().epilogue);
-    for (Nest& nest : sketch.nests) {
-      if (nest.loops.empty()) std::ranges::move(nest.body, std::back_inserter(finish_));
-    }
-    sort_grid();
-  }
+  explicit Tiler(Sketch& sketch)
+      : sketch_(sketch),
+        product_(take_contraction(sketch)),
+        blocking_(choose_blocking(product_, sketch.machine.cores)),
+        dtype_(product_.total.dtype),
+        line_(line_bytes / itemsize(dtype_)) {}
 
   ir::Block run() {
-    const DType dtype = total_.dtype;
-    cut(columns_, choose_width(), line_bytes / itemsize(dtype));
-    cut(rows_, choose_height(), 2);
-    cut(depth_, deepest_block, 1);
+    const ir::Axis column_block = new_axis(count(product_.columns.axes, blocking_.column_steps));
+    const ir::Axis depth_block = new_axis(count(product_.depth, blocking_.depth_steps));
+    const Expr bands = count(product_.rows.axes, blocking_.band_steps);
+    const Expr per_task = blocking_.bands_per_task;
+    const ir::Axis share = new_axis(ir::ceildiv(bands, per_task));
+    const ir::Axis band = new_axis(length_of_block(bands, share.variable(), per_task));
+    columns_ = cut(product_.columns.axes, blocking_.column_steps, column_block.variable());
+    depth_ = cut(product_.depth, blocking_.depth_steps, depth_block.variable());
+    rows_ = cut(product_.rows.axes, blocking_.band_steps, share.variable() * per_task + band.variable());
 
-    ir::Tile tile{-1,
-                  -1,
-                  rows_.length,
-                  columns_.length,
-                  depth_.length,
-                  pitch_for(depth_.longest, dtype),
-                  pitch_for(columns_.longest, dtype)};
-    tile.left = add_scratch(rows_.longest * tile.left_pitch);
-    tile.right = add_scratch(depth_.longest * tile.pitch);
-    const int sums = add_scratch((rows_.longest + 1) * tile.pitch);
+    // Only where sums wait for a further block does each band need a place of its own.
+    const Expr waits = ir::min(depth_block.extent - 1, 1);
+    pitch_ = pitch_for(columns_.longest, dtype_);
+    const Expr band_elements = in_whole_lines(rows_.longest + 1) * pitch_;
+    sums_ = add_scratch((waits * (per_task - 1) + 1) * band_elements);
+    first_sum_ = waits * band.variable() * band_elements;
 
-    ir::Block body = pack(std::move(left_), tile.left, rows_, tile.left_pitch, depth_);
-    std::ranges::move(pack(std::move(right_), tile.right, depth_, tile.pitch, columns_), std::back_inserter(body));
-    ir::Statement& multiply = body.emplace_back(ir::Statement{.kind = Kind::multiply, .dtype = dtype, .buffer = sums});
-    multiply.tile = std::make_shared<const ir::Tile>(tile);
-    for (const ir::Axis& block : depth_.blocks) multiply.offset += block.variable();
-    for (const ir::Axis& block : std::views::reverse(depth_.blocks)) {
-      body = {{.kind = Kind::loop, .axis = block, .body = std::move(body)}};
-    }
+    ir::Tile tile{new_axis(rows_.length), new_axis(columns_.length), depth_.within, {}, {}, {}};
+    tile.result = first_sum_ + tile.row.variable() * pitch_;
+    ir::Block each_block = provide_right(tile);
+    ir::Block each_band = provide_left(tile);
+    if (blocking_.packs_left && blocking_.packs_right) join_depth(tile);
+    each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
+    append(each_band, at_last_step(depth_block, finish()));
+    append(each_block, repeated(band, std::move(each_band)));
 
-    finish_.insert(finish_.begin(), {.kind = Kind::load,
-                                     .result = total_.result,
-                                     .dtype = dtype,
-                                     .buffer = sums,
-                                     .offset = rows_.position * tile.pitch + columns_.position});
-    std::ranges::move(lower_alone(sketch_, {joined(rows_.within, columns_.within), std::move(finish_)}),
-                      std::back_inserter(body));
-    sketch_.grid = joined(joined(batch_, columns_.blocks), rows_.blocks);
-    return body;
+    sketch_.grid = joined(product_.batch, {column_block, share});
+    std::erase_if(sketch_.grid, [](const ir::Axis& axis) { return axis.extent == 1; });
+    return repeated(depth_block, std::move(each_block));
   }
 
  private:
-  struct Factor {
+  ir::Axis new_axis(const Expr& extent) { return {sketch_.axis_count++, extent}; }
+  Expr in_whole_lines(const Expr& length) const { return ir::ceildiv(length, line_) * line_; }
+  int add_scratch(const Expr& elements) { return sketch_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
+
+  static Expr count(const Axes& axes, const ir::Shape& steps) {
+    return ir::product(count_blocks(extents_of(axes), steps));
+  }
+
+  static Expr length_of_block(const Expr& whole, const Expr& number, const Expr& step) {
+    return whole.is_constant() && whole != 0 && ir::mod(whole, step) == 0 ? step : ir::min(whole - number * step, step);
+  }
+
+  /// Rewrites the statements for the block of this number.
+  Cut cut(const Axes& axes, const ir::Shape& steps, const Expr& number) {
+    const ir::Index digits = ir::unflatten(number, count_blocks(extents_of(axes), steps));
+    Cut made;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const ir::Axis within = new_axis(length_of_block(axes[i].extent, digits[i], steps[i]));
+      if (within.extent != 1) made.within.push_back(within);
+      made.position = made.position * within.extent + within.variable();
+      made.length *= within.extent;
+      made.longest *= steps[i];
+      for (ir::Block* body : {&product_.rows.factor, &product_.columns.factor, &product_.finish})
+        replace(*body, axes[i], digits[i] * steps[i] + within.variable());
+    }
+    return made;
+  }
+
+  static void replace(ir::Block& body, const ir::Axis& axis, const Expr& replacement) {
+    for (ir::Statement& statement : body)
+      statement.offset = ir::substitute_axis(statement.offset, axis.id, replacement);
+  }
+
+  ir::Block pack(ir::Block factor, Axes loops, int scratch, const Expr& offset) {
+    const ir::Value value = factor.back().result;
+    factor.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = scratch, .offset = offset});
+    std::erase_if(loops, [](const ir::Axis& axis) { return axis.extent == 1; });
+    return lower_alone(sketch_, {std::move(loops), std::move(factor)});
+  }
+
+  ir::Tile::Factor in_place(const ir::Block& factor, const Cut& side, const ir::Axis& line) const {
+    ir::Tile::Factor stored = as_stored(factor, side.within, depth_.within).value();
+    stored.across = side.along(line, stored.across);
+    return stored;
+  }
+
+  ir::Block provide_left(ir::Tile& tile) {
+    if (!blocking_.packs_left) {
+      tile.left = in_place(product_.rows.factor, rows_, tile.row);
+      return {};
+    }
+    const Expr pitch = pitch_for(depth_.longest, dtype_);
+    tile.left = {add_scratch(rows_.longest * pitch), tile.row.variable() * pitch, depth_.position};
+    return pack(product_.rows.factor, joined(rows_.within, depth_.within), tile.left.buffer,
+                rows_.position * pitch + depth_.position);
+  }
+
+  ir::Block provide_right(ir::Tile& tile) {
+    if (!blocking_.packs_right) {
+      tile.right = in_place(product_.columns.factor, columns_, tile.column);
+      return {};
+    }
+    const int64_t panel = sketch_.machine.cores.panel_bytes / itemsize(dtype_);
+    if (columns_.within.size() == 1 && !ir::provably_at_most(columns_.length, panel)) return pack_panels(tile, panel);
+    const Expr pitch = ir::provably_at_most(columns_.length, panel) ? in_whole_lines(columns_.longest) : pitch_;
+    tile.right = {add_scratch(depth_.longest * pitch), tile.column.variable(), depth_.position * pitch};
+    return pack(product_.columns.factor, joined(depth_.within, columns_.within), tile.right.buffer,
+                depth_.position * pitch + columns_.position);
+  }
+
+  /// Each as wide as a tile, which then reads memory in order.
+  ir::Block pack_panels(ir::Tile& tile, int64_t width) {
+    const ir::Axis panel = new_axis(ir::ceildiv(columns_.length, width));
+    const ir::Axis lane = new_axis(ir::mod(columns_.length, width) == 0
+                                       ? width
+                                       : ir::min(columns_.length - panel.variable() * width, width));
+    const Expr panel_elements = depth_.longest * width + line_;  // the line keeps panels from sharing cache sets
+    const Expr column = tile.column.variable();
+    tile.right = {add_scratch(ir::ceildiv(columns_.longest, width) * panel_elements),
+                  ir::floordiv(column, width) * panel_elements + ir::mod(column, width), depth_.position * width};
+    replace(product_.columns.factor, columns_.within.front(), panel.variable() * width + lane.variable());
+    const Expr offset = panel.variable() * panel_elements + depth_.position * width + lane.variable();
+    const Expr& source = product_.columns.factor.front().offset;
+    if (ir::stride_along(source, lane.id) != Expr(1))
+      return repeated(panel, pack(product_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
+    // A factor that is contiguous along the columns is read a whole row at a time.
+    ir::Block body = repeated(panel, pack(product_.columns.factor, {lane}, tile.right.buffer, offset));
+    for (auto axis = depth_.within.rbegin(); axis != depth_.within.rend(); ++axis) body = repeated(*axis, std::move(body));
+    return body;
+  }
+
+  /// Packed factors are contiguous through all axes of the depth.
+  void join_depth(ir::Tile& tile) {
+    if (tile.depth.size() < 2) return;
+    const ir::Axis whole = new_axis(depth_.length);
+    for (Expr* deep : {&tile.left.deep, &tile.right.deep})
+      *deep = whole.variable() * ir::stride_along(*deep, tile.depth.back().id).value();
+    tile.depth = {whole};
+  }
+
+  ir::Block finish() {
+    ir::Statement sum{.kind = Kind::load, .result = product_.total.result, .dtype = dtype_, .buffer = sums_};
+    sum.offset = first_sum_ + rows_.position * pitch_ + columns_.position;
     ir::Block body;
-    ir::Value value = ir::no_value;
-  };
-
-  /// The columns are the side that is innermost in memory.
-  void sort_grid() {
-    bool ends_in_rows = false;
-    for (const ir::Axis& axis : sketch_.grid) {
-      const bool is_row = moves_along(left_.body, axis);
-      if (is_row && moves_along(right_.body, axis)) {
-        batch_.push_back(axis);
-      } else {
-        (is_row ? rows_ : columns_).axes.push_back(axis);
-        ends_in_rows = is_row;
-      }
+    if (blocking_.flips) {
+      // Padding is moved too, so that there are only whole squares.
+      const ir::Axis column = new_axis(in_whole_lines(columns_.longest));
+      const ir::Axis row = new_axis(in_whole_lines(rows_.longest));
+      const Expr pitch = pitch_for(rows_.longest, dtype_);
+      ir::Statement moved = sum;
+      moved.result = sketch_.value_count++;
+      moved.offset = first_sum_ + row.variable() * pitch_ + column.variable();
+      sum.buffer = add_scratch(column.extent * pitch);
+      sum.offset = columns_.position * pitch + rows_.position;
+      body = pack({moved}, {column, row}, sum.buffer, column.variable() * pitch + row.variable());
     }
-    if (ends_in_rows) swap_sides();
-    if (packs_better_swapped()) swap_sides();
+    product_.finish.insert(product_.finish.begin(), sum);
+    const Axes loops = blocking_.flips ? joined(columns_.within, rows_.within) : joined(rows_.within, columns_.within);
+    append(body, lower_alone(sketch_, {loops, std::move(product_.finish)}));
+    return body;
   }
 
-  void swap_sides() {
-    std::swap(rows_, columns_);
-    std::swap(left_, right_);
-  }
-
-  /// The second factor is packed along the columns, and the first along the depth. Where the columns come in runs that
-  /// are shorter than a vector, a deep product gains more by packing in vectors than it loses by storing transposed.
-  bool packs_better_swapped() const {
-    auto run_of = [](const Side& side) { return side.axes.empty() ? 1 : ir::estimate(side.axes.back().extent); };
-    const double lanes = sketch_.machine.lanes;
-    return columns_.axes.size() > 1 && run_of(columns_) < lanes && run_of(depth_) > run_of(columns_) &&
-           run_of(rows_) >= 2 * lanes && depth_.estimate() >= deepest_block;
-  }
-
-  /// Halves the longer side of a block until there are enough blocks.
-  int64_t choose_width() const {
-    int64_t height = most_rows;
-    const int64_t widest = most_column_bytes / itemsize(total_.dtype);
-    int64_t width = widest;
-    const double rows = rows_.estimate();
-    const double columns = columns_.estimate();
-    while (Side{batch_}.estimate() * std::ceil(rows / height) * std::ceil(columns / width) < fewest_blocks) {
-      const double used_height = std::min<double>(rows, height);
-      const double used_width = std::min<double>(columns, width);
-      if (std::max(used_height, used_width) <= smallest_side) break;
-      (used_height >= used_width ? height : width) /= 2;
-    }
-    // Halving may give one block more than is needed, which would leave one thread to finish alone.
-    const double needed = std::ceil(fewest_blocks / (Side{batch_}.estimate() * std::ceil(rows / height)));
-    const double slack = 1.125;  // for axes that can be cut only at some places
-    return std::clamp(static_cast<int64_t>(columns / needed * slack), width, widest);
-  }
-
-  /// An expression, since the rows are usually the batch, whose size may differ in every call.
-  Expr choose_height() const {
-    Expr rows = 1;
-    for (const ir::Axis& axis : joined(joined(batch_, columns_.blocks), rows_.axes)) rows *= axis.extent;
-    return ir::min(ir::max(ir::ceildiv(rows, fewest_blocks), smallest_side), most_rows);
-  }
-
-  /// Inner axes stay whole while a block has room for them. A cut axis gets blocks of even lengths, which along the
-  /// innermost are multiples of `unit`. An empty axis has one empty block, so that an empty sum still gives zeros.
-  void cut(Side& side, const Expr& most, int64_t unit) {
-    for (auto axis = side.axes.rbegin(); axis != side.axes.rend(); ++axis, unit = 1) {
-      const Expr extent = ir::max(axis->extent, 1);
-      const Expr count = ir::ceildiv(extent, ir::max(ir::floordiv(most, side.longest), 1));
-      const Expr step = ir::min(extent, ir::ceildiv(ir::ceildiv(extent, count), unit) * unit);
-      const ir::Axis block{sketch_.axis_count++, ir::ceildiv(extent, step)};
-      const Expr start = block.variable() * step;
-      const bool is_even = axis->extent.is_constant() && ir::mod(axis->extent, step) == 0;
-      const ir::Axis within{sketch_.axis_count++, is_even ? step : ir::min(axis->extent - start, step)};
-
-      if (block.extent != 1) side.blocks.insert(side.blocks.begin(), block);
-      if (within.extent != 1) side.within.insert(side.within.begin(), within);
-      side.position += within.variable() * side.length;
-      side.length *= within.extent;
-      side.longest *= step;
-      for (ir::Block* body : {&left_.body, &right_.body, &finish_}) {
-        for (ir::Statement& statement : *body)
-          statement.offset = ir::substitute_axis(statement.offset, axis->id, start + within.variable());
-      }
-    }
-  }
-
-  int add_scratch(const Expr& elements) {
-    return sketch_.add_buffer({ir::Buffer::Role::scratch, total_.dtype, elements});
-  }
-
-  ir::Block pack(Factor factor, int scratch, const Side& rows, const Expr& pitch, const Side& columns) {
-    factor.body.push_back({.kind = Kind::store,
-                           .dtype = total_.dtype,
-                           .operands = {factor.value},
-                           .buffer = scratch,
-                           .offset = rows.position * pitch + columns.position});
-    return lower_alone(sketch_, {joined(rows.within, columns.within), std::move(factor.body)});
+  ir::Block at_last_step(const ir::Axis& axis, ir::Block body) {
+    if (axis.extent == 1) return body;
+    const ir::Statement is_last{.kind = Kind::inside,
+                                .result = sketch_.value_count++,
+                                .dtype = boolean,
+                                .offset = axis.extent - 1 - axis.variable(),
+                                .extent = 1};
+    return {is_last, only_if(sketch_, is_last.result, std::move(body))};
   }
 
   Sketch& sketch_;
-  ir::Accumulator total_;
-  Factor left_, right_;
-  ir::Block finish_;  // what is done with each element of the result
-  std::vector<ir::Axis> batch_;
-  Side rows_, columns_, depth_;
+  Contraction product_;
+  Blocking blocking_;
+  DType dtype_;
+  int64_t line_;  // in elements
+  Cut rows_, columns_, depth_;
+  int sums_ = -1;
+  Expr pitch_, first_sum_;  // of the band's sums
 };
 
 }  // namespace

@@ -90,6 +90,9 @@ bool provably_nonnegative(const Expr& expr) {
 }
 
 double estimate(const Atom& atom) {
+  // Axes are taken at their first step, where blocks are whole, and so are their digits.
+  const bool is_digit = atom.kind == AtomKind::floordiv || atom.kind == AtomKind::mod;
+  if (is_digit && atom.left.contains(AtomKind::axis)) return 0;
   switch (atom.kind) {
     case AtomKind::axis: return 0;
     case AtomKind::floordiv: return std::max(1.0, std::floor(estimate(atom.left) / estimate(atom.right)));

@@ -29,9 +29,11 @@ std::string to_string(const Buffer& buffer) {
 }
 
 std::string to_string(const Tile& tile) {
-  return fmt::format("b{}[{}, {}; pitch {}, step {}] @ b{}[:, {}; pitch {}]", tile.left, to_string(tile.rows),
-                     to_string(tile.depth), to_string(tile.left_pitch), to_string(tile.left_step), tile.right,
-                     to_string(tile.columns), to_string(tile.pitch));
+  auto spell = [](const Tile::Factor& factor) {
+    return fmt::format("b{}[{}; {}]", factor.buffer, to_string(factor.across), to_string(factor.deep));
+  };
+  return fmt::format("{} @ {} over {}, {}; {}", spell(tile.left), spell(tile.right), to_string(tile.row),
+                     to_string(tile.column), join(tile.depth, [](const Axis& axis) { return to_string(axis); }));
 }
 
 std::string to_string(const Statement& statement) {
@@ -57,8 +59,8 @@ std::string to_string(const Statement& statement) {
                          statement.buffer);
     case Statement::Kind::loop: return fmt::format("for {}{} {{", to_string(statement.axis), condition);
     case Statement::Kind::multiply:
-      return fmt::format("b{} {} += {} from {} == 0", statement.buffer, braze::to_string(statement.dtype),
-                         to_string(*statement.tile), offset);
+      return fmt::format("b{}[{}] {} += {} from {} == 0", statement.buffer, to_string(statement.tile->result),
+                         braze::to_string(statement.dtype), to_string(*statement.tile), offset);
   }
   internal_error("unknown kind of statement");
 }
@@ -81,6 +83,12 @@ void print(const Block& block, const std::string& indent, std::string& text) {
 }
 
 }  // namespace
+
+Expr Tile::multiplications() const {
+  Expr count = row.extent * column.extent;
+  for (const Axis& axis : depth) count *= axis.extent;
+  return count;
+}
 
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit) {
   for (const Statement& statement : block) {

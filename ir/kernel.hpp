@@ -27,13 +27,24 @@ struct Accumulator {
   DType dtype = f32;
 };
 
-/// A product of two matrices in scratch, into a third. The second and third are row-major, with their rows
-/// padded to whole cache lines. The third has one spare row. The padding of both is the emitter's to use.
+/// A product of two matrices, into a third in scratch. That one's rows are padded to whole cache lines, and it has one
+/// spare row. Both are the emitter's to use.
 struct Tile {
-  int left = -1, right = -1;  // buffers
-  Expr rows, columns, depth;
-  Expr left_pitch, pitch;  // from row to row: of the first matrix, and of the other two
-  Expr left_step = 1;      // along a row of the first
+  /// Its elements lie at `across + deep`. The first moves with the row or the column, and the second with the depth.
+  struct Factor {
+    int buffer = -1;
+    Expr across{}, deep{};
+  };
+
+  /// The rows that a CPU holds in registers at once: with as many columns as it can, and with fewer.
+  static constexpr int wide_height = 6, narrow_height = 8;
+
+  Axis row, column;
+  std::vector<Axis> depth;
+  Factor left, right;  // the columns of the second are contiguous within each cache line's worth
+  Expr result;         // where the row starts
+
+  Expr multiplications() const;
 };
 
 struct Statement {

@@ -21,6 +21,7 @@ braze_layer(runtime STATIC
   cuda/sort.cpp
   devices.cpp
   fork.cpp
+  host.cpp
   host_mirror.cpp
   interpreter/definitions.cpp
   interpreter/interpreter.cpp

@@ -51,6 +51,7 @@ void CpuKernel::measure(Sizing& sizing) const {
   const int64_t work = evaluate(schedule_.work, sizing.scalars);
   const int64_t chunks = sizing.chunks = is_plain_ ? 0 : count_chunks(tasks, work, sizing.scalars);
   sizing.threads = threads_for(work, chunks > 0 ? chunks : tasks);
+  if (sizing.threads > 1) sizing.pieces = pieces_for(work, sizing.threads);
   if (is_plain_) return;
 
   int64_t& bytes = sizing.workspace_bytes;
@@ -90,7 +91,7 @@ void CpuKernel::launch_with_workspace(std::span<void* const> addresses, const Si
       function(own.data(), sizing.scalars.data(), share_start(tasks, chunks, chunk),
                share_start(tasks, chunks, chunk + 1));
     }
-  });
+  }, sizing.pieces);
 
   for (const Private& each : sizing.copies) {
     const ir::Buffer& buffer = buffers_[each.buffer];

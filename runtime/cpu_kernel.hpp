@@ -21,7 +21,7 @@ class CpuKernel {
     };
 
     detail::SmallVector<int64_t, 16> scalars;
-    int64_t tasks = 0, chunks = 0;
+    int64_t tasks = 0, chunks = 0, pieces = 1;
     int threads = 1;
     int64_t workspace_bytes = 0;
     detail::SmallVector<Private, 8> scratch, copies;
@@ -37,7 +37,7 @@ class CpuKernel {
     if (!is_plain_) return launch_with_workspace(addresses, sizing, workspace);
     parallel_for(sizing.threads, sizing.tasks, [&](int, int64_t begin, int64_t end) {
       (*code_)(addresses.data(), sizing.scalars.data(), begin, end);
-    });
+    }, sizing.pieces);
   }
 
  private:

@@ -6,6 +6,7 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/memory_pool.hpp"
 #include "runtime/settings.hpp"
 
 namespace braze::runtime {
@@ -13,6 +14,9 @@ namespace {
 
 // About five microseconds of vector code, which is a few times what it takes to start and join a waiting thread.
 constexpr int64_t least_work_per_thread = int64_t{1} << 17;
+// Taking a piece over costs a few trips between caches, and what it reads may be in the other thread's.
+constexpr int64_t least_work_per_piece = 4 * least_work_per_thread;
+constexpr int64_t most_pieces = 32;  // leaves a thread idle for a few percent of the time at most
 
 /// How many of the threads can be had. libgomp ends the process if it cannot start one, so they are tried out first.
 int affordable(int threads) {
@@ -131,6 +135,32 @@ void run_in_parallel(int threads, int64_t count, const RangeFunction& body) {
     body(0, 0, count);
   }
   if (job.failure) std::rethrow_exception(job.failure);
+}
+
+int64_t pieces_for(int64_t work, int threads) {
+  return std::clamp<int64_t>(work / threads / least_work_per_piece, 1, most_pieces);
+}
+
+void balance_in_parallel(int threads, int64_t count, int64_t pieces, const RangeFunction& body) {
+  struct alignas(cache_line) Range {
+    std::atomic<int64_t> next;
+    int64_t end = 0;
+  };
+  std::vector<Range> ranges(threads);
+  for (int i = 0; i < threads; ++i) {
+    ranges[i].next = share_start(count, threads, i);
+    ranges[i].end = share_start(count, threads, i + 1);
+  }
+  const int64_t length = std::max<int64_t>(count / threads / pieces, 1);
+  run_in_parallel(threads, threads, [&](int thread, int64_t own, int64_t) {
+    for (int64_t i = own; i < own + threads; ++i) {
+      auto& [next, end] = ranges[i % threads];
+      while (next.load(std::memory_order_relaxed) < end) {
+        const int64_t begin = next.fetch_add(length, std::memory_order_relaxed);
+        if (begin < end) body(thread, begin, std::min(begin + length, end));
+      }
+    }
+  });
 }
 
 void parallel_each(size_t count, const std::function<void(size_t)>& body) {

@@ -22,16 +22,25 @@ constexpr int64_t share_start(int64_t count, int64_t shares, int64_t share) {
 using RangeFunction = std::function<void(int thread, int64_t begin, int64_t end)>;
 void run_in_parallel(int threads, int64_t count, const RangeFunction& body);
 
+/// The same, but a thread that is through with its range takes over pieces of the others', `pieces` to a range. That
+/// evens out uneven items, and threads that wake late or share their core.
+void balance_in_parallel(int threads, int64_t count, int64_t pieces, const RangeFunction& body);
+
+/// How many pieces each thread's part of the work is worth cutting into.
+int64_t pieces_for(int64_t work, int threads);
+
 /// Hands out items that each take long, but not equally so, such as kernels to compile. After an exception, it starts
 /// no more.
 void parallel_each(size_t count, const std::function<void(size_t)>& body);
 
 template <class Body>
-void parallel_for(int threads, int64_t count, const Body& body) {
-  if (threads > 1) {
+void parallel_for(int threads, int64_t count, const Body& body, int64_t pieces = 1) {
+  if (threads <= 1) {
+    body(0, 0, count);
+  } else if (pieces <= 1 || count <= threads) {
     run_in_parallel(threads, count, std::cref(body));
   } else {
-    body(0, 0, count);
+    balance_in_parallel(threads, count, pieces, std::cref(body));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "ir/passes.hpp"
 #include "runtime/control.hpp"
 #include "runtime/cpu_kernel.hpp"
+#include "runtime/host.hpp"
 #include "runtime/memory_pool.hpp"
 #include "runtime/sort.hpp"
 #include "runtime/timeline.hpp"
@@ -227,10 +228,10 @@ void Plan::run(const Bindings& bindings) const {
 
 std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, int vector_bytes) {
   if (ir::device_of(graph) != cpu) return cuda::make_plan(graph, counters);
-  codegen::cpu::Target target = forever([] { return codegen::cpu::host_target(); });
+  codegen::cpu::Target target = host().target;
   if (vector_bytes != 0) target.vector_bytes = vector_bytes;
-  return std::make_unique<Plan>(std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph))), target,
-                                counters);
+  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), host().machine));
+  return std::make_unique<Plan>(std::move(program), target, counters);
 }
 
 }  // namespace braze::runtime

@@ -1,9 +1,17 @@
+#include <llvm/Config/llvm-config.h>
+
 #include <algorithm>
 #include <array>
 
 #include "codegen/cpu/lanes.hpp"
 
 namespace braze::codegen::cpu {
+namespace {
+
+// No processor that we target has slower instructions for that.
+constexpr int any_alignment = 1;
+
+}  // namespace
 
 void add_attribute(LLVMValueRef function, LLVMAttributeIndex where, std::string_view name, uint64_t value) {
   LLVMContextRef context = LLVMGetModuleContext(LLVMGetGlobalParent(function));
@@ -104,6 +112,35 @@ LLVMValueRef Builder::call(const std::string& name, LLVMTypeRef result, Operands
   return LLVMBuildCall2(get(), signature, function, operands.data(), operands.size(), "");
 }
 
+LLVMValueRef Builder::address(LLVMValueRef base, DType dtype, LLVMValueRef offset) const {
+  return LLVMBuildGEP2(get(), type(dtype), base, &offset, 1, "");
+}
+
+LLVMValueRef Builder::load(LLVMValueRef pointer, LLVMTypeRef type) const {
+  LLVMValueRef value = LLVMBuildLoad2(get(), type, pointer, "");
+  LLVMSetAlignment(value, any_alignment);
+  return value;
+}
+
+void Builder::store(LLVMValueRef pointer, LLVMValueRef value) const {
+  LLVMSetAlignment(LLVMBuildStore(get(), value, pointer), any_alignment);
+}
+
+// Up to LLVM 21 these intrinsics take the alignment as the operand after the pointer.
+LLVMValueRef Builder::masked(std::string_view name, LLVMTypeRef vector, LLVMValueRef pointer, Operands operands) const {
+  if constexpr (LLVM_VERSION_MAJOR < 22) operands.insert(std::ranges::find(operands, pointer) + 1, word(any_alignment));
+  return intrinsic(name, {vector, LLVMTypeOf(pointer)}, std::move(operands));
+}
+
+LLVMValueRef Builder::masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const {
+  LLVMTypeRef vector = type(dtype, true);
+  return masked("llvm.masked.load", vector, pointer, {pointer, mask, LLVMConstNull(vector)});
+}
+
+void Builder::masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const {
+  masked("llvm.masked.store", LLVMTypeOf(value), pointer, {value, pointer, mask});
+}
+
 LLVMValueRef Builder::allocate(LLVMTypeRef type) const { return LLVMBuildAlloca(prologue_.get(), type, ""); }
 
 LLVMValueRef Builder::sink() {
@@ -131,10 +168,19 @@ void Builder::loop(const Lanes& begin, const Lanes& end, int64_t step, const std
   LLVMPositionBuilderAtEnd(get(), after);
 }
 
-void Builder::rarely(const Lanes& condition, const std::function<void()>& body) {
+LLVMValueRef Builder::when(const Lanes& condition, const std::function<void()>& body) {
   LLVMBasicBlockRef taken = add_block();
   LLVMBasicBlockRef after = add_block();
   LLVMValueRef branch = LLVMBuildCondBr(get(), condition.part(0), taken, after);
+  LLVMPositionBuilderAtEnd(get(), taken);
+  body();
+  LLVMBuildBr(get(), after);
+  LLVMPositionBuilderAtEnd(get(), after);
+  return branch;
+}
+
+void Builder::rarely(const Lanes& condition, const std::function<void()>& body) {
+  LLVMValueRef branch = when(condition, body);
   constexpr std::string_view kind = "prof";
   constexpr std::string_view tag = "branch_weights";
   constexpr int odds = 1 << 20;
@@ -142,10 +188,6 @@ void Builder::rarely(const Lanes& condition, const std::function<void()>& body) 
                      LLVMValueAsMetadata(word(odds))};
   LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
                   LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), weights.data(), weights.size())));
-  LLVMPositionBuilderAtEnd(get(), taken);
-  body();
-  LLVMBuildBr(get(), after);
-  LLVMPositionBuilderAtEnd(get(), after);
 }
 
 Variable::Variable(const Lanes& model, bool is_vector) : slots_(model), is_vector_(is_vector) {

@@ -56,6 +56,15 @@ class Builder {
   /// Calls a function from a library that has no effects.
   LLVMValueRef call(const std::string& name, LLVMTypeRef result, Operands operands) const;
 
+  /// `offset` counts elements. If it is a vector, so is the result.
+  LLVMValueRef address(LLVMValueRef base, DType dtype, LLVMValueRef offset) const;
+  /// These take any address, as a caller's tensor may start anywhere.
+  LLVMValueRef load(LLVMValueRef pointer, LLVMTypeRef type) const;
+  void store(LLVMValueRef pointer, LLVMValueRef value) const;
+  /// Idle lanes touch no memory, and are loaded as zeros.
+  LLVMValueRef masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const;
+  void masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const;
+
   /// Stack memory, which LLVM turns into registers where it can.
   LLVMValueRef allocate(LLVMTypeRef type) const;
   /// Zeroed memory of one vector, for the accesses of idle lanes.
@@ -63,11 +72,14 @@ class Builder {
 
   /// Calls `body` with begin, begin + step, ... while that is below `end`.
   void loop(const Lanes& begin, const Lanes& end, int64_t step, const std::function<void(const Lanes&)>& body);
+  /// Returns the branch.
+  LLVMValueRef when(const Lanes& condition, const std::function<void()>& body);
   /// Out of line, as `condition` is rarely true.
   void rarely(const Lanes& condition, const std::function<void()>& body);
 
  private:
   LLVMBasicBlockRef add_block() const;
+  LLVMValueRef masked(std::string_view name, LLVMTypeRef vector, LLVMValueRef pointer, Operands operands) const;
 
   LLVMValueRef function_;
   LLVMModuleRef module_;

@@ -1,7 +1,5 @@
 #include "codegen/cpu/memory.hpp"
 
-#include <llvm/Config/llvm-config.h>
-
 #include <algorithm>
 
 #include "codegen/cpu/arithmetic.hpp"
@@ -9,9 +7,6 @@
 
 namespace braze::codegen::cpu {
 namespace {
-
-// A caller's tensor may start at any address. No processor that we target has slower instructions for that.
-constexpr int alignment = 1;
 
 using ir::Expr;
 
@@ -56,9 +51,7 @@ class Access {
   bool is_interleaved() const { return !mask_ && stride_ && ir::is_short_stride(*stride_); }
   bool has_lane_mask() const { return mask_ && mask_->is_vector(); }
 
-  LLVMValueRef address(LLVMValueRef offset) const {
-    return LLVMBuildGEP2(builder_.get(), builder_.type(stored_), base_, &offset, 1, "");
-  }
+  LLVMValueRef address(LLVMValueRef offset) const { return builder_.address(base_, stored_, offset); }
 
   LLVMValueRef guard(LLVMValueRef pointer, const std::optional<Lanes>& mask, size_t part) const {
     if (!mask) return pointer;
@@ -69,20 +62,14 @@ class Access {
   }
 
   LLVMValueRef read(LLVMValueRef pointer, bool vector) const {
-    LLVMValueRef value = LLVMBuildLoad2(builder_.get(), builder_.type(stored_, vector), pointer, "");
-    LLVMSetAlignment(value, alignment);
-    return value;
-  }
-
-  void write(LLVMValueRef pointer, LLVMValueRef value) const {
-    LLVMSetAlignment(LLVMBuildStore(builder_.get(), value, pointer), alignment);
+    return builder_.load(pointer, builder_.type(stored_, vector));
   }
 
   Lanes combine(const Lanes& old, const Lanes& value) const { return emit_combine(statement_.combine, old, value); }
 
   void update(LLVMValueRef pointer, const Lanes& value) const {
     const bool overwrites = statement_.combine == ir::Combine::set;
-    write(pointer, (overwrites ? value : combine({&builder_, stored_, {read(pointer, false)}}, value)).part(0));
+    builder_.store(pointer, (overwrites ? value : combine({&builder_, stored_, {read(pointer, false)}}, value)).part(0));
   }
 
   /// The lowest offset of each part of a contiguous access.
@@ -93,14 +80,6 @@ class Access {
     return is_reversed() ? builder_.shuffle(vector, vector, width, [&](int lane) { return width - 1 - lane; }) : vector;
   }
 
-  /// Calls a masked intrinsic. Up to LLVM 21 these take the alignment as the operand after the pointer.
-  LLVMValueRef masked(std::string_view name, LLVMValueRef pointer, Operands operands) const {
-    if constexpr (LLVM_VERSION_MAJOR < 22) {
-      operands.insert(std::ranges::find(operands, pointer) + 1, builder_.word(alignment));
-    }
-    return builder_.intrinsic(name, {builder_.type(stored_, true), LLVMTypeOf(pointer)}, std::move(operands));
-  }
-
   /// A tail of known length goes in plain pieces of 4, 2, 1 and so on. Masked stores are slow on some processors, and
   /// hand nothing on to a load that follows.
   bool is_in_pieces() const { return frame_.flight->count && statement_.predicate == ir::no_value && !is_reversed(); }
@@ -109,8 +88,7 @@ class Access {
                       const std::function<void(LLVMValueRef, int start, int length)>& visit) const {
     for (int start = 0, length = builder_.width() / 2; length > 0; length /= 2) {
       if ((*frame_.flight->count & length) == 0) continue;
-      LLVMValueRef offset = builder_.word(start);
-      visit(LLVMBuildGEP2(builder_.get(), builder_.type(stored_), pointer, &offset, 1, ""), start, length);
+      visit(builder_.address(pointer, stored_, builder_.word(start)), start, length);
       start += length;
     }
   }
@@ -119,8 +97,7 @@ class Access {
     const int width = builder_.width();
     LLVMValueRef vector = LLVMConstNull(builder_.type(stored_, true));
     for_each_piece(first, [&](LLVMValueRef pointer, int start, int length) {
-      LLVMValueRef piece = LLVMBuildLoad2(builder_.get(), LLVMVectorType(builder_.type(stored_), length), pointer, "");
-      LLVMSetAlignment(piece, alignment);
+      LLVMValueRef piece = builder_.load(pointer, LLVMVectorType(builder_.type(stored_), length));
       piece = builder_.shuffle(piece, piece, width, [&](int lane) { return lane % length; });
       vector = builder_.shuffle(vector, piece, width,
                                 [&](int lane) { return lane >= start && lane < start + length ? width + lane : lane; });
@@ -131,18 +108,17 @@ class Access {
   LLVMValueRef load_vector(LLVMValueRef pointer, size_t part) const {
     if (!has_lane_mask()) return in_memory_order(read(guard(pointer, mask_, part), true));
     if (is_in_pieces()) return load_pieces(pointer);
-    LLVMValueRef zeros = LLVMConstNull(builder_.type(stored_, true));
-    return in_memory_order(masked("llvm.masked.load", pointer, {pointer, in_memory_order(mask_->part(part)), zeros}));
+    return in_memory_order(builder_.masked_load(pointer, stored_, in_memory_order(mask_->part(part))));
   }
 
   void store_vector(LLVMValueRef pointer, LLVMValueRef value, size_t part) const {
-    if (!has_lane_mask()) return write(guard(pointer, mask_, part), in_memory_order(value));
+    if (!has_lane_mask()) return builder_.store(guard(pointer, mask_, part), in_memory_order(value));
     if (is_in_pieces()) {
       return for_each_piece(pointer, [&](LLVMValueRef to, int start, int length) {
-        write(to, builder_.shuffle(value, value, length, [&](int lane) { return start + lane; }));
+        builder_.store(to, builder_.shuffle(value, value, length, [&](int lane) { return start + lane; }));
       });
     }
-    masked("llvm.masked.store", pointer, {in_memory_order(value), pointer, in_memory_order(mask_->part(part))});
+    builder_.masked_store(pointer, in_memory_order(value), in_memory_order(mask_->part(part)));
   }
 
   /// A pointer for each lane of each part. With a fixed stride they are computed as scalars, which is cheaper.
@@ -279,8 +255,7 @@ void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef rep
     const Lanes largest =
         fold(offenders, [](const Lanes& a, const Lanes& b) { return emit_combine(ir::Combine::max, a, b); });
     auto raise = [&](size_t field, const Lanes& value) {
-      LLVMValueRef offset = builder.index(static_cast<int64_t>(field)).part(0);
-      LLVMValueRef pointer = LLVMBuildGEP2(builder.get(), builder.type(u8), report, &offset, 1, "");
+      LLVMValueRef pointer = builder.address(report, u8, builder.index(static_cast<int64_t>(field)).part(0));
       LLVMBuildAtomicRMW(builder.get(), LLVMAtomicRMWBinOpMax, pointer, value.part(0), LLVMAtomicOrderingMonotonic, 0);
     };
     raise(offsetof(ir::CheckReport, failed), builder.index(1));

@@ -53,8 +53,7 @@ void emit_prefetch(const Frame& frame, const Prefetch& prefetch, DType dtype, LL
   const Lanes first = frame.first_lane(prefetch.offset * itemsize(dtype)).only(0);
   const auto bytes = static_cast<int64_t>(frame.flight->parts) * builder.width() * itemsize(dtype);
   for (int64_t line = 0; line < bytes; line += line_bytes) {
-    LLVMValueRef offset = (first + builder.index(line)).part(0);
-    LLVMValueRef pointer = LLVMBuildGEP2(builder.get(), builder.type(u8), base, &offset, 1, "");
+    LLVMValueRef pointer = builder.address(base, u8, (first + builder.index(line)).part(0));
     // For reading, into the nearest cache, of data.
     builder.intrinsic("llvm.prefetch", {LLVMTypeOf(pointer)},
                       {pointer, builder.word(0), builder.word(3), builder.word(1)});

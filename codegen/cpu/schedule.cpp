@@ -22,6 +22,7 @@ constexpr int dearest_transposed_body = 64;
 // it would only add to the compile time.
 constexpr int most_parts = 4;
 constexpr int dearest_unrolled_body = 512;
+constexpr int64_t shortest_vector = 16;  // in bytes
 
 /// The extent of a block is largest in the first one.
 Expr at_most(const Expr& extent) {
@@ -33,7 +34,7 @@ Expr at_most(const Expr& extent) {
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
   for (const ir::Statement& statement : block) {
-    if (const auto& tile = statement.tile) sum += at_most(tile->rows * tile->columns * tile->depth);
+    if (const auto& tile = statement.tile) sum += at_most(tile->multiplications());
     sum += statement.kind == Kind::loop ? at_most(statement.axis.extent) * work_of(statement.body)
                                         : ir::cost_of(statement);
   }
@@ -41,18 +42,23 @@ Expr work_of(const ir::Block& block) {
 }
 
 /// A register's worth of the widest elements, except that a few 8-byte values do not halve the lanes of 4-byte work.
-/// A product has its way, since its accumulators must each be one register.
+/// A product has its way, since its accumulators must each be one register. If its rows would leave half of that idle,
+/// it takes narrower ones, of which many processors do more in a cycle.
 int choose_width(const ir::Kernel& kernel, const Target& target) {
   int64_t widest = 1;
   bool has_words = false;
   std::optional<int64_t> multiplied;
+  int64_t bytes = shortest_vector;
   ir::for_each_statement(kernel.body, [&](const ir::Statement& statement) {
     if (statement.kind == Kind::loop || statement.kind == Kind::check) return;
     widest = std::max(widest, itemsize(statement.dtype));
     has_words |= itemsize(statement.dtype) == 4;
-    if (statement.kind == Kind::multiply) multiplied = itemsize(statement.dtype);
+    if (statement.kind != Kind::multiply) return;
+    multiplied = itemsize(statement.dtype);
+    while (bytes < target.vector_bytes && bytes / *multiplied < ir::range_of(statement.tile->column.extent).high)
+      bytes *= 2;
   });
-  return target.vector_bytes / static_cast<int>(multiplied.value_or(has_words ? 4 : widest));
+  return static_cast<int>(multiplied ? bytes / *multiplied : target.vector_bytes / (has_words ? 4 : widest));
 }
 
 bool gains_from_squares(const ir::Block& body, const ir::Axis& rows, const ir::Axis& lanes, int width) {

@@ -12,6 +12,8 @@ struct Target {
   bool has(std::string_view feature) const;
   int register_bytes() const;
   int register_count() const;
+  /// The width of a product's tile. Six rows of this leave a quarter of the registers to the factors.
+  int tile_vectors() const { return register_count() / 8; }
 };
 
 Target host_target();

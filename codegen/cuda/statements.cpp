@@ -43,9 +43,14 @@ void StatementWriter::write(const ir::Statement& statement, Runner runner) {
   if (statement.kind == Kind::loop) return write_loop(statement, runner);
   if (statement.kind == Kind::store) return write_store(statement, runner);
   if (const auto& tile = statement.tile) {
+    // On a GPU both factors are packed, and the second has the result's pitch. An axis of extent 1 shows no step.
+    auto step = [](const ir::Expr& offset, const ir::Axis& axis) { return ir::stride_along(offset, axis.id).value(); };
+    const ir::Axis& depth = tile->depth.front();
+    const ir::Expr pitch = step(tile->right.deep, depth) == 0 ? step(tile->result, tile->row) : step(tile->right.deep, depth);
     return code_.line("multiply_tile<team>(b{}, b{}, b{}, {}, {}, {}, {}, {}, {}, {} != 0);", statement.buffer,
-                      tile->left, tile->right, spell(tile->rows), spell(tile->columns), spell(tile->depth),
-                      spell(tile->left_pitch), spell(tile->left_step), spell(tile->pitch), spell(statement.offset));
+                      tile->left.buffer, tile->right.buffer, spell(tile->row.extent), spell(tile->column.extent),
+                      spell(depth.extent), spell(step(tile->left.across, tile->row)),
+                      spell(step(tile->left.deep, depth)), spell(pitch), spell(statement.offset));
   }
   if (statement.kind != Kind::check) return define(statement, expression(statement, runner));
   code_.line("if (!{}) report(b{}, cast<i64>({}));", value_name(statement.operands[0]), statement.buffer,

@@ -4,6 +4,7 @@
 
 #include "frontend/files/saved_trace.hpp"
 #include "ir/passes.hpp"
+#include "runtime/host.hpp"
 #include "runtime/arena.hpp"
 #include "runtime/byte_count.hpp"
 #include "terminal.hpp"
@@ -30,7 +31,7 @@ TraceReport::TraceReport(const TraceOptions& options) {
   for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
   place(graph, cpu);  // the passes know of no devices
   graph = simplify(graph);
-  const fusion::Machine machine = device_ == cpu ? fusion::Machine() : fusion::gpu_machine(false);
+  const fusion::Machine machine = device_ == cpu ? runtime::host().machine : fusion::gpu_machine(false);
   graph_ = adapt(graph, machine);
   program_ = fuse(graph, machine);
 
