@@ -121,15 +121,20 @@ Lanes log(const Lanes& x) {
   return select(x > 0, select(x < infinity, finite, x), not_positive);
 }
 
+/// 1 - 2^t with t = log2(erfc |x|). As in tanh, taking 2^r - 1 as a whole leaves no cancellation near 0.
 Lanes erf(const Lanes& x) {
   constexpr double rounds_to_one = 4;
   const Lanes a = at_most(abs(x), rounds_to_one);
-  // erf(a) / a on [0, 1], and log(1 - erf(a)) on [1, 4].
-  const Lanes near = a * polynomial(a * a, {0x1.20dd74p0, -0x1.81266p-2, 0x1.ce077cp-4, -0x1.b5937p-6, 0x1.420828p-8,
-                                            -0x1.268bc2p-11});
-  const Lanes tail = polynomial(a, {-0x1.7367a2p-12, -0x1.208594p0, -0x1.46c5ep-1, -0x1.a6083ap-4, 0x1.653e22p-6,
-                                    -0x1.81458cp-9, 0x1.85226ap-13});
-  return flip_sign(select(a < 1, near, a.constant(1) - exp_in_range(tail)), sign_of(x));
+  // t / a on [0, 3.93], weighted by its effect on the result.
+  const Lanes slope = polynomial(a, {-0x1.a0be84p0, -0x1.d63ec2p-1, -0x1.2fac26p-3, 0x1.c4bf7p-6, 0x1.e066a2p-13,
+                                     -0x1.3af7a8p-9, 0x1.de2ad6p-11, -0x1.636dcep-13, 0x1.bf478ep-17});
+  const Lanes rounded = fma(a, slope, a.constant(rounder + exponent_bias));
+  const Lanes r = fma(a, slope, a.constant(rounder + exponent_bias) - rounded);
+  // (2^r - 1) / r on [-1/2, 1/2].
+  const Lanes p =
+      polynomial(r, {0x1.62e43p-1, 0x1.ebfbdep-3, 0x1.c6af9ep-5, 0x1.3b2c58p-7, 0x1.5ef4a4p-10, 0x1.42792ap-13});
+  const Lanes scale = power_of_two(rounded);
+  return flip_sign(fma(-(scale * r), p, a.constant(1) - scale), sign_of(x));
 }
 
 Lanes sin_or_cos(const Lanes& x, bool is_sine) {

@@ -134,7 +134,7 @@ Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
   return activation("gelu", x, [&](const Tensor& v) {
-    if (options.approximate == Approximate::none) return v * 0.5 * (1 + erf(v * (1 / std::numbers::sqrt2)));
+    if (options.approximate == Approximate::none) return v * (erf(v * (1 / std::numbers::sqrt2)) * 0.5 + 0.5);
     // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
     constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     constexpr double cubic = slope * 0.044715;
