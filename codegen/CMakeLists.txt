@@ -10,6 +10,7 @@ braze_layer(codegen STATIC
   cpu/prefetch.cpp
   cpu/register_tiles.cpp
   cpu/schedule.cpp
+  cpu/streaming.cpp
   cpu/target.cpp
   cuda/emit.cpp
   cuda/library.cpp

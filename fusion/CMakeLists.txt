@@ -6,8 +6,8 @@ braze_layer(fusion STATIC
   carried_parameters.cpp
   choose_blocking.cpp
   choose_lanes.cpp
-  contraction.cpp
   choose_turns.cpp
+  contraction.cpp
   dependency_order.cpp
   fuse.cpp
   group.cpp
@@ -20,10 +20,13 @@ braze_layer(fusion STATIC
   refine_axes.cpp
   sketch.cpp
   sketch_group.cpp
+  split_loop.cpp
   stage.cpp
+  stage_transposes.cpp
   storage_policy.cpp
   tile_mixing.cpp
   tile_product.cpp
+  unroll_short_axes.cpp
   work.cpp
 )
 target_link_libraries(braze_fusion PUBLIC braze_ir)

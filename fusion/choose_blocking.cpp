@@ -119,7 +119,9 @@ class Orientation {
 
   void choose_packing() {
     const Axes& depth = product_.depth;
-    auto is_compact = [&](const ir::Tile::Factor& factor) { return step_of(factor.deep, depth) * item_ <= nearby_bytes; };
+    auto is_compact = [&](const ir::Tile::Factor& factor) {
+      return step_of(factor.deep, depth) * item_ <= nearby_bytes;
+    };
     const std::optional<ir::Tile::Factor> left = as_stored(rows_.factor, rows_.axes, depth);
     blocking_.packs_left = !left || !is_compact(*left);
 
@@ -193,7 +195,8 @@ class Orientation {
     const double each_row = std::ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
     const double each =
         length_of(product_.depth) * (height * each_row + width * right_cost_) + height * width * finish_cost_;
-    return (std::ceil(tasks / static_cast<double>(cores_.count)) + (tasks > 1 ? unevenness : 0)) * each + (tasks > 1 ? waking_cost : 0);
+    return (std::ceil(tasks / static_cast<double>(cores_.count)) + (tasks > 1 ? unevenness : 0)) * each +
+           (tasks > 1 ? waking_cost : 0);
   }
 
   const Contraction& product_;

@@ -63,8 +63,8 @@ double vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axi
                                      ? transpose_cost
                                      : gather_cost_per_lane * lanes;
         cost = statement.kind == Kind::load ? load_cost : scatter_cost_per_lane * lanes;
-        if (statement.kind == Kind::load && stride && !is_indirect && statement.predicate == ir::no_value &&
-            ir::is_short_stride(*stride))
+        if (stride && !is_indirect && statement.predicate == ir::no_value && ir::is_short_stride(*stride) &&
+            (statement.kind == Kind::load || !ir::find_woven(nest.body, statement, *stride).empty()))
           cost = std::min(cost, 2.0 * stride->constant());
       } else if (*stride != 0) {
         per_tail += masked_access_cost * weight;
@@ -94,6 +94,21 @@ bool must_run_in_order(const Machine& machine, const Nest& nest, const ir::Axis&
            machine.depends_on_order(statement.combine, statement.dtype) &&
            ir::stride_along(statement.offset, loop.id).value_or(0) == 0;
   });
+}
+
+/// The loop that would run in squares with `lanes`, if there is one. The two innermost can, in either order, unless
+/// their order matters.
+std::span<const ir::Axis> other_side_of_squares(const Machine& machine, const Nest& nest, const ir::Axis& lanes) {
+  if (machine.lanes_are_threads || nest.loops.size() < 2 || !nest.reductions.empty()) return {};
+  const auto pair = std::span(nest.loops).last(2);
+  if (lanes.id == pair[1].id) return pair.first(1);
+  auto is_ordered = [](const ir::Statement& s) {
+    return s.kind == Kind::running || s.offset.contains(ir::AtomKind::loaded);
+  };
+  auto crosses = [&](const ir::Statement& s) { return is_transposed(s, pair[1].id, lanes.id); };
+  const bool can_swap = lanes.id == pair[0].id && !pair[1].extent.contains(ir::AtomKind::axis, lanes.id) &&
+                        std::ranges::none_of(nest.body, is_ordered);
+  return can_swap && std::ranges::any_of(nest.body, crosses) ? pair.last(1) : std::span<const ir::Axis>();
 }
 
 bool bounds_a_loop(const Sketch& sketch, const ir::Axis& axis) {
@@ -129,9 +144,7 @@ void choose_lanes(Sketch& sketch) {
     for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
       if (must_run_in_order(sketch.machine, nest, *loop)) continue;
       std::vector<bool> varying(sketch.value_count);
-      const bool makes_squares = !sketch.machine.lanes_are_threads && loop == nest.loops.rbegin() &&
-                                 nest.loops.size() > 1 && nest.reductions.empty();
-      const auto tiled = makes_squares ? std::span(nest.loops).last(2).first(1) : std::span<ir::Axis>();
+      const auto tiled = other_side_of_squares(sketch.machine, nest, *loop);
       if (const double cost = vector_cost(sketch.machine, nest, *loop, varying, tiled); cost < cheapest) {
         cheapest = cost;
         winner = &*loop;
@@ -155,6 +168,11 @@ void choose_lanes(Sketch& sketch) {
   }
 
   for (ir::Axis* axis : chosen) axis->across_lanes = true;
+  for (Nest& nest : sketch.nests) {
+    const auto lanes = std::ranges::find_if(nest.loops, &ir::Axis::across_lanes);
+    if (lanes != nest.loops.end() && !other_side_of_squares(sketch.machine, nest, *lanes).empty())
+      std::iter_swap(lanes, nest.loops.rbegin());
+  }
   std::ranges::stable_partition(sketch.grid, [](const ir::Axis& axis) { return !axis.across_lanes; });
 }
 

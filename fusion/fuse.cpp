@@ -3,6 +3,7 @@
 
 #include "fusion/program.hpp"
 #include "fusion/sketch.hpp"
+#include "fusion/split_loop.hpp"
 #include "fusion/work.hpp"
 #include "ir/passes.hpp"
 
@@ -111,9 +112,14 @@ class Fuser {
     } else {
       sketch = sketch_group(stages_, settle_grid(stages_, group), placement);
       arrange_loops(sketch);
-      const bool is_tiled = find_tiled(stages_, group) != nullptr;
-      if (!is_tiled) choose_lanes(sketch);
-      body = is_tiled ? tile_product(sketch) : build_loops(sketch);
+      if (find_tiled(stages_, group) != nullptr) {
+        body = tile_product(sketch);
+      } else {
+        unroll_short_axes(sketch);
+        choose_lanes(sketch);
+        stage_transposes(sketch);
+        body = build_loops(sketch);
+      }
     }
     Launch launch = canonicalize(sketch, body);
     std::vector<ir::Value> nodes = nodes_of(stages_, group);
@@ -162,20 +168,27 @@ class Fuser {
       return;
     }
     Control control{node.op, node.attributes, std::move(operands), stage.control_results, {}, stage.node, {}};
-    if (ir::is_loop(node.op)) {
-      control.regions = {fuse_body(*node.regions[0], node.attributes.carried, control.stays)};
+    for (int i = 0; i < node.attributes.carried; ++i)
+      control.stays.push_back(node.regions[0]->results[i] == node.regions[0]->parameters[i].value);
+    if (const std::optional<SplitBody> shares = split_loop(node, stages_.machine)) {
+      control.split = shares->split;
+      Machine one_core = stages_.machine;
+      one_core.cores.count = 1;
+      for (const ir::Graph& body : shares->bodies) control.regions.push_back(fuse_body(body, control.stays, one_core));
+    } else if (ir::is_loop(node.op)) {
+      control.regions = {fuse_body(*node.regions[0], control.stays, stages_.machine)};
     } else {
       for (const ir::Region& region : node.regions) control.regions.push_back(fuse_once(*region));
     }
     program_.steps.emplace_back(std::move(control));
   }
 
-  std::shared_ptr<const Program> fuse_body(ir::Graph body, int carried, std::vector<bool>& stays) const {
-    for (int i = 0; i < carried; ++i) stays.push_back(body.results[i] == body.parameters[i].value);
-    for (int i = carried; i-- > 0;) {
+  static std::shared_ptr<const Program> fuse_body(ir::Graph body, const std::vector<bool>& stays,
+                                                  const Machine& machine) {
+    for (auto i = std::ssize(stays); i-- > 0;) {
       if (stays[i]) body.results.erase(body.results.begin() + i);
     }
-    return std::make_shared<const Program>(Fuser(body, stages_.machine).run());
+    return std::make_shared<const Program>(Fuser(body, machine).run());
   }
 
   std::shared_ptr<const Program> fuse_once(const ir::Graph& region) {

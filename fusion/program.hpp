@@ -62,6 +62,13 @@ struct Product {
 
 struct Program;
 
+/// A loop that runs as `parts` loops side by side, each on its share of the first dimension. That is a multiple of
+/// `rows` in every result, and in the operands that are marked.
+struct RowSplit {
+  int64_t rows = 1, parts = 1;
+  std::vector<bool> operands{};
+};
+
 /// A carried operand is already in the array of its result.
 struct Control {
   ir::Op op = ir::Op::cond;
@@ -70,6 +77,7 @@ struct Control {
   std::vector<std::shared_ptr<const Program>> regions;
   ir::Value node = ir::no_value;
   std::vector<bool> stays;  // for each carry: whether the body leaves it where it is, and so has no result for it
+  RowSplit split{};         // if its shares differ in length, the second region is for the shorter
 };
 
 /// A user's function.

@@ -43,11 +43,15 @@ Sketch sketch_group(const Stages& stages, const Group& group, Placement& placeme
 
 /// Orders axes by stride, joins those that are contiguous, and gives grid accumulators a block of work per point.
 void arrange_loops(Sketch& sketch);
+/// On a CPU, writes the body out for each position of a very short innermost axis.
+void unroll_short_axes(Sketch& sketch);
 /// Marks the axes to spread across lanes.
 void choose_lanes(Sketch& sketch);
+/// On a CPU, moves loads that run across the lanes to nests of their own, which transpose a block into scratch.
+void stage_transposes(Sketch& sketch);
 /// Nests the loops and their accumulators.
 ir::Block build_loops(Sketch& sketch);
-/// Takes the place of the two above for a group with a tiled product. A point of the grid becomes a block of the
+/// Takes the place of the four above for a group with a tiled product. A point of the grid becomes a block of the
 /// result, which packs blocks of the factors, multiplies them, and then does the group's other work.
 ir::Block tile_product(Sketch& sketch);
 /// The whole kernel of a `mix` stage: its buffers, its grid, and the body that it returns.

@@ -65,7 +65,7 @@ class Tiler {
     tile.result = first_sum_ + tile.row.variable() * pitch_;
     ir::Block each_block = provide_right(tile);
     ir::Block each_band = provide_left(tile);
-    if (blocking_.packs_left && blocking_.packs_right) join_depth(tile);
+    join_depth(tile);
     each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
     append(each_band, at_last_step(depth_block, finish()));
     append(each_block, repeated(band, std::move(each_band)));
@@ -149,9 +149,8 @@ class Tiler {
   /// Each as wide as a tile, which then reads memory in order.
   ir::Block pack_panels(ir::Tile& tile, int64_t width) {
     const ir::Axis panel = new_axis(ir::ceildiv(columns_.length, width));
-    const ir::Axis lane = new_axis(ir::mod(columns_.length, width) == 0
-                                       ? width
-                                       : ir::min(columns_.length - panel.variable() * width, width));
+    const ir::Axis lane = new_axis(
+        ir::mod(columns_.length, width) == 0 ? width : ir::min(columns_.length - panel.variable() * width, width));
     const Expr panel_elements = depth_.longest * width + line_;  // the line keeps panels from sharing cache sets
     const Expr column = tile.column.variable();
     tile.right = {add_scratch(ir::ceildiv(columns_.longest, width) * panel_elements),
@@ -163,17 +162,21 @@ class Tiler {
       return repeated(panel, pack(product_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
     // A factor that is contiguous along the columns is read a whole row at a time.
     ir::Block body = repeated(panel, pack(product_.columns.factor, {lane}, tile.right.buffer, offset));
-    for (auto axis = depth_.within.rbegin(); axis != depth_.within.rend(); ++axis) body = repeated(*axis, std::move(body));
+    for (auto axis = depth_.within.rbegin(); axis != depth_.within.rend(); ++axis)
+      body = repeated(*axis, std::move(body));
     return body;
   }
 
-  /// Packed factors are contiguous through all axes of the depth.
+  /// Makes the depth one loop, if both factors are contiguous through its axes.
   void join_depth(ir::Tile& tile) {
     if (tile.depth.size() < 2) return;
-    const ir::Axis whole = new_axis(depth_.length);
-    for (Expr* deep : {&tile.left.deep, &tile.right.deep})
-      *deep = whole.variable() * ir::stride_along(*deep, tile.depth.back().id).value();
-    tile.depth = {whole};
+    auto step_of = [&](const Expr& deep) { return ir::stride_along(deep, tile.depth.back().id).value_or(0); };
+    const Expr left = step_of(tile.left.deep);
+    const Expr right = step_of(tile.right.deep);
+    if (tile.left.deep != depth_.position * left || tile.right.deep != depth_.position * right) return;
+    tile.depth = {new_axis(depth_.length)};
+    tile.left.deep = tile.depth.front().variable() * left;
+    tile.right.deep = tile.depth.front().variable() * right;
   }
 
   ir::Block finish() {

@@ -2,6 +2,7 @@ braze_layer(ir STATIC
   bounds.cpp
   expr.cpp
   expr_division.cpp
+  formulas.cpp
   graph.cpp
   kernel.cpp
   lexer.cpp

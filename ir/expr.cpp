@@ -68,13 +68,7 @@ int64_t evaluate_with(const Expr& expr, const Leaf& leaf) {
   auto value_of = [&](const Atom& atom) -> int64_t {
     if (atom.is_leaf()) return leaf(atom);
     const int64_t left = evaluate_with(atom.left, leaf);
-    const int64_t right = evaluate_with(atom.right, leaf);
-    switch (atom.kind) {
-      case AtomKind::floordiv: return right > 0 ? floor_divide(left, right) : 0;
-      case AtomKind::mod: return right > 0 ? floor_modulo(left, right) : 0;
-      case AtomKind::min: return std::min(left, right);
-      default: return std::max(left, right);
-    }
+    return evaluate(atom.kind, left, evaluate_with(atom.right, leaf));
   };
   int64_t total = expr.constant();
   for (const Term& term : expr.terms()) {
@@ -288,6 +282,15 @@ std::optional<Expr> stride_along(const Expr& expr, int axis) {
     if (degree == 1) stride.push_back(std::move(rest));
   }
   return Expr::sum(std::move(stride));
+}
+
+int64_t evaluate(AtomKind kind, int64_t left, int64_t right) {
+  switch (kind) {
+    case AtomKind::floordiv: return right > 0 ? floor_divide(left, right) : 0;
+    case AtomKind::mod: return right > 0 ? floor_modulo(left, right) : 0;
+    case AtomKind::min: return std::min(left, right);
+    default: return std::max(left, right);
+  }
 }
 
 int64_t evaluate_symbolic(const Expr& expr, std::span<const int64_t> symbols) {

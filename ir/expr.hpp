@@ -125,6 +125,8 @@ void for_each_atom(const Expr& expr, const std::function<void(const Atom&)>& vis
 /// How much `expr` grows per step of `axis`; nothing if that is not the same at every step.
 std::optional<Expr> stride_along(const Expr& expr, int axis);
 
+/// One floordiv, mod, min or max.
+int64_t evaluate(AtomKind kind, int64_t left, int64_t right);
 int64_t evaluate_symbolic(const Expr& expr, std::span<const int64_t> symbols);
 /// The value for the given symbols. Throws on overflow; a zero divisor, which only empty tensors produce, gives 0.
 inline int64_t evaluate(const Expr& expr, std::span<const int64_t> symbols) {

@@ -1,6 +1,7 @@
 #include "ir/kernel.hpp"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
 #include <unordered_set>
 
@@ -128,6 +129,30 @@ void substitute(Statement& statement, const Substitution& replace) {
   statement.offset = substitute(statement.offset, replace);
   statement.extent = substitute(statement.extent, replace);
   statement.axis.extent = substitute(statement.axis.extent, replace);
+}
+
+bool is_transposed(const Statement& load, int row_axis, int lane_axis) {
+  if (load.kind != Statement::Kind::load || load.predicate != no_value || load.offset.contains(AtomKind::loaded))
+    return false;
+  const std::optional<Expr> across = stride_along(load.offset, lane_axis);
+  return stride_along(load.offset, row_axis) == Expr(1) && across && *across != 0 && *across != 1;
+}
+
+std::vector<const Statement*> find_woven(const Block& block, const Statement& store, const Expr& lane_stride) {
+  if (store.kind != Statement::Kind::store || !is_short_stride(lane_stride)) return {};
+  std::map<int64_t, const Statement*> by_distance;
+  for (const Statement& other : block) {
+    if (other.kind != store.kind || other.buffer != store.buffer) continue;
+    const Expr distance = other.offset - store.offset;
+    if (other.predicate != no_value || other.combine != Combine::set || !distance.is_constant() ||
+        !by_distance.emplace(distance.constant(), &other).second)
+      return {};
+  }
+  std::vector<const Statement*> woven;
+  for (const auto& [distance, other] : by_distance) {
+    if (distance == by_distance.begin()->first + std::ssize(woven)) woven.push_back(other);
+  }
+  return woven.size() == by_distance.size() && lane_stride == std::ssize(woven) ? woven : decltype(woven)();
 }
 
 int cost_of(const Statement& statement) {

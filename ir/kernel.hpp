@@ -127,10 +127,15 @@ Block needed_for(const Block& block, Value value);
 void substitute(Statement& statement, const Substitution& replace);
 /// Roughly the simple instructions that one execution takes, not counting a loop's body.
 int cost_of(const Statement& statement);
+/// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
+bool is_transposed(const Statement& load, int row_axis, int lane_axis);
 /// Whether lanes this far apart are better loaded as whole vectors and picked out than one by one.
 inline bool is_short_stride(const Expr& stride) {
   return stride.is_constant() && stride.constant() >= 2 && stride.constant() <= 4;
 }
+/// If `store` is one of the block's stores that together fill the gaps between its lanes: those, in the order of
+/// memory.
+std::vector<const Statement*> find_woven(const Block& block, const Statement& store, const Expr& lane_stride);
 
 /// Equal for equal kernels and for no others, so it is what the cache hashes.
 std::string print(const Kernel& kernel);

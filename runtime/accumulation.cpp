@@ -45,6 +45,10 @@ void merge_as(void* destination, const Copies& copies, int64_t begin, int64_t en
 }  // namespace
 
 void fill(void* address, int64_t elements, ir::Scalar value) {
+  if (value.stored_bits() == 0) {
+    std::fill_n(static_cast<std::byte*>(address), elements * itemsize(value.dtype()), std::byte());
+    return;
+  }
   auto fill_as = [=](auto bits) {
     for (int64_t i = 0; i < elements; ++i) store_element(address, i, bits);
   };

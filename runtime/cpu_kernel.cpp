@@ -24,11 +24,12 @@ void fill_in_parallel(void* address, int64_t elements, ir::Scalar value) {
 
 }  // namespace
 
-CpuKernel::CpuKernel(const ir::Kernel& kernel, const codegen::cpu::Target& target, Counters& counters)
-    : id_(kernel_id(kernel, target)),
-      buffers_(kernel.buffers),
-      schedule_(make_schedule(kernel, target)),
-      code_(obtain_code(id_, kernel, target, counters)),
+CpuKernel::CpuKernel(const fusion::Launch& launch, const codegen::cpu::Target& target, Counters& counters)
+    : id_(kernel_id(launch.kernel, target)),
+      scalars_(launch.scalars),
+      buffers_(launch.kernel.buffers),
+      schedule_(make_schedule(launch.kernel, target)),
+      code_(obtain_code(id_, launch.kernel, target, counters)),
       is_plain_(std::ranges::none_of(buffers_, [](const ir::Buffer& buffer) {
         return buffer.initial || buffer.role == Role::scratch || buffer.role == Role::shared;
       })) {}
@@ -46,7 +47,8 @@ int64_t CpuKernel::count_chunks(int64_t tasks, int64_t work, std::span<const int
                              most_chunks);
 }
 
-void CpuKernel::measure(Sizing& sizing) const {
+void CpuKernel::measure(std::span<const int64_t> symbols, Sizing& sizing) const {
+  scalars_.evaluate(symbols, sizing.scalars);
   const int64_t tasks = sizing.tasks = evaluate(schedule_.tasks, sizing.scalars);
   const int64_t work = evaluate(schedule_.work, sizing.scalars);
   const int64_t chunks = sizing.chunks = is_plain_ ? 0 : count_chunks(tasks, work, sizing.scalars);
@@ -62,11 +64,17 @@ void CpuKernel::measure(Sizing& sizing) const {
     const bool is_scratch = buffer.role == Role::scratch;
     const bool needs_copies = buffer.role == Role::shared && (chunks > 1 || buffer.sums_in_f64);
     if (tasks == 0 || (!is_scratch && !needs_copies)) continue;
-    const int64_t pitch = round_to_lines(
+    const int64_t length = round_to_lines(
         ir::checked_multiply(elements, itemsize(buffer.stored_dtype()) * (is_scratch ? schedule_.scratch_lanes : 1)));
-    (is_scratch ? sizing.scratch : sizing.copies).push_back({i, elements, bytes, pitch});
-    bytes = ir::checked_add(bytes, ir::checked_multiply(pitch, is_scratch ? sizing.threads : chunks));
+    int64_t& used = is_scratch ? sizing.scratch_pitch : bytes;
+    (is_scratch ? sizing.scratch : sizing.copies).push_back({i, elements, used, length});
+    used = ir::checked_add(used, ir::checked_multiply(length, is_scratch ? 1 : chunks));
   }
+  if (sizing.scratch.empty()) return;
+  const int64_t gap = sizing.threads > 1 ? private_distance : 0;
+  sizing.scratch_start = ir::checked_add(bytes, gap);
+  sizing.scratch_pitch = ir::checked_add(sizing.scratch_pitch, gap);
+  bytes = ir::checked_add(sizing.scratch_start, ir::checked_multiply(sizing.scratch_pitch, sizing.threads));
 }
 
 void CpuKernel::launch_with_workspace(std::span<void* const> addresses, const Sizing& sizing,
@@ -78,20 +86,24 @@ void CpuKernel::launch_with_workspace(std::span<void* const> addresses, const Si
   for (const auto& [buffer, elements] : sizing.filled)
     fill_in_parallel(addresses[buffer], elements, buffers_[buffer].initial.value());
 
-  parallel_for(sizing.threads, chunks > 0 ? chunks : tasks, [&](int thread, int64_t begin, int64_t end) {
-    detail::SmallVector<void*, 32> own(addresses.begin(), addresses.end());
-    for (const Private& each : sizing.scratch) own[each.buffer] = workspace + each.start + thread * each.pitch;
-    if (chunks == 0) return function(own.data(), sizing.scalars.data(), begin, end);
-    for (int64_t chunk = begin; chunk < end; ++chunk) {
-      for (const Private& each : sizing.copies) {
-        own[each.buffer] = workspace + each.start + chunk * each.pitch;
-        fill(own[each.buffer], each.elements,
-             identity(buffers_[each.buffer].combine, buffers_[each.buffer].stored_dtype()));
-      }
-      function(own.data(), sizing.scalars.data(), share_start(tasks, chunks, chunk),
-               share_start(tasks, chunks, chunk + 1));
-    }
-  }, sizing.pieces);
+  parallel_for(
+      sizing.threads, chunks > 0 ? chunks : tasks,
+      [&](int thread, int64_t begin, int64_t end) {
+        detail::SmallVector<void*, 32> own(addresses.begin(), addresses.end());
+        for (const Private& each : sizing.scratch)
+          own[each.buffer] = workspace + sizing.scratch_start + thread * sizing.scratch_pitch + each.start;
+        if (chunks == 0) return function(own.data(), sizing.scalars.data(), begin, end);
+        for (int64_t chunk = begin; chunk < end; ++chunk) {
+          for (const Private& each : sizing.copies) {
+            own[each.buffer] = workspace + each.start + chunk * each.pitch;
+            fill(own[each.buffer], each.elements,
+                 identity(buffers_[each.buffer].combine, buffers_[each.buffer].stored_dtype()));
+          }
+          function(own.data(), sizing.scalars.data(), share_start(tasks, chunks, chunk),
+                   share_start(tasks, chunks, chunk + 1));
+        }
+      },
+      sizing.pieces);
 
   for (const Private& each : sizing.copies) {
     const ir::Buffer& buffer = buffers_[each.buffer];

@@ -28,9 +28,12 @@ class Executable {
   virtual void explain(std::span<const int64_t> symbols, Explanation& explanation) const = 0;
 };
 
-/// Simplifies, fuses and compiles for the graph's device. A `vector_bytes` other than 0 overrides the CPU's vector
-/// width.
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, int vector_bytes = 0);
+struct Host;
+
+/// Simplifies, fuses and compiles for the graph's device.
+std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters);
+/// As if the CPU had other cores, caches or vectors.
+std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, const Host& processor);
 
 /// Runs the graph as it is, one primitive at a time, in plain C++. All of its memory is the CPU's.
 std::unique_ptr<Executable> make_interpreter(ir::Graph graph);

@@ -43,6 +43,7 @@ Host describe_host() {
   cores.vector_bytes = found.target.vector_bytes;
   cores.panel_bytes = std::max<int64_t>(cores.vector_bytes * found.target.tile_vectors(), cache_line);
   if (const std::optional<Cache> second = find_cache(2)) cores.cache_bytes = second->bytes / second->sharers;
+  if (const std::optional<Cache> third = find_cache(3)) found.target.shared_cache_bytes = third->bytes;
   return found;
 }
 

@@ -11,6 +11,8 @@
 namespace braze::runtime {
 
 inline constexpr int64_t cache_line = 64;
+/// A core prefetches up to the end of a page, and so takes lines from another core that is writing there.
+inline constexpr int64_t private_distance = 4096;
 inline constexpr size_t huge_page = size_t{2} << 20;
 
 /// Keeps freed blocks for the next call, which would otherwise pay a page fault for every 4 KB of a large result.

@@ -24,7 +24,7 @@ class Plan final : public Executable {
   Plan(std::shared_ptr<const fusion::Program> fused, const codegen::cpu::Target& target, Counters& counters)
       : program(std::move(fused)), arena(plan_arena(*program)), kernels(program->steps.size()) {
     prepare_launches(*program, [&](size_t step, const fusion::Launch& launch) {
-      kernels[step] = std::make_unique<CpuKernel>(launch.kernel, target, counters);
+      kernels[step] = std::make_unique<CpuKernel>(launch, target, counters);
     });
     for (const fusion::Step& step : program->steps) {
       const auto* control = std::get_if<fusion::Control>(&step);
@@ -102,8 +102,7 @@ class SizedStep {
   void measure(const auto& /*step*/) {}
 
   void measure(const fusion::Launch& launch) {
-    for (const ir::Expr& scalar : launch.scalars) sizing_.scalars.push_back(evaluate(scalar, frame_.symbols));
-    kernel_->measure(sizing_);
+    kernel_->measure(frame_.symbols, sizing_);
     for (size_t i = 0; i < launch.bindings.size(); ++i) {
       const bool is_report = launch.kernel.buffers[i].role == ir::Buffer::Role::report;
       buffers_.push_back(is_report ? &frame_.reports[launch.bindings[i]] : nullptr);
@@ -121,6 +120,7 @@ class SizedStep {
   }
 
   void measure(const fusion::Control& control) {
+    if (control.split.parts > 1) return;
     control_ = std::make_unique<ControlRun>(control, *plan_.program, frame_.symbols, cpu);
     regions_.resize(control.regions.size());
   }
@@ -152,6 +152,7 @@ class SizedStep {
   }
 
   void execute(const fusion::Control& control, std::span<void* const> arrays, std::byte* workspace);
+  void run_parts(const fusion::Control& loop, std::span<void* const> arrays) const;
 
   const Plan& plan_;
   const fusion::Step& step_;
@@ -200,7 +201,22 @@ class Activation {
   Block workspace_;
 };
 
+// A timeline belongs to one thread.
+void SizedStep::run_parts(const fusion::Control& loop, std::span<void* const> arrays) const {
+  const int threads =
+      frame_.timeline != nullptr ? 1 : static_cast<int>(std::min<int64_t>(loop.split.parts, thread_limit()));
+  parallel_for(threads, loop.split.parts, [&](int, int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      ControlRun run(loop, *plan_.program, frame_.symbols, cpu, part);
+      Activations nested;
+      Activation body(*plan_.regions.at(loop.regions[run.body()].get()), frame_.symbols, nested);
+      run.run(arrays, [&](size_t, const auto& parameters, const auto& results) { body.run(parameters, results); });
+    }
+  });
+}
+
 void SizedStep::execute(const fusion::Control& control, std::span<void* const> arrays, std::byte* /*workspace*/) {
+  if (control.split.parts > 1) return run_parts(control, arrays);
   control_->run(arrays, [&](size_t number, std::span<void* const> parameters, std::span<void* const> results) {
     if (regions_[number] == nullptr) [[unlikely]] {
       const fusion::Program* region = control.regions[number].get();
@@ -226,12 +242,14 @@ void Plan::run(const Bindings& bindings) const {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, int vector_bytes) {
+std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters) {
+  return make_plan(graph, counters, host());
+}
+
+std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, const Host& processor) {
   if (ir::device_of(graph) != cpu) return cuda::make_plan(graph, counters);
-  codegen::cpu::Target target = host().target;
-  if (vector_bytes != 0) target.vector_bytes = vector_bytes;
-  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), host().machine));
-  return std::make_unique<Plan>(std::move(program), target, counters);
+  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), processor.machine));
+  return std::make_unique<Plan>(std::move(program), processor.target, counters);
 }
 
 }  // namespace braze::runtime

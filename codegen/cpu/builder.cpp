@@ -126,6 +126,22 @@ void Builder::store(LLVMValueRef pointer, LLVMValueRef value) const {
   LLVMSetAlignment(LLVMBuildStore(get(), value, pointer), any_alignment);
 }
 
+void Builder::stream(LLVMValueRef pointer, LLVMValueRef value, int alignment) const {
+  LLVMValueRef store = LLVMBuildStore(get(), value, pointer);
+  LLVMSetAlignment(store, alignment);
+  annotate(store, "nontemporal", {LLVMValueAsMetadata(word(1))});
+}
+
+void Builder::prefetch(LLVMValueRef pointer) const {
+  // For reading, into the nearest cache, of data.
+  intrinsic("llvm.prefetch", {LLVMTypeOf(pointer)}, {pointer, word(0), word(3), word(1)});
+}
+
+void Builder::annotate(LLVMValueRef instruction, std::string_view kind, std::vector<LLVMMetadataRef> operands) const {
+  LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
+                  LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), operands.data(), operands.size())));
+}
+
 // Up to LLVM 21 these intrinsics take the alignment as the operand after the pointer.
 LLVMValueRef Builder::masked(std::string_view name, LLVMTypeRef vector, LLVMValueRef pointer, Operands operands) const {
   if constexpr (LLVM_VERSION_MAJOR < 22) operands.insert(std::ranges::find(operands, pointer) + 1, word(any_alignment));
@@ -179,15 +195,24 @@ LLVMValueRef Builder::when(const Lanes& condition, const std::function<void()>& 
   return branch;
 }
 
-void Builder::rarely(const Lanes& condition, const std::function<void()>& body) {
+void Builder::either(const Lanes& condition, const std::function<void()>& body,
+                     const std::function<void()>& otherwise) {
   LLVMValueRef branch = when(condition, body);
-  constexpr std::string_view kind = "prof";
+  LLVMBasicBlockRef after = LLVMGetInsertBlock(get());
+  LLVMBasicBlockRef not_taken = add_block();
+  LLVMSetSuccessor(branch, 1, not_taken);
+  LLVMPositionBuilderAtEnd(get(), not_taken);
+  otherwise();
+  LLVMBuildBr(get(), after);
+  LLVMPositionBuilderAtEnd(get(), after);
+}
+
+void Builder::rarely(const Lanes& condition, const std::function<void()>& body) {
   constexpr std::string_view tag = "branch_weights";
   constexpr int odds = 1 << 20;
-  std::array weights{LLVMMDStringInContext2(context(), tag.data(), tag.size()), LLVMValueAsMetadata(word(1)),
-                     LLVMValueAsMetadata(word(odds))};
-  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
-                  LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), weights.data(), weights.size())));
+  annotate(when(condition, body), "prof",
+           {LLVMMDStringInContext2(context(), tag.data(), tag.size()), LLVMValueAsMetadata(word(1)),
+            LLVMValueAsMetadata(word(odds))});
 }
 
 Variable::Variable(const Lanes& model, bool is_vector) : slots_(model), is_vector_(is_vector) {

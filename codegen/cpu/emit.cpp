@@ -1,10 +1,13 @@
 // Turns tasks into tiles, tiles into loops, and loops across lanes into vectors.
 #include "codegen/cpu/emit.hpp"
 
+#include <algorithm>
+
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/memory.hpp"
 #include "codegen/cpu/prefetch.hpp"
 #include "codegen/cpu/register_tiles.hpp"
+#include "codegen/cpu/streaming.hpp"
 #include "ir/bounds.hpp"
 
 namespace braze::codegen::cpu {
@@ -27,6 +30,7 @@ class Emitter {
         kernel_(kernel),
         schedule_(make_schedule(kernel, target)),
         prefetching_(plan_prefetching(kernel)),
+        streaming_(plan_streaming(kernel, target)),
         builder_(function, target, schedule_.width),
         frame_{builder_} {}
 
@@ -36,6 +40,7 @@ class Emitter {
     for (size_t i = 0; i < kernel_.scalars.size(); ++i) frame_.scalars.push_back(next());
     const Lanes begin = next();
     builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
+    if (!streaming_.buffers.empty()) builder_.intrinsic("llvm.x86.sse.sfence", {}, {});
     LLVMBuildRetVoid(builder_.get());
   }
 
@@ -60,10 +65,6 @@ class Emitter {
     if (position == tile.size()) return emit_block(kernel_.body);
     const ir::Axis& axis = kernel_.grid[position];
     const Body inner = [&] { emit_tile(tile, position + 1); };
-    if (static_cast<int>(position) == schedule_.transposed_axis) return inner();
-    if (axis.across_lanes && schedule_.transposed_axis >= 0)
-      return emit_transposed(kernel_.grid[schedule_.transposed_axis], tile[schedule_.transposed_axis], axis,
-                             tile.back(), kernel_.body);
     if (axis.across_lanes) return sweep(axis, tile[position], schedule_.grid_parts, inner);
     if (position + 1 == tile.size() && is_unrolled(axis, kernel_.body) &&
         axis.extent.constant() <= schedule_.tiles[position])
@@ -131,34 +132,66 @@ class Emitter {
     });
   }
 
-  /// Squares of one vector's width, with a part for each row, and then the ragged edges row by row.
-  void emit_transposed(const ir::Axis& row_axis, const Range& rows, const ir::Axis& lane_axis, const Range& columns,
-                       const ir::Block& block) {
+  /// Steps of one vector's width, the last of which moves back to end where the axis does.
+  void overlapping_steps(const ir::Axis& axis, const Lanes& end, const std::function<void(const Lanes&)>& body) {
+    const int width = schedule_.width;
+    builder_.loop(builder_.index(0), end, width, [&](const Lanes& first) {
+      body(ir::mod(axis.extent, width) == 0 ? first : emit_combine(ir::Combine::min, first, end - width));
+    });
+  }
+
+  /// Squares of one vector's width, with a part for each row. If none fits, it goes row by row.
+  void emit_transposed(const ir::Axis& rows, const ir::Axis& columns, const ir::Block& block) {
     const int width = schedule_.width;
     const Body body = [&] { emit_block(block); };
-    const Lanes rows_end = whole_steps(rows, width);
-    const Lanes columns_end = whole_steps(columns, width);
-    builder_.loop(rows.begin, rows_end, width, [&](const Lanes& row) {
-      frame_.axes[row_axis.id] = spread(row, width, 1);
-      builder_.loop(columns.begin, columns_end, width, [&](const Lanes& column) {
-        fly({lane_axis.id, static_cast<size_t>(width), std::nullopt, row_axis.id}, column, body);
+    auto square = [&](const Lanes& row, const Lanes& column) {
+      frame_.axes[rows.id] = spread(row, width, 1);
+      fly({columns.id, static_cast<size_t>(width), std::nullopt, rows.id}, column, body);
+    };
+    // Scratch is in the cache, so the order is for the sake of the other side.
+    const bool follows_loads = std::ranges::all_of(
+        block, [&](const ir::Statement& statement) { return statement.kind != Kind::store || is_scratch(statement); });
+    const ir::Axis& outer = follows_loads ? columns : rows;
+    const ir::Axis& inner = follows_loads ? rows : columns;
+    const Body squares = [&] {
+      overlapping_steps(outer, whole(outer).end, [&](const Lanes& a) {
+        overlapping_steps(inner, whole(inner).end,
+                          [&](const Lanes& b) { follows_loads ? square(b, a) : square(a, b); });
       });
-    });
-    if (ir::mod(row_axis.extent, width) == 0 && ir::mod(lane_axis.extent, width) == 0) return;
-    step(row_axis, rows, [&] {
-      sweep(lane_axis, {select(frame_.axes.at(row_axis.id) < rows_end, columns_end, columns.begin), columns.end}, 1,
-            body);
-    });
+    };
+    auto fits = [&](const Expr& extent) { return ir::mod(extent, width) == 0 || ir::provably_at_most(width, extent); };
+    if (fits(rows.extent) && fits(columns.extent)) return squares();
+    builder_.either(frame_.first_lane(ir::min(rows.extent, columns.extent)) > width - 1, squares,
+                    [&] { step(rows, whole(rows), [&] { sweep(columns, whole(columns), 1, body); }); });
   }
 
   void emit_prefetches() {
-    for (const Prefetch& stream : prefetching_.streams) {
-      emit_prefetch(frame_, stream, kernel_.buffers[stream.buffer].stored_dtype(),
-                    LLVMGetParam(function_, stream.buffer));
+    for (const Prefetch& each : prefetching_.streams) {
+      if (streaming_.buffers.contains(each.buffer)) continue;
+      emit_prefetch(frame_, each, kernel_.buffers[each.buffer].stored_dtype(), LLVMGetParam(function_, each.buffer));
     }
   }
 
+  bool is_scratch(const ir::Statement& access) const {
+    return kernel_.buffers[access.buffer].role == ir::Buffer::Role::scratch;
+  }
+
+  std::optional<Lanes> streams(int buffer) const {
+    if (!streaming_.buffers.contains(buffer)) return std::nullopt;
+    return frame_.first_lane(streaming_.spare_bytes) < 1;
+  }
+
   Range whole(const ir::Axis& axis) { return {builder_.index(0), frame_.first_lane(axis.extent)}; }
+
+  /// A square joins its sum in one instruction. Other products do not, lest two that should cancel leave a residue.
+  Lanes accumulate(const ir::Block& body, const ir::Accumulator& accumulator, const Lanes& old) const {
+    const auto term = std::ranges::find(body, accumulator.input, &ir::Statement::result);
+    const bool is_square = term != body.end() && term->op == ir::Op::mul && term->operands[0] == term->operands[1];
+    if (!is_square || accumulator.combine != ir::Combine::add || !is_floating_point(accumulator.dtype))
+      return emit_combine(accumulator.combine, old, frame_.values.at(accumulator.input));
+    const Lanes& root = frame_.values.at(term->operands[0]);
+    return fma(root, root, old);
+  }
 
   void emit_loop(const ir::Statement& loop) {
     const ir::Axis& axis = loop.axis;
@@ -168,7 +201,7 @@ class Emitter {
     }
     if (is_transposing_nest(loop, schedule_.width)) {
       const ir::Statement& inner = loop.body.front();
-      return emit_transposed(axis, whole(axis), inner.axis, whole(inner.axis), inner.body);
+      return emit_transposed(axis, inner.axis, inner.body);
     }
     const int parts = axis.across_lanes ? parts_for({loop}, builder_.target(), schedule_.width) : 1;
     std::vector<Variable> partials;
@@ -183,8 +216,7 @@ class Emitter {
       for (size_t i = 0; i < partials.size(); ++i) {
         Lanes old = partials[i].get();
         old.parts.resize(frame_.flight ? frame_.flight->parts : 1);
-        const Lanes updated =
-            emit_combine(loop.accumulators[i].combine, old, frame_.values.at(loop.accumulators[i].input));
+        const Lanes updated = accumulate(loop.body, loop.accumulators[i], old);
         const std::optional<Lanes> mask = axis.across_lanes ? frame_.active(ir::no_value) : std::nullopt;
         partials[i].set(mask ? select(*mask, updated, old) : updated);
       }
@@ -205,7 +237,7 @@ class Emitter {
   }
 
   Expr offset_of(const ir::Statement& access) const {
-    if (kernel_.buffers[access.buffer].role != ir::Buffer::Role::scratch) return access.offset;
+    if (!is_scratch(access)) return access.offset;
     return access.offset * schedule_.scratch_lanes + Expr::axis(lane_number_axis, schedule_.scratch_lanes);
   }
 
@@ -234,6 +266,14 @@ class Emitter {
     return next;
   }
 
+  /// Stores that can be woven together wait for the last of them.
+  void emit_write(const ir::Block& block, const ir::Statement& store, LLVMValueRef base) {
+    const bool can_weave = frame_.flight && !frame_.flight->mask && !is_scratch(store);
+    const auto woven = find_woven(block, store, can_weave ? frame_.lane_stride(store.offset).value_or(0) : 0);
+    if (woven.empty()) return emit_store(frame_, store, base, offset_of(store), streams(store.buffer));
+    if (&store == std::ranges::max(woven)) emit_woven_stores(frame_, woven, base);
+  }
+
   void emit_block(const ir::Block& block) {
     for (const ir::Statement& statement : block) {
       auto define = [&](Lanes value) { frame_.values[statement.result] = std::move(value); };
@@ -245,7 +285,7 @@ class Emitter {
         case Kind::apply: define(emit_apply(statement)); break;
         case Kind::running: define(emit_running(statement)); break;
         case Kind::load: define(emit_load(frame_, statement, buffer(), offset_of(statement))); break;
-        case Kind::store: emit_store(frame_, statement, buffer(), offset_of(statement)); break;
+        case Kind::store: emit_write(block, statement, buffer()); break;
         case Kind::check: emit_check(frame_, statement, buffer()); break;
         case Kind::loop: emit_loop(statement); break;
         case Kind::multiply: emit_product(frame_, statement, function_); break;
@@ -257,6 +297,7 @@ class Emitter {
   const ir::Kernel& kernel_;
   Schedule schedule_;
   Prefetching prefetching_;
+  Streaming streaming_;
   Builder builder_;
   Frame frame_;
 };

@@ -61,6 +61,10 @@ class Builder {
   /// These take any address, as a caller's tensor may start anywhere.
   LLVMValueRef load(LLVMValueRef pointer, LLVMTypeRef type) const;
   void store(LLVMValueRef pointer, LLVMValueRef value) const;
+  /// Past the caches. Another thread may see it late, unless a fence follows.
+  void stream(LLVMValueRef pointer, LLVMValueRef value, int alignment) const;
+  /// It never faults, so it may reach past the end of a buffer.
+  void prefetch(LLVMValueRef pointer) const;
   /// Idle lanes touch no memory, and are loaded as zeros.
   LLVMValueRef masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const;
   void masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const;
@@ -74,11 +78,13 @@ class Builder {
   void loop(const Lanes& begin, const Lanes& end, int64_t step, const std::function<void(const Lanes&)>& body);
   /// Returns the branch.
   LLVMValueRef when(const Lanes& condition, const std::function<void()>& body);
+  void either(const Lanes& condition, const std::function<void()>& body, const std::function<void()>& otherwise);
   /// Out of line, as `condition` is rarely true.
   void rarely(const Lanes& condition, const std::function<void()>& body);
 
  private:
   LLVMBasicBlockRef add_block() const;
+  void annotate(LLVMValueRef instruction, std::string_view kind, std::vector<LLVMMetadataRef> operands) const;
   LLVMValueRef masked(std::string_view name, LLVMTypeRef vector, LLVMValueRef pointer, Operands operands) const;
 
   LLVMValueRef function_;

@@ -3,12 +3,13 @@
 #include <algorithm>
 
 #include "codegen/cpu/arithmetic.hpp"
-#include "codegen/cpu/schedule.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
 
 using ir::Expr;
+
+constexpr int shortest_streamed = 16;  // in bytes; no instruction streams a shorter vector
 
 /// One load or store, for all the vectors in flight.
 class Access {
@@ -28,11 +29,27 @@ class Access {
     return statement_.dtype == boolean ? not_equal(loaded, loaded.constant(0)) : loaded;
   }
 
-  void store(Lanes value) {
+  void store(Lanes value, const std::optional<Lanes>& streams) {
     if (statement_.dtype == boolean) value = resize(value, u8);
     if (!frame_.flight) return update(guard(address(frame_.first_lane(offset_).part(0)), mask_, 0), value);
     value = widen(value, parts());
     if (!is_contiguous()) return store_lane_by_lane(value);
+    const auto bytes = static_cast<int>(builder_.width() * itemsize(stored_));
+    // The parts of a square lie in different rows, so the first one's alignment says nothing of the others'.
+    if (!streams || mask_ || frame_.flight->row_axis || bytes < shortest_streamed) return store_vectors(value);
+
+    const int alignment = std::min(bytes, builder_.target().register_bytes());
+    const Lanes starts = vector_starts();
+    const Lanes first = convert(LLVMPtrToInt, {&builder_, i64, {address(starts.part(0))}}, i64);
+    auto stream = [&] {
+      for (size_t part = 0; part < parts(); ++part)
+        builder_.stream(address(starts.part(part)), value.part(part), alignment);
+    };
+    builder_.either(*streams & ((first & (alignment - 1)) < 1), stream, [&] { store_vectors(value); });
+  }
+
+ private:
+  void store_vectors(const Lanes& value) const {
     const Lanes starts = vector_starts();
     for (size_t part = 0; part < parts(); ++part) {
       LLVMValueRef pointer = address(starts.part(part));
@@ -44,7 +61,6 @@ class Access {
     }
   }
 
- private:
   size_t parts() const { return frame_.flight ? frame_.flight->parts : 1; }
   bool is_reversed() const { return stride_ == Expr(-1); }
   bool is_contiguous() const { return stride_ == Expr(1) || is_reversed(); }
@@ -69,7 +85,8 @@ class Access {
 
   void update(LLVMValueRef pointer, const Lanes& value) const {
     const bool overwrites = statement_.combine == ir::Combine::set;
-    builder_.store(pointer, (overwrites ? value : combine({&builder_, stored_, {read(pointer, false)}}, value)).part(0));
+    builder_.store(pointer,
+                   (overwrites ? value : combine({&builder_, stored_, {read(pointer, false)}}, value)).part(0));
   }
 
   /// The lowest offset of each part of a contiguous access.
@@ -186,6 +203,7 @@ class Access {
     Lanes square{&builder_, stored_};
     for (int lane = 0; lane < width; ++lane) {
       square.parts.push_back(read(address((corner + frame_.first_lane(stride * lane)).part(0)), true));
+      builder_.prefetch(address((corner + frame_.first_lane(stride * (lane + width))).part(0)));
     }
     // Exchanging each bit of the row number with that bit of the column number is a transpose.
     for (int bit = width / 2; bit > 0; bit /= 2) {
@@ -238,8 +256,32 @@ Lanes emit_load(const Frame& frame, const ir::Statement& load, LLVMValueRef base
   return Access(frame, load, base, offset).load();
 }
 
-void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const Expr& offset) {
-  Access(frame, store, base, offset).store(frame.values.at(store.operands[0]));
+void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const Expr& offset,
+                const std::optional<Lanes>& streams) {
+  Access(frame, store, base, offset).store(frame.values.at(store.operands[0]), streams);
+}
+
+// LLVM knows this form, and has the best shuffles for it. On Arm it is one instruction.
+void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base) {
+  const Builder& builder = frame.builder;
+  const int width = builder.width();
+  const auto count = static_cast<int>(stores.size());
+  const DType stored = stores[0]->dtype == boolean ? u8 : stores[0]->dtype;
+  std::vector<Lanes> values;
+  for (const ir::Statement* store : stores) {
+    const Lanes& value = frame.values.at(store->operands[0]);
+    values.push_back(widen(store->dtype == boolean ? resize(value, u8) : value, frame.flight->parts));
+  }
+  const Lanes starts = frame.first_lane(stores[0]->offset);
+  for (size_t part = 0; part < frame.flight->parts; ++part) {
+    auto pair = [&](int first) {
+      return builder.shuffle(values[std::min(first, count - 1)].part(part),
+                             values[std::min(first + 1, count - 1)].part(part), 2 * width, std::identity());
+    };
+    builder.store(builder.address(base, stored, starts.part(part)),
+                  builder.shuffle(pair(0), pair(2), count * width,
+                                  [&](int lane) { return lane % count * width + lane / count; }));
+  }
 }
 
 void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report) {

@@ -6,7 +6,11 @@ namespace braze::codegen::cpu {
 
 /// `offset` stands in for the statement's own, and counts elements from `base`.
 Lanes emit_load(const Frame& frame, const ir::Statement& load, LLVMValueRef base, const ir::Expr& offset);
-void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const ir::Expr& offset);
+/// While `streams` holds, whole vectors that are aligned go past the caches.
+void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const ir::Expr& offset,
+                const std::optional<Lanes>& streams);
+/// Stores that `ir::find_woven` has found, as whole vectors. All lanes must be at work.
+void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base);
 /// `report` points to an ir::CheckReport.
 void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report);
 

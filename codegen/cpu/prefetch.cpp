@@ -11,7 +11,6 @@ namespace {
 
 using ir::Expr;
 
-constexpr int64_t line_bytes = 64;
 // The hardware follows a shorter row by itself, and a longer one would be evicted before its turn.
 constexpr double shortest_row = 128;
 constexpr double longest_row = 16384;
@@ -52,12 +51,8 @@ void emit_prefetch(const Frame& frame, const Prefetch& prefetch, DType dtype, LL
   Builder& builder = frame.builder;
   const Lanes first = frame.first_lane(prefetch.offset * itemsize(dtype)).only(0);
   const auto bytes = static_cast<int64_t>(frame.flight->parts) * builder.width() * itemsize(dtype);
-  for (int64_t line = 0; line < bytes; line += line_bytes) {
-    LLVMValueRef pointer = builder.address(base, u8, (first + builder.index(line)).part(0));
-    // For reading, into the nearest cache, of data.
-    builder.intrinsic("llvm.prefetch", {LLVMTypeOf(pointer)},
-                      {pointer, builder.word(0), builder.word(3), builder.word(1)});
-  }
+  for (int64_t line = 0; line < bytes; line += line_bytes)
+    builder.prefetch(builder.address(base, u8, (first + builder.index(line)).part(0)));
 }
 
 }  // namespace braze::codegen::cpu

@@ -17,7 +17,7 @@ struct Prefetching {
 
 Prefetching plan_prefetching(const ir::Kernel& kernel);
 
-/// Covers the cache lines of the vectors in flight. A prefetch never faults, so it may reach past the last row.
+/// Covers the cache lines of the vectors in flight.
 void emit_prefetch(const Frame& frame, const Prefetch& prefetch, DType dtype, LLVMValueRef base);
 
 }  // namespace braze::codegen::cpu

@@ -48,10 +48,13 @@ class Product {
     const int width = builder_.width();
     const int panel = builder_.target().tile_vectors() * width;
     const bool is_narrow = ir::provably_at_most(tile_.column.extent, panel - width);
-    in_pieces(tile_.row, is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height, fewest_rows,
-              [&](const Piece& rows) {
-                in_pieces(tile_.column, panel, width, [&](const Piece& columns) { emit_tile(rows, columns); });
-              });
+    int64_t height = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
+    // A low tile waits for its own sums, so 8 rows are better taken as 4 and 4 than as 6 and 2.
+    if (const Expr& rows = tile_.row.extent; rows.is_constant() && rows != 0)
+      height = ir::ceildiv(rows, ir::ceildiv(rows, height)).constant();
+    in_pieces(tile_.row, static_cast<int>(height), fewest_rows, [&](const Piece& rows) {
+      in_pieces(tile_.column, panel, width, [&](const Piece& columns) { emit_tile(rows, columns); });
+    });
   }
 
  private:
@@ -127,7 +130,7 @@ class Product {
       for (int v = 0; v < vectors; ++v) {
         LLVMValueRef pointer = advanced(rights[v], tile_.right.deep);
         b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, dtype, mask->part(0))
-                                                         : builder_.load(pointer, builder_.type(dtype, true)));
+                                                   : builder_.load(pointer, builder_.type(dtype, true)));
       }
       for (int r = 0; r < rows.length; ++r) {
         const Lanes a = as_lanes(builder_.load(advanced(lefts[r], tile_.left.deep), builder_.type(dtype)));

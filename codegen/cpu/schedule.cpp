@@ -14,8 +14,6 @@ using Kind = ir::Statement::Kind;
 
 // Instructions per task: enough to hide finding the tile, few enough to share a short kernel out evenly.
 constexpr double task_work = 32768;
-// The side of a transposed tile. Its rows in both directions stay in the L2 cache until they are used up.
-constexpr int64_t transposed_tile = 64;
 // A transposed body is emitted once for each lane, so a long one gathers instead; its arithmetic hides that.
 constexpr int dearest_transposed_body = 64;
 // Four vectors cover the latency of a fused multiply-add. A longer body has work of its own to overlap, and copies of
@@ -23,13 +21,6 @@ constexpr int dearest_transposed_body = 64;
 constexpr int most_parts = 4;
 constexpr int dearest_unrolled_body = 512;
 constexpr int64_t shortest_vector = 16;  // in bytes
-
-/// The extent of a block is largest in the first one.
-Expr at_most(const Expr& extent) {
-  return ir::substitute(extent, [](const ir::Atom& atom) {
-    return atom.kind == ir::AtomKind::axis ? std::optional<Expr>(0) : std::nullopt;
-  });
-}
 
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
@@ -61,27 +52,8 @@ int choose_width(const ir::Kernel& kernel, const Target& target) {
   return static_cast<int>(multiplied ? bytes / *multiplied : target.vector_bytes / (has_words ? 4 : widest));
 }
 
-bool gains_from_squares(const ir::Block& body, const ir::Axis& rows, const ir::Axis& lanes, int width) {
-  auto is_simple = [](const ir::Statement& s) { return s.kind != Kind::loop && s.combine == ir::Combine::set; };
-  auto crosses = [&](const ir::Statement& statement) { return is_transposed(statement, rows.id, lanes.id); };
-  return std::ranges::all_of(body, is_simple) && static_cost(body) <= dearest_transposed_body &&
-         std::min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= width && std::ranges::any_of(body, crosses);
-}
-
-int find_transposed_axis(const ir::Kernel& kernel, int width) {
-  for (int position = static_cast<int>(kernel.grid.size()) - 1; position-- > 0;) {
-    if (gains_from_squares(kernel.body, kernel.grid[position], kernel.grid.back(), width)) return position;
-  }
-  return -1;
-}
-
 void choose_tiles(const ir::Kernel& kernel, double work_per_point, Schedule& schedule) {
   schedule.tiles.assign(kernel.grid.size(), 1);
-  if (schedule.transposed_axis >= 0) {
-    schedule.tiles.back() = std::max<int64_t>(transposed_tile, int64_t{schedule.width} * schedule.grid_parts);
-    schedule.tiles[schedule.transposed_axis] = transposed_tile;
-    return;
-  }
   double points = task_work / work_per_point;
   for (size_t position = kernel.grid.size(); position-- > 0;) {
     const ir::Axis& axis = kernel.grid[position];
@@ -93,6 +65,12 @@ void choose_tiles(const ir::Kernel& kernel, double work_per_point, Schedule& sch
 }
 
 }  // namespace
+
+Expr at_most(const Expr& extent) {
+  return ir::substitute(extent, [](const ir::Atom& atom) {
+    return atom.kind == ir::AtomKind::axis ? std::optional<Expr>(0) : std::nullopt;
+  });
+}
 
 int static_cost(const ir::Block& body) {
   int cost = 0;
@@ -125,31 +103,32 @@ bool is_unrolled(const ir::Axis& axis, const ir::Block& body) {
          std::ranges::all_of(body, can_be_copied);
 }
 
-bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis) {
-  if (load.kind != Kind::load || load.predicate != ir::no_value || load.offset.contains(ir::AtomKind::loaded))
-    return false;
-  const std::optional<Expr> across = ir::stride_along(load.offset, lane_axis);
-  return ir::stride_along(load.offset, row_axis) == Expr(1) && across && *across != 0 && *across != 1;
-}
-
 bool is_transposing_nest(const ir::Statement& loop, int width) {
   if (loop.body.size() != 1) return false;
   const ir::Statement& inner = loop.body.front();
+  const ir::Block& body = inner.body;
+  // The last square overlaps the one before it, so a statement may run twice.
+  auto can_repeat = [&](const ir::Statement& s) {
+    auto reads_it = [&](const ir::Statement& other) { return other.kind == Kind::load && other.buffer == s.buffer; };
+    return s.kind != Kind::loop && s.combine == ir::Combine::set &&
+           (s.kind != Kind::store ||
+            (!s.offset.contains(ir::AtomKind::loaded) && std::ranges::none_of(body, reads_it)));
+  };
+  auto crosses = [&](const ir::Statement& s) { return is_transposed(s, loop.axis.id, inner.axis.id); };
   return inner.axis.across_lanes && inner.accumulators.empty() &&
          !inner.axis.extent.contains(ir::AtomKind::axis, loop.axis.id) &&
-         gains_from_squares(inner.body, loop.axis, inner.axis, width);
+         static_cost(body) <= dearest_transposed_body &&
+         std::min(ir::estimate(at_most(loop.axis.extent)), ir::estimate(at_most(inner.axis.extent))) >= width &&
+         std::ranges::all_of(body, can_repeat) && std::ranges::any_of(body, crosses);
 }
 
-std::string to_string(const Schedule& schedule) {
-  return fmt::format("tiles [{}] transposed along {}", ir::join(schedule.tiles), schedule.transposed_axis);
-}
+std::string to_string(const Schedule& schedule) { return fmt::format("tiles [{}]", ir::join(schedule.tiles)); }
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
   Schedule schedule;
   schedule.width = choose_width(kernel, target);
   if (!kernel.grid.empty() && kernel.grid.back().across_lanes) {
-    schedule.transposed_axis = find_transposed_axis(kernel, schedule.width);
-    schedule.grid_parts = schedule.transposed_axis >= 0 ? 1 : parts_for(kernel.body, target, schedule.width);
+    schedule.grid_parts = parts_for(kernel.body, target, schedule.width);
     schedule.scratch_lanes = schedule.width * schedule.grid_parts;
   }
   const Expr work_per_point = work_of(kernel.body) + 1;

@@ -13,7 +13,6 @@ struct Schedule {
   int width = 1;               // lanes in a vector
   std::vector<int64_t> tiles;  // for each axis of the grid
   int grid_parts = 1;          // vectors in flight along the grid's lane axis, if it has one
-  int transposed_axis = -1;    // an axis of the grid along which loads are contiguous, though the lanes are not
   int scratch_lanes = 1;       // grid points that hold scratch at one time
 
   ir::Expr tasks;
@@ -24,6 +23,9 @@ Schedule make_schedule(const ir::Kernel& kernel, const Target& target);
 /// What the runtime and the code must agree on, and the kernel's text does not settle.
 std::string to_string(const Schedule& schedule);
 
+/// The extent of a block is largest in the first one.
+ir::Expr at_most(const ir::Expr& extent);
+
 /// The length of the code, with each loop's body counted once.
 int static_cost(const ir::Block& body);
 
@@ -33,9 +35,7 @@ int parts_for(const ir::Block& body, const Target& target, int width);
 /// Whether a serial loop is so short that its branch would cost as much as its body.
 bool is_unrolled(const ir::Axis& axis, const ir::Block& body);
 
-/// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
-bool is_transposed(const ir::Statement& load, int row_axis, int lane_axis);
-/// Whether the loop and the one across lanes that is its body should run in squares, which transpose such loads.
+/// Whether the loop and the one across lanes that is its body should run in squares, which transpose its loads.
 bool is_transposing_nest(const ir::Statement& loop, int width);
 
 }  // namespace braze::codegen::cpu

@@ -51,8 +51,8 @@ std::string llvm_version() {
 }
 
 std::string compiler_identity(const Target& target) {
-  return fmt::format("braze {} llvm {} {} {} {} {}", codegen_fingerprint, llvm_version(), target.triple, target.cpu,
-                     target.features, target.vector_bytes);
+  return fmt::format("braze {} llvm {} {} {} {} {} {}", codegen_fingerprint, llvm_version(), target.triple, target.cpu,
+                     target.features, target.vector_bytes, target.shared_cache_bytes);
 }
 
 }  // namespace braze::codegen::cpu

@@ -1,13 +1,17 @@
 #pragma once
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 namespace braze::codegen::cpu {
 
+inline constexpr int64_t line_bytes = 64;
+
 /// A processor, as LLVM names it.
 struct Target {
   std::string triple, cpu, features;
   int vector_bytes = 16;  // what the emitter aims for; LLVM splits vectors that are wider than the registers
+  int64_t shared_cache_bytes = 32 << 20;
 
   bool has(std::string_view feature) const;
   int register_bytes() const;

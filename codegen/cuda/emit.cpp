@@ -133,8 +133,8 @@ class Emitter {
   void write_tile() {
     const ir::Axis& last = kernel_.grid.back();
     const ir::Axis& other = *std::ranges::find(kernel_.grid, schedule_.transposed_axis, &ir::Axis::id);
-    auto loads =
-        std::views::filter(kernel_.body, [&](const ir::Statement& s) { return is_transposed(s, last.id, other.id); });
+    auto loads = std::views::filter(kernel_.body,
+                                    [&](const ir::Statement& s) { return goes_through_tile(s, last.id, other.id); });
     // The spare column spreads a column of the tile over all banks.
     for (const ir::Statement& load : loads)
       code_.line("__shared__ {} tile{}[warp][warp + 1];", stored_type(load.dtype), load.result);

@@ -119,7 +119,7 @@ int find_transposed_axis(const ir::Kernel& kernel) {
   ptrdiff_t most = 0;
   for (const ir::Axis& axis : std::span(kernel.grid).first(kernel.grid.size() - 1)) {
     const ptrdiff_t loads = std::ranges::count_if(
-        kernel.body, [&](const ir::Statement& s) { return is_transposed(s, kernel.grid.back().id, axis.id); });
+        kernel.body, [&](const ir::Statement& s) { return goes_through_tile(s, kernel.grid.back().id, axis.id); });
     if (loads > most && loads <= most_tiles && ir::estimate(axis.extent) >= narrowest_tiled) {
       most = loads;
       best = axis.id;
@@ -155,7 +155,7 @@ bool moves_packs(const ir::Statement& access, int axis, int pack) {
          is_multiple(ir::substitute_axis(access.offset, axis, 0), pack, std::nullopt);
 }
 
-bool is_transposed(const ir::Statement& load, int lane_axis, int transposed_axis) {
+bool goes_through_tile(const ir::Statement& load, int lane_axis, int transposed_axis) {
   const std::optional<Expr> along_lanes = ir::stride_along(load.offset, lane_axis);
   return load.kind == Kind::load && load.predicate == ir::no_value && !load.offset.contains(AtomKind::loaded) &&
          ir::stride_along(load.offset, transposed_axis) == Expr(1) && along_lanes != Expr(0) && along_lanes != Expr(1);

@@ -42,8 +42,8 @@ Schedule make_schedule(const ir::Kernel& kernel);
 bool multiplies_tiles(const ir::Block& block);
 /// Whether an access of a straight-line body moves packs, given that its axis does.
 bool moves_packs(const ir::Statement& access, int axis, int pack);
-/// Whether a load goes through a tile in shared memory.
-bool is_transposed(const ir::Statement& load, int lane_axis, int transposed_axis);
+/// In shared memory.
+bool goes_through_tile(const ir::Statement& load, int lane_axis, int transposed_axis);
 /// Whether a call's addresses and sizes are aligned enough for the second entry point.
 bool is_packable(const Schedule& schedule, std::span<const ir::Buffer> buffers, std::span<void* const> addresses,
                  std::span<const int64_t> scalars);

@@ -46,7 +46,8 @@ void StatementWriter::write(const ir::Statement& statement, Runner runner) {
     // On a GPU both factors are packed, and the second has the result's pitch. An axis of extent 1 shows no step.
     auto step = [](const ir::Expr& offset, const ir::Axis& axis) { return ir::stride_along(offset, axis.id).value(); };
     const ir::Axis& depth = tile->depth.front();
-    const ir::Expr pitch = step(tile->right.deep, depth) == 0 ? step(tile->result, tile->row) : step(tile->right.deep, depth);
+    const ir::Expr pitch =
+        step(tile->right.deep, depth) == 0 ? step(tile->result, tile->row) : step(tile->right.deep, depth);
     return code_.line("multiply_tile<team>(b{}, b{}, b{}, {}, {}, {}, {}, {}, {}, {} != 0);", statement.buffer,
                       tile->left.buffer, tile->right.buffer, spell(tile->row.extent), spell(tile->column.extent),
                       spell(depth.extent), spell(step(tile->left.across, tile->row)),
@@ -84,7 +85,8 @@ std::string StatementWriter::expression(const ir::Statement& statement, Runner r
       return fmt::format("carry{0} = {1} == 0 ? {2} : combine<{3}>(carry{0}, {2})", statement.result,
                          spell(statement.offset), operands[0], spell(statement.combine));
     case Kind::load:
-      if (schedule_.form == Form::tiles && is_transposed(statement, kernel_.grid.back().id, schedule_.transposed_axis))
+      if (schedule_.form == Form::tiles &&
+          goes_through_tile(statement, kernel_.grid.back().id, schedule_.transposed_axis))
         return fmt::format("tile{}[lane][row]", statement.result);
       if (statement.predicate == ir::no_value) return element(statement);
       return fmt::format("{} ? {} : {}{{}}", value_name(statement.predicate), element(statement),

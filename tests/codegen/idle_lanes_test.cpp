@@ -1,30 +1,9 @@
-#include <sys/mman.h>
-#include <unistd.h>
+#include "support/fenced_page.hpp"
+#include "support/graphs.hpp"
 
-#include "support/tensors.hpp"
+using test::FencedPage;
 
 namespace {
-
-/// One page between two that fault when touched.
-class FencedPage {
- public:
-  FencedPage() { mprotect(begin(), size_, PROT_READ | PROT_WRITE); }
-  FencedPage(const FencedPage&) = delete;
-  FencedPage& operator=(const FencedPage&) = delete;
-  ~FencedPage() { munmap(mapping_, 3 * size_); }
-
-  /// A copy of `values` that touches the fence before it, or the one after.
-  Tensor place(const Tensor& values, bool at_end) {
-    const size_t bytes = static_cast<size_t>(values.numel()) * itemsize(values.dtype());
-    return bz::from_blob(at_end ? begin() + size_ - bytes : begin(), values.shape(), values.dtype()).copy_(values);
-  }
-
- private:
-  std::byte* begin() { return static_cast<std::byte*>(mapping_) + size_; }
-
-  size_t size_ = sysconf(_SC_PAGE_SIZE);
-  void* mapping_ = mmap(nullptr, 3 * size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-};
 
 std::vector<Tensor> reach_every_edge(const Tensor& x, const Tensor& index, Tensor out) {
   out.copy_(bz::remainder(bz::flip(x, 0), x));
@@ -58,10 +37,61 @@ TEST_CASE("transposes are right at every ragged edge", "[codegen]") {
   const bz::DType dtype = GENERATE(bz::u8, bz::bf16, bz::f32, bz::f64);
   const auto function =
       bz::jit([](const Tensor& x) { return bz::contiguous(bz::transpose(x, 1, 2)); }, {.dynamic = true});
-  for (const int64_t rows : {2, 8, 31, 64, 97}) {
-    for (const int64_t columns : {3, 16, 33, 130}) {
+  for (const int64_t rows : {2, 8, 31, 64, 97, 300}) {
+    for (const int64_t columns : {3, 16, 33, 130, 259}) {
       const Tensor x = test::integers({2, rows, columns}, 0, 200, 0, dtype);
       CHECK_HOLDS(function(x), bz::transpose(x, 1, 2));
     }
   }
+}
+
+TEST_CASE("squares that overlap neither fault nor update an element twice", "[codegen]") {
+  auto add_turned = [](Tensor total, const Tensor& x) { total += bz::transpose(x, 0, 1); };
+  const auto function = bz::jit(add_turned, {.dynamic = GENERATE(true, false)});
+  const bool at_end = GENERATE(true, false);
+  std::array<FencedPage, 2> pages;
+  for (const auto& [rows, columns] : {std::pair{17, 19}, {9, 100}, {45, 5}}) {
+    const Tensor x = test::integers({columns, rows}, -9, 9, 0, bz::f32);
+    const Tensor total = pages[0].place(bz::ones({rows, columns}), at_end);
+    function(total, pages[1].place(x, at_end));
+    CHECK_HOLDS(total, test::interpret([&] { return bz::transpose(x, 0, 1) + 1; }));
+  }
+}
+
+TEST_CASE("a product reads nothing beyond factors that it does not pack", "[codegen]") {
+  auto product = [](const Tensor& a, const Tensor& b) { return bz::matmul(a, b); };
+  const auto function = bz::jit(product, {.dynamic = GENERATE(true, false)});
+  const bool at_end = GENERATE(true, false);
+  std::array<FencedPage, 2> pages;
+  for (const auto& [rows, depth, columns] : {std::tuple{7, 20, 5}, {13, 9, 17}, {5, 7, 131}, {33, 30, 33}}) {
+    const Tensor a = test::integers({rows, depth}, -3, 3, 1, bz::f32);
+    const Tensor b = test::integers({depth, columns}, -3, 3, 2, bz::f32);
+    CHECK_HOLDS(function(pages[0].place(a, at_end), pages[1].place(b, at_end)), test::interpret(product, a, b));
+  }
+}
+
+TEST_CASE("rows of 2 to 4 elements are woven into whole vectors, and end where they should", "[codegen]") {
+  const bz::DType dtype = GENERATE(bz::boolean, bz::i8, bz::f16, bz::f32, bz::i64);
+  const int64_t width = GENERATE(2, 3, 4);
+  CAPTURE(dtype, width);
+  auto turn = [](const Tensor& x, Tensor out) {
+    std::vector<Tensor> columns = bz::unbind(x, 1);
+    std::ranges::rotate(columns, columns.begin() + 1);
+    columns.front() = bz::maximum(columns.front(), columns.back());
+    out.copy_(bz::stack(columns, 1));
+  };
+  const auto function = bz::jit(turn);
+  std::array<FencedPage, 2> pages;
+  for (const int64_t rows : {0, 1, 15, 32, 77, 128}) {
+    const Tensor x = test::integers({rows, width}, 0, dtype == bz::boolean ? 1 : 99, rows, dtype);
+    const Tensor expected = bz::empty_like(x);
+    test::interpret(turn, x, expected);
+    const Tensor out = pages[0].place(x, true);
+    function(bz::dynamic(pages[1].place(x, true), 0), bz::dynamic(out, 0));
+    CHECK_HOLDS(out, expected);
+  }
+  const std::string code =
+      bz::jit(turn).explain(bz::empty({99, width}, {dtype}), bz::empty({99, width}, {dtype})).kernels.at(0).code;
+  CHECK(test::occurrences(code, "< 99 across lanes") == 1);
+  CHECK(test::occurrences(code, "select") == 0);
 }

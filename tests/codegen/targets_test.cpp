@@ -1,4 +1,6 @@
 // Other processors' code cannot run here, but its assembly can be read. Their vector widths do run, in other tests.
+#include <sstream>
+
 #include "codegen/cpu/compile.hpp"
 #include "fusion/program.hpp"
 #include "ir/passes.hpp"
@@ -64,6 +66,40 @@ TEST_CASE("the innermost loop of a product keeps its whole tile in registers", "
   INFO(loop);
   CHECK(test::occurrences(loop, instruction) == static_cast<size_t>(count));
   CHECK(test::occurrences(loop, "Spill") + test::occurrences(loop, "Reload") == 0);
+}
+
+TEST_CASE("with 32 registers, the loops of fused kernels keep their vectors there", "[codegen]") {
+  using Case = std::pair<Tensor (*)(const Tensor&), size_t>;
+  const auto [body, most_spills] = GENERATE(values<Case>({
+      {[](const Tensor& x) { return bz::silu(x) * x; }, 0},
+      {[](const Tensor& x) { return bz::softmax(x, 1); }, 0},
+      {[](const Tensor& x) { return (x - bz::mean(x, 1, {.keepdim = true})) / bz::var(x, 1, {.keepdim = true}); }, 0},
+      {[](const Tensor& x) { return bz::sum(x, 0); }, 0},
+      {[](const Tensor& x) { return bz::contiguous(bz::transpose(x, 0, 1)); }, 0},
+      // With some twenty constants in registers, LLVM parks up to one value for each vector in flight.
+      {[](const Tensor& x) { return bz::gelu(x, {.approximate = bz::Approximate::tanh}); }, 4},
+      {[](const Tensor& x) { return bz::gelu(x); }, 4},
+  }));
+  const bz::ir::Kernel kernel = kernel_of(body, bz::empty({512, 512}));
+  for (const auto& [target, full] : {std::pair{avx512_target, "%zmm"}, std::pair{neon_target, "\tq"}}) {
+    const std::string assembly = assembly_for(kernel, target);
+    INFO(assembly);
+    CHECK(test::occurrences(assembly, full) > 0);
+    size_t spills = 0;
+    std::istringstream loops(assembly.substr(assembly.find("\n.LBB")));
+    for (std::string line; std::getline(loops, line);)
+      spills += line.ends_with("Spill") ? test::occurrences(line, full) : 0;
+    CHECK(spills <= most_spills);
+  }
+}
+
+TEST_CASE("only results that outgrow the cache are stored past it", "[codegen]") {
+  auto streamed = [](int64_t rows) {
+    const bz::ir::Kernel kernel = kernel_of([](const Tensor& x) { return x * 2; }, bz::empty({rows, 1024}));
+    return test::occurrences(assembly_for(kernel, avx2_target), "vmovnt");
+  };
+  CHECK(streamed(1024) == 0);
+  CHECK(streamed(8192) > 0);
 }
 
 TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[codegen]") {

@@ -42,7 +42,7 @@ TEST_CASE("elementwise work, views and several outputs make one kernel", "[fusio
       normal({33, 70}), normal({33}, 1));
   check_one_kernel(plan);
   CHECK(occurrences(plan.kernels[0].code, "= exp") == 1);
-  CHECK(occurrences(plan.kernels[0].code, "scratch") == 0);
+  CHECK(occurrences(plan.kernels[0].code, "scratch") == 1);  // for the transpose of x
 }
 
 TEST_CASE("softmax is three loops over a row, with one exp", "[fusion]") {

@@ -79,6 +79,15 @@ TEST_CASE("cheap work before a product and elementwise work after it share its k
                                  "matmul and sum: only elementwise work can follow a matrix product in its kernel"});
 }
 
+TEST_CASE("a transposed term after a product is added in vectors", "[products]") {
+  auto add_turned = [](const Tensor& a, const Tensor& b, const Tensor& c) {
+    return bz::matmul(a, b) + bz::transpose(c, 0, 1);
+  };
+  const std::string code =
+      check_tiled(add_turned, small({512, 16}, 1), small({16, 205}, 2), small({205, 512})).kernels.back().code;
+  CHECK(occurrences(code.substr(code.find(" @ ")), "across lanes") > 0);
+}
+
 TEST_CASE("a product can be written to one of its own factors", "[products]") {
   auto update = [](Tensor w, const Tensor& x) { w += bz::matmul(w, x); };
   const Tensor got = small({300, 300});

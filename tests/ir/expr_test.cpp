@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "ir/bounds.hpp"
+#include "ir/formulas.hpp"
 #include "ir/shape.hpp"
 #include "support/catch.hpp"
 
@@ -126,6 +127,21 @@ TEST_CASE("a reshape leaves the coordinates of the dimensions that it keeps", "[
   const Expr n = Expr::symbol(0);
   const Index index{Expr::axis(0, n), Expr::axis(1, 12), Expr::loaded(7)};
   CHECK(to_string(index_before_reshape(index, {n, 12, 5}, {n, 1, 3, 4, 5})) == "[i0, 0, div(i1, 4), mod(i1, 4), v7]");
+}
+
+TEST_CASE("formulas give what their expressions do", "[ir]") {
+  const Expr n = Expr::symbol(0);
+  const Expr m = Expr::symbol(1);
+  const Expr blocks = ceildiv(n, 96);
+  const std::vector<Expr> exprs{0, n, n * m * m - 7, blocks, ceildiv(n, blocks) * m, min(mod(n, m), 3) + max(m - n, 1)};
+  const Formulas formulas(exprs);
+  for (const auto& symbols : {std::array<int64_t, 2>{0, 0}, {1, 5}, {97, 13}, {1000, 1}}) {
+    Formulas::Values values;
+    formulas.evaluate(symbols, values);
+    CHECK(std::vector(values.begin(), values.end()) == evaluate(exprs, symbols));
+  }
+  Formulas::Values values;
+  CHECK_THROWS(formulas.evaluate(std::array{int64_t{1} << 40, int64_t{1} << 20}, values));
 }
 
 TEST_CASE("sizes that overflow are an error", "[ir]") {

@@ -129,6 +129,20 @@ TEST_CASE("small work gets no threads, and large work all of them", "[threads]")
   CHECK_ERROR(bz::set_num_threads(0), "at least 1");
 }
 
+TEST_CASE("a thread that is through takes over the pieces of one that is held up", "[threads]") {
+  const test::Threads threads(2);
+  constexpr int64_t count = 101;
+  std::array<std::atomic<int>, count> visits{};
+  std::atomic<int64_t> done = 0;
+  bz::runtime::balance_in_parallel(2, count, 8, [&](int, int64_t begin, int64_t end) {
+    // The first piece ends last, so the rest of its range must be another thread's work.
+    while (begin == 0 && done < count - end) std::this_thread::yield();
+    for (int64_t item = begin; item < end; ++item) ++visits.at(item);
+    done += end - begin;
+  });
+  CHECK(std::count(visits.begin(), visits.end(), 1) == count);
+}
+
 TEST_CASE("a bad index gives the same error on any number of threads", "[threads]") {
   const Tensor index = test::integers({1'000'000}, 0, 9);
   for (const auto& [position, value] : {std::pair{5, 10}, {400'000, 77}, {600'000, -3}, {999'999, 12}})

@@ -1,5 +1,6 @@
 #include "support/graphs.hpp"
 
+#include "runtime/host.hpp"
 #include "runtime/host_mirror.hpp"
 
 namespace test {
@@ -43,7 +44,9 @@ std::vector<Tensor> run_interpreted(const bz::ir::Graph& graph, const std::vecto
 std::vector<Tensor> run_compiled(const bz::ir::Graph& graph, const std::vector<Tensor>& arguments,
                                  const std::vector<int64_t>& symbols, int vector_bytes) {
   bz::runtime::Counters counters;
-  return execute(*bz::runtime::make_plan(placed(graph), counters, vector_bytes), graph, arguments, symbols);
+  bz::runtime::Host host = bz::runtime::host();
+  if (vector_bytes != 0) host.target.vector_bytes = vector_bytes;
+  return execute(*bz::runtime::make_plan(placed(graph), counters, host), graph, arguments, symbols);
 }
 
 size_t occurrences(std::string_view text, std::string_view part) {

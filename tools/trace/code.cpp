@@ -9,6 +9,7 @@
 #include "ir/diagnostics.hpp"
 #include "ir/text.hpp"
 #include "runtime/cuda/operation.hpp"
+#include "runtime/host.hpp"
 #include "terminal.hpp"
 #include "trace/report.hpp"
 
@@ -20,7 +21,7 @@ struct Compiled {
 };
 
 Compiled compile_for_cpu(const fusion::Launch& launch, std::string_view emit) {
-  const auto [object, bitcode] = compile(launch.kernel, codegen::cpu::host_target(), "kernel");
+  const auto [object, bitcode] = compile(launch.kernel, runtime::host().target, "kernel");
   Compiled result{fmt::format("{} bytes of object code", object.size()), ""};
   if (!emit.empty())
     result.code = emit == "source" ? codegen::cpu::to_llvm_ir(bitcode) : codegen::cpu::to_assembly(bitcode);

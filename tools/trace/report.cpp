@@ -4,9 +4,9 @@
 
 #include "frontend/files/saved_trace.hpp"
 #include "ir/passes.hpp"
-#include "runtime/host.hpp"
 #include "runtime/arena.hpp"
 #include "runtime/byte_count.hpp"
+#include "runtime/host.hpp"
 #include "terminal.hpp"
 #include "trace/sizes.hpp"
 
@@ -61,9 +61,11 @@ void TraceReport::fill(size_t position, std::map<const fusion::Program*, size_t>
     for (size_t i = 0; i < control->regions.size(); ++i) {
       const auto [entry, is_new] = known.emplace(control->regions[i].get(), sections_.size());
       step.sections.push_back(entry->second);
-      const std::string role = control->regions.size() == 1 ? "the body" : fmt::format("branch {}", i);
-      if (is_new)
-        sections_.push_back({fmt::format("{} of {}", role, step.title()), node.regions[i].get(), entry->first});
+      const bool is_branch = node.regions.size() > 1;
+      std::string role = is_branch ? fmt::format("branch {}", i) : "the body";
+      if (control->split.parts > 1) role = "one core's share";
+      const ir::Graph* region = node.regions[is_branch ? i : 0].get();
+      if (is_new) sections_.push_back({fmt::format("{} of {}", role, step.title()), region, entry->first});
     }
   }
   std::set<std::tuple<size_t, size_t, std::string_view>> said;

@@ -1,0 +1,77 @@
+#include "codegen/cpu/streaming.hpp"
+
+#include <algorithm>
+
+#include "codegen/cpu/schedule.hpp"
+#include "ir/bounds.hpp"
+
+namespace braze::codegen::cpu {
+namespace {
+
+using ir::Expr;
+
+// A core gathers streamed lines in a handful of buffers, and one that is flushed half full is very slow.
+constexpr size_t most_streams = 4;
+// For the same reason a row must have whole lines, or so many that its ends do not count.
+constexpr double shortest_even_row = 256, shortest_uneven_row = 16384;
+
+class Survey {
+ public:
+  explicit Survey(const ir::Kernel& kernel) : kernel_(kernel), axes_(kernel.grid), bytes_(kernel.buffers.size()) {
+    visit(kernel.body);
+  }
+
+  Streaming plan(const Target& target) const {
+    Streaming plan{{}, target.shared_cache_bytes};
+    for (const Expr& bytes : bytes_) plan.spare_bytes += -bytes;
+    std::ranges::set_difference(fit_, unfit_, std::inserter(plan.buffers, plan.buffers.end()));
+    const bool stays_cached = ir::provably_at_most(1, plan.spare_bytes);
+    return stays_cached || plan.buffers.size() > most_streams ? Streaming{} : plan;
+  }
+
+ private:
+  void visit(const ir::Block& block) {
+    for (const ir::Statement& statement : block) {
+      if (statement.accesses_memory()) add(statement);
+      if (statement.kind != ir::Statement::Kind::loop) continue;
+      axes_.push_back(statement.axis);
+      visit(statement.body);
+      axes_.pop_back();
+    }
+  }
+
+  void add(const ir::Statement& access) {
+    const ir::Buffer& buffer = kernel_.buffers[access.buffer];
+    if (buffer.role == ir::Buffer::Role::scratch) return;
+    Expr bytes = itemsize(access.dtype);
+    for (const ir::Axis& axis : axes_) {
+      if (access.offset.contains(ir::AtomKind::axis, axis.id)) bytes *= at_most(axis.extent);
+    }
+    if (ir::estimate(bytes) > ir::estimate(bytes_[access.buffer])) bytes_[access.buffer] = bytes;
+    const bool is_only_written = access.kind == ir::Statement::Kind::store && buffer.role == ir::Buffer::Role::output &&
+                                 !buffer.initial && access.combine == ir::Combine::set;
+    (is_only_written && fills_lines(access) ? fit_ : unfit_).insert(access.buffer);
+  }
+
+  bool fills_lines(const ir::Statement& store) const {
+    if (axes_.empty() || !axes_.back().across_lanes || store.predicate != ir::no_value) return false;
+    const Expr row = at_most(axes_.back().extent) * itemsize(store.dtype);
+    const bool is_even = !row.is_constant() || row.constant() % line_bytes == 0;
+    return ir::stride_along(store.offset, axes_.back().id) == Expr(1) &&
+           ir::estimate(row) >= (is_even ? shortest_even_row : shortest_uneven_row);
+  }
+
+  const ir::Kernel& kernel_;
+  std::vector<ir::Axis> axes_;
+  std::vector<Expr> bytes_;  // for each buffer
+  std::set<int> fit_, unfit_;
+};
+
+}  // namespace
+
+// Arm's cores notice by themselves when whole lines are overwritten.
+Streaming plan_streaming(const ir::Kernel& kernel, const Target& target) {
+  return target.triple.starts_with("x86_64") ? Survey(kernel).plan(target) : Streaming{};
+}
+
+}  // namespace braze::codegen::cpu
