@@ -4,30 +4,20 @@ import argparse
 import json
 import math
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
 from pathlib import Path
 
+from report import Result, Timing, draw_chart, print_calls, print_first_calls
 from torch_applications import APPLICATIONS
+from torch_held_out import HELD_OUT
 from torch_peer import WORKLOADS
 from torch_workloads import CORE
 
-PEERS = ("eager", "inductor", "xla")
-BRAZE = ("cpp", "braze")  # called from C++, and through torch.compile
-SETS = {"core": CORE, "applications": APPLICATIONS}
+SETS = {"core": CORE, "applications": APPLICATIONS, "held_out": HELD_OUT}
 TOLERANCE = 1e-4
 BF16_TOLERANCE = 2**-6  # two units in the last place, since eager PyTorch rounds after every operator
-
-
-@dataclass
-class Timing:
-    first_s: float
-    call_us: float
-    elements: list[float]
-    symbolic_ratio: float = 1.0
 
 
 def peer_environment(engine: str) -> dict[str, str]:
@@ -40,9 +30,7 @@ def peer_environment(engine: str) -> dict[str, str]:
 
 
 def run(command: list[str], settings: dict[str, str]) -> dict[str, Timing]:
-    with tempfile.TemporaryDirectory() as cache:
-        caches = {"BRAZE_CACHE_DIR": cache, "TORCHINDUCTOR_CACHE_DIR": cache}
-        output = subprocess.check_output(command, env=os.environ | caches | settings, text=True)
+    output = subprocess.check_output(command, env=os.environ | settings, text=True)
     rows = [json.loads(line) for line in output.splitlines()]
     return {row.pop("workload"): Timing(**row) for row in rows}
 
@@ -56,80 +44,64 @@ def agree(name: str, ours: Timing, theirs: Timing) -> bool:
     return all(math.isclose(a, b, rel_tol=relative, abs_tol=absolute * scale) for a, b in pairs)
 
 
-def print_table(columns: str, rows: list[list[str]]) -> None:
-    print(f"| Workload | {columns} |")
-    print("| ---" + " | ---:" * (columns.count("|") + 1) + " |")
-    for row in rows:
-        print(f"| {' | '.join(row)} |")
-    print()
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
 
 
-def show(number: float | None) -> str:
-    return (
-        ""
-        if number is None
-        else f"{number:,.0f}"
-        if number >= 100
-        else f"{number:.2f}"
-        if number < 10
-        else f"{number:.0f}"
-    )
-
-
-def print_tables(timings: dict[str, dict[str, list[Timing]]]) -> None:
-    calls, firsts = [], []
-    speedups: dict[str, list[float]] = {ours: [] for ours in BRAZE}
-    for name, engines in timings.items():
-        best = {engine: min(each.call_us for each in rounds) for engine, rounds in engines.items()}
-        first = {engine: min(each.first_s for each in rounds) * 1e3 for engine, rounds in engines.items()}
-        fastest = min(best[peer] for peer in PEERS if peer in best)
-        ratios = [f"{fastest / best[ours]:.2f}x" if ours in best else "" for ours in BRAZE]
-        for ours in best.keys() & BRAZE:
-            speedups[ours].append(fastest / best[ours])
-        calls.append([name, *(show(best.get(engine)) for engine in (*BRAZE, *PEERS)), *ratios])
-        symbolic = statistics.median(each.symbolic_ratio for each in engines["cpp"]) if "cpp" in engines else None
-        firsts.append([name, *(show(first.get(engine)) for engine in (*BRAZE, "inductor", "xla")), show(symbolic)])
-    means = [f"{statistics.geometric_mean(each):.2f}x" if each else "" for each in speedups.values()]
-    calls.append(["Geometric mean", *[""] * len(BRAZE + PEERS), *means])
-    print_table(
-        "C++, µs | Backend, µs | Eager, µs | Inductor, µs | XLA, µs | C++ over the fastest peer | Backend over it",
-        calls,
-    )
-    print_table("First call: C++, ms | Backend, ms | Inductor, ms | XLA, ms | Symbolic", firsts)
-
-
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("braze_bench")
     parser.add_argument("jax_python")
     parser.add_argument("workloads", nargs="*", help=f"their names, or those of sets: {', '.join(SETS)}")
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_intermixed_args()
-    names = [name for given in options.workloads or SETS for name in SETS.get(given, [given])]
-    if unknown := set(names) - set(WORKLOADS):
-        sys.exit(f"There is no workload called {', '.join(sorted(unknown))}. There are: {', '.join(WORKLOADS)}")
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--threads", type=positive, help="keeps every engine to this many processors")
+    parser.add_argument("--scale", type=positive, default=1, help="multiplies the size of the core workloads")
+    parser.add_argument("--chart", type=Path, help="a picture to write, such as speed.svg")
+    return parser.parse_intermixed_args()
 
+
+def measure(names: list[str], options: argparse.Namespace) -> list[Result]:
     torch_peer = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
     commands = {
         "cpp": [options.braze_bench],
         **{engine: [*torch_peer, engine] for engine in ("eager", "inductor", "braze")},
         "xla": [options.jax_python, str(Path(__file__).with_name("jax_peer.py"))],
     }
-    timings: dict[str, dict[str, list[Timing]]] = {name: {} for name in names}
-    for number in range(options.rounds):
-        for engine, command in commands.items():
-            print(f"round {number + 1} of {options.rounds}: {engine}", file=sys.stderr)
-            for name, timing in run([*command, *timings], {} if engine == "cpp" else peer_environment(engine)).items():
-                timings[name].setdefault(engine, []).append(timing)
+    results = {name: Result(name, {}) for name in names}
+    with tempfile.TemporaryDirectory() as caches:
+        for number in range(options.rounds):
+            for engine, command in commands.items():
+                print(f"round {number + 1} of {options.rounds}: {engine}", file=sys.stderr)
+                settings = dict.fromkeys(["BRAZE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], f"{caches}/{engine}")
+                settings["BRAZE_BENCH_SCALE"] = str(options.scale)
+                settings |= {} if engine == "cpp" else peer_environment(engine)
+                for name, timing in run([*command, *results], settings).items():
+                    results[name].rounds.setdefault(engine, []).append(timing)
+    return list(results.values())
 
+
+def main() -> None:
+    options = parse_options()
+    names = [name for given in options.workloads or SETS for name in SETS.get(given, [given])]
+    if unknown := set(names) - set(WORKLOADS):
+        sys.exit(f"There is no workload called {', '.join(sorted(unknown))}. There are: {', '.join(WORKLOADS)}")
+    if options.threads:  # Every engine sizes its pool by this mask, and XLA has no other setting for it.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
+
+    results = measure(names, options)
     for members in SETS.values():
-        if chosen := {name: engines for name, engines in timings.items() if name in members}:
-            print_tables(chosen)
+        if chosen := [each for each in results if each.name in members]:
+            print_calls(chosen)
+            print_first_calls(chosen)
+    if options.chart:
+        draw_chart([each for each in results if each.name in CORE] or results, options.chart)
     differing = {
-        f"{name} ({engine})"
-        for name, engines in timings.items()
-        for engine, rounds in engines.items()
-        if not all(agree(name, each, engines["eager"][0]) for each in rounds)
+        f"{result.name} ({engine})"
+        for result in results
+        for engine, rounds in result.rounds.items()
+        if not all(agree(result.name, each, result.rounds["eager"][0]) for each in rounds)
     }
     if differing:
         sys.exit(f"These results differ from eager PyTorch's: {', '.join(sorted(differing))}")

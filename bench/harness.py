@@ -1,6 +1,7 @@
 """What the peers share: their inputs, and timing a workload as braze_bench does."""
 
 import json
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -10,13 +11,16 @@ import numpy as np
 import numpy.typing as npt
 
 SAMPLE_SECONDS = 0.005
-BUDGET_SECONDS = 1.0
+BUDGET_SECONDS = 0.5
 FEWEST_SAMPLES = 5
 REPORTED_ELEMENTS = 1021
 
+# Multiplies the first dimension of each core workload: its rows, its batch or its steps.
+SCALE = int(os.environ.get("BRAZE_BENCH_SCALE", "1"))
+
 # The sizes of the two training steps.
 MLP_SHAPES = [(784, 512), (512,), (512, 256), (256,), (256, 10), (10,)]
-GPT_BATCH, GPT_LENGTH, GPT_WIDTH, GPT_HEADS, GPT_TOKENS = 8, 128, 256, 4, 512
+GPT_BATCH, GPT_LENGTH, GPT_WIDTH, GPT_HEADS, GPT_TOKENS = 8 * SCALE, 128, 256, 4, 512
 GPT_BLOCK = [(GPT_WIDTH, 3 * GPT_WIDTH), (GPT_WIDTH, GPT_WIDTH), (GPT_WIDTH, 4 * GPT_WIDTH), (4 * GPT_WIDTH, GPT_WIDTH)]
 GPT_SHAPES = [(GPT_TOKENS, GPT_WIDTH), (GPT_LENGTH, GPT_WIDTH), (GPT_WIDTH, GPT_TOKENS), *GPT_BLOCK, *GPT_BLOCK]
 

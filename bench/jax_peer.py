@@ -7,7 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from harness import GPT_BATCH, GPT_HEADS, GPT_LENGTH, GPT_SHAPES, GPT_TOKENS, MLP_SHAPES, Inputs, report
+from harness import GPT_BATCH, GPT_HEADS, GPT_LENGTH, GPT_SHAPES, GPT_TOKENS, MLP_SHAPES, SCALE, Inputs, report
 
 Call = Callable[[], Any]
 State = tuple[jax.Array, jax.Array, jax.Array]  # weights, and Adam's two moments
@@ -105,40 +105,55 @@ def gpt_loss(weights: list[jax.Array], tokens: jax.Array, labels: jax.Array) -> 
 convolve = functools.partial(jax.lax.conv, window_strides=(1, 1), padding="SAME")
 
 WORKLOADS: dict[str, Callable[[Inputs], Call]] = {
-    "bias_gelu": lambda i: bind(lambda x, b: jax.nn.gelu(x + b), i.normal(4096, 1024), i.normal(1024)),
-    "swiglu": lambda i: bind(lambda a, b: jax.nn.silu(a) * b, i.normal(2048, 2048), i.normal(2048, 2048)),
-    "transpose_add": lambda i: bind(lambda x, y: x.T + y, i.normal(2048, 2048), i.normal(2048, 2048)),
-    "softmax": lambda i: bind(jax.nn.softmax, i.normal(4096, 1024)),
+    "bias_gelu": lambda i: bind(lambda x, b: jax.nn.gelu(x + b), i.normal(4096 * SCALE, 1024), i.normal(1024)),
+    "swiglu": lambda i: bind(
+        lambda a, b: jax.nn.silu(a) * b, i.normal(2048 * SCALE, 2048), i.normal(2048 * SCALE, 2048)
+    ),
+    "transpose_add": lambda i: bind(lambda x, y: x.T + y, i.normal(2048, 2048 * SCALE), i.normal(2048 * SCALE, 2048)),
+    "softmax": lambda i: bind(jax.nn.softmax, i.normal(4096 * SCALE, 1024)),
     "add_layer_norm": lambda i: bind(
         lambda x, r, w, b: normalized(x + r) * w + b,
-        i.normal(4096, 768),
-        i.normal(4096, 768),
+        i.normal(4096 * SCALE, 768),
+        i.normal(4096 * SCALE, 768),
         i.normal(768),
         i.normal(768),
     ),
-    "column_variance": lambda i: bind(lambda x: x.var(0, ddof=1), i.normal(4096, 1024)),
-    "one_hot": lambda i: bind(lambda labels: jax.nn.one_hot(labels, 128, dtype=jnp.int64), i.integers(128, 32768)),
-    "histogram": lambda i: bind(lambda index: jnp.zeros(1024, jnp.float32).at[index].add(1), i.integers(1024, 1 << 22)),
-    "adam": lambda i: bind_with_state(lambda *both: (None, adam(*both)), initial(i.normal(1 << 22)), i.normal(1 << 22)),
-    "cross_entropy": lambda i: bind(cross_entropy, i.normal(4096, 1000), i.integers(1000, 4096)),
-    "cumsum": lambda i: bind(lambda x: x.cumsum(0), i.normal(4096, 1024)),
-    "sort": lambda i: bind(jnp.sort, i.normal(1024, 1024)),
+    "column_variance": lambda i: bind(lambda x: x.var(0, ddof=1), i.normal(4096 * SCALE, 1024)),
+    "one_hot": lambda i: bind(
+        lambda labels: jax.nn.one_hot(labels, 128, dtype=jnp.int64), i.integers(128, 32768 * SCALE)
+    ),
+    "histogram": lambda i: bind(
+        lambda index: jnp.zeros(1024, jnp.float32).at[index].add(1), i.integers(1024, SCALE << 22)
+    ),
+    "adam": lambda i: bind_with_state(
+        lambda *both: (None, adam(*both)), initial(i.normal(SCALE << 22)), i.normal(SCALE << 22)
+    ),
+    "cross_entropy": lambda i: bind(cross_entropy, i.normal(4096 * SCALE, 1000), i.integers(1000, 4096 * SCALE)),
+    "cumsum": lambda i: bind(lambda x: x.cumsum(0), i.normal(4096 * SCALE, 1024)),
+    "sort": lambda i: bind(jnp.sort, i.normal(1024 * SCALE, 1024)),
     "linear_relu": lambda i: bind(
-        lambda x, w, b: jax.nn.relu(x @ w + b), i.normal(1024, 1024), i.normal(1024, 1024), i.normal(1024)
+        lambda x, w, b: jax.nn.relu(x @ w + b), i.normal(1024 * SCALE, 1024), i.normal(1024, 1024), i.normal(1024)
     ),
     "conv_relu": lambda i: bind(
-        lambda x, w: jax.nn.relu(convolve(x, w)), i.normal(8, 64, 56, 56), i.normal(64, 64, 3, 3)
+        lambda x, w: jax.nn.relu(convolve(x, w)), i.normal(8 * SCALE, 64, 56, 56), i.normal(64, 64, 3, 3)
     ),
-    "attention": lambda i: bind(attention, *(i.normal(4, 8, 512, 64) for _ in range(3))),
-    "flex_causal": lambda i: bind(flex_causal, *(i.normal(2, 8, 1024, 64) for _ in range(3))),
-    "scan_rnn": lambda i: bind(scan_rnn, i.normal(16, 64), i.normal(1000, 16, 64), i.normal(64, 64) / 8),
-    "while_cos": lambda i: bind(while_cos, jnp.asarray(1000), i.normal(2, 3, 4)),
-    "tiny_call": lambda i: bind(lambda a, b, c: a * b + c, i.normal(16), i.normal(16), i.normal(16)),
+    "attention": lambda i: bind(attention, *(i.normal(4 * SCALE, 8, 512, 64) for _ in range(3))),
+    "flex_causal": lambda i: bind(flex_causal, *(i.normal(2 * SCALE, 8, 1024, 64) for _ in range(3))),
+    "scan_rnn": lambda i: bind(scan_rnn, i.normal(16, 64), i.normal(1000 * SCALE, 16, 64), i.normal(64, 64) / 8),
+    "while_cos": lambda i: bind(while_cos, jnp.asarray(1000 * SCALE), i.normal(2, 3, 4)),
+    "tiny_call": lambda i: bind(
+        lambda a, b, c: a * b + c, i.normal(16 * SCALE), i.normal(16 * SCALE), i.normal(16 * SCALE)
+    ),
     "one_hot_loss": lambda i: bind(
-        lambda *both: jax.value_and_grad(one_hot_loss)(*both)[::-1], i.normal(4096, 1000), i.integers(1000, 4096)
+        lambda *both: jax.value_and_grad(one_hot_loss)(*both)[::-1],
+        i.normal(4096 * SCALE, 1000),
+        i.integers(1000, 4096 * SCALE),
     ),
     "mlp_step": lambda i: training(
-        mlp_loss, [i.normal(*shape) * 0.05 for shape in MLP_SHAPES], i.normal(128, 784), i.integers(10, 128)
+        mlp_loss,
+        [i.normal(*shape) * 0.05 for shape in MLP_SHAPES],
+        i.normal(128 * SCALE, 784),
+        i.integers(10, 128 * SCALE),
     ),
     "gpt_step": lambda i: training(
         gpt_loss,

@@ -2,10 +2,12 @@
 // With --profile first, it prints the time of each kernel instead.
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 #include <span>
 
+#include "limits.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -14,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 // The same as in harness.py.
 constexpr double sample_seconds = 0.005;
-constexpr auto budget = std::chrono::seconds(1);
+constexpr auto budget = std::chrono::milliseconds(500);
 constexpr size_t fewest_samples = 5;
 constexpr size_t reported_elements = 1021;
 
@@ -32,12 +34,30 @@ double median_of(const std::function<double()>& take) {
   return samples[samples.size() / 2];
 }
 
+/// What the call's arithmetic or its traffic would take alone, whichever is longer.
+double floor_seconds(const Call& call) {
+  const std::vector<braze::Profiler::Kernel> kernels = [&] {
+    const braze::Profiler profiler;
+    call.run();
+    return profiler.kernels();
+  }();
+  int64_t flops = 0;
+  int64_t bytes = 0;
+  for (const braze::Profiler::Kernel& kernel : kernels) {
+    flops += kernel.flops;
+    bytes += kernel.bytes;
+  }
+  return std::max(seconds_to_compute(flops) * call.needed_flops,
+                  seconds_to_move(std::llround(static_cast<double>(bytes) * call.distinct_bytes)));
+}
+
 void measure(const Workload& workload) {
   const Call call = workload.prepare({.dynamic = false}, braze::cpu);
   const double first = seconds_per_call(call, 1);
   const std::vector<double> result = call.run().to_vector<double>();
   const auto repeats = std::max<int64_t>(1, static_cast<int64_t>(sample_seconds / seconds_per_call(call, 3)));
   const double exact = median_of([&] { return seconds_per_call(call, repeats); });
+  const double floor = floor_seconds(call);
 
   // Taking turns cancels the machine's drift, which is larger than the difference.
   const Call symbolic = workload.prepare({.dynamic = true}, braze::cpu);
@@ -45,7 +65,8 @@ void measure(const Workload& workload) {
   const double ratio = median_of([&] { return seconds_per_call(symbolic, repeats) / seconds_per_call(call, repeats); });
 
   std::cout << std::setprecision(9) << R"({"workload": ")" << workload.name << R"(", "first_s": )" << first
-            << R"(, "call_us": )" << exact * 1e6 << R"(, "symbolic_ratio": )" << ratio << R"(, "elements": [)";
+            << R"(, "call_us": )" << exact * 1e6 << R"(, "floor_us": )" << floor * 1e6 << R"(, "symbolic_ratio": )"
+            << ratio << R"(, "elements": [)";
   const size_t step = result.size() / reported_elements | 1;
   for (size_t i = 0; i < result.size(); i += step) std::cout << (i > 0 ? ", " : "") << result[i];
   std::cout << "]}\n" << std::flush;

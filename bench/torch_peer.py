@@ -7,9 +7,10 @@ from typing import Any
 import torch
 from harness import Inputs, report
 from torch_applications import APPLICATIONS
+from torch_held_out import HELD_OUT
 from torch_workloads import CORE, PRETRAINED
 
-WORKLOADS = CORE | APPLICATIONS
+WORKLOADS = CORE | APPLICATIONS | HELD_OUT
 
 
 def shortened(arguments: tuple[Any, ...]) -> list[Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from harness import GPT_BATCH, GPT_HEADS, GPT_LENGTH, GPT_SHAPES, GPT_TOKENS, GPT_WIDTH, MLP_SHAPES, Inputs
+from harness import GPT_BATCH, GPT_HEADS, GPT_LENGTH, GPT_SHAPES, GPT_TOKENS, GPT_WIDTH, MLP_SHAPES, SCALE, Inputs
 from torch._higher_order_ops import scan, while_loop
 from torch.nn import functional
 from torch.nn.attention.flex_attention import create_block_mask, flex_attention
@@ -14,7 +14,7 @@ Workload = tuple[Callable[..., Any], tuple[Any, ...]]
 
 def one_hot(labels: torch.Tensor) -> torch.Tensor:
     index = labels.unsqueeze(-1)
-    return torch.zeros(32768, 128, dtype=torch.int64).scatter_add(-1, index, torch.ones_like(index))
+    return torch.zeros(32768 * SCALE, 128, dtype=torch.int64).scatter_add(-1, index, torch.ones_like(index))
 
 
 def histogram(index: torch.Tensor) -> torch.Tensor:
@@ -66,7 +66,7 @@ def flex_causal(inputs: Inputs) -> Workload:
     def attend(*tensors: torch.Tensor) -> Any:
         return flex_attention(*tensors, lambda score, _b, head, i, j: score + (j - i) * (head + 1) / 64, mask)
 
-    return attend, tuple(inputs.normal(2, 8, 1024, 64) for _ in range(3))
+    return attend, tuple(inputs.normal(2 * SCALE, 8, 1024, 64) for _ in range(3))
 
 
 def scan_rnn(first: torch.Tensor, xs: torch.Tensor, w: torch.Tensor) -> Any:
@@ -86,8 +86,8 @@ def convolution_gradients(inputs: Inputs, outputs: int, side: int, stride: int) 
         settings = None, [stride] * 2, [1, 1], [1, 1], False, [0, 0], 1, [True, True, False]
         return torch.ops.aten.convolution_backward(*tensors, *settings)[:2]
 
-    gradient = inputs.normal(8, outputs, side // stride, side // stride)
-    return backward, (gradient, inputs.normal(8, 64, side, side), inputs.normal(outputs, 64, 3, 3))
+    gradient = inputs.normal(8 * SCALE, outputs, side // stride, side // stride)
+    return backward, (gradient, inputs.normal(8 * SCALE, 64, side, side), inputs.normal(outputs, 64, 3, 3))
 
 
 def pretrained(kind: str, name: str, tokens: torch.Tensor) -> Workload:
@@ -100,52 +100,78 @@ def pretrained(kind: str, name: str, tokens: torch.Tensor) -> Workload:
 CORE: dict[str, Callable[[Inputs], Workload]] = {
     "bias_gelu": lambda i: (
         lambda x, b: functional.gelu(x + b, approximate="tanh"),
-        (i.normal(4096, 1024), i.normal(1024)),
+        (i.normal(4096 * SCALE, 1024), i.normal(1024)),
     ),
-    "swiglu": lambda i: (lambda a, b: functional.silu(a) * b, (i.normal(2048, 2048), i.normal(2048, 2048))),
-    "transpose_add": lambda i: (lambda x, y: (x.T + y).contiguous(), (i.normal(2048, 2048), i.normal(2048, 2048))),
-    "softmax": lambda i: (lambda x: torch.softmax(x, -1), (i.normal(4096, 1024),)),
+    "swiglu": lambda i: (
+        lambda a, b: functional.silu(a) * b,
+        (i.normal(2048 * SCALE, 2048), i.normal(2048 * SCALE, 2048)),
+    ),
+    "transpose_add": lambda i: (
+        lambda x, y: (x.T + y).contiguous(),
+        (i.normal(2048, 2048 * SCALE), i.normal(2048 * SCALE, 2048)),
+    ),
+    "softmax": lambda i: (lambda x: torch.softmax(x, -1), (i.normal(4096 * SCALE, 1024),)),
     "add_layer_norm": lambda i: (
         lambda x, r, w, b: functional.layer_norm(x + r, (768,), w, b),
-        (i.normal(4096, 768), i.normal(4096, 768), i.normal(768), i.normal(768)),
+        (i.normal(4096 * SCALE, 768), i.normal(4096 * SCALE, 768), i.normal(768), i.normal(768)),
     ),
-    "column_variance": lambda i: (lambda x: x.var(0), (i.normal(4096, 1024),)),
-    "one_hot": lambda i: (one_hot, (i.integers(128, 32768),)),
-    "histogram": lambda i: (histogram, (i.integers(1024, 1 << 22),)),
-    "adam": lambda i: (adam, (i.normal(1 << 22), i.normal(1 << 22), torch.zeros(1 << 22), torch.zeros(1 << 22))),
-    "cross_entropy": lambda i: (functional.cross_entropy, (i.normal(4096, 1000), i.integers(1000, 4096))),
-    "cumsum": lambda i: (lambda x: x.cumsum(0), (i.normal(4096, 1024),)),
-    "sort": lambda i: (lambda x: x.sort().values, (i.normal(1024, 1024),)),
+    "column_variance": lambda i: (lambda x: x.var(0), (i.normal(4096 * SCALE, 1024),)),
+    "one_hot": lambda i: (one_hot, (i.integers(128, 32768 * SCALE),)),
+    "histogram": lambda i: (histogram, (i.integers(1024, SCALE << 22),)),
+    "adam": lambda i: (
+        adam,
+        (i.normal(SCALE << 22), i.normal(SCALE << 22), torch.zeros(SCALE << 22), torch.zeros(SCALE << 22)),
+    ),
+    "cross_entropy": lambda i: (
+        functional.cross_entropy,
+        (i.normal(4096 * SCALE, 1000), i.integers(1000, 4096 * SCALE)),
+    ),
+    "cumsum": lambda i: (lambda x: x.cumsum(0), (i.normal(4096 * SCALE, 1024),)),
+    "sort": lambda i: (lambda x: x.sort().values, (i.normal(1024 * SCALE, 1024),)),
     "linear_relu": lambda i: (
         lambda x, w, b: (x @ w + b).relu(),
-        (i.normal(1024, 1024), i.normal(1024, 1024), i.normal(1024)),
+        (i.normal(1024 * SCALE, 1024), i.normal(1024, 1024), i.normal(1024)),
     ),
     "conv_relu": lambda i: (
         lambda x, w: functional.conv2d(x, w, padding=1).relu(),
-        (i.normal(8, 64, 56, 56), i.normal(64, 64, 3, 3)),
+        (i.normal(8 * SCALE, 64, 56, 56), i.normal(64, 64, 3, 3)),
     ),
-    "attention": lambda i: (functional.scaled_dot_product_attention, tuple(i.normal(4, 8, 512, 64) for _ in range(3))),
+    "attention": lambda i: (
+        functional.scaled_dot_product_attention,
+        tuple(i.normal(4 * SCALE, 8, 512, 64) for _ in range(3)),
+    ),
     "flex_causal": flex_causal,
-    "scan_rnn": lambda i: (scan_rnn, (i.normal(16, 64), i.normal(1000, 16, 64), i.normal(64, 64) / 8)),
-    "while_cos": lambda i: (while_cos, (torch.tensor(1000), i.normal(2, 3, 4))),
-    "tiny_call": lambda i: (lambda a, b, c: a * b + c, (i.normal(16), i.normal(16), i.normal(16))),
-    "one_hot_loss": lambda i: (torch.func.grad_and_value(one_hot_loss), (i.normal(4096, 1000), i.integers(1000, 4096))),
+    "scan_rnn": lambda i: (scan_rnn, (i.normal(16, 64), i.normal(1000 * SCALE, 16, 64), i.normal(64, 64) / 8)),
+    "while_cos": lambda i: (while_cos, (torch.tensor(1000 * SCALE), i.normal(2, 3, 4))),
+    "tiny_call": lambda i: (
+        lambda a, b, c: a * b + c,
+        (i.normal(16 * SCALE), i.normal(16 * SCALE), i.normal(16 * SCALE)),
+    ),
+    "one_hot_loss": lambda i: (
+        torch.func.grad_and_value(one_hot_loss),
+        (i.normal(4096 * SCALE, 1000), i.integers(1000, 4096 * SCALE)),
+    ),
     "mlp_step": lambda i: training(
-        mlp_loss, [i.normal(*shape) * 0.05 for shape in MLP_SHAPES], i.normal(128, 784), i.integers(10, 128)
+        mlp_loss,
+        [i.normal(*shape) * 0.05 for shape in MLP_SHAPES],
+        i.normal(128 * SCALE, 784),
+        i.integers(10, 128 * SCALE),
     ),
     "gpt_step": lambda i: training(
         gpt_loss,
         [i.normal(*shape) * 0.02 for shape in GPT_SHAPES],
         *(i.integers(GPT_TOKENS, GPT_BATCH, GPT_LENGTH) for _ in range(2)),
     ),
-    "skinny_product": lambda i: (functional.linear, (i.normal(8, 2048), i.normal(2048, 2048))),
-    "deep_product": lambda i: (torch.matmul, (i.normal(64, 50000), i.normal(50000, 64))),
-    "odd_product": lambda i: (torch.matmul, (i.normal(257, 513), i.normal(513, 129))),
-    "small_products": lambda i: (torch.matmul, (i.normal(10000, 8, 8), i.normal(10000, 8, 8))),
+    "skinny_product": lambda i: (functional.linear, (i.normal(8 * SCALE, 2048), i.normal(2048, 2048))),
+    "deep_product": lambda i: (torch.matmul, (i.normal(64, 50000 * SCALE), i.normal(50000 * SCALE, 64))),
+    "odd_product": lambda i: (torch.matmul, (i.normal(257 * SCALE, 513), i.normal(513, 129))),
+    "small_products": lambda i: (torch.matmul, (i.normal(10000 * SCALE, 8, 8), i.normal(10000 * SCALE, 8, 8))),
     "conv_gradients": lambda i: convolution_gradients(i, 64, 56, 1),
     "strided_gradients": lambda i: convolution_gradients(i, 128, 28, 2),
-    "distilgpt2": lambda i: pretrained("AutoModelForCausalLM", "distilbert/distilgpt2", i.integers(30000, 1, 128)),
-    "minilm": lambda i: pretrained("AutoModel", "sentence-transformers/all-MiniLM-L6-v2", i.integers(30000, 8, 128)),
+    "distilgpt2": lambda i: pretrained("AutoModelForCausalLM", "distilbert/distilgpt2", i.integers(30000, SCALE, 128)),
+    "minilm": lambda i: pretrained(
+        "AutoModel", "sentence-transformers/all-MiniLM-L6-v2", i.integers(30000, 8 * SCALE, 128)
+    ),
 }
 # They need a download, which a machine with a GPU may not be able to make.
 PRETRAINED = ("distilgpt2", "minilm")

@@ -1,11 +1,19 @@
 #include "workloads.hpp"
 
+#include <cstdlib>
+
 #include "inputs.hpp"
 
 namespace bz = braze;
 using bz::Tensor;
 
 namespace {
+
+/// The first dimension of a workload, as in harness.py.
+int64_t scaled(int64_t size) {
+  const char* scale = std::getenv("BRAZE_BENCH_SCALE");  // NOLINT(concurrency-mt-unsafe): nothing sets it
+  return size * (scale != nullptr ? std::stoll(scale) : 1);
+}
 
 /// The arguments come in braces, which fix the order in which they are drawn.
 template <class Body, size_t count>
@@ -26,24 +34,25 @@ Call bias_gelu(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device,
               [](const Tensor& x, const Tensor& b) { return bz::gelu(x + b, {.approximate = bz::Approximate::tanh}); },
-              {in.normal({4096, 1024}), in.normal({1024})});
+              {in.normal({scaled(4096), 1024}), in.normal({1024})});
 }
 
 Call swiglu(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device, [](const Tensor& a, const Tensor& b) { return bz::silu(a) * b; },
-              {in.normal({2048, 2048}), in.normal({2048, 2048})});
+              {in.normal({scaled(2048), 2048}), in.normal({scaled(2048), 2048})});
 }
 
 Call transpose_add(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device,
               [](const Tensor& x, const Tensor& y) { return bz::contiguous(bz::transpose(x, 0, 1) + y); },
-              {in.normal({2048, 2048}), in.normal({2048, 2048})});
+              {in.normal({2048, scaled(2048)}), in.normal({scaled(2048), 2048})});
 }
 
 Call softmax(const bz::JitOptions& options, bz::Device device) {
-  return bind(options, device, [](const Tensor& x) { return bz::softmax(x, -1); }, {Inputs().normal({4096, 1024})});
+  return bind(options, device, [](const Tensor& x) { return bz::softmax(x, -1); },
+              {Inputs().normal({scaled(4096), 1024})});
 }
 
 Call add_layer_norm(const bz::JitOptions& options, bz::Device device) {
@@ -52,11 +61,11 @@ Call add_layer_norm(const bz::JitOptions& options, bz::Device device) {
               [](const Tensor& x, const Tensor& r, const Tensor& w, const Tensor& b) {
                 return bz::layer_norm(x + r, {768}, {.weight = w, .bias = b});
               },
-              {in.normal({4096, 768}), in.normal({4096, 768}), in.normal({768}), in.normal({768})});
+              {in.normal({scaled(4096), 768}), in.normal({scaled(4096), 768}), in.normal({768}), in.normal({768})});
 }
 
 Call column_variance(const bz::JitOptions& options, bz::Device device) {
-  return bind(options, device, [](const Tensor& x) { return bz::var(x, 0); }, {Inputs().normal({4096, 1024})});
+  return bind(options, device, [](const Tensor& x) { return bz::var(x, 0); }, {Inputs().normal({scaled(4096), 1024})});
 }
 
 Call one_hot(const bz::JitOptions& options, bz::Device device) {
@@ -64,14 +73,14 @@ Call one_hot(const bz::JitOptions& options, bz::Device device) {
     const Tensor index = bz::unsqueeze(labels, -1);
     return bz::scatter_add(bz::zeros({labels.size(0), 128}, {.dtype = bz::i64}), -1, index, bz::ones_like(index));
   };
-  return bind(options, device, body, {Inputs().integers(128, {32768})});
+  return bind(options, device, body, {Inputs().integers(128, {scaled(32768)})});
 }
 
 Call histogram(const bz::JitOptions& options, bz::Device device) {
   auto body = [](const Tensor& index) {
     return bz::scatter_add(bz::zeros({1024}), 0, index, bz::ones_like(index, {.dtype = bz::f32}));
   };
-  return bind(options, device, body, {Inputs().integers(1024, {1 << 22})});
+  return bind(options, device, body, {Inputs().integers(1024, {scaled(1 << 22)})});
 }
 
 Tensor adam_update(Tensor weights, const Tensor& gradient, Tensor mean, Tensor square) {
@@ -82,38 +91,41 @@ Tensor adam_update(Tensor weights, const Tensor& gradient, Tensor mean, Tensor s
 
 Call adam(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
-  return bind(options, device, adam_update,
-              {in.normal({1 << 22}), in.normal({1 << 22}), bz::zeros({1 << 22}), bz::zeros({1 << 22})});
+  Call call = bind(options, device, adam_update,
+                   {in.normal({scaled(1 << 22)}), in.normal({scaled(1 << 22)}), bz::zeros({scaled(1 << 22)}),
+                    bz::zeros({scaled(1 << 22)})});
+  call.distinct_bytes = 4.0 / 7;  // it writes three of the four tensors that it reads
+  return call;
 }
 
 Call cross_entropy(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device, [](const Tensor& x, const Tensor& labels) { return bz::cross_entropy(x, labels); },
-              {in.normal({4096, 1000}), in.integers(1000, {4096})});
+              {in.normal({scaled(4096), 1000}), in.integers(1000, {scaled(4096)})});
 }
 
 Call cumsum(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
-  return bind(options, device, [](const Tensor& x) { return bz::cumsum(x, 0); }, {in.normal({4096, 1024})});
+  return bind(options, device, [](const Tensor& x) { return bz::cumsum(x, 0); }, {in.normal({scaled(4096), 1024})});
 }
 
 Call sort(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
-  return bind(options, device, [](const Tensor& x) { return bz::sort(x).values; }, {in.normal({1024, 1024})});
+  return bind(options, device, [](const Tensor& x) { return bz::sort(x).values; }, {in.normal({scaled(1024), 1024})});
 }
 
 Call linear_relu(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device,
               [](const Tensor& x, const Tensor& w, const Tensor& b) { return bz::relu(bz::matmul(x, w) + b); },
-              {in.normal({1024, 1024}), in.normal({1024, 1024}), in.normal({1024})});
+              {in.normal({scaled(1024), 1024}), in.normal({1024, 1024}), in.normal({1024})});
 }
 
 Call conv_relu(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device,
               [](const Tensor& x, const Tensor& w) { return bz::relu(bz::conv2d(x, w, {.padding = 1})); },
-              {in.normal({8, 64, 56, 56}), in.normal({64, 64, 3, 3})});
+              {in.normal({scaled(8), 64, 56, 56}), in.normal({64, 64, 3, 3})});
 }
 
 Call attention(const bz::JitOptions& options, bz::Device device) {
@@ -121,7 +133,7 @@ Call attention(const bz::JitOptions& options, bz::Device device) {
   return bind(
       options, device,
       [](const Tensor& q, const Tensor& k, const Tensor& v) { return bz::scaled_dot_product_attention(q, k, v); },
-      {in.normal({4, 8, 512, 64}), in.normal({4, 8, 512, 64}), in.normal({4, 8, 512, 64})});
+      {in.normal({scaled(4), 8, 512, 64}), in.normal({scaled(4), 8, 512, 64}), in.normal({scaled(4), 8, 512, 64})});
 }
 
 Call flex_causal(const bz::JitOptions& options, bz::Device device) {
@@ -133,8 +145,10 @@ Call flex_causal(const bz::JitOptions& options, bz::Device device) {
     return bz::flex_attention(q, k, v, {.score_mod = by_distance, .block_mask = mask});
   };
   Inputs in;
-  return bind(options, device, attend,
-              {in.normal({2, 8, 1024, 64}), in.normal({2, 8, 1024, 64}), in.normal({2, 8, 1024, 64})});
+  const bz::Shape shape{scaled(2), 8, 1024, 64};
+  Call call = bind(options, device, attend, {in.normal(shape), in.normal(shape), in.normal(shape)});
+  call.needed_flops = 0.5;
+  return call;
 }
 
 Call scan_rnn(const bz::JitOptions& options, bz::Device device) {
@@ -146,7 +160,8 @@ Call scan_rnn(const bz::JitOptions& options, bz::Device device) {
     return bz::scan(cell, first, xs).second;
   };
   Inputs in;
-  return bind(options, device, states, {in.normal({16, 64}), in.normal({1000, 16, 64}), in.normal({64, 64}) / 8});
+  return bind(options, device, states,
+              {in.normal({16, 64}), in.normal({scaled(1000), 16, 64}), in.normal({64, 64}) / 8});
 }
 
 Call while_cos(const bz::JitOptions& options, bz::Device device) {
@@ -157,13 +172,13 @@ Call while_cos(const bz::JitOptions& options, bz::Device device) {
         .second;
   };
   Inputs in;
-  return bind(options, device, repeated, {bz::full({}, 1000, {bz::i64}), in.normal({2, 3, 4})});
+  return bind(options, device, repeated, {bz::full({}, scaled(1000), {bz::i64}), in.normal({2, 3, 4})});
 }
 
 Call tiny_call(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device, [](const Tensor& a, const Tensor& b, const Tensor& c) { return a * b + c; },
-              {in.normal({16}), in.normal({16}), in.normal({16})});
+              {in.normal({scaled(16)}), in.normal({scaled(16)}), in.normal({scaled(16)})});
 }
 
 Call one_hot_loss(const bz::JitOptions& options, bz::Device device) {
@@ -172,8 +187,8 @@ Call one_hot_loss(const bz::JitOptions& options, bz::Device device) {
   };
   const auto both = bz::jit(bz::value_and_grad(loss), options);
   Inputs in;
-  const Tensor logits = in.normal({4096, 1000}).to(device);
-  const Tensor labels = in.integers(1000, {4096}).to(device);
+  const Tensor logits = in.normal({scaled(4096), 1000}).to(device);
+  const Tensor labels = in.integers(1000, {scaled(4096)}).to(device);
   return {[=] { return both(logits, labels).second; }, [=] { return both.explain(logits, labels); },
           static_cast<int64_t>(logits.numel()) * itemsize(bz::f32)};
 }
@@ -209,8 +224,8 @@ Tensor mlp_loss(const Weights& weights, const Tensor& x, const Tensor& labels) {
 Call mlp_step(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   const Weights weights = draw_weights(in, {{784, 512}, {512}, {512, 256}, {256}, {256, 10}, {10}}, 0.05, device);
-  const Tensor x = in.normal({128, 784}).to(device);
-  return training(options, mlp_loss, weights, x, in.integers(10, {128}).to(device));
+  const Tensor x = in.normal({scaled(128), 784}).to(device);
+  return training(options, mlp_loss, weights, x, in.integers(10, {scaled(128)}).to(device));
 }
 
 constexpr int64_t gpt_batch = 8, gpt_length = 128, gpt_width = 256, gpt_heads = 4, gpt_tokens = 512;
@@ -236,8 +251,9 @@ Call gpt_step(const bz::JitOptions& options, bz::Device device) {
     shapes.insert(shapes.end(), {{width, 3 * width}, {width, width}, {width, 4 * width}, {4 * width, width}});
   Inputs in;
   const Weights weights = draw_weights(in, shapes, 0.02, device);
-  const Tensor tokens = in.integers(gpt_tokens, {gpt_batch, gpt_length}).to(device);
-  return training(options, gpt_loss, weights, tokens, in.integers(gpt_tokens, {gpt_batch, gpt_length}).to(device));
+  const Tensor tokens = in.integers(gpt_tokens, {scaled(gpt_batch), gpt_length}).to(device);
+  return training(options, gpt_loss, weights, tokens,
+                  in.integers(gpt_tokens, {scaled(gpt_batch), gpt_length}).to(device));
 }
 
 }  // namespace

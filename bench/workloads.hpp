@@ -9,6 +9,8 @@ struct Call {
   std::function<braze::Tensor()> run;
   std::function<braze::Explanation()> explain;
   int64_t argument_bytes = 0;
+  // Of what the profiler counts: the arithmetic that is not masked out, and the bytes that are distinct.
+  double needed_flops = 1, distinct_bytes = 1;
 };
 
 struct Workload {

@@ -6,11 +6,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 export CCACHE_BASEDIR=$PWD CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1
 
 build_dir=${BRAZE_BUILD_DIR:-build}
-build_packages=(
-  ccache cmake g++ ninja-build pkgconf
+library_packages=(
   libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev libxxhash-dev libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev
-  catch2 dataset-fashion-mnist librapidcheck-dev
+  catch2 librapidcheck-dev
 )
+build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist "${library_packages[@]}")
 
 install_packages() {
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then
@@ -66,15 +66,16 @@ find_jax() {
   [[ -n ${BRAZE_JAX_PYTHON:-} ]] || make_environment jax 'jaxlib=0.10.2=cpu*' jax=0.10.2
 }
 
+pip_install() { "$python" -m pip install -q --disable-pip-version-check --root-user-action=ignore "$@" >&2; }
+
 # Installs the Python package, and what its tests need, beside PyTorch.
 install_backend() {
   install_packages "${build_packages[@]}"
   find_pytorch
-  local pip=("$python" -m pip install -q --disable-pip-version-check --root-user-action=ignore)
-  "${pip[@]}" -r tests/python/requirements.txt >&2
+  pip_install -r tests/python/requirements.txt
   # With the same compiler, and a build folder as deep as the other, ccache has its objects.
-  "${pip[@]}" --no-build-isolation --check-build-dependencies . -Cbuild-dir="$build_dir-python" \
+  pip_install --no-build-isolation --check-build-dependencies . -Cbuild-dir="$build_dir-python" \
     -Ccmake.define.CMAKE_CXX_COMPILER="$(command -v "${CXX:-c++}")" \
     -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
-    -Ccmake.define.BRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}" >&2
+    -Ccmake.define.BRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}"
 }
