@@ -18,21 +18,24 @@ bool is_f32_sum(const Reduction& reduction) {
   return reduction.accumulator.combine == ir::Combine::add && reduction.accumulator.dtype == f32;
 }
 
-int64_t longest_run(std::span<const ir::Axis> loops) {
-  return std::ranges::any_of(loops, &ir::Axis::across_lanes) ? longest_run_across_lanes : longest_serial_run;
+int64_t longest_run(const Machine& machine, std::span<const ir::Axis> loops) {
+  if (std::ranges::none_of(loops, &ir::Axis::across_lanes)) return longest_serial_run;
+  const int64_t lanes_in_flight = 4 * machine.cores.vector_bytes / itemsize(f32);
+  return std::min(longest_serial_run * lanes_in_flight, longest_run_across_lanes);
 }
 
-bool may_be_long(std::span<const ir::Axis> loops) {
+bool may_be_long(const Machine& machine, std::span<const ir::Axis> loops) {
   double most = 1;
   for (const ir::Axis& loop : loops) most *= static_cast<double>(ir::range_of(loop.extent).high);
-  return most > static_cast<double>(longest_run(loops));
+  return most > static_cast<double>(longest_run(machine, loops));
 }
 
 void split_long_sums(Sketch& sketch, Nest& nest) {
   if (std::ranges::none_of(nest.reductions, is_f32_sum)) return;
   const auto innermost = std::span(nest.loops).last(1);
-  if (!may_be_long(innermost)) return;
-  const auto [outer, inner] = split_into_blocks(sketch, nest, nest.loops.back(), longest_run(innermost));
+  if (!may_be_long(sketch.machine, innermost)) return;
+  const auto [outer, inner] =
+      split_into_blocks(sketch, nest, nest.loops.back(), longest_run(sketch.machine, innermost));
   nest.loops.back() = outer;
   nest.loops.push_back(inner);
 }
@@ -66,7 +69,8 @@ ir::Block build_nest(Sketch& sketch, Nest& nest) {
 
   for (size_t depth = nest.loops.size(); depth-- > 0;) {
     ir::Statement loop{.kind = Kind::loop, .axis = nest.loops[depth]};
-    const bool widens = depth + 1 < nest.loops.size() && may_be_long(std::span(nest.loops).subspan(depth));
+    const bool widens =
+        depth + 1 < nest.loops.size() && may_be_long(sketch.machine, std::span(nest.loops).subspan(depth));
     for (size_t r = 0; r < running.size(); ++r) {
       const Reduction& reduction = nest.reductions[r];
       if (reduction.depth > depth) continue;

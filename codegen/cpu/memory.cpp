@@ -64,7 +64,10 @@ class Access {
   size_t parts() const { return frame_.flight ? frame_.flight->parts : 1; }
   bool is_reversed() const { return stride_ == Expr(-1); }
   bool is_contiguous() const { return stride_ == Expr(1) || is_reversed(); }
-  bool is_interleaved() const { return !mask_ && stride_ && ir::is_short_stride(*stride_); }
+  /// A vector that gave a single lane would save nothing, and picking that lane can crash LLVM 19 on Arm.
+  bool is_interleaved() const {
+    return !mask_ && stride_ && ir::is_short_stride(*stride_) && 2 * stride_->constant() <= builder_.width();
+  }
   bool has_lane_mask() const { return mask_ && mask_->is_vector(); }
 
   LLVMValueRef address(LLVMValueRef offset) const { return builder_.address(base_, stored_, offset); }

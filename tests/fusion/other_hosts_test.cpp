@@ -78,6 +78,14 @@ TEST_CASE("products are right with any number of cores and any cache", "[product
   check_on(host, trace(convolve, operands[0], operands[1]), operands);
 }
 
+TEST_CASE("long sums stay accurate with narrow vectors", "[fusion]") {
+  Host host = bz::runtime::host();
+  host.machine.cores.vector_bytes = host.target.vector_bytes = 16;
+  const Tensor tenths = bz::full({2, 1 << 16}, 0.1);
+  const Tensors sums = run_on(host, trace([](const Tensor& x) { return bz::sum(x, 1); }, tenths), {tenths});
+  CHECK_HOLDS(sums[0], std::vector(2, 0.1F * 65536.0), 2e-6);
+}
+
 TEST_CASE("transposes are right when they take many blocks", "[fusion]") {
   auto mix = [](const Tensor& x, const Tensor& mask, const Tensor& y) {
     return bz::contiguous(bz::where(bz::transpose(mask, 1, 2), bz::transpose(x, 1, 2), y));
