@@ -19,6 +19,8 @@ from braze._partition import partition
 from braze._segment import Segment
 from braze._support import Support
 
+_VMAP_MODE = torch._C._dispatch_key_parse("VmapMode")
+
 
 @dataclass(frozen=True)
 class Fallback:
@@ -106,7 +108,7 @@ def compile_with(
 
 def _carries_more_than_elements(values: list[Any]) -> bool:
     """Dynamo does not guard against these, and DLPack would lose them."""
-    if forward_ad._current_level < 0 and not torch._C._dispatch_tls_is_dispatch_key_included("VmapMode"):
+    if forward_ad._current_level < 0 and not torch._C._dispatch_tls_is_dispatch_key_included(_VMAP_MODE):
         return False
     tensors = [each for each in values if isinstance(each, torch.Tensor)]
     return any(not torch._C._has_storage(each) or forward_ad.unpack_dual(each).tangent is not None for each in tensors)

@@ -12,6 +12,10 @@ from braze._layout import laid_out_like
 from braze._nodes import example, is_integer
 from braze._tracer import Recipe, Tracer
 
+take_over = torch._C._from_dlpack
+_lend = torch._C._to_dlpack
+_is_zero = torch.Tensor._is_zerotensor
+
 
 def in_calling_order(inputs: Sequence[Node]) -> list[Node]:
     """A `Function` takes its integers last."""
@@ -22,10 +26,7 @@ def export(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     # Autograd hands on gradients that are known to be zero as tensors with no memory.
-    return torch._C._to_dlpack(torch.zeros_like(value) if value._is_zerotensor() else value)
-
-
-take_over = torch._C._from_dlpack
+    return _lend(torch.zeros_like(value) if _is_zero(value) else value)
 
 
 def draw_state() -> torch.Tensor:
@@ -52,11 +53,15 @@ class Segment:
             return [laid_out_like(tracer.value(node), example(node)) for node in outputs]
 
         symbolic = list(map(_symbolic_dims, [None] * draws + [example(node) for node in inputs]))
+        self._takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
         self.function = _Unjitted(trace) if recipes[nodes[0]].reads_values else Function(trace, name, symbolic, device)
 
     def __call__(self, *values: Any) -> list[torch.Tensor]:
+        # The usual call enters no further Python function, since each costs about as much as a tiny kernel.
+        if self._takes_only_tensors and self._gpu is None and not any(map(_is_zero, values)):
+            return list(map(take_over, self.function(list(map(_lend, values)))))
         if self._gpu is None:
             return list(map(take_over, self.function(self.arguments(values))))
         capsules = on_stream(self._gpu, follow_pytorch(self._gpu), self.function, self.arguments(values))
