@@ -320,6 +320,15 @@ LLVMValueRef add_function(LLVMModuleRef module, const std::string& name, size_t 
   return function;
 }
 
+/// A vector that is spilled across the end of a page can make its loop seven times slower. So the entry aligns the
+/// stack, and the work relies on that without giving up a register for a frame pointer.
+void align_stack(LLVMValueRef entry, const Builder& builder) {
+  constexpr std::string_view flag = "override-stack-alignment";
+  LLVMAddModuleFlag(LLVMGetGlobalParent(entry), LLVMModuleFlagBehaviorError, flag.data(), flag.size(),
+                    LLVMValueAsMetadata(builder.word(builder.target().register_bytes())));
+  LLVMAddTargetDependentFunctionAttr(entry, "stackrealign", "");
+}
+
 }  // namespace
 
 // The work is in a function of its own, because only parameters can be marked as not aliasing.
@@ -332,6 +341,7 @@ void emit_kernel(LLVMModuleRef module, const ir::Kernel& kernel, const Target& t
 
   LLVMValueRef entry = add_function(module, symbol, 2, 2, target);
   Builder builder(entry, target, 1);
+  if (target.has("avx")) align_stack(entry, builder);
   Operands arguments;
   auto unpack = [&](unsigned array, size_t count, LLVMTypeRef type) {
     for (int64_t i = 0; std::cmp_less(i, count); ++i) {

@@ -93,6 +93,23 @@ TEST_CASE("with 32 registers, the loops of fused kernels keep their vectors ther
   }
 }
 
+TEST_CASE("spilled vectors are aligned, so that none can straddle a page", "[codegen]") {
+  const bz::ir::Kernel kernel = kernel_of([](const Tensor& x) { return bz::gelu(x); }, bz::empty({512, 512}));
+  for (const auto& [target, realigns] :
+       {std::pair{avx2_target, "andq\t$-32, %rsp"}, {avx512_target, "andq\t$-64, %rsp"}}) {
+    const std::string assembly = assembly_for(kernel, target);
+    CHECK(test::occurrences(assembly, realigns) == 1);
+    size_t aligned = 0;
+    std::istringstream lines(assembly);
+    for (std::string line; std::getline(lines, line);) {
+      if (!line.ends_with("Spill") || test::occurrences(line, "mm") == 0) continue;
+      CHECK(line.find("vmovu") == std::string::npos);
+      ++aligned;
+    }
+    CHECK(aligned > 0);
+  }
+}
+
 TEST_CASE("only results that outgrow the cache are stored past it", "[codegen]") {
   auto streamed = [](int64_t rows) {
     const bz::ir::Kernel kernel = kernel_of([](const Tensor& x) { return x * 2; }, bz::empty({rows, 1024}));
