@@ -16,6 +16,7 @@ from torch_peer import WORKLOADS
 from torch_workloads import CORE
 
 SETS = {"core": CORE, "applications": APPLICATIONS, "held_out": HELD_OUT}
+TORCH_PEER = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
 TOLERANCE = 1e-4
 BF16_TOLERANCE = 2**-6  # two units in the last place, since eager PyTorch rounds after every operator
 
@@ -44,6 +45,17 @@ def agree(name: str, ours: Timing, theirs: Timing) -> bool:
     return all(math.isclose(a, b, rel_tol=relative, abs_tol=absolute * scale) for a, b in pairs)
 
 
+def is_right(result: Result, engine: str, scale: int) -> bool:
+    """Where an engine differs from eager PyTorch, the error may be eager's, so float64 decides."""
+
+    def agrees_with(reference: Timing) -> bool:
+        return all(agree(result.name, each, reference) for each in result.rounds[engine])
+
+    return agrees_with(result.rounds["eager"][0]) or agrees_with(
+        run([*TORCH_PEER, "float64", result.name], {"BRAZE_BENCH_SCALE": str(scale)})[result.name]
+    )
+
+
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("it must be at least 1")
@@ -63,10 +75,9 @@ def parse_options() -> argparse.Namespace:
 
 
 def measure(names: list[str], options: argparse.Namespace) -> list[Result]:
-    torch_peer = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
     commands = {
         "cpp": [options.braze_bench],
-        **{engine: [*torch_peer, engine] for engine in ("eager", "inductor", "braze")},
+        **{engine: [*TORCH_PEER, engine] for engine in ("eager", "inductor", "braze")},
         "xla": [options.jax_python, str(Path(__file__).with_name("jax_peer.py"))],
     }
     results = {name: Result(name, {}) for name in names}
@@ -97,12 +108,12 @@ def main() -> None:
             print_first_calls(chosen)
     if options.chart:
         draw_chart([each for each in results if each.name in CORE] or results, options.chart)
-    differing = {
-        f"{result.name} ({engine})"
-        for result in results
-        for engine, rounds in result.rounds.items()
-        if not all(agree(result.name, each, result.rounds["eager"][0]) for each in rounds)
-    }
+    differing = [
+        f"{each.name} ({engine})"
+        for each in results
+        for engine in each.rounds
+        if not is_right(each, engine, options.scale)
+    ]
     if differing:
         sys.exit(f"These results differ from eager PyTorch's: {', '.join(sorted(differing))}")
 

@@ -19,9 +19,14 @@ def shortened(arguments: tuple[Any, ...]) -> list[Any]:
     return [each[: batch * 2 // 3].clone() if each.shape[:1] == (batch,) else each for each in arguments]
 
 
+def widened(array: Any) -> torch.Tensor:
+    tensor = torch.tensor(array)
+    return tensor.double() if tensor.is_floating_point() else tensor
+
+
 def measure(name: str, engine: str) -> None:
-    function, arguments = WORKLOADS[name](Inputs(torch.tensor))
-    if engine != "eager":
+    function, arguments = WORKLOADS[name](Inputs(widened if engine == "float64" else torch.tensor))
+    if engine not in ("eager", "float64"):
         torch.compiler.reset()
         options = {"fallback": False} if engine == "braze" else None
         is_symbolic = name.startswith("symbolic_")
@@ -43,12 +48,15 @@ def warm_up(engine: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("engine", choices=["eager", "inductor", "braze"])
+    parser.add_argument("engine", choices=["eager", "inductor", "braze", "float64"], help="the last is eager too")
     parser.add_argument("workloads", nargs="*")
     options = parser.parse_args()
     if options.device != "cpu":
         torch.set_default_device(options.device)
-    warm_up(options.engine)
+    if options.engine == "float64":
+        torch.set_default_dtype(torch.float64)
+    else:
+        warm_up(options.engine)
     for name in options.workloads or CORE:
         if options.device == "cpu" or name not in PRETRAINED:
             measure(name, options.engine)
