@@ -1,6 +1,7 @@
 // A contraction as blocks of a matrix product. Packing a factor is a loop nest over its own statements, so views, casts
 // and padding cost no pass of their own.
 #include <algorithm>
+#include <ranges>
 
 #include "fusion/contraction.hpp"
 #include "ir/bounds.hpp"
@@ -162,8 +163,7 @@ class Tiler {
       return repeated(panel, pack(product_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
     // A factor that is contiguous along the columns is read a whole row at a time.
     ir::Block body = repeated(panel, pack(product_.columns.factor, {lane}, tile.right.buffer, offset));
-    for (auto axis = depth_.within.rbegin(); axis != depth_.within.rend(); ++axis)
-      body = repeated(*axis, std::move(body));
+    for (const ir::Axis& axis : std::views::reverse(depth_.within)) body = repeated(axis, std::move(body));
     return body;
   }
 
