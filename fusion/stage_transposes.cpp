@@ -47,7 +47,7 @@ void stage_along(Sketch& sketch, size_t position, const ir::Block& loads) {
     axis = outer;
     return inner;
   };
-  const ir::Expr pitch = ir::min(sketch.grid.back().extent, width);
+  const ir::Expr length = ir::min(sketch.grid.back().extent, width);
   const ir::Expr lines = ir::min(sketch.grid[position].extent, height);
   const ir::Axis row = split(sketch.grid[position], height);
   const ir::Axis column = split(sketch.grid.back(), width);
@@ -59,8 +59,9 @@ void stage_along(Sketch& sketch, size_t position, const ir::Block& loads) {
     ir::Statement& load = *std::ranges::find(nest.body, each.result, &ir::Statement::result);
     ir::Statement fetch = load;
     fetch.result = sketch.value_count++;
-    load.buffer = sketch.add_buffer({ir::Buffer::Role::scratch, load.dtype, lines * pitch_for(pitch, load.dtype)});
-    load.offset = row.variable() * pitch_for(pitch, load.dtype) + column.variable();
+    const ir::Expr pitch = pitch_for(length, load.dtype);
+    load.buffer = sketch.add_buffer({ir::Buffer::Role::scratch, load.dtype, lines * pitch});
+    load.offset = row.variable() * pitch + column.variable();
     const ir::Statement store{.kind = Kind::store,
                               .dtype = load.dtype,
                               .operands = {fetch.result},

@@ -53,10 +53,11 @@ void ControlRun::bind(std::span<void* const> arrays) {
   std::ranges::transform(std::span(control_.results).subspan(control_.stays.size()),
                          results_.begin() + std::ssize(moving_), address_of);
   for (const auto& [position, bytes] : shifted_) advance(parameters_[position], bytes);
-  for (const Carry& carry : moving_) {
-    if (control_.split.parts == 1) break;
-    void* own = carry.spare.get() + carry.bytes;
-    copy_bytes(own, device_, std::exchange(parameters_[carry.parameter], own), device_, carry.bytes);
+  if (control_.split.parts > 1) {
+    for (const Carry& carry : moving_) {
+      void* own = carry.spare.get() + carry.bytes;
+      copy_bytes(own, device_, std::exchange(parameters_[carry.parameter], own), device_, carry.bytes);
+    }
   }
   for (const Rows& rows : sliced_) advance(parameters_[rows.position], rows.first);
   for (const Rows& rows : stacked_) advance(results_[rows.position], rows.first);

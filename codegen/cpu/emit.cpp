@@ -133,8 +133,9 @@ class Emitter {
   }
 
   /// Steps of one vector's width, the last of which moves back to end where the axis does.
-  void overlapping_steps(const ir::Axis& axis, const Lanes& end, const std::function<void(const Lanes&)>& body) {
+  void overlapping_steps(const ir::Axis& axis, const std::function<void(const Lanes&)>& body) {
     const int width = schedule_.width;
+    const Lanes end = whole(axis).end;
     builder_.loop(builder_.index(0), end, width, [&](const Lanes& first) {
       body(ir::mod(axis.extent, width) == 0 ? first : emit_combine(ir::Combine::min, first, end - width));
     });
@@ -154,9 +155,8 @@ class Emitter {
     const ir::Axis& outer = follows_loads ? columns : rows;
     const ir::Axis& inner = follows_loads ? rows : columns;
     const Body squares = [&] {
-      overlapping_steps(outer, whole(outer).end, [&](const Lanes& a) {
-        overlapping_steps(inner, whole(inner).end,
-                          [&](const Lanes& b) { follows_loads ? square(b, a) : square(a, b); });
+      overlapping_steps(outer, [&](const Lanes& a) {
+        overlapping_steps(inner, [&](const Lanes& b) { follows_loads ? square(b, a) : square(a, b); });
       });
     };
     auto fits = [&](const Expr& extent) { return ir::mod(extent, width) == 0 || ir::provably_at_most(width, extent); };
