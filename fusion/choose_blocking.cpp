@@ -69,7 +69,7 @@ class Orientation {
         columns_(columns),
         cores_(cores),
         item_(itemsize(product.total.dtype)),
-        line_(line_bytes / item_),
+        line_(cache_line / item_),
         lanes_(static_cast<double>(cores.vector_bytes / item_)) {  // NOLINT(bugprone-integer-division): it is exact
     choose_packing();
     choose_tasks();

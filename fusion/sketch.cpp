@@ -45,7 +45,7 @@ ir::Block lower_alone(Sketch& sketch, Nest nest) {
 }
 
 ir::Expr pitch_for(const ir::Expr& length, DType dtype) {
-  const int64_t line = line_bytes / itemsize(dtype);
+  const int64_t line = cache_line / itemsize(dtype);
   return (ir::floordiv(ir::ceildiv(length, line), 2) * 2 + 1) * line;
 }
 

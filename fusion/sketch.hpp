@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fusion/group.hpp"
+#include "ir/cache_line.hpp"
 
 namespace braze::fusion {
 
@@ -63,7 +64,6 @@ Launch canonicalize(const Sketch& sketch, const ir::Block& body);
 /// Arranges and builds a nest as if it were all of a kernel with no grid.
 ir::Block lower_alone(Sketch& sketch, Nest nest);
 
-inline constexpr int64_t line_bytes = 64;
 /// For the rows of a matrix in scratch: an odd number of lines, so that they spread over all sets of a cache.
 ir::Expr pitch_for(const ir::Expr& length, DType dtype);
 

@@ -42,7 +42,7 @@ class Tiler {
         product_(take_contraction(sketch)),
         blocking_(choose_blocking(product_, sketch.machine.cores)),
         dtype_(product_.total.dtype),
-        line_(line_bytes / itemsize(dtype_)) {}
+        line_(cache_line / itemsize(dtype_)) {}
 
   ir::Block run() {
     const ir::Axis column_block = new_axis(count(product_.columns.axes, blocking_.column_steps));

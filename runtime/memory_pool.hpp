@@ -7,10 +7,10 @@
 #include <utility>
 
 #include "runtime/fork.hpp"
+#include "ir/cache_line.hpp"
 
 namespace braze::runtime {
 
-inline constexpr int64_t cache_line = 64;
 /// A core prefetches up to the end of a page, and so takes lines from another core that is writing there.
 inline constexpr int64_t private_distance = 4096;
 inline constexpr size_t huge_page = size_t{2} << 20;

@@ -51,7 +51,7 @@ void emit_prefetch(const Frame& frame, const Prefetch& prefetch, DType dtype, LL
   Builder& builder = frame.builder;
   const Lanes first = frame.first_lane(prefetch.offset * itemsize(dtype)).only(0);
   const auto bytes = static_cast<int64_t>(frame.flight->parts) * builder.width() * itemsize(dtype);
-  for (int64_t line = 0; line < bytes; line += line_bytes)
+  for (int64_t line = 0; line < bytes; line += cache_line)
     builder.prefetch(builder.address(base, u8, (first + builder.index(line)).part(0)));
 }
 

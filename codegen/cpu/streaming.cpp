@@ -56,7 +56,7 @@ class Survey {
   bool fills_lines(const ir::Statement& store) const {
     if (axes_.empty() || !axes_.back().across_lanes || store.predicate != ir::no_value) return false;
     const Expr row = at_most(axes_.back().extent) * itemsize(store.dtype);
-    const bool is_even = !row.is_constant() || row.constant() % line_bytes == 0;
+    const bool is_even = !row.is_constant() || row.constant() % cache_line == 0;
     return ir::stride_along(store.offset, axes_.back().id) == Expr(1) &&
            ir::estimate(row) >= (is_even ? shortest_even_row : shortest_uneven_row);
   }

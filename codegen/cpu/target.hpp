@@ -3,9 +3,9 @@
 #include <string>
 #include <string_view>
 
-namespace braze::codegen::cpu {
+#include "ir/cache_line.hpp"
 
-inline constexpr int64_t line_bytes = 64;
+namespace braze::codegen::cpu {
 
 /// A processor, as LLVM names it.
 struct Target {
