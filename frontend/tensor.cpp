@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "braze/detail/differentiation.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/operands.hpp"
 
@@ -51,9 +52,15 @@ Tensor::Tensor(Tensor&& other) noexcept {
 
 Tensor& Tensor::operator=(Tensor other) & noexcept {
   if (impl_ && Trace::current() != nullptr && !Trace::current()->allows_assignment_over(*impl_)) return *this;
-  if (impl_ && impl_ != other.impl_ && impl_->is_captured) ++impl_->reassignments;
+  // An operator assigns only to its own copies of handles, which no function has captured.
+  if (impl_ && impl_ != other.impl_ && impl_->is_captured && OperatorScope::current().empty()) ++impl_->reassignments;
   impl_.swap(other.impl_);
   return *this;
+}
+
+void detail::replace_copy(Tensor& copy, const Tensor& value) {
+  const OperatorScope scope("tree_map");
+  copy = value;
 }
 
 DType Tensor::dtype() const { return resolve(*this).dtype; }

@@ -132,11 +132,13 @@ Tensor& Tensor::index_put_(const Indices& indices, const Tensor& values, const I
 }
 
 Tensor& Tensor::resize_(const Shape& shape) & {
-  const OperatorScope scope("resize_");
-  require_sizes(shape);
-  const Dim added = product(shape) - numel();
-  return *this =
-             reshape(added > 0 ? pad(flatten(*this), {0, added}) : run_of(flatten(*this), 0, 0, product(shape)), shape);
+  auto resized = [&] {
+    const OperatorScope scope("resize_");
+    require_sizes(shape);
+    const Dim added = product(shape) - numel();
+    return reshape(added > 0 ? pad(flatten(*this), {0, added}) : run_of(flatten(*this), 0, 0, product(shape)), shape);
+  };
+  return *this = resized();  // outside the scope, so that plans which have captured the variable hear of it
 }
 
 }  // namespace braze

@@ -126,7 +126,7 @@ Tree tree_map(const Callable& f, const Tree& tree, const Others&... others) {
       if constexpr (std::is_void_v<decltype(f(leaves[i], further[i]...))>) {
         f(leaves[i], further[i]...);
       } else {
-        leaves[i] = f(leaves[i], further[i]...);
+        detail::replace_copy(leaves[i], f(leaves[i], further[i]...));
       }
     }
   }(detail::leaves_of(others)...);

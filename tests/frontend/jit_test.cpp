@@ -1,5 +1,6 @@
 #include <sstream>
 
+#include "support/system.hpp"
 #include "support/tensors.hpp"
 
 using test::make;
@@ -177,6 +178,23 @@ TEST_CASE("assigning one captured tensor to another is an error, since later cal
   CHECK_ERROR(bz::jit([&] { a = a * 2; })(), "left in a variable outside");
   CHECK_HOLDS(a, {1});
   CHECK_HOLDS(b, {2});
+}
+
+TEST_CASE("saving, mapping and computing with captured tensors does not make plans stale, and resizing does", "[jit]") {
+  std::vector weights{make({1, 2}), make({3, 4}, bz::f64)};
+  const auto total = bz::jit([&] { return bz::sum(weights[0]) + bz::sum(weights[1]); });
+  CHECK_HOLDS(total(), {10});
+  const test::TemporaryFolder folder;
+  bz::save(folder.path() / "weights", weights);
+  total.save_trace(folder.path() / "trace");
+  (void)bz::tree_map(bz::clone, weights);
+  (void)bz::vjp([](const Tensor& x) { return x * x; }, weights[0]).second(weights[0]);
+  bz::expand(weights[0], {3, 2}).fill_(5);
+  weights[1].fill_(0);
+  CHECK_HOLDS(total(), {10});
+  CHECK(total.stats().traces == 1);
+  weights[0].resize_({1});
+  CHECK_HOLDS(total(), {5});
 }
 
 TEST_CASE("passing a captured tensor as an argument does not make plans stale", "[jit]") {

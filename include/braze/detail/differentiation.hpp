@@ -16,12 +16,15 @@ Tensors leaves_of(const Tree& tree) {
   return leaves;
 }
 
+/// Assigns to a copy of a handle, which is no reason to trace a function that has captured the original again.
+void replace_copy(Tensor& copy, const Tensor& value);
+
 /// A tree like `model` with those leaves.
 template <class Tree>
 Tree with_leaves(Tree model, const Tensors& leaves) {
   Slots slots;
   walk<true>(model, slots);
-  for (size_t i = 0; i < slots.tensors.size(); ++i) *slots.tensors[i] = leaves.at(i);
+  for (size_t i = 0; i < slots.tensors.size(); ++i) replace_copy(*slots.tensors[i], leaves.at(i));
   return model;
 }
 
