@@ -28,6 +28,10 @@ Descriptor open_to_read(const fs::path& path) {
   return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
 }
 
+fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+std::string link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
 /// A link is followed, as a plain write would, even if its target is yet to be made.
 fs::path behind_links(fs::path path) {
   constexpr int most_links = 40;  // as in Linux
@@ -78,9 +82,16 @@ NewFile::NewFile(const fs::path& path)
   const fs::file_status older = fs::status(path_, ignored);
   if (path_.filename().empty() || (fs::exists(older) && !fs::is_regular_file(older)))
     reject("cannot write {}: it is not the path of a regular file", path.string());
-  file_ = std::fopen(temporary_.c_str(), "wbxe");  // NOLINT(*-owning-memory)
-  require(file_ != nullptr);
-  if (fs::exists(older)) fs::permissions(temporary_, older.permissions(), ignored);
+  // A file with no name leaves nothing behind if the process is killed. Not every file system has those.
+  constexpr mode_t usual_mode = 0666;
+  int descriptor = open(folder_of(path_).c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, usual_mode);
+  is_named_ = descriptor < 0 || !fs::exists(link_to(descriptor), ignored);
+  if (is_named_) {
+    if (descriptor >= 0) close(descriptor);
+    descriptor = open(temporary_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, usual_mode);
+  }
+  require(descriptor >= 0 && (file_ = fdopen(descriptor, "wb")) != nullptr);
+  if (fs::exists(older)) fchmod(descriptor, static_cast<mode_t>(older.permissions()));
 }
 
 NewFile::~NewFile() {
@@ -106,9 +117,11 @@ void NewFile::write_elements(const Tensor& x) {
 // The contents reach the disk before the name does, so a crash leaves the old file or the new one.
 void NewFile::publish() {
   require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
+  require(is_named_ ||
+          linkat(AT_FDCWD, link_to(fileno(file_)).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) == 0);
   require(std::fclose(std::exchange(file_, nullptr)) == 0);  // NOLINT(*-owning-memory)
   require(std::rename(temporary_.c_str(), path_.c_str()) == 0);
-  const Descriptor folder = open_to_read(path_.has_parent_path() ? path_.parent_path() : ".");
+  const Descriptor folder = open_to_read(folder_of(path_));
   if (folder) fsync(folder.get());
 }
 

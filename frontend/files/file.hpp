@@ -49,6 +49,7 @@ class NewFile {
 
   std::filesystem::path path_, temporary_;
   std::FILE* file_ = nullptr;
+  bool is_named_ = false;  // whether it is at `temporary_` already
 };
 
 /// The bytes of such a tensor, unless a size is negative or they overflow.
