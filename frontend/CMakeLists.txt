@@ -15,6 +15,7 @@ braze_layer(frontend OBJECT
   autodiff/saved_pullback.cpp
   autodiff/seeds.cpp
   autodiff/transforms.cpp
+  components.cpp
   control/agreement.cpp
   control/batch_control.cpp
   control/batch_primitives.cpp
@@ -42,7 +43,6 @@ braze_layer(frontend OBJECT
   jit/retrace.cpp
   jit/signature.cpp
   jit/specialization.cpp
-  jit/symbol_sources.cpp
   jit/trace_and_run.cpp
   nn/layers.cpp
   nn/multihead_attention.cpp

@@ -8,10 +8,11 @@ braze_layer(ir STATIC
   lexer.cpp
   limits.cpp
   parse.cpp
+  passes/consume_early.cpp
   passes/contract_multiply_adds.cpp
   passes/densify_scatters.cpp
   passes/eliminate_common_subexpressions.cpp
-  passes/expand_thin_attention.cpp
+  passes/expand_attention.cpp
   passes/fold_constants.cpp
   passes/hoist_invariants.cpp
   passes/remove_dead_code.cpp
@@ -25,6 +26,7 @@ braze_layer(ir STATIC
   print.cpp
   scalar.cpp
   shape.cpp
+  symbol_sources.cpp
   verify.cpp
 )
 target_include_directories(braze_ir PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -18,12 +18,20 @@ Graph expand_thin_attention(const Graph& graph);
 Graph hoist_invariants(const Graph& graph);
 /// Where a step changes only some elements of a carry, makes it write those and not copy the rest.
 Graph write_carries_in_place(const Graph& graph);
+/// A custom operator that takes tensors and gives only numbers moves up, as far as its operands and the effects before
+/// it allow. That frees their memory, and lets what it sends elsewhere travel beside the rest of the work.
+Graph consume_early(const Graph& graph);
 /// Fuses a multiply into the addition that is its only use.
 Graph contract_multiply_adds(const Graph& graph);
 
 /// All of the above, with the graph verified after each.
 Graph simplify(const Graph& graph);
 
+/// For each value, the last reduction or control node that it needs, or no_value. All else is cheap, and can move.
+std::vector<Value> find_readiness(const Graph& graph);
+
+/// As `expand_thin_attention`, whatever the sizes.
+Graph expand_attention(const Graph& graph);
 /// A scatter that overwrites runs in order along its dimension, so that the last duplicate wins. Where that would leave
 /// a GPU idle, this replaces it with work that has no order.
 Graph resolve_long_scatters(const Graph& graph);

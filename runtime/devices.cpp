@@ -43,6 +43,12 @@ void synchronize(Device device) {
 
 bool has_open_checks(Device device) { return device != cpu && Gpu::get(device).expects_failure(current_stream()); }
 
+void with_context_of(Device device, const std::function<void()>& action) {
+  std::optional<Gpu::Current> current;
+  if (device != cpu) current.emplace(Gpu::get(device));
+  action();
+}
+
 void make_wait(Device device, CUstream_st* other) {
   if (device == cpu || other == current_stream()) return;
   const Gpu::Current current(Gpu::get(device));

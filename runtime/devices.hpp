@@ -20,6 +20,7 @@ void synchronize(Device device);
 bool has_open_checks(Device device);
 /// Makes `other` wait for what the current stream has been given so far.
 void make_wait(Device device, CUstream_st* other);
+void with_context_of(Device device, const std::function<void()>& action);
 CUstream_st*& current_stream();
 /// 0 with no driver.
 int count_gpus();

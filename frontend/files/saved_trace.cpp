@@ -49,14 +49,13 @@ std::map<std::string, SavedTrace::Kept> read_captures(const fs::path& path, cons
 
 fs::path captures_beside(const fs::path& trace) { return fs::path(trace) += ".safetensors"; }
 
-void save_trace(const fs::path& path, const Recording& recording) {
-  const OperatorScope scope("save_trace");
+std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording) {
   const auto& [graph, made] = recording;
   const Signature& signature = made->signature;
   if (!signature.overlaps.empty())
     reject("a tensor that the function writes to overlaps another. Save it for arguments that are apart.");
 
-  Safetensors captures;
+  std::map<std::string, SavedTrace::Kept> kept;
   std::map<int, std::string> names;  // of inputs
   std::map<size_t, Draw> draws;
   for (const Draw& draw : made->draws) draws[draw.parameter] = draw;
@@ -64,16 +63,29 @@ void save_trace(const fs::path& path, const Recording& recording) {
     const std::string& name = graph.parameters[position].name;
     const int input = made->parameter_inputs[position];
     if (draws.contains(position)) {
-      captures.metadata[name] = fmt::format("{} {}", draws[position].count, names.at(input));
+      kept[name] = {{}, draws[position].count, names.at(input)};
       continue;
     }
     names[input] = name;
     if (const auto capture = input - std::ssize(signature.tensors); capture >= 0)
-      captures.tensors[name] = Access::tensor(signature.captures[capture].impl.lock());
+      kept[name] = {Access::tensor(signature.captures[capture].impl.lock())};
+  }
+  return kept;
+}
+
+void save_trace(const fs::path& path, const Recording& recording) {
+  const OperatorScope scope("save_trace");
+  Safetensors captures;
+  for (const auto& [name, kept] : kept_by(recording)) {
+    if (kept.tensor.defined()) {
+      captures.tensors[name] = kept.tensor;
+    } else {
+      captures.metadata[name] = fmt::format("{} {}", kept.streams, kept.state);
+    }
   }
 
   NewFile file(path);
-  file.write(made->trace);
+  file.write(recording.specialization->trace);
   if (!captures.tensors.empty() || !captures.metadata.empty()) {
     captures.metadata[version_key] = std::to_string(ir::trace_format_version);
     write_safetensors(captures_beside(path), captures);

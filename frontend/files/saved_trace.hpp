@@ -2,23 +2,20 @@
 #pragma once
 #include <filesystem>
 
+#include "braze/detail/components.hpp"
 #include "frontend/jit/record.hpp"
 
 namespace braze::frontend {
 
 struct SavedTrace {
-  /// What fills a parameter for which no argument does.
-  struct Kept {
-    Tensor tensor;
-    int64_t streams = 0;  // for a ticket, which has no tensor: how many it reserves,
-    std::string state{};  // and the parameter that is its generator's state
-  };
+  using Kept = detail::Kept;
 
   std::filesystem::path path;
   ir::Graph graph;
   std::map<std::string, Kept> kept;  // by the names of parameters
 };
 
+std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording);
 void save_trace(const std::filesystem::path& path, const Recording& recording);
 
 /// The graph alone. Errors name the file.

@@ -202,6 +202,13 @@ void save_trace(PlanCache& cache, Call& call, const std::filesystem::path& path)
   frontend::save_trace(path, cache.record_for_saving(call));
 }
 
+Snapshot Snapshot::take(const char* caller, PlanCache& cache, Call& call) {
+  reject_in_trace(caller);
+  const frontend::Recording recording = cache.record_for_saving(call);
+  const frontend::OperatorScope scope(caller);
+  return {recording.specialization->trace, frontend::kept_by(recording)};
+}
+
 Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }
 
 }  // namespace braze::detail

@@ -3,7 +3,7 @@
 #pragma once
 #include "frontend/control/regions.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "frontend/jit/symbol_sources.hpp"
+#include "ir/symbol_sources.hpp"
 #include "ir/verify.hpp"
 
 namespace braze::frontend {
@@ -34,7 +34,7 @@ class Replayer {
   std::vector<size_t> passed_;
   std::set<size_t> written_;
   std::vector<std::string> symbol_names_;
-  SymbolSources sources_;
+  ir::SymbolSources sources_;
   std::vector<ir::Condition> conditions_;
 };
 

@@ -25,6 +25,8 @@ struct JitOptions {
 
 namespace detail {
 
+struct Snapshot;
+
 template <class T>
 using Parameter = std::conditional_t<MutableReference<T>, T, const std::remove_reference_t<T>&>;
 
@@ -178,6 +180,8 @@ class Function<R(Args...)> {
   Stats stats() const { return detail::stats(*state().plans); }
 
  private:
+  friend struct detail::Snapshot;
+
   struct State {
     std::function<R(Args...)> body;
     std::shared_ptr<detail::PlanCache> plans;

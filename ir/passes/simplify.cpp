@@ -11,7 +11,7 @@ Graph simplify(const Graph& graph) {
   struct Step {
     std::string_view name;
     Pass pass;
-    bool is_for_loops = false;
+    bool is_for_regions = false;
   };
   // Contraction counts uses, so it follows the passes that change them.
   constexpr std::array steps{
@@ -27,11 +27,12 @@ Graph simplify(const Graph& graph) {
       Step{"contract_multiply_adds", contract_multiply_adds},
       Step{"fold_constants", fold_constants},
       Step{"remove_dead_code", remove_dead_code},
+      Step{"consume_early", consume_early, true},
   };
   Graph current = graph;
   const bool has_regions = std::ranges::any_of(graph.nodes, [](const Node& node) { return !node.regions.empty(); });
-  for (const auto& [name, pass, is_for_loops] : steps) {
-    if (is_for_loops && !has_regions) continue;
+  for (const auto& [name, pass, is_for_regions] : steps) {
+    if (is_for_regions && !has_regions) continue;
     current = pass(current);
     verify(current, name);
     verify_interface(current, graph, name);

@@ -2,24 +2,24 @@
 #pragma once
 #include "ir/graph.hpp"
 
-namespace braze::frontend {
+namespace braze::ir {
 
 class SymbolSources {
  public:
-  explicit SymbolSources(const ir::Graph& graph);
+  explicit SymbolSources(const Graph& graph);
 
   /// The symbols that the caller passes: each `integer`, and then the sizes that follow from nothing else.
   const std::vector<int>& passed() const { return passed_; }
   /// The value of each symbol. `sizes` and `strides` have a shape for each parameter, of the right rank.
-  std::vector<ir::Expr> solve(std::span<const ir::Shape> sizes, std::span<const ir::Shape> strides,
-                              std::span<const ir::Expr> passed_values) const;
+  std::vector<Expr> solve(std::span<const Shape> sizes, std::span<const Shape> strides,
+                              std::span<const Expr> passed_values) const;
 
  private:
   /// `expr` equals a size or a stride of the call, or zero.
   struct Equation {
     enum class Side : uint8_t { size, stride, zero };
 
-    ir::Expr expr;
+    Expr expr;
     Side side = Side::zero;
     size_t parameter = 0, dim = 0;
   };
@@ -38,4 +38,4 @@ class SymbolSources {
   std::vector<Solution> solutions_;  // each needs only those before it
 };
 
-}  // namespace braze::frontend
+}  // namespace braze::ir

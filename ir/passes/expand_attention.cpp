@@ -68,14 +68,21 @@ class Expander {
   int last_;
 };
 
+Value expand(Graph& out, Node node, Value /*old*/) {
+  if (!is_mixing(node.op)) return out.add(std::move(node));
+  return node.op == Op::mix ? Expander(out, node).mix(node.operands[0]) : Expander(out, node).attend();
+}
+
 }  // namespace
 
+Graph expand_attention(const Graph& graph) { return rewrite(graph, expand_attention, expand); }
+
 Graph expand_thin_attention(const Graph& graph) {
-  return rewrite(graph, expand_thin_attention, [](Graph& out, Node node, Value) {
+  return rewrite(graph, expand_thin_attention, [](Graph& out, Node node, Value old) {
     if (!is_mixing(node.op)) return out.add(std::move(node));
     const auto sides = std::span(out.type(node.operands[0]).shape).last(2);
     if (std::min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled) return out.add(std::move(node));
-    return node.op == Op::mix ? Expander(out, node).mix(node.operands[0]) : Expander(out, node).attend();
+    return expand(out, std::move(node), old);
   });
 }
 
