@@ -1,10 +1,51 @@
+# Three components: `braze`, `distributed`, and `bundled`, which only the archive and the wheel take.
 include(CMakePackageConfigHelpers)
 
 set(braze_package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/braze)
-install(TARGETS braze EXPORT braze)
-install(TARGETS braze_command)
-install(DIRECTORY include/braze TYPE INCLUDE)
-install(EXPORT braze NAMESPACE braze:: FILE braze-config.cmake DESTINATION ${braze_package_dir})
+file(RELATIVE_PATH braze_include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+
+# The library, and its files for CMake and pkg-config. Both find it from where they lie, so the whole can be moved.
+function(braze_install target component requires description)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/braze")
+  if(NOT CMAKE_CROSSCOMPILING)
+    set(dependencies RUNTIME_DEPENDENCY_SET braze_dependencies)
+  endif()
+  install(TARGETS ${target} EXPORT ${target} ${dependencies} LIBRARY COMPONENT ${component})
+  install(EXPORT ${target} NAMESPACE braze:: FILE ${target}.targets.cmake DESTINATION ${braze_package_dir}
+          COMPONENT ${component})
+  configure_file(cmake/braze.pc.in ${target}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${target}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT ${component})
+endfunction()
+
+braze_install(braze braze "" "${PROJECT_DESCRIPTION}")
+install(DIRECTORY include/braze TYPE INCLUDE COMPONENT braze REGEX "/(distributed|onnx)\\.hpp$" EXCLUDE)
+if(BRAZE_MPI)
+  braze_install(braze-distributed distributed braze "Collectives over MPI for Braze")
+  install(FILES include/braze/distributed.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/braze COMPONENT distributed)
+endif()
+if(BRAZE_ONNX)
+  braze_install(braze-onnx braze braze "ONNX export for Braze")
+  install(FILES include/braze/onnx.hpp DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/braze COMPONENT braze)
+endif()
+
 # A program written against one release works with every later one.
 write_basic_package_version_file(braze-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES ${PROJECT_BINARY_DIR}/braze-config-version.cmake DESTINATION ${braze_package_dir})
+install(FILES cmake/braze-config.cmake ${PROJECT_BINARY_DIR}/braze-config-version.cmake DESTINATION ${braze_package_dir}
+        COMPONENT braze)
+
+# OpenMP and MPI are not among these, since a process must have only one of each.
+if(NOT CMAKE_CROSSCOMPILING)
+  install(RUNTIME_DEPENDENCY_SET braze_dependencies DESTINATION ${CMAKE_INSTALL_LIBDIR}/braze COMPONENT bundled
+          EXCLUDE_FROM_ALL PRE_INCLUDE_REGEXES "^lib(fmt|onnx_proto|protobuf|sleef|spdlog|xxhash)\\." PRE_EXCLUDE_REGEXES .)
+endif()
+
+# The terms of what is compiled in or bundled, where Debian has them.
+set(braze_third_parties llvm-${LLVM_VERSION_MAJOR}-dev libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev
+                        libxxhash-dev nlohmann-json3-dev)
+if(BRAZE_ONNX)
+  list(APPEND braze_third_parties libonnx-dev libprotobuf-dev)
+endif()
+foreach(package IN LISTS braze_third_parties)
+  install(FILES /usr/share/doc/${package}/copyright DESTINATION ${CMAKE_INSTALL_DOCDIR}/third-party RENAME ${package}
+          COMPONENT braze OPTIONAL)
+endforeach()

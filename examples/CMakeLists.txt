@@ -1,6 +1,13 @@
 find_package(ZLIB REQUIRED)
+add_compile_options(-O0) # their time is spent in kernels, and optimizing them is slow
+link_libraries(braze::braze ZLIB::ZLIB)
+
 foreach(example char_gpt decode_gpt2 nearest_mean train_mlp)
   add_executable(${example} ${example}.cpp)
-  target_link_libraries(${example} PRIVATE braze::braze ZLIB::ZLIB)
-  target_compile_options(${example} PRIVATE -O0) # their time is spent in kernels, and optimizing them is slow
 endforeach()
+
+if(BRAZE_MPI)
+  add_executable(train_mlp_parallel train_mlp.cpp)
+  target_compile_definitions(train_mlp_parallel PRIVATE DATA_PARALLEL)
+  target_link_libraries(train_mlp_parallel PRIVATE braze::distributed)
+endif()

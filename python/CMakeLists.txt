@@ -16,9 +16,5 @@ target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(braze_python PRIVATE native)
 target_include_directories(braze_python SYSTEM PRIVATE ${BRAZE_DLPACK_INCLUDE})
 target_link_libraries(braze_python PRIVATE braze::braze)
-set_target_properties(braze_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN)
-
-# A wheel holds no symbolic links, so the library goes by one name there.
-set_property(TARGET braze PROPERTY VERSION)
-set_property(TARGET braze PROPERTY SOVERSION)
-install(TARGETS braze braze_python LIBRARY DESTINATION braze COMPONENT python)
+set_target_properties(braze_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+install(TARGETS braze_python LIBRARY DESTINATION . COMPONENT python)

@@ -10,7 +10,8 @@ library_packages=(
   libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev libxxhash-dev libzstd-dev llvm-19-dev nlohmann-json3-dev zlib1g-dev
   catch2 librapidcheck-dev
 )
-build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist "${library_packages[@]}")
+component_packages=(libonnx-dev libprotobuf-dev libopenmpi-dev openmpi-bin)
+build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist "${library_packages[@]}" "${component_packages[@]}")
 
 install_packages() {
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

@@ -31,6 +31,13 @@ add_executable(python_client python/client.cpp)
 target_link_libraries(python_client PRIVATE braze::braze braze_workloads)
 target_compile_options(python_client PRIVATE -O0)
 
+if(BRAZE_ONNX)
+  add_executable(onnx_client python/onnx_client.cpp)
+  target_include_directories(onnx_client PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+  target_link_libraries(onnx_client PRIVATE braze::onnx)
+  target_compile_options(onnx_client PRIVATE -O0)
+endif()
+
 add_executable(check_math codegen/check_math.cpp)
 target_include_directories(check_math PRIVATE .)
 target_link_libraries(check_math PRIVATE braze::braze OpenMP::OpenMP_CXX)
@@ -38,19 +45,22 @@ target_link_libraries(check_math PRIVATE braze::braze OpenMP::OpenMP_CXX)
 # These reach below the public interface, so they link the layers and not the shared library.
 set(BRAZE_TEST_SOURCES */*_test.cpp CACHE STRING "Which tests to build")
 file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp ${BRAZE_TEST_SOURCES})
+list(FILTER test_sources EXCLUDE REGEX "support/(main|system|tensors).cpp")
+add_library(test_support OBJECT support/main.cpp support/system.cpp support/tensors.cpp)
+target_include_directories(test_support PUBLIC .)
+target_link_libraries(test_support PUBLIC braze_frontend Catch2::Catch2)
+target_compile_options(test_support PRIVATE -O0)
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND)
   message(WARNING "There is no CUDA toolkit, so the CUDA back end is built and not tested.")
   list(FILTER test_sources EXCLUDE REGEX toolkit_test)
 endif()
 add_executable(braze_tests ${test_sources})
-target_include_directories(braze_tests PRIVATE .)
 target_include_directories(braze_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_codegen braze_workloads Catch2::Catch2 rapidcheck
+target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_codegen braze_workloads test_support rapidcheck
                                           nlohmann_json::nlohmann_json)
 target_compile_options(braze_tests PRIVATE -O0) # their time is spent in the library, and optimizing them is slow
 target_precompile_headers(braze_tests PRIVATE support/tensors.hpp <algorithm> <filesystem> <map> <fmt/format.h>)
-set_source_files_properties(support/main.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_COMMAND="$<TARGET_FILE:braze_command>"
                                                BRAZE_CHAR_GPT="$<TARGET_FILE:char_gpt>" BRAZE_HOST="$<TARGET_FILE:host>"
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
@@ -61,7 +71,7 @@ add_dependencies(braze_tests braze_command cache_client char_gpt host)
 set(tags ir fusion codegen cache threads memory control random jit operators pytorch products distributions tools
          autodiff attention flex training files
          embedding limits steady)
-set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]")
+set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]~[samples]")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")
   string(APPEND untagged "~[${tag}]")
@@ -94,6 +104,13 @@ if(CUDAToolkit_FOUND)
   set_tests_properties(cuda_newer_gpu PROPERTIES ENVIRONMENT
                        "LD_LIBRARY_PATH=${here}/emulator/lib;EMULATED_CUDA_CAPABILITY=990")
   set_tests_properties(cuda_no_cublas PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${here}/no_cublas:${here}/emulator/lib)
+endif()
+
+if(BRAZE_MPI)
+  add_subdirectory(distributed)
+endif()
+if(BRAZE_MPI AND BRAZE_ONNX)
+  add_subdirectory(docs)
 endif()
 
 add_test(NAME fashion_mnist COMMAND nearest_mean)

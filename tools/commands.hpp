@@ -63,6 +63,7 @@ struct RunOptions {
 /// empty.
 void compile_trace(TraceOptions trace, const std::string& target, const std::string& emit);
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options);
+void export_trace(const TraceOptions& trace, const std::filesystem::path& model);
 bool run_trace(const TraceOptions& trace, const RunOptions& options);
 
 bool examine_machine(const CacheOptions& cache);

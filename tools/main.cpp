@@ -58,6 +58,7 @@ class Command {
     add_explain();
     add_run();
     add_compile();
+    add_export();
     on_cache(add_command(&app_, "doctor",
                          "Check the CPU, LLVM, CUDA and the cache. Exits with 1 if there is a problem.",
                          {"doctor", "doctor --json"}))
@@ -199,6 +200,14 @@ class Command {
     compile->callback([this] { compile_trace(trace_, target_, emit_); });
   }
 
+  void add_export() {
+    CLI::App* command = add_command(&app_, "export", "Write a trace as a model for other runtimes.",
+                                    {"export mlp.trace --onnx mlp.onnx"});
+    command->add_option("file", trace_.file, "A trace, as save_trace writes it.")->required();
+    command->add_option("--onnx", model_, "The ONNX file to write.")->type_name("OUT")->required();
+    command->callback([this] { export_trace(trace_, model_); });
+  }
+
   CLI::App app_{"Braze: a JIT trace-and-fuse compiler for tensor code.", "braze"};
   CacheOptions cache_{cache_dir()};
   ListOptions list_;
@@ -207,6 +216,7 @@ class Command {
   ExplainOptions explain_;
   RunOptions run_;
   std::string first_, second_, target_ = "cpu", emit_;
+  std::filesystem::path model_;
   std::vector<std::string> forms_;
   bool repairs_ = false;
   bool is_in_order_ = true;

@@ -1,5 +1,9 @@
-// All of Braze.
+// All of Braze, but for its optional components: distributed.hpp and onnx.hpp.
 #pragma once
+#if __cplusplus < 202002L
+#error "Braze needs C++20. Compile with -std=c++20 or later."
+#endif
+
 #include "braze/autodiff.hpp"
 #include "braze/control.hpp"
 #include "braze/cuda.hpp"

@@ -1,9 +1,14 @@
 """Braze as a backend of `torch.compile`: `torch.compile(model, backend="braze")`."""
 
+from pathlib import Path
+
 from braze import _lowerings, ops  # noqa: F401 (importing the lowerings registers them)
 from braze._backend import backend
 from braze._core import Dim, Error, Tensor
 from braze._explain import explain
 from braze._registry import register
 
-__all__ = ["Dim", "Error", "Tensor", "backend", "explain", "ops", "register"]
+#: For `find_package(braze)` in a C++ program: the package holds the library and its headers too.
+cmake_prefix_path = str(Path(__file__).parent)
+
+__all__ = ["Dim", "Error", "Tensor", "backend", "cmake_prefix_path", "explain", "ops", "register"]

@@ -1,6 +1,18 @@
+import os
+import subprocess
+from pathlib import Path
+
 import torch
 from judge import exact_copy
 from torch.utils._pytree import tree_leaves, tree_map_only
+
+BUILD = Path(os.environ.get("BRAZE_BUILD_DIR", "build"))
+
+
+def run(program, *arguments):
+    done = subprocess.run([BUILD / program, *map(str, arguments)], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done
 
 
 def strict(function, **settings):

@@ -11,17 +11,10 @@ import pytest
 import torch
 import transformers
 from harness import Inputs
+from helpers import BUILD, run
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch_peer import WORKLOADS
-
-BUILD = Path(os.environ.get("BRAZE_BUILD_DIR", "build"))
-
-
-def run(program, *arguments):
-    done = subprocess.run([BUILD / program, *map(str, arguments)], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    return done
 
 
 def client(*arguments):

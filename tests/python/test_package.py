@@ -23,7 +23,7 @@ def test_the_name_finds_the_backend_with_no_import_and_no_compiler(tmp_path):
 
 def test_it_does_not_link_libtorch():
     libraries = subprocess.check_output(["ldd", braze._core.__file__], text=True)
-    assert str(Path(braze._core.__file__).with_name("libbraze.so")) in libraries
+    assert str(Path(braze.cmake_prefix_path, "lib", "libbraze.so")) in libraries
     assert "libtorch" not in libraries
     assert "libc10" not in libraries
 

@@ -2,6 +2,7 @@
 #include "runtime/settings.hpp"
 #include "support/graphs.hpp"
 #include "support/random_program.hpp"
+#include "support/samples.hpp"
 
 namespace {
 
@@ -131,5 +132,23 @@ TEST_CASE("random traces parse back, and run at the vector widths of NEON and AV
     const Tensors theirs = arguments();
     check_all_equal(test::run_compiled(graph, ours, {}, seed % 2 == 0 ? 16 : 64), test::run_interpreted(graph, theirs));
     check_all_equal(ours, theirs);
+  });
+}
+
+TEST_CASE("random programs with control flow, and their gradients, are saved for ONNX", "[.samples]") {
+  REQUIRE(test::wants_samples());
+  for_each_seed(600, [](uint64_t seed) {
+    auto forward = [seed](const Tensors& arguments) {
+      return test::random_program(seed, arguments, nullptr, seed % 5 < 3 ? test::Flow::traced : test::Flow::none);
+    };
+    auto make = [seed](int variant) { return test::random_arguments(seed, variant); };
+    test::save_sample(fmt::format("program{}", seed), forward, seed % 3 > 0, {0, 1, 12}, make);
+    auto backward = bz::grad([&](const Tensors& arguments) {
+      return weighted_sum(forward(bz::tree_map(bz::clone, arguments)), 1.0);
+    });
+    auto in_doubles = [&](int variant) {
+      return bz::tree_map([](const Tensor& x) { return is_floating_point(x.dtype()) ? x.to(bz::f64) : x; }, make(variant));
+    };
+    test::save_sample(fmt::format("gradient{}", seed), backward, seed % 3 == 1, {0, 1}, in_doubles);
   });
 }

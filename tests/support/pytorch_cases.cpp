@@ -11,6 +11,7 @@
 #include "ir/diagnostics.hpp"
 #include "ir/scalar.hpp"
 #include "runtime/settings.hpp"
+#include "support/samples.hpp"
 
 namespace braze::cases {
 namespace {
@@ -166,6 +167,24 @@ void check_case(const Case& each, std::span<const std::string> variants, bool co
   CHECK(failures == "");
 }
 
+void save_samples(const Case& each, const std::string& name, bool is_in_slice) {
+  static const std::regex always(R"(\b(lt|gt|round|clamp\w*|repeat|ones_like|one_hot)\()");
+  if (each.kind == Case::Kind::eager || !(is_in_slice || std::regex_search(each.text.begin(), each.text.end(), always)))
+    return;
+  std::ofstream(fmt::format("{}/{}.txt", runtime::environment("BRAZE_TEST_SAMPLES"), name)) << each.text;
+  for (const DType dtype : test::all_dtypes) {
+    if (each.kind == Case::Kind::real && !is_floating_point(dtype)) continue;
+    auto make = [&](int batch) {
+      inputs() = {dtype, batch};
+      attempt(each.run);
+      return std::exchange(inputs().made, {});
+    };
+    auto body = [&](const Tensors& given) { return run_on(each, given); };
+    test::save_sample(fmt::format("{}-{}", name, to_string(dtype)), body, true, {3, 5, 1, 0}, make);
+    if (dtype == f32) test::save_sample(name + "-exact", body, false, {3}, make);
+  }
+}
+
 }  // namespace
 
 Tensor a(const Sizes& shape) { return mixed(shape, 1); }
@@ -235,6 +254,10 @@ void check_cases(const std::string& name, const std::vector<Case>& cases) {
     std::erase(key, ' ');
     if (!expected.contains(key)) FAIL("run scripts/check-pytorch --update for " << key);
     const bool compiles = test::is_taken(&each - cases.data());
+    if (test::wants_samples()) {
+      save_samples(each, fmt::format("{}{}", name, &each - cases.data()), compiles);
+      continue;
+    }
     check_case(each, expected[key], compiles);
     if (each.kind != Case::Kind::eager) check_derivatives(each, compiles);
   }

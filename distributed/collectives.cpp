@@ -1,0 +1,138 @@
+#include "braze/cuda.hpp"
+#include "braze/detail/components.hpp"
+#include "braze/distributed.hpp"
+#include "braze/ops.hpp"
+#include "distributed/steps.hpp"
+#include "distributed/world.hpp"
+
+namespace braze::distributed {
+namespace {
+
+struct Collective {
+  std::string name;
+  std::string variant{};  // such as " from rank 0"
+  std::function<Tensor(const Tensor& x)> output = [](const Tensor& x) { return empty_like(x); };
+  std::function<void(const Tensor& from, const Tensor& to)> transfer;
+  std::function<Tensor(const Tensor& cotangent, const Tensor& x, const Tensor& result)> backward;
+};
+
+void exchange(const Collective& collective, const Tensor& input, const Tensor& output) {
+  World& world = World::get();
+  const Device place = world.reachable(output.device());
+  const bool is_staged = place != output.device();
+  const Tensor from = input.to(place);
+  const Tensor to = is_staged ? empty_like(output, {.device = place}) : output;
+  synchronize(place);
+  world.run(collective.name + collective.variant + " on " + describe(input), [&] { collective.transfer(from, to); });
+  if (is_staged) copy_elements(to, output);
+}
+
+Tensor run(const Collective& collective, const Tensor& x) {
+  auto backward = [collective](const Tensors& cotangents, const Tensors& inputs, const Tensors& outputs) {
+    return Tensors{collective.backward(cotangents[0], inputs[0], outputs[0])};
+  };
+  return run_step({.name = collective.name,
+                   .outputs = [collective](const Tensors& inputs) { return Tensors{collective.output(inputs[0])}; },
+                   .cpu = [collective](KernelCall& call) { exchange(collective, call.inputs[0], call.outputs[0]); },
+                   .backward = backward},
+                  collective.variant, {x})[0];
+}
+
+/// The derivative of a rank's `x` in the result, with the conventions of `prod` and `amax`.
+Tensor slope_of(Reduce reduce, const Tensor& x, const Tensor& result) {
+  if (reduce == Reduce::prod) {
+    const Tensor all = all_gather(unsqueeze(x, 0));
+    return prod(slice(all, 0, 0, get_rank()), 0) * prod(slice(all, 0, get_rank() + 1), 0);
+  }
+  const Tensor is_extreme = (x == result).to(x.dtype());
+  return is_extreme / all_reduce(is_extreme);
+}
+
+/// `x` has 32 or 64 bits.
+Tensor reduce_in_mpi(const Tensor& x, Reduce reduce) {
+  constexpr std::array names{"sum", "prod", "mean", "amax", "amin"};
+  auto backward = [reduce](const Tensor& cotangent, const Tensor& input, const Tensor& result) {
+    const Tensor total = all_reduce(cotangent);
+    return reduce == Reduce::sum ? total : total * slope_of(reduce, input, result);
+  };
+  return run({.name = "all_reduce",
+              .variant = std::string(" with ") + names.at(static_cast<size_t>(reduce)),
+              .transfer = [reduce](const Tensor& from, const Tensor& to) { World::get().all_reduce(from, to, reduce); },
+              .backward = backward},
+             x);
+}
+
+/// MPI leaves open what its extremes make of NaN, so a mark for it travels beside each number.
+Tensor extreme_with_nan(const Tensor& x, Reduce reduce) {
+  const Tensor is_nan = isnan(x);
+  const Tensor marks = (reduce == Reduce::amax ? is_nan : ~is_nan).to(x.dtype());
+  const Tensor both = reduce_in_mpi(stack({where(is_nan, 0, x), marks}), reduce);
+  return where(select(both, 0, 1) == (reduce == Reduce::amax), std::numeric_limits<double>::quiet_NaN(),
+               select(both, 0, 0));
+}
+
+}  // namespace
+
+int get_rank() { return World::get().rank(); }
+int get_world_size() { return World::get().size(); }
+
+// MPI has no 16-bit floats, and Open MPI's vector sums of short integers saturate, so both travel widened.
+Tensor all_reduce(const Tensor& x, Reduce reduce) {
+  const Tensor given = detail::as_tensor("all_reduce", x);
+  const DType dtype = given.dtype();
+  const bool is_real = is_floating_point(dtype);
+  if (reduce == Reduce::mean && !is_real)
+    throw Error("all_reduce: a mean needs a floating-point dtype, and got " + std::string(to_string(dtype)));
+  const Tensor wide = itemsize(dtype) >= 4 ? given : given.to(is_real ? f32 : i32);
+  if (reduce == Reduce::mean) return (reduce_in_mpi(wide, Reduce::sum) / get_world_size()).to(dtype);
+  const bool can_lose_nan = is_real && (reduce == Reduce::amax || reduce == Reduce::amin);
+  return (can_lose_nan ? extreme_with_nan(wide, reduce) : reduce_in_mpi(wide, reduce)).to(dtype);
+}
+
+Tensor all_gather(const Tensor& x, int64_t dim) {
+  const Tensor given = detail::as_tensor("all_gather", x);
+  const int64_t dims = std::max<int64_t>(given.dim(), 1);
+  if (dim < -dims || dim >= dims) {
+    throw Error("all_gather: dimension " + std::to_string(dim) + " is out of range for a tensor with " +
+                std::to_string(given.dim()) + " dimensions");
+  }
+  auto one_for_each_rank = [](const Tensor& own) {
+    Shape shape{get_world_size()};
+    for (const Dim& size : own.shape()) shape.push_back(size);
+    return empty(shape, {own.dtype(), own.device()});
+  };
+  const Tensor stacked =
+      run({.name = "all_gather",
+           .output = one_for_each_rank,
+           .transfer = [](const Tensor& from, const Tensor& to) { World::get().all_gather(from, to); },
+           .backward = [](const Tensor& cotangent, auto&&...) { return select(all_reduce(cotangent), 0, get_rank()); }},
+          given);
+  const int64_t joined = (dim + dims) % dims;
+  return given.dim() == 0 ? stacked : contiguous(flatten(movedim(stacked, 0, joined), joined, joined + 1));
+}
+
+Tensor broadcast(const Tensor& x, int src) {
+  if (src < 0 || src >= get_world_size()) {
+    throw Error("broadcast: src is " + std::to_string(src) + ", and the ranks are 0 to " +
+                std::to_string(get_world_size() - 1));
+  }
+  auto transfer = [src](const Tensor& from, const Tensor& to) {
+    if (get_rank() == src) copy_elements(from, to);
+    synchronize(to.device());
+    World::get().broadcast(to, src);
+  };
+  auto backward = [src](const Tensor& cotangent, auto&&...) {
+    return where(full({}, get_rank() == src), all_reduce(cotangent), 0);
+  };
+  return run({.name = "broadcast",
+              .variant = " from rank " + std::to_string(src),
+              .transfer = transfer,
+              .backward = backward},
+             detail::as_tensor("broadcast", x));
+}
+
+void barrier() {
+  run_step({.name = "barrier", .cpu = [](KernelCall&) { World::get().run("barrier", [] {}); }}, "", {});
+}
+
+}  // namespace braze::distributed

@@ -1,0 +1,134 @@
+// A bucket takes two steps. The first only consumes, so the plan runs it as early as it can, and the sum travels while
+// the backward pass goes on. The second waits for it.
+#include <numeric>
+
+#include "braze/cuda.hpp"
+#include "braze/detail/components.hpp"
+#include "braze/distributed.hpp"
+#include "braze/ops.hpp"
+#include "distributed/steps.hpp"
+#include "distributed/world.hpp"
+
+namespace braze::distributed {
+namespace {
+
+constexpr double mebibyte = 1 << 20;
+// The first bucket is small, so that it sets out early. Each next one is twice as large, so that there are few.
+constexpr double first_bucket_bytes = mebibyte;
+
+struct Bucket {
+  std::vector<size_t> positions{};  // among the leaves
+  Tensors tensors{};                // in their compute type
+  Dim elements = 0;
+  Tensor ticket{};
+};
+
+std::vector<size_t> order_of(const Tensors& tensors) {
+  if (detail::is_tracing()) return detail::order_of_readiness(tensors);
+  std::vector<size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+std::vector<Bucket> fill_buckets(const Tensors& leaves, double most_bytes) {
+  std::vector<size_t> positions;
+  Tensors wide;
+  for (size_t position = 0; position < leaves.size(); ++position) {
+    if (!leaves[position].defined()) continue;
+    const Tensor leaf = detail::as_tensor("average_gradients", leaves[position]);
+    if (!is_floating_point(leaf.dtype()))
+      throw Error("average_gradients: it needs floating-point tensors, and got " + std::string(to_string(leaf.dtype())));
+    positions.push_back(position);
+    wide.push_back(leaf.dtype() == f64 ? leaf : leaf.to(f32));
+  }
+
+  std::vector<Bucket> buckets;
+  double room = first_bucket_bytes / 2;
+  for (const size_t next : order_of(wide)) {
+    const Tensor& tensor = wide[next];
+    auto has_room = [&](const Bucket& bucket) {
+      return bucket.tensors[0].dtype() == tensor.dtype() && bucket.tensors[0].device() == tensor.device() &&
+             (bucket.elements + tensor.numel()) * itemsize(tensor.dtype()) <= static_cast<int64_t>(room);
+    };
+    if (buckets.empty() || !has_room(buckets.back())) {
+      buckets.emplace_back();
+      room = std::min({2 * room, most_bytes, 0x1p62});
+    }
+    buckets.back().positions.push_back(positions[next]);
+    buckets.back().tensors.push_back(tensor);
+    buckets.back().elements += tensor.numel();
+  }
+  return buckets;
+}
+
+int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positions) {
+  World& world = World::get();
+  std::string intent = "average_gradients on";
+  Dim elements = 0;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    intent += (i == 0 ? " tensor " : ", tensor ") + std::to_string(positions[i]) + ": " + describe(tensors[i]);
+    elements += tensors[i].numel();
+  }
+  const Tensor buffer = empty({elements}, {tensors[0].dtype(), world.reachable(tensors[0].device())});
+  Dim start = 0;
+  for (const Tensor& tensor : tensors) {
+    copy_elements(flatten(tensor), narrow(buffer, 0, start, tensor.numel()));
+    start += tensor.numel();
+  }
+  synchronize(buffer.device());
+  return world.start_sum(std::move(intent), buffer);
+}
+
+Tensor start(const Bucket& bucket) {
+  std::string variant;
+  for (const size_t position : bucket.positions) variant += std::to_string(position) + ' ';
+  auto kernel = [positions = bucket.positions](KernelCall& call) {
+    int64_t ticket = pack_and_start(call.inputs, positions);
+    copy_elements(from_blob(&ticket, {}), call.outputs[0]);
+  };
+  auto outputs = [](const Tensors& /*inputs*/) { return Tensors{empty({}, {i64})}; };
+  return run_step({.name = "start_bucket", .outputs = outputs, .cpu = kernel}, variant, bucket.tensors)[0];
+}
+
+Tensor finish(const Bucket& bucket) {
+  const Tensor& first = bucket.tensors[0];
+  const Tensor size_and_dtype = empty({bucket.elements, 0}, {first.dtype(), first.device()});
+  auto outputs = [](const Tensors& in) { return Tensors{empty({in[1].size(0)}, {in[1].dtype(), in[1].device()})}; };
+  auto kernel = [](KernelCall& call) {
+    copy_elements(World::get().finish_sum(call.inputs[0].item<int64_t>()), call.outputs[0]);
+  };
+  return run_step({.name = "finish_bucket", .outputs = outputs, .cpu = kernel}, "", {bucket.ticket, size_and_dtype})[0];
+}
+
+Tensors average(Tensors leaves, const AverageOptions& options) {
+  std::vector<Bucket> buckets = fill_buckets(leaves, options.bucket_cap_mb * mebibyte);
+  for (Bucket& bucket : buckets) bucket.ticket = start(bucket);
+  for (const Bucket& bucket : buckets) {
+    const Tensor sums = finish(bucket);
+    Dim start = 0;
+    for (const size_t position : bucket.positions) {
+      const Tensor leaf = detail::as_tensor("average_gradients", leaves[position]);
+      const Tensor sum = reshape(narrow(sums, 0, start, leaf.numel()), leaf.shape());
+      detail::replace_copy(leaves[position], (sum / get_world_size()).to(leaf.dtype()));
+      start += leaf.numel();
+    }
+  }
+  return leaves;
+}
+
+}  // namespace
+}  // namespace braze::distributed
+
+namespace braze::detail {
+
+Tensors average_over_ranks(const Tensors& leaves, const distributed::AverageOptions& options) {
+  if (!(options.bucket_cap_mb >= 0))
+    throw Error("average_gradients: bucket_cap_mb must not be negative, and is " + std::to_string(options.bucket_cap_mb));
+  auto forward = [&](const Tensors& given) { return distributed::average(given, options); };
+  if (!is_in_a_transform()) return forward(leaves);
+  return call_with_rule(leaves, forward, [options](const Tensors& cotangents, const Tensors&, const Tensors&) {
+    return average_over_ranks(cotangents, options);
+  });
+}
+
+}  // namespace braze::detail

@@ -1,0 +1,62 @@
+// MPI, from its start to its end. No other file calls it.
+#pragma once
+#include <mpi.h>
+#include <sys/types.h>
+
+#include <future>
+#include <map>
+#include <mutex>
+
+#include "braze/ops/indexing.hpp"
+
+namespace braze::distributed {
+
+class World {
+ public:
+  static World& get();
+
+  int rank() const { return rank_; }
+  int size() const { return size_; }
+  /// Where tensors of that device have to be for MPI to reach them.
+  Device reachable(Device device) const { return is_cuda_aware_ ? device : cpu; }
+
+  /// Waits until every rank has the same `intent`, which starts with the operator's name, and then calls `transfer`.
+  void run(const std::string& intent, const std::function<void()>& transfer);
+  /// Begins to sum `buffer` over the ranks, beside the caller. Returns a ticket.
+  int64_t start_sum(std::string intent, const Tensor& buffer);
+  /// Waits for that sum. Tickets are redeemed in their order.
+  Tensor finish_sum(int64_t ticket);
+
+  /// For a `transfer`. The tensors are contiguous and reachable, and `to` may be `from`.
+  void all_reduce(const Tensor& from, const Tensor& to, Reduce reduce) const;
+  void all_gather(const Tensor& from, const Tensor& to) const;
+  void broadcast(const Tensor& x, int source) const;
+
+ private:
+  struct Sum {
+    Tensor buffer;
+    std::shared_future<void> done;
+  };
+
+  World();
+
+  void require_own_process() const;
+  void agree_and_run(const std::string& intent, const std::function<void()>& transfer);
+  bool do_all_agree_on(const std::string& intent) const;
+  std::string describe_disagreement(const std::string& intent) const;
+  void leave() noexcept;
+
+  MPI_Comm communicator_ = MPI_COMM_NULL;
+  int rank_ = 0, size_ = 1;
+  pid_t process_;
+  bool is_cuda_aware_ = false;
+  std::launch launch_ = std::launch::async;
+
+  std::mutex transferring_;  // guards MPI and `failure_`
+  std::string failure_;      // once the ranks are out of step, nothing more can be trusted
+  std::mutex queuing_;       // guards the rest
+  std::map<int64_t, Sum> sums_;
+  int64_t next_ticket_ = 0;
+};
+
+}  // namespace braze::distributed

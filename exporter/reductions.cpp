@@ -1,0 +1,92 @@
+#include "exporter/primitives.hpp"
+
+namespace braze::exporter {
+namespace {
+
+using ir::Combine;
+using ir::Expr;
+using ir::Op;
+
+Wire as_number(const Wire& x) { return x.dtype == boolean ? cast(x, i32) : x; }
+
+/// In rounds: each element takes in the one 1, 2, 4, ... places before it.
+Wire scan(const Wire& x, const ir::Type& type, int dim, Combine how) {
+  Builder& builder = *x.builder;
+  if (how == Combine::add) return narrowed(node("CumSum", {x, builder.number(dim)}), type.dtype);
+  const Builder::Types carried{{boolean}, {i64}, type};
+  const Wire length = builder.number(type.shape[dim]);
+  const Subgraph round = builder.subgraph({{i64}, {boolean}, {i64}, type}, carried, [&](const Wires& given) {
+    const Wire& running = given[3];
+    const Wire start = builder.sizes({0});
+    const Wire distance = reshape(given[2], {1});
+    const Wires sides{slice(running, dim, start, -distance),
+                      slice(running, dim, distance, builder.sizes({type.shape[dim]}))};
+    const Wires pieces{slice(running, dim, start, distance), map_elements(to_op(how), sides, type.dtype)};
+    const Wire next = given[2] * 2;
+    return Wires{next < length, next, concat(pieces, dim)};
+  });
+  return builder.add("Loop", {{}, 1 < length, builder.number(1), x}, {i64, x.dtype}, {{"body", round}})[1];
+}
+
+Wire reduce(const Wire& x, const ir::Node& reduction) {
+  const ir::Attributes& at = reduction.attributes;
+  if (at.dims.empty()) return x;
+  auto along_dims = [&](const char* op, const Wire& each) {
+    return node(op, {each, x.builder->sizes({at.dims.begin(), at.dims.end()})}, {{"keepdims", 0}});
+  };
+  const DType dtype = reduction.type.dtype;
+  if (dtype == boolean) {
+    const bool is_any = at.combine == Combine::max;
+    const Wire found = 0 < along_dims("ReduceMax", as_number(is_any ? x : ~x));
+    return is_any ? found : ~found;
+  }
+  if (at.combine == Combine::add || at.combine == Combine::mul)
+    return narrowed(along_dims(at.combine == Combine::add ? "ReduceSum" : "ReduceProd", x), dtype);
+  const Wire extreme = along_dims(at.combine == Combine::max ? "ReduceMax" : "ReduceMin", x);
+  if (!is_floating_point(dtype)) return extreme;
+  const Wire has_nan = 0 < along_dims("ReduceMax", as_number(is_nan(x)));  // which ONNX may pass over
+  return where(has_nan, x.like(std::numeric_limits<double>::quiet_NaN()), extreme);
+}
+
+/// `TopK` is stable, and knows no place for NaN. A second sort, by whether a key is NaN, gives it one.
+Wire argsort(const Wire& keys, const Expr& length, const ir::Node& sort) {
+  auto order_of = [&](const Wire& each, const Expr& kept) {
+    const Attributes attributes{{"largest", sort.attributes.descending ? 1 : 0}};
+    return keys.builder->add("TopK", {each, keys.builder->sizes({kept})}, {each.dtype, i64}, attributes)[1];
+  };
+  auto in_order = [](const Wire& x, const Wire& order) { return node("GatherElements", {x, order}, {{"axis", -1}}); };
+  const Expr& kept = sort.type.shape.back();
+  if (!is_floating_point(keys.dtype)) return order_of(as_number(keys), kept);
+  const Wire marks = is_nan(keys);
+  const Wire order = order_of(where(marks, keys.like(0), keys), length);
+  return in_order(order, order_of(in_order(as_number(marks), order), kept));
+}
+
+Wire contract(const Use& use) {
+  const auto [batch, summed] = ir::batch_and_summed(use.node);
+  auto as_matrices = [&, dims = batch](size_t operand, size_t first_of_columns) {
+    const std::span all(use.types[operand].shape);
+    ir::Shape shape(all.begin(), all.begin() + dims);
+    shape.push_back(ir::product(all.first(first_of_columns).subspan(dims)));
+    shape.push_back(ir::product(all.subspan(first_of_columns)));
+    return shape == use.types[operand].shape ? use.whole(operand) : reshape(use.whole(operand), shape);
+  };
+  const Wire product = node("MatMul", {as_matrices(0, use.types[0].rank() - summed), as_matrices(1, batch + summed)});
+  const bool has_its_shape = use.types[0].rank() == batch + summed + 1 && use.types[1].rank() == batch + summed + 1;
+  return narrowed(has_its_shape ? product : reshape(product, use.node.type.shape), use.node.type.dtype);
+}
+
+}  // namespace
+
+Wire map_reduction(const Use& use) {
+  const ir::Attributes& at = use.node.attributes;
+  switch (use.node.op) {
+    case Op::scatter: return map_indexing(use);
+    case Op::reduce: return reduce(use.whole(0), use.node);
+    case Op::scan: return scan(use.whole(0), use.node.type, at.dim, at.combine);
+    case Op::argsort: return argsort(use.whole(0), use.types[0].shape.back(), use.node);
+    default: return contract(use);
+  }
+}
+
+}  // namespace braze::exporter

@@ -1,0 +1,83 @@
+#include "exporter/symbols.hpp"
+
+#include <algorithm>
+
+#include "exporter/primitives.hpp"
+#include "ir/diagnostics.hpp"
+#include "ir/symbol_sources.hpp"
+
+namespace braze::exporter {
+namespace {
+
+using ir::Expr;
+
+std::set<int> symbols_in_nodes(ir::Graph graph) {
+  std::set<int> found;
+  ir::substitute_symbols(graph, [&](const ir::Atom& symbol) {
+    found.insert(symbol.id);
+    return std::nullopt;
+  });
+  return found;
+}
+
+void require(Builder& builder, const ir::Guard& guard, const std::string& complaint, std::optional<Wire>& verdict) {
+  using Relation = ir::Guard::Relation;
+  if (guard.expr.is_constant() && guard.holds({})) return;
+  const Wire value = builder.sizes({guard.expr});
+  const Wire holds = guard.relation == Relation::nonnegative ? 0 <= value : equal(value, 0);
+  join(verdict, builder.require_zero(cast(guard.relation == Relation::nonzero ? holds : ~holds, i64), complaint));
+}
+
+}  // namespace
+
+void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict) {
+  std::vector<std::string> names;
+  for (const ir::Symbol& symbol : graph.symbols) names.push_back(symbol.name);
+
+  // Each size that a caller chooses is a further symbol, until the graph's own are known.
+  auto next_id = static_cast<int>(graph.symbols.size());
+  std::vector<ir::Shape> shapes;
+  for (const ir::Parameter& parameter : graph.parameters) {
+    ir::Shape& shape = shapes.emplace_back(graph.type(parameter.value).shape);
+    for (int64_t d = 0; d < std::ssize(shape); ++d) {
+      if (shape[d].is_constant()) continue;
+      const Wire& tensor = parameters[shapes.size() - 1];
+      builder.define_symbol(next_id, builder.add("Shape", {tensor}, {i64}, {{"start", d}, {"end", d + 1}})[0]);
+      shape[d] = Expr::symbol(next_id++);
+    }
+  }
+
+  // Tensors have no strides in ONNX, so a symbol for one is of no matter, unless the function has asked for it.
+  const ir::SymbolSources sources(graph);
+  std::set<int> needed = symbols_in_nodes(graph);
+  std::vector<Expr> passed;
+  for (const int id : sources.passed()) {
+    if (graph.symbols[id].is_signed) needed.insert(id);
+    if (needed.contains(id))
+      builder.define_symbol(id, reshape(builder.add_input(builder.take_name(names[id]), {i64}), {1}));
+    passed.push_back(graph.symbols[id].is_signed ? Expr::signed_symbol(id) : Expr::symbol(id));
+  }
+  const std::vector<Expr> values = sources.solve(shapes, shapes, passed);
+  auto solved = [&](const Expr& expr) {
+    return substitute(expr, [&](const ir::Atom& symbol) { return values[symbol.id]; });
+  };
+  auto is_known = [&](const Expr& expr) {
+    return std::ranges::none_of(sources.passed(),
+                                [&](int id) { return !needed.contains(id) && expr.contains(ir::AtomKind::symbol, id); });
+  };
+
+  for (size_t i = 0; i < shapes.size(); ++i) {
+    const ir::Type& type = graph.type(graph.parameters[i].value);
+    const std::string complaint = fmt::format("{} must be {}", graph.parameters[i].name, to_string(type, names));
+    for (int d = 0; d < type.rank(); ++d) require(builder, {solved(type.shape[d]) - shapes[i][d]}, complaint, verdict);
+  }
+  for (const ir::Guard& guard : graph.guards) {
+    if (is_known(solved(guard.expr)))
+      require(builder, {solved(guard.expr), guard.relation}, "the trace needs " + to_string(guard, names), verdict);
+  }
+  std::map<int, Wire> bound;
+  for (const int id : needed) bound[id] = builder.sizes({values[id]});
+  builder.keep_symbols(std::move(bound));
+}
+
+}  // namespace braze::exporter

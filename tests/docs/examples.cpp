@@ -1,0 +1,100 @@
+// What each example of the docs takes for granted, and what it should have made. CMakeLists.txt cuts them out.
+#include <braze/braze.hpp>
+#include <braze/distributed.hpp>
+#include <braze/onnx.hpp>
+#include <iostream>
+#include <source_location>
+
+namespace bz = braze;
+using bz::Tensor;
+
+#include "jit_1.inc"
+#include "training_1.inc"
+
+namespace {
+
+void expect(bool holds, std::source_location where = std::source_location::current()) {
+  if (!holds) throw std::runtime_error("examples.cpp:" + std::to_string(where.line()) + " does not hold");
+}
+
+bool is_written(const char* file) { return std::filesystem::file_size(file) > 0 && std::filesystem::remove(file); }
+
+void functions() {
+  const bz::nn::Linear model(784, 10);
+#include "jit_2.inc"
+  expect(serve(bz::ones({3, 784})).shape() == bz::Shape{3, 10} && serve.stats().traces == 1);
+
+  const Tensor x = bz::ones({2, 3});
+#include "traces_1.inc"
+  expect(bz::equal(loaded(x, 2.0), x * 2));
+}
+
+void training() {
+  const Tensor x = bz::rand({8, 784});
+  const Tensor labels = bz::arange(8);
+#include "training_2.inc"
+  const auto before = loss(model, x, labels).item<float>();
+  {
+#include "training_3.inc"
+    expect(is_written("step.json"));
+  }
+  expect(loss(model, x, labels).item<float>() < before / 10);
+  {
+#include "distributed_1.inc"
+    expect(is_written("checkpoint.safetensors"));
+  }
+#include "onnx_1.inc"
+  expect(is_written("classify.onnx"));
+}
+
+void loops_and_vmap() {
+  const Tensor w = bz::randn({4, 4});
+  const Tensor first = bz::zeros({2, 4});
+  const Tensor xs = bz::randn({5, 2, 4});
+#include "control_1.inc"
+  expect(bz::equal(last, bz::select(states, 0, 4)));
+
+  const Classifier model;
+  const Tensor images = bz::rand({3, 784});
+  const Tensor labels = bz::arange(3);
+#include "control_2.inc"
+  expect(gradients.output.weight.shape() == bz::Shape{3, 10, 256});
+}
+
+void my_kernel(const float* from, float* to) { *to = *from + 5; }
+
+void regions_and_custom_operators() {
+  using Block = bz::nn::Linear;
+  const struct {
+    std::vector<Block> blocks{{4, 2}, {2, 1}};
+  } model;
+  Tensor x = bz::ones({4});
+#include "control_3.inc"
+
+  const auto input = x.item<float>();
+#include "control_4.inc"
+  expect(results[0].item<float>() == input + 5);
+}
+
+void attention() {
+  const int length = 200;
+  const Tensor slopes = bz::zeros({2});
+  const auto [q, k, v] = std::array{bz::randn({1, 2, length, 8}), bz::randn({1, 2, length, 8}), bz::ones({1, 2, length, 8})};
+#include "control_5.inc"
+  expect(bz::amax(bz::abs(y - 1)).item<float>() < 1e-5);
+}
+
+void on_a_gpu() {
+#include "cuda_1.inc"
+  expect(y.device() == bz::cuda(0));
+}
+
+}  // namespace
+
+int main() try {
+  for (void (*page)() : {functions, training, loops_and_vmap, regions_and_custom_operators, attention}) page();
+  if (bz::cuda_device_count() > 0) on_a_gpu();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
