@@ -69,14 +69,15 @@ find_jax() {
 
 pip_install() { "$python" -m pip install -q --disable-pip-version-check --root-user-action=ignore "$@" >&2; }
 
-# Installs the Python package, and what its tests need, beside PyTorch.
-install_backend() {
+# pip_braze install | wheel [OPTION ...] builds the Python package beside PyTorch, which gets what its tests need too.
+pip_braze() {
   install_packages "${build_packages[@]}"
   find_pytorch
   pip_install -r tests/python/requirements.txt
   # With the same compiler, and a build folder as deep as the other, ccache has its objects.
-  pip_install --no-build-isolation --check-build-dependencies . -Cbuild-dir="$build_dir-python" \
+  PIP_ROOT_USER_ACTION=ignore "$python" -m pip "$@" -q --disable-pip-version-check --no-build-isolation \
+    --check-build-dependencies . -Cbuild-dir="$build_dir-python" \
     -Ccmake.define.CMAKE_CXX_COMPILER="$(command -v "${CXX:-c++}")" \
     -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
-    -Ccmake.define.BRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}"
+    -Ccmake.define.BRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}" >&2
 }

@@ -121,6 +121,7 @@ add_test(NAME train_mlp COMMAND train_mlp)
 set_tests_properties(train_mlp PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
                      PASS_REGULAR_EXPRESSION "traces: +1 for.*correct: +(86[5-9]|8[7-9].|9..). of 10000")
 
-add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR})
+add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
+                              "-DCOMPONENTS=$<$<BOOL:${BRAZE_MPI}>:distributed>;$<$<BOOL:${BRAZE_ONNX}>:onnx>")
 add_test(NAME must_not_compile COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/must_not_compile/check ${CMAKE_CXX_COMPILER})
 set_tests_properties(package PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})

@@ -12,8 +12,18 @@ import braze
 RANKS = 2
 
 
+class Network(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(64, 600), nn.GELU(), nn.LayerNorm(600), nn.Linear(600, 600))
+        self.head = nn.Linear(600, 10)
+
+    def forward(self, x):
+        return self.head(self.layers(x).tanh())
+
+
 def train(model, batches):
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
     for x, labels in batches:
         optimizer.zero_grad()
         nn.functional.cross_entropy(model(x), labels).backward()
@@ -28,10 +38,10 @@ def follow_one_process(rank, store):
     torch.manual_seed(0)
     batches = [(torch.randn(size, 64), torch.randint(10, (size,))) for size in (16, 16, 16, 12, 8)]
     shares = [tuple(each.chunk(RANKS)[rank] for each in batch) for batch in batches]
-    # With small buckets Dynamo cuts the graph at each, so that their reduction overlaps with the backward pass.
-    for bucket_cap_mb, wraps_compiled in [(25, False), (0.1, False), (25, True)]:
+    # From outside, Dynamo cuts the graph at each bucket, so that their reduction overlaps with the backward pass.
+    for wraps_compiled, expected_graphs in [(False, 2), (True, 1)]:
         torch.compiler.reset()
-        alone = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.LayerNorm(256), nn.Linear(256, 256), nn.Linear(256, 10))
+        alone = Network()
         shared, graphs = copy.deepcopy(alone), []
 
         def backend(graph, inputs, graphs=graphs):
@@ -39,11 +49,11 @@ def follow_one_process(rank, store):
             return braze.backend(graph, inputs, options={"fallback": False})
 
         if wraps_compiled:
-            model = DistributedDataParallel(torch.compile(shared, backend="braze"), bucket_cap_mb=bucket_cap_mb)
+            model = DistributedDataParallel(torch.compile(shared, backend=backend))
         else:
-            model = torch.compile(DistributedDataParallel(shared, bucket_cap_mb=bucket_cap_mb), backend=backend)
+            model = torch.compile(DistributedDataParallel(shared), backend=backend)
         train(model, shares[:1])
-        assert wraps_compiled or (len(graphs) > 1) == (bucket_cap_mb < 1) and graphs
+        assert len(graphs) == expected_graphs
         train(model, shares[1:])
         train(alone, batches[:1])
         train(alone, batches[1:])

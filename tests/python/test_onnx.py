@@ -240,7 +240,7 @@ def test_what_cannot_be_exported_is_an_error_that_leaves_the_files(tmp_path):
         return done.stderr
 
     older = tmp_path / "model.onnx"
-    older.write_text("graph f(x: f32[]) -> () {\n return\n}")
+    older.write_text("graph f(x: f32[]) {\n return\n}")
     before = older.read_text()
     assert "my_kernel is a custom operator" in error_of("tests/onnx_client", "custom", tmp_path)
     assert "absent.trace" in error_of("tools/braze", "export", tmp_path / "absent.trace", "--onnx", older)
