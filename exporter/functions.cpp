@@ -104,7 +104,8 @@ Wire lgamma(const Wire& x) {
   const Wire positive = lgamma_of_positive(where(is_reflected, 1 - x, x));
   const Wire reflected = std::log(pi) - log(abs(node("Sin", {(x - round(x)) * pi}))) - positive;
   const Wire result = where(is_reflected, reflected, positive);
-  return where(equal(abs(x), infinity), x.like(infinity), result);
+  const Wire is_pole = is_reflected & equal(x, round(x));
+  return where(is_pole | equal(x, infinity), x.like(infinity), result);
 }
 
 /// For [0, 1].

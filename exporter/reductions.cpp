@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "exporter/primitives.hpp"
 
 namespace braze::exporter {
@@ -28,7 +30,26 @@ Wire scan(const Wire& x, const ir::Type& type, int dim, Combine how) {
   return builder.add("Loop", {{}, 1 < length, builder.number(1), x}, {i64, x.dtype}, {{"body", round}})[1];
 }
 
-Wire reduce(const Wire& x, const ir::Node& reduction) {
+/// ONNX Runtime sums and multiplies integers as doubles, which neither wrap nor have 64 bits. Its scans are exact.
+Wire reduce_by_scan(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
+  const ir::Attributes& at = reduction.attributes;
+  std::vector<int> order = at.dims;
+  Expr length = 1;
+  for (int d = 0; d < std::ssize(shape); ++d) {
+    if (std::ranges::binary_search(at.dims, d)) {
+      length *= shape[d];
+    } else {
+      order.push_back(d);
+    }
+  }
+  const Expr count = reduction.type.elements();
+  const Wire first = expand(x.like(at.combine == Combine::mul ? 1 : 0), {1, count});
+  const Wire rows = concat({first, reshape(transpose(x, order), {length, count})}, 0);
+  const Wire running = scan(rows, reduction.type.with({length + 1, count}), 0, at.combine);
+  return reshape(take(running, 0, x.builder->number(length)), reduction.type.shape);
+}
+
+Wire reduce(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
   const ir::Attributes& at = reduction.attributes;
   if (at.dims.empty()) return x;
   auto along_dims = [&](const char* op, const Wire& each) {
@@ -40,8 +61,10 @@ Wire reduce(const Wire& x, const ir::Node& reduction) {
     const Wire found = 0 < along_dims("ReduceMax", as_number(is_any ? x : ~x));
     return is_any ? found : ~found;
   }
-  if (at.combine == Combine::add || at.combine == Combine::mul)
-    return narrowed(along_dims(at.combine == Combine::add ? "ReduceSum" : "ReduceProd", x), dtype);
+  if (at.combine == Combine::add || at.combine == Combine::mul) {
+    if (ir::is_integer(dtype)) return reduce_by_scan(x, shape, reduction);
+    return along_dims(at.combine == Combine::add ? "ReduceSum" : "ReduceProd", x);
+  }
   const Wire extreme = along_dims(at.combine == Combine::max ? "ReduceMax" : "ReduceMin", x);
   if (!is_floating_point(dtype)) return extreme;
   const Wire has_nan = 0 < along_dims("ReduceMax", as_number(is_nan(x)));  // which ONNX may pass over
@@ -82,7 +105,7 @@ Wire map_reduction(const Use& use) {
   const ir::Attributes& at = use.node.attributes;
   switch (use.node.op) {
     case Op::scatter: return map_indexing(use);
-    case Op::reduce: return reduce(use.whole(0), use.node);
+    case Op::reduce: return reduce(use.whole(0), use.types[0].shape, use.node);
     case Op::scan: return scan(use.whole(0), use.node.type, at.dim, at.combine);
     case Op::argsort: return argsort(use.whole(0), use.types[0].shape.back(), use.node);
     default: return contract(use);

@@ -38,8 +38,7 @@ def follow_one_process(rank, store):
     torch.manual_seed(0)
     batches = [(torch.randn(size, 64), torch.randint(10, (size,))) for size in (16, 16, 16, 12, 8)]
     shares = [tuple(each.chunk(RANKS)[rank] for each in batch) for batch in batches]
-    # From outside, Dynamo cuts the graph at each bucket, so that their reduction overlaps with the backward pass.
-    for wraps_compiled, expected_graphs in [(False, 2), (True, 1)]:
+    for wraps_compiled in [False, True]:
         torch.compiler.reset()
         alone = Network()
         shared, graphs = copy.deepcopy(alone), []
@@ -53,7 +52,7 @@ def follow_one_process(rank, store):
         else:
             model = torch.compile(DistributedDataParallel(shared), backend=backend)
         train(model, shares[:1])
-        assert len(graphs) == expected_graphs
+        assert len(graphs) == 2  # Dynamo cuts the graph at each bucket, so that sums overlap with the backward pass
         train(model, shares[1:])
         train(alone, batches[:1])
         train(alone, batches[1:])

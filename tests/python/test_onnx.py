@@ -12,7 +12,7 @@ import onnxruntime
 import pytest
 import torch
 from helpers import BUILD, run
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 TRACES = sorted(Path("examples/traces").glob("*.trace"))
 # As in the tests of operators: relative above 1, and absolute below.
@@ -222,6 +222,64 @@ def test_composed_functions_keep_their_relative_precision(name, dtype, tmp_path)
     floor = 1 if name == "lgamma" else torch.finfo(x.dtype).tiny  # near its zeros the error is absolute
     tolerance = TOLERANCES[x.dtype] / 10
     torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance * floor * (1 if floor == 1 else 1e6), equal_nan=True)
+
+
+def awkward(dtype):
+    if dtype.is_floating_point:
+        info = torch.finfo(dtype)
+        sizes = [0, info.tiny / 16, 1e-7, 0.5, 1, 1.5, 2, 3, 31, 88.5, 100, 720, 2**31, 2**63, info.max, torch.inf, torch.nan]
+        return torch.tensor(sizes + [-size for size in sizes], dtype=dtype)
+    sizes = [0, 1, 2, 7, 8, 31, 32, 63, 64, 127, 2**15, 2**31 - 1, 2**31, 2**32 - 1, 2**32 + 5, 2**53 + 1, 2**63 - 1]
+    return torch.tensor(sizes + [-size - 1 for size in sizes]).to(dtype)
+
+
+def primitives_of(name, dtype):
+    """Lines of a trace over `x` and `y`, which hold all pairs of awkward values, and `i`, their indices."""
+    same = ["neg x", "abs x", *(f"{op} x, y" for op in ["add", "sub", "mul", "div", "rem", "max", "min"])]
+    same += [f"scan.{how} x, dim=1" for how in ["max", "min"]] + ["gather x, i, dim=1", "select less, x, y"]
+    same += [f"scatter.{how} x, i, y, dim=0" for how in ["set", "max", "min"]]
+    reductions = ["max", "min"]
+    if dtype.is_floating_point:
+        unary = "floor ceil trunc round sqrt exp expm1 log log1p log2 log10 sin cos tanh erf erfc lgamma sigmoid"
+        same += [f"{op} x" for op in unary.split()] + [f"{op} x, y" for op in ["pow", "atan2", "logaddexp"]]
+    else:
+        same += [f"{op} x, y" for op in ["and", "or", "xor", "shift_left", "shift_right"]]
+        same += ["scan.add x, dim=1", "scan.mul y, dim=0", "scatter.add x, i, y, dim=1", "scatter.mul x, i, y, dim=1"]
+        same += ["contract x, y, batch=0, summed=1"]
+        reductions += ["add", "mul"]
+    lines = [f"{line} : {name}[n, n]" for line in same]
+    lines += [f"reduce.{how} {x}, dims=[{dim}] : {name}[n]" for how in reductions for x in "xy" for dim in [0, 1]]
+    lines += [f"{op} x, y : boolean[n, n]" for op in ["eq", "ne", "lt", "le"]]
+    lines += [f"argsort y, descending={flag} : i64[n, n]" for flag in ["false", "true"]]
+    return lines + [f"cast x : {to}[n, n]" for to in ["boolean", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]]
+
+
+@pytest.mark.parametrize("name", ["u8", "i8", "i16", "i32", "i64", "f32", "f64"])
+def test_primitives_at_the_ends_of_their_range(name, tmp_path):
+    dtype = getattr(torch, {"u": "uint", "i": "int", "f": "float"}[name[0]] + name[1:])
+    values, lines = awkward(dtype), primitives_of(name, dtype)
+    model = export_text(
+        f"graph f(x: {name}[n, n], y: {name}[n, n], i: i64[n, n]) -> {', '.join(line.split(': ')[1] for line in lines)} {{\n"
+        + "less = lt x, y : boolean[n, n]\n"
+        + "".join(f"v{number} = {line}\n" for number, line in enumerate(lines))
+        + f"return {', '.join(f'v{number}' for number in range(len(lines)))}\n}}",
+        tmp_path,
+    )
+    failures = []
+    for kept in [values, values[values == values], values[values > 1]]:
+        x, y = (each.contiguous() for each in torch.meshgrid(kept, kept, indexing="ij"))
+        inputs = {"x": x, "y": y, "i": torch.randint(-2, len(kept) + 2, x.shape)}
+        save_file(inputs, tmp_path / "in.safetensors")
+        run("tools/braze", "run", tmp_path / "f.trace", tmp_path / "in.safetensors", "-o", tmp_path / "out.safetensors")
+        wanted = load_file(tmp_path / "out.safetensors")
+        for line, (output, got) in zip(lines, model(inputs).items(), strict=True):
+            try:
+                assert_close(got, wanted[output])
+                if line.split()[0] in ["neg", "abs", "ceil", "trunc", "gather", "select", "expm1", "log1p", "atan2"]:
+                    assert_close(1 / got.double(), 1 / wanted[output].double(), 1e-3)  # the sign of zero
+            except AssertionError as error:
+                failures.append(f"{line}: {str(error).splitlines()[0]}")
+    assert not failures, "\n".join(failures)
 
 
 def test_names_stay_apart_and_readable(tmp_path):
