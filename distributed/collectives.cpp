@@ -13,7 +13,8 @@ struct Collective {
   std::string variant{};  // such as " from rank 0"
   std::function<Tensor(const Tensor& x)> output = [](const Tensor& x) { return empty_like(x); };
   std::function<void(const Tensor& from, const Tensor& to)> transfer;
-  std::function<Tensor(const Tensor& cotangent, const Tensor& x, const Tensor& result)> backward;
+  /// The gradient of `x`, from the sum of all ranks' cotangents.
+  std::function<Tensor(const Tensor& total, const Tensor& x, const Tensor& result)> backward;
 };
 
 void exchange(const Collective& collective, const Tensor& input, const Tensor& output) {
@@ -27,9 +28,13 @@ void exchange(const Collective& collective, const Tensor& input, const Tensor& o
   if (is_staged) copy_elements(to, output);
 }
 
+Tensor reduce_in_mpi(const Tensor& x, Reduce reduce, const std::string& purpose = "");
+
+// A rank whose loss does not need a backward pass skips it. The purpose keeps that from pairing with its next call.
 Tensor run(const Collective& collective, const Tensor& x) {
   auto backward = [collective](const Tensors& cotangents, const Tensors& inputs, const Tensors& outputs) {
-    return Tensors{collective.backward(cotangents[0], inputs[0], outputs[0])};
+    const Tensor total = reduce_in_mpi(widened(cotangents[0]), Reduce::sum, " for the gradient of " + collective.name);
+    return Tensors{collective.backward(total, inputs[0], outputs[0]).to(inputs[0].dtype())};
   };
   return run_step({.name = collective.name,
                    .outputs = [collective](const Tensors& inputs) { return Tensors{collective.output(inputs[0])}; },
@@ -49,14 +54,13 @@ Tensor slope_of(Reduce reduce, const Tensor& x, const Tensor& result) {
 }
 
 /// `x` has 32 or 64 bits.
-Tensor reduce_in_mpi(const Tensor& x, Reduce reduce) {
+Tensor reduce_in_mpi(const Tensor& x, Reduce reduce, const std::string& purpose) {
   constexpr std::array names{"sum", "prod", "mean", "amax", "amin"};
-  auto backward = [reduce](const Tensor& cotangent, const Tensor& input, const Tensor& result) {
-    const Tensor total = all_reduce(cotangent);
+  auto backward = [reduce](const Tensor& total, const Tensor& input, const Tensor& result) {
     return reduce == Reduce::sum ? total : total * slope_of(reduce, input, result);
   };
   return run({.name = "all_reduce",
-              .variant = std::string(" with ") + names.at(static_cast<size_t>(reduce)),
+              .variant = std::string(" with ") + names.at(static_cast<size_t>(reduce)) + purpose,
               .transfer = [reduce](const Tensor& from, const Tensor& to) { World::get().all_reduce(from, to, reduce); },
               .backward = backward},
              x);
@@ -76,14 +80,13 @@ Tensor extreme_with_nan(const Tensor& x, Reduce reduce) {
 int get_rank() { return World::get().rank(); }
 int get_world_size() { return World::get().size(); }
 
-// MPI has no 16-bit floats, and Open MPI's vector sums of short integers saturate, so both travel widened.
 Tensor all_reduce(const Tensor& x, Reduce reduce) {
   const Tensor given = detail::as_tensor("all_reduce", x);
   const DType dtype = given.dtype();
   const bool is_real = is_floating_point(dtype);
   if (reduce == Reduce::mean && !is_real)
     throw Error("all_reduce: a mean needs a floating-point dtype, and got " + std::string(to_string(dtype)));
-  const Tensor wide = itemsize(dtype) >= 4 ? given : given.to(is_real ? f32 : i32);
+  const Tensor wide = widened(given);
   if (reduce == Reduce::mean) return (reduce_in_mpi(wide, Reduce::sum) / get_world_size()).to(dtype);
   const bool can_lose_nan = is_real && (reduce == Reduce::amax || reduce == Reduce::amin);
   return (can_lose_nan ? extreme_with_nan(wide, reduce) : reduce_in_mpi(wide, reduce)).to(dtype);
@@ -105,7 +108,7 @@ Tensor all_gather(const Tensor& x, int64_t dim) {
       run({.name = "all_gather",
            .output = one_for_each_rank,
            .transfer = [](const Tensor& from, const Tensor& to) { World::get().all_gather(from, to); },
-           .backward = [](const Tensor& cotangent, auto&&...) { return select(all_reduce(cotangent), 0, get_rank()); }},
+           .backward = [](const Tensor& total, auto&&...) { return select(total, 0, get_rank()); }},
           given);
   const int64_t joined = (dim + dims) % dims;
   return given.dim() == 0 ? stacked : contiguous(flatten(movedim(stacked, 0, joined), joined, joined + 1));
@@ -121,14 +124,10 @@ Tensor broadcast(const Tensor& x, int src) {
     synchronize(to.device());
     World::get().broadcast(to, src);
   };
-  auto backward = [src](const Tensor& cotangent, auto&&...) {
-    return where(full({}, get_rank() == src), all_reduce(cotangent), 0);
-  };
-  return run({.name = "broadcast",
-              .variant = " from rank " + std::to_string(src),
-              .transfer = transfer,
-              .backward = backward},
-             detail::as_tensor("broadcast", x));
+  auto backward = [src](const Tensor& total, auto&&...) { return get_rank() == src ? total : zeros_like(total); };
+  return run(
+      {.name = "broadcast", .variant = " from rank " + std::to_string(src), .transfer = transfer, .backward = backward},
+      detail::as_tensor("broadcast", x));
 }
 
 void barrier() {

@@ -1,7 +1,5 @@
 // A bucket takes two steps. The first only consumes, so the plan runs it as early as it can, and the sum travels while
 // the backward pass goes on. The second waits for it.
-#include <numeric>
-
 #include "braze/cuda.hpp"
 #include "braze/detail/components.hpp"
 #include "braze/distributed.hpp"
@@ -15,6 +13,7 @@ namespace {
 constexpr double mebibyte = 1 << 20;
 // The first bucket is small, so that it sets out early. Each next one is twice as large, so that there are few.
 constexpr double first_bucket_bytes = mebibyte;
+constexpr double largest_bucket_bytes = 0x1p62;  // fits in a Dim
 
 struct Bucket {
   std::vector<size_t> positions{};  // among the leaves
@@ -23,47 +22,35 @@ struct Bucket {
   Tensor ticket{};
 };
 
-std::vector<size_t> order_of(const Tensors& tensors) {
-  if (detail::is_tracing()) return detail::order_of_readiness(tensors);
-  std::vector<size_t> order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
+// Last to first, as a backward pass makes them. The order in a rank's own graph could differ from another's.
 std::vector<Bucket> fill_buckets(const Tensors& leaves, double most_bytes) {
-  std::vector<size_t> positions;
-  Tensors wide;
-  for (size_t position = 0; position < leaves.size(); ++position) {
+  std::vector<Bucket> buckets;
+  double room = first_bucket_bytes / 2;
+  for (size_t position = leaves.size(); position-- > 0;) {
     if (!leaves[position].defined()) continue;
     const Tensor leaf = detail::as_tensor("average_gradients", leaves[position]);
     if (!is_floating_point(leaf.dtype()))
-      throw Error("average_gradients: it needs floating-point tensors, and got " + std::string(to_string(leaf.dtype())));
-    positions.push_back(position);
-    wide.push_back(leaf.dtype() == f64 ? leaf : leaf.to(f32));
-  }
-
-  std::vector<Bucket> buckets;
-  double room = first_bucket_bytes / 2;
-  for (const size_t next : order_of(wide)) {
-    const Tensor& tensor = wide[next];
+      throw Error("average_gradients: it needs floating-point tensors, and got " +
+                  std::string(to_string(leaf.dtype())));
+    const Tensor tensor = widened(leaf);
     auto has_room = [&](const Bucket& bucket) {
       return bucket.tensors[0].dtype() == tensor.dtype() && bucket.tensors[0].device() == tensor.device() &&
              (bucket.elements + tensor.numel()) * itemsize(tensor.dtype()) <= static_cast<int64_t>(room);
     };
     if (buckets.empty() || !has_room(buckets.back())) {
       buckets.emplace_back();
-      room = std::min({2 * room, most_bytes, 0x1p62});
+      room = std::min({2 * room, most_bytes, largest_bucket_bytes});
     }
-    buckets.back().positions.push_back(positions[next]);
+    buckets.back().positions.push_back(position);
     buckets.back().tensors.push_back(tensor);
     buckets.back().elements += tensor.numel();
   }
   return buckets;
 }
 
-int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positions) {
+int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positions, const std::string& purpose) {
   World& world = World::get();
-  std::string intent = "average_gradients on";
+  std::string intent = "average_gradients" + purpose + " on";
   Dim elements = 0;
   for (size_t i = 0; i < tensors.size(); ++i) {
     intent += (i == 0 ? " tensor " : ", tensor ") + std::to_string(positions[i]) + ": " + describe(tensors[i]);
@@ -79,15 +66,15 @@ int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positi
   return world.start_sum(std::move(intent), buffer);
 }
 
-Tensor start(const Bucket& bucket) {
-  std::string variant;
+Tensor start(const Bucket& bucket, const std::string& purpose) {
+  std::string variant = purpose;
   for (const size_t position : bucket.positions) variant += std::to_string(position) + ' ';
-  auto kernel = [positions = bucket.positions](KernelCall& call) {
-    int64_t ticket = pack_and_start(call.inputs, positions);
+  auto kernel = [positions = bucket.positions, purpose](KernelCall& call) {
+    int64_t ticket = pack_and_start(call.inputs, positions, purpose);
     copy_elements(from_blob(&ticket, {}), call.outputs[0]);
   };
   auto outputs = [](const Tensors& /*inputs*/) { return Tensors{empty({}, {i64})}; };
-  return run_step({.name = "start_bucket", .outputs = outputs, .cpu = kernel}, variant, bucket.tensors)[0];
+  return run_step({.name = "average_gradients_start", .outputs = outputs, .cpu = kernel}, variant, bucket.tensors)[0];
 }
 
 Tensor finish(const Bucket& bucket) {
@@ -97,12 +84,13 @@ Tensor finish(const Bucket& bucket) {
   auto kernel = [](KernelCall& call) {
     copy_elements(World::get().finish_sum(call.inputs[0].item<int64_t>()), call.outputs[0]);
   };
-  return run_step({.name = "finish_bucket", .outputs = outputs, .cpu = kernel}, "", {bucket.ticket, size_and_dtype})[0];
+  return run_step({.name = "average_gradients_wait", .outputs = outputs, .cpu = kernel}, "",
+                  {bucket.ticket, size_and_dtype})[0];
 }
 
-Tensors average(Tensors leaves, const AverageOptions& options) {
+Tensors average(Tensors leaves, const AverageOptions& options, const std::string& purpose) {
   std::vector<Bucket> buckets = fill_buckets(leaves, options.bucket_cap_mb * mebibyte);
-  for (Bucket& bucket : buckets) bucket.ticket = start(bucket);
+  for (Bucket& bucket : buckets) bucket.ticket = start(bucket, purpose);
   for (const Bucket& bucket : buckets) {
     const Tensor sums = finish(bucket);
     Dim start = 0;
@@ -116,6 +104,14 @@ Tensors average(Tensors leaves, const AverageOptions& options) {
   return leaves;
 }
 
+Tensors average_with_rule(const Tensors& leaves, const AverageOptions& options, const std::string& purpose) {
+  auto forward = [&](const Tensors& given) { return average(given, options, purpose); };
+  if (!detail::is_in_a_transform()) return forward(leaves);
+  return detail::call_with_rule(leaves, forward, [options](const Tensors& cotangents, const Tensors&, const Tensors&) {
+    return average_with_rule(cotangents, options, " for its own gradient");
+  });
+}
+
 }  // namespace
 }  // namespace braze::distributed
 
@@ -123,12 +119,8 @@ namespace braze::detail {
 
 Tensors average_over_ranks(const Tensors& leaves, const distributed::AverageOptions& options) {
   if (!(options.bucket_cap_mb >= 0))
-    throw Error("average_gradients: bucket_cap_mb must not be negative, and is " + std::to_string(options.bucket_cap_mb));
-  auto forward = [&](const Tensors& given) { return distributed::average(given, options); };
-  if (!is_in_a_transform()) return forward(leaves);
-  return call_with_rule(leaves, forward, [options](const Tensors& cotangents, const Tensors&, const Tensors&) {
-    return average_over_ranks(cotangents, options);
-  });
+    throw Error("average_gradients: bucket_cap_mb must be 0 or more, and is " + std::to_string(options.bucket_cap_mb));
+  return distributed::average_with_rule(leaves, options, "");
 }
 
 }  // namespace braze::detail

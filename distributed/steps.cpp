@@ -46,6 +46,10 @@ void copy_elements(const Tensor& from, Tensor to) {
   }
 }
 
+Tensor widened(const Tensor& x) {
+  return itemsize(x.dtype()) >= 4 ? x : x.to(is_floating_point(x.dtype()) ? f32 : i32);
+}
+
 std::string describe(const Tensor& x) {
   std::string sizes;
   for (const Dim& size : x.shape()) sizes += (sizes.empty() ? "" : ", ") + std::to_string(static_cast<int64_t>(size));

@@ -11,6 +11,8 @@ Tensors run_step(CustomOpDefinition definition, const std::string& variant, cons
 
 /// Between contiguous tensors of one dtype and shape, on any devices.
 void copy_elements(const Tensor& from, Tensor to);
+/// MPI has no 16-bit floats, and Open MPI's vector sums of short integers saturate.
+Tensor widened(const Tensor& x);
 /// Such as "f32[3, 4]".
 std::string describe(const Tensor& x);
 

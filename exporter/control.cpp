@@ -111,8 +111,10 @@ class ControlMapper {
 
 Wires map_control(Builder& builder, const Use& use, std::optional<Wire>& verdict) {
   if (use.node.op == Op::custom) {
-    ir::fail("export_onnx: {} is a custom operator or a collective, whose code ONNX cannot hold. Leave it out of the function.",
-             use.node.attributes.message);
+    ir::fail(
+        "export_onnx: {} is a custom operator or a collective, whose code ONNX cannot hold. Leave it out of the "
+        "function.",
+        use.node.attributes.message);
   }
   return ControlMapper(builder, use).run(verdict);
 }

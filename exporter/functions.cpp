@@ -63,18 +63,17 @@ Wire erfc(const Wire& x) {
   const Wire size = node("Min", {abs(x), x.like(underflow)});
   const Wire t = 2 / (size + 2);
   const Wire scaled = t * approximate(t, 2 / (underflow + 2), 1, [](long double at) {
-    const long double z = 2 / at - 2;
-    return std::erfc(z) * std::exp(z * z) / at;
-  });
+                        const long double z = 2 / at - 2;
+                        return std::erfc(z) * std::exp(z * z) / at;
+                      });
   const Wire tail = exp(-(size * size)) * scaled;
   return where(x < 0, 2 - tail, tail);
 }
 
 Wire erf(const Wire& x) {
   if (x.dtype == f32) return node("Erf", {x});
-  const Wire near_zero = x * approximate(x * x, 0, 1, [](long double square) {
-    return std::erf(std::sqrt(square)) / std::sqrt(square);
-  });
+  const Wire near_zero =
+      x * approximate(x * x, 0, 1, [](long double square) { return std::erf(std::sqrt(square)) / std::sqrt(square); });
   const Wire elsewhere = 1 - erfc(x);
   return where(abs(x) < 1, near_zero, elsewhere);
 }
@@ -88,8 +87,8 @@ Wire lgamma_of_positive(const Wire& x) {
   const Wire z = where(is_small, x + climb, x);
   const Wire rest = approximate(1 / z, 0, 1.0 / climb, [](long double inverse) {
     // The terms of Stirling's series, B(2k) / (2k (2k - 1)).
-    constexpr std::array terms{1.0L / 12,        -1.0L / 360,       1.0L / 1260, -1.0L / 1680,       1.0L / 1188,
-                               -691.0L / 360360, 1.0L / 156,        -3617.0L / 122400, 43867.0L / 244188};
+    constexpr std::array terms{1.0L / 12,        -1.0L / 360, 1.0L / 1260,       -1.0L / 1680,     1.0L / 1188,
+                               -691.0L / 360360, 1.0L / 156,  -3617.0L / 122400, 43867.0L / 244188};
     long double sum = 0;
     for (auto term = terms.rbegin(); term != terms.rend(); ++term) sum = sum * inverse * inverse + *term;
     return sum * inverse;
@@ -111,7 +110,8 @@ Wire lgamma(const Wire& x) {
 /// For [0, 1].
 Wire atan(const Wire& x) {
   if (x.dtype == f32) return node("Atan", {x});
-  return x * approximate(x * x, 0, 1, [](long double square) { return std::atan(std::sqrt(square)) / std::sqrt(square); });
+  return x *
+         approximate(x * x, 0, 1, [](long double square) { return std::atan(std::sqrt(square)) / std::sqrt(square); });
 }
 
 Wire atan2(const Wire& y, const Wire& x) {

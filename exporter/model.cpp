@@ -66,8 +66,9 @@ class Exporter {
     const std::vector<std::string_view> external = place_tensors(bytes > largest_model, data_path.filename());
     if (model_.ByteSizeLong() > largest_model) ir::fail("{}: the model's nodes take over 2 GB", caller);
     const std::string model = model_.SerializeAsString();
-    if (!external.empty()) detail::write_file(caller, data_path, external);
-    detail::write_file(caller, path, {model});
+    std::vector<detail::FileContents> files{{path, {model}}};
+    if (!external.empty()) files.insert(files.begin(), {data_path, external});
+    detail::write_files(caller, files);
   }
 
  private:
@@ -105,7 +106,9 @@ class Exporter {
       initializer.add_dims(static_cast<int64_t>(tensor.size(d)));
       fits = !type.shape[d].is_constant() || type.shape[d] == initializer.dims(d);
     }
-    if (!fits) ir::fail("{}: the captured {} is not {}, so it belongs to another trace", caller, names_[position], to_string(type));
+    if (!fits)
+      ir::fail("{}: the captured {} is not {}, so it belongs to another trace", caller, names_[position],
+               to_string(type));
     tensors_.push_back(contiguous(tensor).to(cpu));
     return {&builder_, names_[position], type.dtype};
   }
@@ -115,7 +118,8 @@ class Exporter {
     Wires wires;
     std::map<std::string, size_t> positions;
     auto after = [&](const std::string& state) {
-      if (type_of(static_cast<int>(positions.at(state))) != ir::Type{i64, {2}}) ir::fail("{}: {} is no generator", caller, state);
+      if (type_of(static_cast<int>(positions.at(state))) != ir::Type{i64, {2}})
+        ir::fail("{}: {} is no generator", caller, state);
       return wires[positions.at(state)] + builder_.sizes({0, streams_[state]});
     };
     for (int i = 0; i < std::ssize(names_); ++i) {
@@ -142,7 +146,8 @@ class Exporter {
     for (const int position : advanced_) results.push_back(parameters[position]);
     for (size_t i = 0; i < results.size(); ++i) {
       if (verdict)
-        results[i] = node("Reshape", {results[i], builder_.sizes(outputs_[i].type.shape) + *verdict}, {{"allowzero", 1}});
+        results[i] =
+            node("Reshape", {results[i], builder_.sizes(outputs_[i].type.shape) + *verdict}, {{"allowzero", 1}});
       builder_.add_output(outputs_[i].name, results[i], outputs_[i].type);
     }
   }
@@ -196,8 +201,10 @@ void detail::write_onnx(const std::filesystem::path& path, const Snapshot& snaps
 
 void export_onnx(const std::filesystem::path& path, const std::filesystem::path& trace) {
   std::error_code ignored;
-  if (std::filesystem::equivalent(path, trace, ignored))
-    ir::fail("{}: {} is the trace itself. Name another file for the model.", exporter::caller, path.string());
+  for (const char* ending : {"", ".safetensors"}) {
+    if (std::filesystem::equivalent(path, std::filesystem::path(trace) += ending, ignored))
+      ir::fail("{}: {} belongs to the trace. Name another file for the model.", exporter::caller, path.string());
+  }
   detail::write_onnx(path, detail::Snapshot::read(exporter::caller, trace));
 }
 

@@ -62,8 +62,8 @@ void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& paramet
     return substitute(expr, [&](const ir::Atom& symbol) { return values[symbol.id]; });
   };
   auto is_known = [&](const Expr& expr) {
-    return std::ranges::none_of(sources.passed(),
-                                [&](int id) { return !needed.contains(id) && expr.contains(ir::AtomKind::symbol, id); });
+    return std::ranges::none_of(
+        sources.passed(), [&](int id) { return !needed.contains(id) && expr.contains(ir::AtomKind::symbol, id); });
   };
 
   for (size_t i = 0; i < shapes.size(); ++i) {

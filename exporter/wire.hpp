@@ -25,7 +25,8 @@ struct Wire {
 using Wires = std::vector<Wire>;
 
 using Subgraph = std::shared_ptr<onnx::GraphProto>;
-using Attributes = std::vector<std::pair<const char*, std::variant<int64_t, std::string, std::vector<int64_t>, Subgraph>>>;
+using Attributes =
+    std::vector<std::pair<const char*, std::variant<int64_t, std::string, std::vector<int64_t>, Subgraph>>>;
 
 /// Runtimes have few kernels for narrow dtypes, so inside a model their values are held in wider ones.
 constexpr DType held(DType dtype) {

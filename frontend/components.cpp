@@ -1,12 +1,10 @@
 #include "braze/detail/components.hpp"
 
-#include <algorithm>
-#include <numeric>
+#include <deque>
 
 #include "frontend/control/agreement.hpp"
 #include "frontend/files/file.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "ir/passes.hpp"
 #include "ir/text.hpp"
 #include "runtime/devices.hpp"
 
@@ -21,11 +19,14 @@ Snapshot Snapshot::read(const char* caller, const std::filesystem::path& path) {
   return {print(saved.graph), std::move(saved.kept)};
 }
 
-void write_file(const char* caller, const std::filesystem::path& path, const std::vector<std::string_view>& pieces) {
+void write_files(const char* caller, const std::vector<FileContents>& files) {
   const OperatorScope scope(caller);
-  NewFile file(path);
-  for (const std::string_view piece : pieces) file.write(piece);
-  file.publish();
+  std::deque<NewFile> made;
+  for (const FileContents& file : files) made.emplace_back(file.path);
+  for (size_t i = 0; i < files.size(); ++i) {
+    for (const std::string_view piece : files[i].pieces) made[i].write(piece);
+  }
+  for (NewFile& file : made) file.publish();
 }
 
 Tensor as_tensor(const char* caller, const Tensor& x) {
@@ -34,14 +35,5 @@ Tensor as_tensor(const char* caller, const Tensor& x) {
 }
 
 void with_context_of(Device device, const std::function<void()>& action) { runtime::with_context_of(device, action); }
-
-std::vector<size_t> order_of_readiness(const Tensors& tensors) {
-  const Values values = values_of(tensors);
-  const Values ready = ir::find_readiness(Trace::current()->graph());
-  std::vector<size_t> order(tensors.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, {}, [&](size_t position) { return ready[values[position]]; });
-  return order;
-}
 
 }  // namespace braze::detail

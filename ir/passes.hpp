@@ -27,9 +27,6 @@ Graph contract_multiply_adds(const Graph& graph);
 /// All of the above, with the graph verified after each.
 Graph simplify(const Graph& graph);
 
-/// For each value, the last reduction or control node that it needs, or no_value. All else is cheap, and can move.
-std::vector<Value> find_readiness(const Graph& graph);
-
 /// As `expand_thin_attention`, whatever the sizes.
 Graph expand_attention(const Graph& graph);
 /// A scatter that overwrites runs in order along its dimension, so that the last duplicate wins. Where that would leave

@@ -17,6 +17,16 @@ Value readiness_of_operands(const Node& node, const std::vector<Value>& ready) {
   return last;
 }
 
+/// For each value, the last reduction or control node that it needs, or no_value. All else is cheap, and can move.
+std::vector<Value> find_readiness(const Graph& graph) {
+  std::vector<Value> ready;
+  for (const Node& node : graph.nodes) {
+    const bool stays = category(node.op) == Category::reduction || category(node.op) == Category::control;
+    ready.push_back(stays ? static_cast<Value>(ready.size()) : readiness_of_operands(node, ready));
+  }
+  return ready;
+}
+
 /// Each consumer, under the node that it has to wait for.
 std::multimap<Value, Value> find_places(const Graph& graph) {
   const std::vector<Value> ready = find_readiness(graph);
@@ -35,15 +45,6 @@ std::multimap<Value, Value> find_places(const Graph& graph) {
 }
 
 }  // namespace
-
-std::vector<Value> find_readiness(const Graph& graph) {
-  std::vector<Value> ready;
-  for (const Node& node : graph.nodes) {
-    const bool stays = category(node.op) == Category::reduction || category(node.op) == Category::control;
-    ready.push_back(stays ? static_cast<Value>(ready.size()) : readiness_of_operands(node, ready));
-  }
-  return ready;
-}
 
 Graph consume_early(const Graph& graph) {
   const std::multimap<Value, Value> places = find_places(graph);

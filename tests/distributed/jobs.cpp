@@ -38,6 +38,7 @@ TEST_CASE("a job ends with a message and a whole checkpoint if a rank fails", "[
       {"is_killed", "signal 9"},
       {"dies_saving", "signal 25"},
       {"returns", "average_gradients: rank 0 calls average_gradients on tensor 0: f32[4, 20000], and rank 1 has left"},
+      {"skips_a_gradient", "rank 0 calls all_reduce with sum for the gradient of broadcast on f32[3]"},
       {"calls_another", "rank 1 calls all_reduce with sum on f32[2, 3]"},
   }));
   CAPTURE(how);

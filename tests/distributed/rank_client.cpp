@@ -26,7 +26,12 @@ void train(const std::string& how, const std::filesystem::path& checkpoint) {
     if (fault == "is_killed") (void)std::raise(SIGKILL);
     if (fault == "is_uncaught") throw 1;  // NOLINT(*-exception-baseclass)
     if (fault == "calls_another") (void)dist::all_reduce(bz::ones({2, 3}));
-    if (const rlimit half{.rlim_cur = 160000, .rlim_max = 160000}; fault == "dies_saving") setrlimit(RLIMIT_FSIZE, &half);
+    if (const rlimit half{.rlim_cur = 160000, .rlim_max = 160000}; fault == "dies_saving")
+      setrlimit(RLIMIT_FSIZE, &half);
+    if (done == 20 && how == "skips_a_gradient") {
+      auto loss = [&](const Tensor& x) { return bz::sum(dist::broadcast(fault.empty() ? x : bz::ones({3}), 0) * x); };
+      (void)dist::all_reduce(bz::grad(loss)(bz::ones({3})));
+    }
     step(bz::arange(4) + (fault == "throws" ? 1 : 0));
     if (dist::get_rank() == 0) bz::save(checkpoint, std::tie(weights, done));
   }

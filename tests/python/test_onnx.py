@@ -302,7 +302,11 @@ def test_what_cannot_be_exported_is_an_error_that_leaves_the_files(tmp_path):
     before = older.read_text()
     assert "my_kernel is a custom operator" in error_of("tests/onnx_client", "custom", tmp_path)
     assert "absent.trace" in error_of("tools/braze", "export", tmp_path / "absent.trace", "--onnx", older)
-    assert "is the trace itself" in error_of("tools/braze", "export", older, "--onnx", older)
+    assert "belongs to the trace" in error_of("tools/braze", "export", older, "--onnx", older)
+    weights = tmp_path / "model.onnx.safetensors"
+    weights.touch()
+    assert "belongs to the trace" in error_of("tools/braze", "export", older, "--onnx", weights)
+    weights.unlink()
     assert "returns no tensor" in error_of("tools/braze", "export", older, "--onnx", tmp_path / "other.onnx")
     assert "cannot write" in error_of("tools/braze", "export", TRACES[0], "--onnx", tmp_path / "absent" / "model.onnx")
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(older, before)]

@@ -28,16 +28,17 @@ struct Snapshot {
   [[gnu::visibility("default")]] static Snapshot read(const char* caller, const std::filesystem::path& path);
 };
 
-/// Replaces the file only once it is whole.
-void write_file(const char* caller, const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
+struct FileContents {
+  std::filesystem::path path;
+  std::vector<std::string_view> pieces;
+};
+/// Replaces the files, in this order, only once all are whole.
+void write_files(const char* caller, const std::vector<FileContents>& files);
 
 /// A number becomes a tensor of its usual dtype, and an undefined tensor is an error.
 Tensor as_tensor(const char* caller, const Tensor& x);
 /// Calls `action` with the device's CUDA context current, which other libraries need to reach its memory.
 void with_context_of(Device device, const std::function<void()>& action);
-
-/// The positions of traced tensors, in the order in which a plan could have them ready.
-std::vector<size_t> order_of_readiness(const std::vector<Tensor>& tensors);
 
 }  // namespace braze::detail
 #pragma GCC visibility pop
