@@ -52,13 +52,16 @@ Tensor::Tensor(Tensor&& other) noexcept {
 
 Tensor& Tensor::operator=(Tensor other) & noexcept {
   if (impl_ && Trace::current() != nullptr && !Trace::current()->allows_assignment_over(*impl_)) return *this;
-  // An operator assigns only to its own copies of handles, which no function has captured.
-  if (impl_ && impl_ != other.impl_ && impl_->is_captured && OperatorScope::current().empty()) ++impl_->reassignments;
+  // Outside a trace no code of the user's runs within an operator, which assigns only to its own copies of handles.
+  if (impl_ && impl_ != other.impl_ && impl_->is_captured && (impl_->traced || OperatorScope::current().empty()))
+    ++impl_->reassignments;
   impl_.swap(other.impl_);
   return *this;
 }
 
-void detail::replace_copy(Tensor& copy, const Tensor& value) {
+void detail::replace_copy(Tensor& copy, const Tensor& value, const Tensor* original) {
+  if (&copy == original && Access::impl(copy) != Access::impl(value))
+    ir::fail("a tree of references, as from std::tie, cannot hold new tensors. Pass a std::tuple of the same.");
   const OperatorScope scope("tree_map");
   copy = value;
 }

@@ -3,15 +3,16 @@
 #include "braze/detail/control.hpp"
 #include "braze/ops.hpp"
 #include "frontend/attention/pair_function.hpp"
-#include "frontend/autodiff/rules.hpp"
 #include "frontend/devices.hpp"
-#include "frontend/operands.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 
 using namespace frontend;
 
 namespace {
+
+constexpr int64_t longest = int64_t{1} << 30;  // with its last block, it must fit in i32
 
 uint64_t next_mask_id() {
   static std::atomic<uint64_t> count = 0;
@@ -21,7 +22,6 @@ uint64_t next_mask_id() {
 void require_grid(const Shape& sizes, int64_t block_size, int64_t largest_block) {
   require_sizes({sizes[0], sizes[1], sizes[2]});
   require_sizes({sizes[3]});
-  constexpr int64_t longest = int64_t{1} << 30;  // with its last block, it must fit in i32
   if (std::ranges::any_of(sizes, [](const Dim& size) { return size > longest; }))
     reject("the sizes {} are too large: the most is {}", show(sizes), longest);
   if (block_size < 1 || block_size > largest_block)
@@ -55,7 +55,7 @@ BlockMask::BlockMask(MaskMod mask_mod, const Tensor& states, const Dim& queries,
       block_size_(block_size),
       id_(next_mask_id()) {
   const OperatorScope scope("BlockMask");
-  require_grid({1, 1, queries, keys}, block_size, int64_t{1} << 30);
+  require_grid({1, 1, queries, keys}, block_size, longest);
   require_rank(states, "states", 4, 4);
   require_dtype(states, "states", u8);
   require_shape(states, "states",
@@ -65,10 +65,10 @@ BlockMask::BlockMask(MaskMod mask_mod, const Tensor& states, const Dim& queries,
 BlockMask create_block_mask(const MaskMod& mask_mod, const Dim& batch, const Dim& heads, const Dim& queries,
                             const Dim& keys, const BlockMaskOptions& options) {
   constexpr int64_t largest_block = 1 << 15;  // whose pairs can be counted in i32
-  const OperatorScope scope("create_block_mask");
   const Shape sizes{batch, heads, queries, keys};
-  require_grid(sizes, options.block_size, largest_block);
   const Tensor states = detail::in_a_trace("create_block_mask", [&] {
+    const OperatorScope scope("create_block_mask");
+    require_grid(sizes, options.block_size, largest_block);
     work_on(options.device);
     return find_states(mask_mod, sizes, options.block_size);
   });

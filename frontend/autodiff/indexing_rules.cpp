@@ -36,17 +36,6 @@ Tensor sum_antidiagonals(const Tensor& x, int dim) {
 
 }  // namespace
 
-Tensor reshaped(const Tensor& x, const Shape& shape) { return emit(Op::reshape, {x}, x.dtype(), shape); }
-
-Tensor reversed(const Tensor& x, int dim) { return run_of(x, dim, x.size(dim) - 1, x.size(dim), -1); }
-
-Tensor among_zeros(const Tensor& piece, int dim, const Dim& size, const Dim& start, int64_t step) {
-  if (step < 0) return among_zeros(reversed(piece, dim), dim, size, start + (piece.size(dim) - 1) * step, -step);
-  const Shape shape = spliced(piece.shape(), dim, dim + 1, {size});
-  const Tensor canvas = emit(Op::full, {}, piece.dtype(), shape, {.value = ir::Scalar().to(piece.dtype())});
-  return emit(Op::update, {canvas, piece}, piece.dtype(), shape, {.dim = dim, .start = to_expr(start), .step = step});
-}
-
 // Element a * stride + r of window i belongs at (i + a) * stride + r. So each r is a sum over antidiagonals, and
 // windows that do not overlap need no sum at all.
 Tensor sum_windows(const Tensor& windows, int dim, const Dim& length, int64_t stride, int64_t dilation) {

@@ -31,10 +31,4 @@ Tensors pull_through_control(const ControlStep& step);
 /// The transpose of `windows_of` on a dimension of that length: adds each window to where it came from.
 Tensor sum_windows(const Tensor& windows, int dim, const Dim& length, int64_t stride, int64_t dilation);
 
-/// Views that ask nothing about sizes or strides, and so add no guard.
-Tensor reshaped(const Tensor& x, const Shape& shape);
-Tensor reversed(const Tensor& x, int dim);
-/// Zeros of that size along `dim`, but for `piece` at every `step`th place from `start`.
-Tensor among_zeros(const Tensor& piece, int dim, const Dim& size, const Dim& start = 0, int64_t step = 1);
-
 }  // namespace braze::frontend

@@ -57,6 +57,17 @@ Tensor made_dense(const Tensor& x) {
   return std::ranges::equal(layout.strides, Layout::contiguous(layout.sizes).strides, known_equal) ? x : copy_of(x);
 }
 
+Tensor reshaped(const Tensor& x, const Shape& shape) { return emit(Op::reshape, {x}, x.dtype(), shape); }
+
+Tensor reversed(const Tensor& x, int dim) { return run_of(x, dim, x.size(dim) - 1, x.size(dim), -1); }
+
+Tensor among_zeros(const Tensor& piece, int dim, const Dim& size, const Dim& start, int64_t step) {
+  if (step < 0) return among_zeros(reversed(piece, dim), dim, size, start + (piece.size(dim) - 1) * step, -step);
+  const Shape shape = spliced(piece.shape(), dim, dim + 1, {size});
+  const Tensor canvas = emit(Op::full, {}, piece.dtype(), shape, {.value = ir::Scalar().to(piece.dtype())});
+  return emit(Op::update, {canvas, piece}, piece.dtype(), shape, {.dim = dim, .start = to_expr(start), .step = step});
+}
+
 Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes) {
   std::vector<Dim> result(shape.begin(), shape.begin() + first);
   result.insert(result.end(), sizes.begin(), sizes.end());

@@ -17,6 +17,12 @@ Tensor with_a_dimension(const Tensor& x);
 /// As `contiguous`, for where it cannot show whether that was a copy. So it asks nothing about sizes.
 Tensor made_dense(const Tensor& x);
 
+/// Views that ask nothing about sizes or strides, and so add no guard.
+Tensor reshaped(const Tensor& x, const Shape& shape);
+Tensor reversed(const Tensor& x, int dim);
+/// Zeros of that size along `dim`, but for `piece` at every `step`th place from `start`.
+Tensor among_zeros(const Tensor& piece, int dim, const Dim& size, const Dim& start = 0, int64_t step = 1);
+
 /// `shape` with its dimensions [first, end) replaced.
 Shape spliced(const Shape& shape, int64_t first, int64_t end, const Shape& sizes);
 Shape part_of(const Shape& shape, int64_t first, int64_t end);

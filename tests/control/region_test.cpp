@@ -69,6 +69,18 @@ TEST_CASE("a region is traced again for another signature, or another captured t
   CHECK(traced == 4);
 }
 
+TEST_CASE("a region notices an assignment to what it captured in the rule of a derivative too", "[control]") {
+  auto rule = [](const Tensor& g, const Tensor&, const Tensor&) {
+    const Tensor first = g * 2;
+    Tensor factor = first;
+    const auto scale = bz::region([&](const Tensor& x) { return x * factor; });
+    const Tensor before = scale(g);
+    factor = g * 5;
+    return before + scale(g) + first;
+  };
+  CHECK_HOLDS(bz::grad(bz::custom_vjp([](const Tensor& x) { return x + 1; }, rule))(bz::ones({})), {9});
+}
+
 TEST_CASE("a region writes to arguments and captures, even where they are one", "[control]") {
   auto body = [](const Tensor& x, Tensor calls) {
     const auto bump = bz::region([&](Tensor written, const Tensor& read) {

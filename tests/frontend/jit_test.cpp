@@ -193,6 +193,8 @@ TEST_CASE("saving, mapping and computing with captured tensors does not make pla
   weights[1].fill_(0);
   CHECK_HOLDS(total(), {10});
   CHECK(total.stats().traces == 1);
+  CHECK_ERROR(bz::tree_map(bz::clone, std::tie(weights)), "std::tie");
+  bz::tree_map([](Tensor& x) { x.mul_(1); }, std::tie(weights));
   weights[0].resize_({1});
   CHECK_HOLDS(total(), {5});
 }

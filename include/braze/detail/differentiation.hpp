@@ -17,15 +17,18 @@ Tensors leaves_of(const Tree& tree) {
 }
 
 /// Assigns to a copy of a handle, which is no reason to trace a function that has captured the original again.
-void replace_copy(Tensor& copy, const Tensor& value);
+void replace_copy(Tensor& copy, const Tensor& value, const Tensor* original = nullptr);
 
 /// A tree like `model` with those leaves.
 template <class Tree>
-Tree with_leaves(Tree model, const Tensors& leaves) {
+Tree with_leaves(const Tree& model, const Tensors& leaves) {
+  Tree copy = model;
+  Flattened originals;
   Slots slots;
-  walk<true>(model, slots);
-  for (size_t i = 0; i < slots.tensors.size(); ++i) replace_copy(*slots.tensors[i], leaves.at(i));
-  return model;
+  walk<true>(model, originals);
+  walk<true>(copy, slots);
+  for (size_t i = 0; i < slots.tensors.size(); ++i) replace_copy(*slots.tensors[i], leaves.at(i), originals.tensors[i]);
+  return copy;
 }
 
 /// For each leaf, whether it is an `nn::Buffer`.
@@ -72,6 +75,8 @@ LeafFunction linearize(const char* name, const Primals& primals, const LeafFunct
 /// Of the function's first result, which has one element.
 Tensors gradient(const char* name, const Primals& primals, const LeafFunction& function);
 Tensors push_forward(const Primals& primals, const Tensors& tangents, const LeafFunction& function);
+using LeafRule = std::function<Tensors(const Tensors& cotangents, const Tensors& inputs, const Tensors& results)>;
+Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, const LeafRule& rule);
 
 /// A pullback that outlives its trace.
 struct SavedPullback {
@@ -80,11 +85,9 @@ struct SavedPullback {
 };
 SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results);
 
-// These need none, and only call `function` unless a transform is running.
+// These need none.
 
 bool is_in_a_transform();
-using LeafRule = std::function<Tensors(const Tensors& cotangents, const Tensors& inputs, const Tensors& results)>;
-Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, const LeafRule& rule);
 void call_as_checkpoint(const std::function<void()>& function);
 
 template <class Callable>
