@@ -79,7 +79,8 @@ void regions_and_custom_operators() {
 void attention() {
   const int length = 200;
   const Tensor slopes = bz::zeros({2});
-  const auto [q, k, v] = std::array{bz::randn({1, 2, length, 8}), bz::randn({1, 2, length, 8}), bz::ones({1, 2, length, 8})};
+  const auto [q, k, v] =
+      std::array{bz::randn({1, 2, length, 8}), bz::randn({1, 2, length, 8}), bz::ones({1, 2, length, 8})};
 #include "control_5.inc"
   expect(bz::amax(bz::abs(y - 1)).item<float>() < 1e-5);
 }
