@@ -26,7 +26,7 @@ GPT_SHAPES = [(GPT_TOKENS, GPT_WIDTH), (GPT_LENGTH, GPT_WIDTH), (GPT_WIDTH, GPT_
 
 
 class Inputs:
-    """Inputs from SplitMix64, equal to those of workloads.cpp. `convert` makes an engine's tensor of an array."""
+    """Inputs from SplitMix64, equal to those of inputs.hpp. `convert` makes an engine's tensor of an array."""
 
     def __init__(self, convert: Callable[[npt.NDArray[Any]], Any]) -> None:
         self.convert = convert

@@ -1,5 +1,5 @@
-// The primitives as functions on tensors. Every operator is written over these, and so never asks whether it is being
-// traced. They check nothing that the verifier would: operands must already agree in dtype and shape.
+// The primitives as functions on tensors. Every operator is written over these, so few need ask whether they are
+// being traced. They check nothing that the verifier would: operands must already agree in dtype and shape.
 #pragma once
 #include "frontend/operator_scope.hpp"
 #include "frontend/trace.hpp"

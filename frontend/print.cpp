@@ -14,6 +14,7 @@ namespace {
 // PyTorch's defaults.
 constexpr int64_t most_elements_in_full = 1000;
 constexpr int64_t edge_items = 3;
+constexpr double largest_plain = 1e8, smallest_plain = 1e-4, widest_plain_ratio = 1e3;  // with no exponent
 constexpr size_t line_width = 80;
 constexpr std::string_view opening = "tensor(";
 
@@ -81,7 +82,8 @@ class Printer {
       largest = std::max(largest, magnitude);
       are_whole &= magnitude == std::floor(magnitude);
     }
-    if (largest > 1e8 || smallest < 1e-4 || largest / smallest > 1e3) return "{:.4e}";
+    if (largest > largest_plain || smallest < smallest_plain || largest / smallest > widest_plain_ratio)
+      return "{:.4e}";
     return are_whole ? "{:.0f}." : "{:.4f}";
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "braze/detail/call.hpp"
 #include "frontend/control/body.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/stride_pattern.hpp"
@@ -193,3 +194,5 @@ Layout layout_of(const Tensor& tensor) {
 }
 
 }  // namespace braze::frontend
+
+bool braze::detail::is_tracing() { return frontend::Trace::current() != nullptr; }

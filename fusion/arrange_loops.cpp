@@ -106,7 +106,7 @@ void block_grid_accumulators(Sketch& sketch) {
         split_into_blocks(sketch, nest, axis, is_row ? sketch.machine.row_block : sketch.machine.column_block);
     nest.loops = {inner};
     sketch.grid[position] = outer;
-    std::erase_if(sketch.grid, [](const ir::Axis& each) { return each.extent == 1; });
+    drop_unit_axes(sketch.grid);
     return;
   }
 }

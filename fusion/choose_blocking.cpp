@@ -185,7 +185,8 @@ class Orientation {
         if (cost >= cost_) continue;
         cost_ = cost;
         width_ = most;
-        tasks_ = static_cast<int64_t>(std::min(others * shares, 0x1p40));
+        constexpr double most_tasks = 0x1p40;  // keeps the cast in range
+        tasks_ = static_cast<int64_t>(std::min(others * shares, most_tasks));
       }
     }
   }

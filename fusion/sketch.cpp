@@ -49,11 +49,18 @@ ir::Expr pitch_for(const ir::Expr& length, DType dtype) {
   return (ir::floordiv(ir::ceildiv(length, line), 2) * 2 + 1) * line;
 }
 
+ir::Expr block_length(const ir::Expr& whole, const ir::Expr& start, int64_t length) {
+  return ir::mod(whole, length) == 0 ? length : ir::min(whole - start, length);
+}
+
+void drop_unit_axes(std::vector<ir::Axis>& axes) {
+  std::erase_if(axes, [](const ir::Axis& axis) { return axis.extent == 1; });
+}
+
 Blocks split_into_blocks(Sketch& sketch, Nest& nest, const ir::Axis& axis, int64_t length) {
   const ir::Axis outer{sketch.axis_count++, ir::ceildiv(axis.extent, length)};
   const ir::Expr start = outer.variable() * length;
-  const bool is_even = ir::mod(axis.extent, length) == 0;
-  const ir::Axis inner{sketch.axis_count++, is_even ? length : ir::min(axis.extent - start, length), axis.across_lanes};
+  const ir::Axis inner{sketch.axis_count++, block_length(axis.extent, start, length), axis.across_lanes};
   for_each_statement(nest, [&](ir::Statement& statement) {
     statement.offset = ir::substitute_axis(statement.offset, axis.id, start + inner.variable());
   });

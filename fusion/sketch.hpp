@@ -67,6 +67,10 @@ ir::Block lower_alone(Sketch& sketch, Nest nest);
 /// For the rows of a matrix in scratch: an odd number of lines, so that they spread over all sets of a cache.
 ir::Expr pitch_for(const ir::Expr& length, DType dtype);
 
+/// How long the block of at most `length` that begins at `start` is.
+ir::Expr block_length(const ir::Expr& whole, const ir::Expr& start, int64_t length);
+void drop_unit_axes(std::vector<ir::Axis>& axes);
+
 /// A block of at most `length` iterations of `axis`, and the position within it.
 struct Blocks {
   ir::Axis outer, inner;

@@ -51,7 +51,7 @@ void stage_along(Sketch& sketch, size_t position, const ir::Block& loads) {
   const ir::Expr lines = ir::min(sketch.grid[position].extent, height);
   const ir::Axis row = split(sketch.grid[position], height);
   const ir::Axis column = split(sketch.grid.back(), width);
-  std::erase_if(sketch.grid, [](const ir::Axis& axis) { return axis.extent == 1; });
+  drop_unit_axes(sketch.grid);
   nest.loops = {row, column};
 
   sketch.nests.clear();

@@ -79,7 +79,7 @@ class Mixer {
     sketch_.grid.clear();
     for (int id = 0; id < mixing_.row_axis; ++id) sketch_.grid.push_back(axis(id));
     sketch_.grid.push_back(row_blocks_);
-    std::erase_if(sketch_.grid, [](const Axis& each) { return each.extent == 1; });
+    drop_unit_axes(sketch_.grid);
     return body;
   }
 
@@ -100,7 +100,7 @@ class Mixer {
   int add_scratch(const Expr& elements) { return sketch_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
 
   Axis within(const Expr& whole, const Expr& start, int64_t length) {
-    return {sketch_.axis_count++, ir::mod(whole, length) == 0 ? length : ir::min(whole - start, length)};
+    return {sketch_.axis_count++, block_length(whole, start, length)};
   }
 
   /// Blocks of columns outside the triangle are left out. Long and short blocks of rows then take turns, so that
@@ -183,7 +183,7 @@ class Mixer {
   }
 
   Block lower(std::vector<Axis> loops, Block body) {
-    std::erase_if(loops, [](const Axis& each) { return each.extent == 1; });
+    drop_unit_axes(loops);
     return lower_alone(sketch_, {std::move(loops), std::move(body)});
   }
 

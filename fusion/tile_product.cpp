@@ -72,7 +72,7 @@ class Tiler {
     append(each_block, repeated(band, std::move(each_band)));
 
     sketch_.grid = joined(product_.batch, {column_block, share});
-    std::erase_if(sketch_.grid, [](const ir::Axis& axis) { return axis.extent == 1; });
+    drop_unit_axes(sketch_.grid);
     return repeated(depth_block, std::move(each_block));
   }
 
@@ -113,7 +113,7 @@ class Tiler {
   ir::Block pack(ir::Block factor, Axes loops, int scratch, const Expr& offset) {
     const ir::Value value = factor.back().result;
     factor.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = scratch, .offset = offset});
-    std::erase_if(loops, [](const ir::Axis& axis) { return axis.extent == 1; });
+    drop_unit_axes(loops);
     return lower_alone(sketch_, {std::move(loops), std::move(factor)});
   }
 
@@ -150,8 +150,7 @@ class Tiler {
   /// Each as wide as a tile, which then reads memory in order.
   ir::Block pack_panels(ir::Tile& tile, int64_t width) {
     const ir::Axis panel = new_axis(ir::ceildiv(columns_.length, width));
-    const ir::Axis lane = new_axis(
-        ir::mod(columns_.length, width) == 0 ? width : ir::min(columns_.length - panel.variable() * width, width));
+    const ir::Axis lane = new_axis(block_length(columns_.length, panel.variable() * width, width));
     const Expr panel_elements = depth_.longest * width + line_;  // the line keeps panels from sharing cache sets
     const Expr column = tile.column.variable();
     tile.right = {add_scratch(ir::ceildiv(columns_.longest, width) * panel_elements),

@@ -35,6 +35,19 @@ std::string join(const Range& items, Show show, std::string_view separator = ", 
   return text;
 }
 
+/// For a message: enough of them to see what is expected, or to spot a misspelling by.
+template <class Range, class Show>
+std::string join_some(const Range& items, Show show) {
+  constexpr size_t most_shown = 12;
+  std::string text;
+  size_t count = 0;
+  for (const auto& item : items) {
+    if (count == most_shown) return text + ", ...";
+    text.append(count++ == 0 ? "" : ", ").append(show(item));
+  }
+  return text;
+}
+
 template <class Range>
 std::string join(const Range& items) {
   return join(items, [](const auto& item) { return fmt::format("{}", item); });

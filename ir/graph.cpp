@@ -96,6 +96,10 @@ std::vector<Value> view_chain(const Graph& graph, Value value) {
   return chain;
 }
 
+int written_parameter(const Graph& graph, const Node& write) {
+  return graph.parameter_position(view_chain(graph, write.operands[0]).back());
+}
+
 Value without_reshapes(const Graph& graph, Value value) {
   while (graph[value].op == Op::reshape) value = graph[value].operands[0];
   return value;

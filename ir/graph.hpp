@@ -147,6 +147,8 @@ std::span<const Value> passed_operands(const Node& control);
 size_t chosen_region(Scalar selector, size_t count);
 /// The views that lead to `value`, last first, and then what they are views of.
 std::vector<Value> view_chain(const Graph& graph, Value value);
+/// The position of the parameter that a `write` goes to.
+int written_parameter(const Graph& graph, const Node& write);
 Value without_reshapes(const Graph& graph, Value value);
 /// How many operands and results name each value.
 std::vector<int> count_uses(const Graph& graph);

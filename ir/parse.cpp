@@ -197,7 +197,9 @@ class Parser {
     Type parsed{*dtype, shape()};
     if (accept("on")) {
       expect("cuda");
-      list("(", ")", [&] { parsed.device = {Device::Kind::cuda, integer<int>()}; });
+      expect("(");
+      parsed.device = {Device::Kind::cuda, integer<int>()};
+      expect(")");
     }
     return parsed;
   }

@@ -12,7 +12,7 @@ class SymbolSources {
   const std::vector<int>& passed() const { return passed_; }
   /// The value of each symbol. `sizes` and `strides` have a shape for each parameter, of the right rank.
   std::vector<Expr> solve(std::span<const Shape> sizes, std::span<const Shape> strides,
-                              std::span<const Expr> passed_values) const;
+                          std::span<const Expr> passed_values) const;
 
  private:
   /// `expr` equals a size or a stride of the call, or zero.

@@ -223,7 +223,7 @@ class Verifier {
     const Type& right = operand(node, 1);
     const auto [batch, summed] = batch_and_summed(node);
     require(node.op == Op::contract || (left.rank() == batch + 2 && right.rank() == batch + 2), "needs matrices");
-    require(std::abs(node.attributes.triangle) <= 1, "needs a triangle of -1, 0 or 1");
+    require(node.attributes.triangle >= -1 && node.attributes.triangle <= 1, "needs a triangle of -1, 0 or 1");
     require(batch >= 0 && summed >= 0 && batch <= std::min(left.rank(), right.rank()) - summed,
             "has a dimension out of range");
     const Shape columns(right.shape.begin() + batch + summed, right.shape.end());

@@ -78,7 +78,7 @@ std::optional<std::string> run_beside_interpreter(const ir::Graph& graph, const 
   std::vector<void*> parameters(bindings.parameters.begin(), bindings.parameters.end());
   for (const ir::Node& node : graph.nodes) {
     if (node.op != ir::Op::write) continue;
-    const int position = graph.parameter_position(ir::view_chain(graph, node.operands[0]).back());
+    const int position = written_parameter(graph, node);
     const auto& [value, name, strides] = graph.parameters[position];
     if (parameters[position] == bindings.parameters[position])
       parameters[position] = shadow(name, graph.type(value), strides, parameters[position]);

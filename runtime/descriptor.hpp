@@ -6,6 +6,8 @@
 #include <system_error>
 #include <utility>
 
+#include "braze/error.hpp"
+
 namespace braze::runtime {
 
 /// Owns an open file, or the -1 of one that could not be opened.
@@ -29,5 +31,9 @@ class Descriptor {
 };
 
 inline std::string last_error() { return std::generic_category().message(errno); }
+
+inline void require_success(bool has_worked) {
+  if (!has_worked) throw Error(last_error());
+}
 
 }  // namespace braze::runtime

@@ -11,8 +11,7 @@ class Mirror {
   Mirror(const ir::Graph& graph, const Bindings& real) : device_(ir::device_of(graph)), symbols_(real.symbols) {
     std::vector<bool> is_written(graph.parameters.size());
     for (const ir::Node& node : graph.nodes) {
-      if (node.op == ir::Op::write)
-        is_written[graph.parameter_position(ir::view_chain(graph, node.operands[0]).back())] = true;
+      if (node.op == ir::Op::write) is_written[written_parameter(graph, node)] = true;
     }
     for (size_t i = 0; i < graph.parameters.size(); ++i) {
       const ir::Type& type = graph.type(graph.parameters[i].value);

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <utility>
 
-#include "runtime/fork.hpp"
 #include "ir/cache_line.hpp"
+#include "runtime/fork.hpp"
 
 namespace braze::runtime {
 

@@ -160,7 +160,7 @@ void examine_cache(const fs::path& directory, Findings& findings) {
     if (folder && folder->distrust())
       return findings.push_back({"cache", State::problem, directory.string() + " is not used",
                                  "The cause: " + folder->distrust().value_or("") + '.'});
-    const std::vector<CacheFile> files = folder ? folder->files() : std::vector<CacheFile>();
+    const std::vector<CacheFile> files = own_files(folder);
     findings.push_back(
         {"cache", State::ok,
          fmt::format("{} has {}, {} of {}", directory.string(), counted(std::ssize(files), "entry"),

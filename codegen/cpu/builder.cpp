@@ -13,10 +13,10 @@ constexpr int any_alignment = 1;
 
 }  // namespace
 
-void add_attribute(LLVMValueRef function, LLVMAttributeIndex where, std::string_view name, uint64_t value) {
+void add_attribute(LLVMValueRef function, LLVMAttributeIndex where, std::string_view name) {
   LLVMContextRef context = LLVMGetModuleContext(LLVMGetGlobalParent(function));
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
-  LLVMAddAttributeAtIndex(function, where, LLVMCreateEnumAttribute(context, kind, value));
+  LLVMAddAttributeAtIndex(function, where, LLVMCreateEnumAttribute(context, kind, 0));
 }
 
 Builder::Builder(LLVMValueRef function, const Target& target, int width)

@@ -114,7 +114,7 @@ class Variable {
   bool is_vector_;
 };
 
-void add_attribute(LLVMValueRef function, LLVMAttributeIndex where, std::string_view name, uint64_t value = 0);
+void add_attribute(LLVMValueRef function, LLVMAttributeIndex where, std::string_view name);
 
 // Integers wrap. Comparisons of floats are false for NaN, but for `!=`.
 Lanes operator+(const Lanes& a, const Lanes& b);

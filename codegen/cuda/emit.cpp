@@ -104,17 +104,13 @@ class Emitter {
     }
   }
 
-  bool is_cut_into_tiles(const ir::Axis& axis) const {
-    return schedule_.form == Form::tiles && (axis.id == schedule_.transposed_axis || &axis == &kernel_.grid.back());
-  }
-
   /// Defines the axes of the grid, or where its pack or its tile starts along them.
   void locate_task(std::string_view type, bool is_packed) {
     if (kernel_.grid.empty()) return;
     code_.line("{} rest = task;", type);
     for (const ir::Axis& axis : std::views::reverse(kernel_.grid)) {
       const bool has_packs = is_packed && &axis == &kernel_.grid.back();
-      const bool has_tiles = is_cut_into_tiles(axis);
+      const bool has_tiles = schedule_.cuts(kernel_, axis);
       const std::string count = has_packs ? fmt::format("({}) / pack", spell(axis.extent))
                                           : spell(has_tiles ? ir::ceildiv(axis.extent, warp) : axis.extent);
       const std::string digit =
@@ -163,11 +159,6 @@ class Emitter {
 };
 
 }  // namespace
-
-ir::Expr scratch_pitch(const ir::Buffer& scratch) {
-  const int64_t unit = 16 / itemsize(scratch.dtype);
-  return ir::ceildiv(ir::max(scratch.elements, 1), unit) * unit;
-}
 
 std::string emit(const ir::Kernel& kernel, const Schedule& schedule, bool stops_on_failure) {
   return Emitter(kernel, schedule).run(stops_on_failure);

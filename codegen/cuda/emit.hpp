@@ -10,7 +10,4 @@ inline constexpr const char* packed_entry = "packed_kernel";
 /// its stream. A kernel that `stops_on_failure` does nothing once that has failed.
 std::string emit(const ir::Kernel& kernel, const Schedule& schedule, bool stops_on_failure);
 
-/// The elements from one instance of a team's scratch to the next, so that each is aligned for packs.
-ir::Expr scratch_pitch(const ir::Buffer& scratch);
-
 }  // namespace braze::codegen::cuda

@@ -85,7 +85,7 @@ Compiled compile_with(std::string_view source, Target target, std::initializer_l
   nvrtc.check(nvrtc.create(&program, whole.c_str(), "braze.cu", 0, nullptr, nullptr));
   const std::unique_ptr<Program*, int (*)(Program**)> owner(&program, nvrtc.destroy);
 
-  // Multiplies and additions are contracted on the graph, and nowhere else. Warning 177 is of unused names, and 186
+  // Elementwise work has been contracted on the graph already. Warning 177 is of unused names, and 186
   // of comparing an unsigned number with zero, as the sign of a u8 does.
   const std::string architecture = "--gpu-architecture=" + target.name();
   std::vector options{architecture.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=--verbose",

@@ -22,7 +22,7 @@ constexpr int dearest_packed = 400;
 // Less work than this needs every thread that it can get.
 constexpr double fewest_packed_elements = 1024;
 
-constexpr ptrdiff_t most_tiles = 4;
+constexpr ptrdiff_t most_tiles = 4;  // four of f64 take 33 KB of shared memory
 constexpr double narrowest_tiled = warp / 2.0;
 
 // A warp needs no barriers, so it takes a row if that is short, or moderate and one of many.
@@ -33,12 +33,13 @@ constexpr int warps_per_block = 4;
 // Few rows that are this long get the largest block there is.
 constexpr double long_row = 8192;
 constexpr double few_rows = 128;
+constexpr int largest_block = 1024, usual_block = 256;
 // A tile of attention has four elements for each of these threads.
 constexpr int tile_team = 128;
 
 constexpr int64_t shared_bytes = 47 * 1024;  // of 48, since reductions need a little
-constexpr int64_t local_bytes = 512;
-constexpr size_t most_arguments = 4096 / 8;
+constexpr int64_t local_bytes = 512;         // of scratch that one thread keeps to itself
+constexpr size_t most_arguments = 4096 / 8;  // CUDA takes 4 KB of them
 
 /// With no scalars, it takes every one for a multiple.
 bool is_multiple(const Expr& expr, int pack, std::optional<std::span<const int64_t>> scalars) {
@@ -130,7 +131,7 @@ int find_transposed_axis(const ir::Kernel& kernel) {
 
 int choose_team(double rows, double length) {
   if (length <= short_row || (length <= moderate_row && rows >= many_rows)) return warp;
-  return length >= long_row && rows <= few_rows ? 1024 : 256;
+  return length >= long_row && rows <= few_rows ? largest_block : usual_block;
 }
 
 bool scratch_fits_on_chip(const ir::Kernel& kernel, const Schedule& schedule) {
@@ -138,7 +139,7 @@ bool scratch_fits_on_chip(const ir::Kernel& kernel, const Schedule& schedule) {
   for (const ir::Buffer& buffer : kernel.buffers) {
     if (buffer.role != ir::Buffer::Role::scratch) continue;
     if (!buffer.elements.is_constant()) return false;
-    bytes += ir::ceildiv(ir::max(buffer.elements, 1) * itemsize(buffer.dtype), widest_access) * widest_access;
+    bytes += scratch_pitch(buffer) * itemsize(buffer.dtype);
   }
   return bytes.constant() <= (schedule.form == Form::teams ? shared_bytes / schedule.tasks_per_block() : local_bytes);
 }
@@ -172,15 +173,18 @@ bool is_packable(const Schedule& schedule, std::span<const ir::Buffer> buffers, 
                              [&](const Expr& each) { return is_multiple(each, schedule.pack, scalars); });
 }
 
+ir::Expr scratch_pitch(const ir::Buffer& scratch) {
+  const int64_t unit = widest_access / itemsize(scratch.dtype);
+  return ir::ceildiv(ir::max(scratch.elements, 1), unit) * unit;
+}
+
 Schedule make_schedule(const ir::Kernel& kernel) {
   Schedule schedule;
   std::vector<Run> runs = runs_across_lanes(kernel);
   if (runs.empty()) schedule.transposed_axis = find_transposed_axis(kernel);
   schedule.tasks = 1;
   for (const ir::Axis& axis : kernel.grid) {
-    const bool is_cut =
-        schedule.transposed_axis >= 0 && (axis.id == schedule.transposed_axis || &axis == &kernel.grid.back());
-    schedule.tasks *= is_cut ? ir::ceildiv(axis.extent, warp) : axis.extent;
+    schedule.tasks *= schedule.cuts(kernel, axis) ? ir::ceildiv(axis.extent, warp) : axis.extent;
   }
 
   double length = 1;

@@ -35,10 +35,16 @@ struct Schedule {
   bool takes_table = false;
 
   int64_t tasks_per_block() const { return form == Form::tiles ? 1 : block / team; }
+  /// Whether that axis of the kernel's grid is one of the two of the tiles.
+  bool cuts(const ir::Kernel& kernel, const ir::Axis& axis) const {
+    return transposed_axis >= 0 && (axis.id == transposed_axis || &axis == &kernel.grid.back());
+  }
 };
 
 Schedule make_schedule(const ir::Kernel& kernel);
 
+/// The elements from one instance of a team's scratch to the next, so that each is aligned for packs.
+ir::Expr scratch_pitch(const ir::Buffer& scratch);
 bool multiplies_tiles(const ir::Block& block);
 /// Whether an access of a straight-line body moves packs, given that its axis does.
 bool moves_packs(const ir::Statement& access, int axis, int pack);

@@ -4,8 +4,8 @@
 #include "braze/ops.hpp"
 #include "frontend/attention/pair_function.hpp"
 #include "frontend/attention/parts.hpp"
-#include "frontend/autodiff/rules.hpp"
 #include "frontend/ops/positions.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze {
 

@@ -1,10 +1,10 @@
 #include "frontend/attention/pair_function.hpp"
 
 #include "braze/ops.hpp"
-#include "frontend/autodiff/rules.hpp"
 #include "frontend/control/batching.hpp"
 #include "frontend/control/body.hpp"
 #include "frontend/ops/positions.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze::frontend {
 namespace {

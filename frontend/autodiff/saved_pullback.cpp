@@ -4,8 +4,8 @@
 
 #include "braze/detail/differentiation.hpp"
 #include "braze/ops.hpp"
-#include "frontend/autodiff/own_derivative.hpp"
 #include "frontend/autodiff/seeds.hpp"
+#include "frontend/control/regions.hpp"
 
 namespace braze::detail {
 
@@ -16,29 +16,24 @@ namespace {
 
 /// Its parameters are the cotangents, and then the residuals.
 struct Backward {
-  ir::Graph graph;
+  std::shared_ptr<ir::Graph> graph = std::make_shared<ir::Graph>();
   size_t cotangents = 0;
   std::vector<bool> has_gradient;  // for each leaf
 
   Tensors replay(const Tensors& residuals, const Tensors& given) const {
-    Trace& trace = *Trace::current();
     Tensors zeros;
-    for (const ir::Parameter& each : std::span(graph.parameters).first(cotangents))
-      zeros.push_back(braze::zeros(to_dims(graph.type(each.value).shape), {graph.type(each.value).dtype}));
+    for (const ir::Parameter& each : std::span(graph->parameters).first(cotangents))
+      zeros.push_back(zeros_of(graph->type(each.value)));
     Tensors arguments = fit_seeds("vjp", "cotangent", given, zeros);
-    for (size_t i = 0; i < cotangents; ++i)
-      arguments[i] = arguments[i].defined() ? conform(arguments[i], zeros[i].shape()) : zeros[i];
+    for (size_t i = 0; i < cotangents; ++i) {
+      if (!arguments[i].defined()) arguments[i] = zeros[i];
+    }
     arguments.insert(arguments.end(), residuals.begin(), residuals.end());
 
-    std::vector<Value> renamed;
-    for (ir::Node node : graph.nodes) {
-      for (Value& operand : node.operands) operand = renamed[operand];
-      renamed.push_back(node.op == ir::Op::parameter ? value_of(arguments[node.attributes.position])
-                                                     : trace.graph().add(std::move(node)));
-    }
+    const Tensors found = frontend::replay(graph, arguments);
     Tensors gradients;
-    auto result = graph.results.begin();
-    for (const bool is_there : has_gradient) gradients.push_back(is_there ? trace.wrap(renamed[*result++]) : Tensor());
+    auto next = found.begin();
+    for (const bool is_there : has_gradient) gradients.push_back(is_there ? *next++ : Tensor());
     return gradients;
   }
 };
@@ -53,12 +48,12 @@ bool is_made_again(const ir::Node& node) {
 SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results) {
   Trace& trace = *Trace::current();
   const ir::Graph& whole = trace.graph();
-  Backward backward{.graph = {}, .cotangents = results.size(), .has_gradient = {}};
+  Backward backward{.cotangents = results.size(), .has_gradient = {}};
   std::map<Value, Value> renamed;
   Tensors placeholders;
   for (const Tensor& result : results) {
     const Value value = value_of(placeholders.emplace_back(result.defined() ? zeros_like(result) : zeros({}, {i64})));
-    renamed[value] = backward.graph.add_parameter("cotangent", whole.type(value));
+    renamed[value] = backward.graph->add_parameter("cotangent", whole.type(value));
   }
   const Value begin = whole.size();
   std::vector<Value> ends;
@@ -85,13 +80,13 @@ SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results
     ir::Node node = whole[value];
     if (is_copied(value)) {
       for (Value& operand : node.operands) operand = renamed.at(operand);
-      renamed[value] = backward.graph.add(std::move(node));
+      renamed[value] = backward.graph->add(std::move(node));
     } else {
-      renamed[value] = backward.graph.add_parameter("residual", node.type);
+      renamed[value] = backward.graph->add_parameter("residual", node.type);
       saved.residuals.push_back(trace.wrap(value));
     }
   }
-  for (const Value end : ends) backward.graph.results.push_back(renamed.at(end));
+  for (const Value end : ends) backward.graph->results.push_back(renamed.at(end));
   saved.replay = [kept = std::make_shared<const Backward>(std::move(backward))](const Tensors& residuals,
                                                                                 const Tensors& cotangents) {
     return in_a_trace("vjp", [&] { return kept->replay(residuals, cotangents); });

@@ -1,6 +1,5 @@
 #include "braze/ops/selection.hpp"
 #include "braze/ops/view.hpp"
-#include "frontend/autodiff/rules.hpp"
 #include "frontend/control/batching.hpp"
 #include "frontend/ops/views.hpp"
 

@@ -89,7 +89,7 @@ class PlanCache {
   /// It takes the sizes that a call would, and leaves no mark on those of later calls.
   frontend::Recording record_for_saving(Call& call) {
     const std::scoped_lock one_at_a_time(compiling_);
-    return frontend::record(name_, call, frontend::SizeChoice(sizes_), frontend::Purpose::saving);
+    return frontend::record(name_, call, frontend::SizeChoice(sizes_), frontend::RecordFor::saving);
   }
 
   std::atomic<bool> is_frozen = false;
@@ -164,15 +164,6 @@ class PlanCache {
   std::vector<Plan> plans_;
 };
 
-bool have_the_same_leaves(const Flattened& a, const Flattened& b) {
-  return a.structure == b.structure &&
-         std::ranges::equal(a.tensors, b.tensors,
-                            [](const Tensor* x, const Tensor* y) { return Access::impl(*x) == Access::impl(*y); }) &&
-         std::ranges::equal(a.dims, b.dims, [](const Dim* x, const Dim* y) { return frontend::known_equal(*x, *y); });
-}
-
-bool is_tracing() { return frontend::Trace::current() != nullptr; }
-
 std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) { return std::make_shared<PlanCache>(options); }
 
 void run(PlanCache& cache, Call& call) {
@@ -212,9 +203,3 @@ Snapshot Snapshot::take(const char* caller, PlanCache& cache, Call& call) {
 Stats stats(const PlanCache& cache) { return cache.counters.snapshot(); }
 
 }  // namespace braze::detail
-
-braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {
-  const frontend::OperatorScope scope("dynamic");
-  for (const int dim : frontend::wrap_dims(dims, x.dim())) frontend::resolve(x).dynamic_dims |= frontend::bit_of(dim);
-  return x;
-}

@@ -25,7 +25,7 @@ struct Footprint {
 
 class Recorder {
  public:
-  Recorder(const std::string& name, detail::Call& call, const SizeChoice& sizes, Purpose purpose,
+  Recorder(const std::string& name, detail::Call& call, const SizeChoice& sizes, RecordFor purpose,
            const Footprint* known)
       : trace_(name), call_(call), purpose_(purpose), known_(known), binder_(trace_, call.arguments, sizes, [this] {
           start();
@@ -120,7 +120,7 @@ class Recorder {
     const OperatorScope scope("return");
     for (int i = 0; i < std::ssize(trace_.inputs()); ++i)
       inputs_by_stand_in_[Access::impl(trace_.inputs()[i].traced).get()] = i;
-    purpose_ == Purpose::saving ? output_everything(slots) : make_recipes(slots);
+    purpose_ == RecordFor::saving ? output_everything(slots) : make_recipes(slots);
     for (Tensor* tensor : slots.tensors) *tensor = {};
     for (Dim* dim : slots.dims) made_->result_dims.push_back(to_expr(std::exchange(*dim, 0)));
   }
@@ -183,7 +183,7 @@ class Recorder {
 
   Trace trace_;
   detail::Call& call_;
-  Purpose purpose_;
+  RecordFor purpose_;
   const Footprint* known_;
   ArgumentBinder binder_;
   std::vector<Overlap> shared_;  // the overlaps that this trace has allowed for
@@ -194,7 +194,7 @@ class Recorder {
 
 }  // namespace
 
-Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes, Purpose purpose) {
+Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes, RecordFor purpose) {
   auto first = Recorder(name, call, sizes, purpose, nullptr).run();
   if (auto* recording = std::get_if<Recording>(&first)) return std::move(*recording);
   const SizeChoice exact = [](int, const TensorImpl&) { return DimSet{0}; };

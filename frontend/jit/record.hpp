@@ -8,13 +8,13 @@ struct Recording {
   std::unique_ptr<Specialization> specialization;  // all but its plans and its cause
 };
 
-enum class Purpose : uint8_t {
+enum class RecordFor : uint8_t {
   running,
   saving,  // the graph stands alone: it has each result as a value, also one that is an input, a view or a size
 };
 
 /// Traces the function for this call's arguments.
 Recording record(const std::string& name, detail::Call& call, const SizeChoice& sizes,
-                 Purpose purpose = Purpose::running);
+                 RecordFor purpose = RecordFor::running);
 
 }  // namespace braze::frontend

@@ -15,14 +15,6 @@ using ir::Expr;
 using ir::Op;
 using ir::quote_name;
 
-// Enough to see what is expected, and still a readable message.
-constexpr size_t most_names_shown = 12;
-
-std::string list_names(const auto& items, const auto& name_of) {
-  return ir::join(items | std::views::take(most_names_shown), name_of) +
-         (items.size() > most_names_shown ? ", ..." : "");
-}
-
 bool holds(const Expr& value, ir::Guard::Relation relation) {
   Symbols& symbols = Trace::current()->symbols();
   if (relation == ir::Guard::Relation::nonnegative) return symbols.is_nonnegative(value);
@@ -68,7 +60,7 @@ Replayer::Replayer(SavedTrace saved, std::optional<Device> device)
       conditions_(ir::conditions_of(graph_)) {
   ir::place(graph_, cpu);  // as in any trace, until it ends
   for (const ir::Node& node : graph_.nodes) {
-    if (node.op == Op::write) written_.insert(graph_.parameter_position(view_chain(graph_, node.operands[0]).back()));
+    if (node.op == Op::write) written_.insert(written_parameter(graph_, node));
     any_within(node, [](const ir::Node& each) {
       if (each.op == Op::custom) ir::fail_for_lack_of_callback(each.attributes.message);
       return false;
@@ -121,7 +113,7 @@ Tensors Replayer::fill_parameters(const Tensors& arguments) const {
   if (arguments.size() != passed_.size()) {
     auto name_of = [&](size_t position) { return quote_name(graph_.parameters[position].name); };
     auto is_captured = [&](size_t position) { return name_of(position).starts_with("capture"); };
-    reject("the trace takes {} tensors ({}), and is given {}{}", passed_.size(), list_names(passed_, name_of),
+    reject("the trace takes {} tensors ({}), and is given {}{}", passed_.size(), ir::join_some(passed_, name_of),
            arguments.size(),
            std::ranges::any_of(passed_, is_captured)
                ? fmt::format(". What it captured belongs in {}", captures_beside(path_).string())
@@ -146,7 +138,7 @@ Tensors Replayer::fill_parameters(const Tensors& arguments) const {
 std::vector<Expr> Replayer::bind_symbols(const Tensors& parameters, std::span<const Expr> passed) const {
   if (passed.size() != passed_symbols().size()) {
     reject("the trace takes {} Dim arguments ({}), and is given {}", passed_symbols().size(),
-           list_names(passed_symbols(), [&](int id) { return symbol_names_[id]; }), passed.size());
+           ir::join_some(passed_symbols(), [&](int id) { return symbol_names_[id]; }), passed.size());
   }
   std::vector<ir::Shape> sizes;
   std::vector<ir::Shape> strides;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "braze/jit.hpp"
+#include "frontend/operands.hpp"
 #include "runtime/settings.hpp"
 
 namespace braze::frontend {
@@ -76,3 +78,16 @@ Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) 
 }
 
 }  // namespace braze::frontend
+
+bool braze::detail::have_the_same_leaves(const Flattened& a, const Flattened& b) {
+  return a.structure == b.structure &&
+         std::ranges::equal(a.tensors, b.tensors,
+                            [](const Tensor* x, const Tensor* y) { return Access::impl(*x) == Access::impl(*y); }) &&
+         std::ranges::equal(a.dims, b.dims, [](const Dim* x, const Dim* y) { return frontend::known_equal(*x, *y); });
+}
+
+braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {
+  const frontend::OperatorScope scope("dynamic");
+  for (const int dim : frontend::wrap_dims(dims, x.dim())) frontend::resolve(x).dynamic_dims |= frontend::bit_of(dim);
+  return x;
+}

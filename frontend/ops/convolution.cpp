@@ -29,10 +29,6 @@ void require_channels(const Tensor& batch, const Tensor& weight, const Dim& chan
 
 Shape kernel_of(const Tensor& weight) { return part_of(weight.shape(), 2, weight.dim()); }
 
-Tensor for_batch(const Tensor& filters, const Tensor& batch) {
-  return spread_to(filters, spliced(filters.shape(), 0, 0, {batch.size(0)}));
-}
-
 /// Joins the groups of [batch, groups, outputs, ...], adds the bias, and gives that the dtype and the rank of `x`.
 Tensor finish(const Tensor& groups, const std::optional<Tensor>& bias, const Tensor& x) {
   Tensor result = flatten(groups, 1, 2);

@@ -53,7 +53,7 @@ Tensor gradient_through_patches(const Tensor& g, const Tensor& filters, const Sh
   const auto rank = static_cast<int>(windows.size());
   // With the channels last, adding up the patches is vector work.
   const Tensor taps = movedim(filters, 2, -1);
-  Tensor result = contract(movedim(g, 2, -1), spread_to(taps, spliced(taps.shape(), 0, 0, {g.size(0)})), 2, 1);
+  Tensor result = contract(movedim(g, 2, -1), for_batch(taps, g), 2, 1);
   for (int d = 0; d < rank; ++d) {
     const Window& window = windows[d];
     const int dim = 2 + d;
@@ -80,11 +80,14 @@ bool wastes_products(const Tensor& g, const Shape& sizes, const std::vector<Wind
 
 }  // namespace
 
+Tensor for_batch(const Tensor& filters, const Tensor& batch) {
+  return spread_to(filters, spliced(filters.shape(), 0, 0, {batch.size(0)}));
+}
+
 Tensor correlate(const Tensor& images, const Tensor& filters, const std::vector<Window>& windows) {
   const auto rank = static_cast<int>(windows.size());
-  const Tensor for_each_image = spread_to(filters, spliced(filters.shape(), 0, 0, {images.size(0)}));
   // The patches are a view, so packing reads them from the image.
-  Tensor result = contract(for_each_image, slide(images, windows, 0), 2, rank + 1);
+  Tensor result = contract(for_batch(filters, images), slide(images, windows, 0), 2, rank + 1);
   if (filters.dim() != images.dim()) return result;
   return with_derivative(result, {images, filters}, [windows](const Tensor& g, const Tensors& in, const Tensor&) {
     const Shape sizes = part_of(in[0].shape(), first_spatial, in[0].dim());

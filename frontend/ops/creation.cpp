@@ -85,13 +85,11 @@ Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& option
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
   const OperatorScope scope("zeros");
-  work_on(options.device);
   return full(shape, 0.0, options);
 }
 
 Tensor ones(const Shape& shape, const TensorOptions& options) {
   const OperatorScope scope("ones");
-  work_on(options.device);
   return full(shape, 1.0, options);
 }
 
@@ -133,13 +131,11 @@ Tensor full_like(const Tensor& x, const Tensor& value, const TensorOptions& opti
 
 Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
   const OperatorScope scope("zeros_like");
-  work_on(options.device);
   return full_like(x, 0, options);
 }
 
 Tensor ones_like(const Tensor& x, const TensorOptions& options) {
   const OperatorScope scope("ones_like");
-  work_on(options.device);
   return full_like(x, 1, options);
 }
 

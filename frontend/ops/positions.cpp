@@ -10,6 +10,14 @@ using ir::Op;
 
 namespace {
 
+/// The place of each element, counted over those dimensions in row-major order.
+Tensor places_along(const Tensor& x, const std::vector<int>& dims) {
+  Shape shape(std::vector<int64_t>(x.dim(), 1));
+  for (const int d : dims) shape[d] = x.size(d);
+  const Dim count = product(shape);
+  return reshape(iota(count, position_type(count)), shape);
+}
+
 /// The positions as one dimension, repeated along the others of `x`.
 Tensor for_each_slice(const Tensor& x, int dim, const Tensor& positions) {
   return spread_to(along(positions, dim, x.dim()), spliced(x.shape(), dim, dim + 1, {positions.numel()}));
@@ -45,13 +53,6 @@ Tensor first_extreme(Combine how, const Tensor& x, const std::vector<int>& dims)
   return with_derivative(reduce(how, x, dims, true), {x}, [dims](const Tensor& g, const Tensors& in, const Tensor& y) {
     return Tensors{where(places_along(in[0], dims) == place_of_first(y, in[0], dims), g, 0)};
   });
-}
-
-Tensor places_along(const Tensor& x, const std::vector<int>& dims) {
-  Shape shape(std::vector<int64_t>(x.dim(), 1));
-  for (const int d : dims) shape[d] = x.size(d);
-  const Dim count = product(shape);
-  return reshape(iota(count, position_type(count)), shape);
 }
 
 // The extreme, then the least place that holds it. Both are loops of one kernel.

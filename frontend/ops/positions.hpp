@@ -15,8 +15,7 @@ Tensor put_slices(ir::Combine how, const Tensor& x, int dim, const Tensor& posit
 
 /// The extremes over `dims`, which are kept and in rising order. Of equal elements, the first gets the whole gradient.
 Tensor first_extreme(ir::Combine how, const Tensor& x, const std::vector<int>& dims);
-/// Counted over those dimensions in row-major order: the place of each element, and that of the first extreme.
-Tensor places_along(const Tensor& x, const std::vector<int>& dims);
+/// The place of that element, counted over those dimensions in row-major order.
 Tensor place_of_first(const Tensor& extremes, const Tensor& x, const std::vector<int>& dims);
 
 /// Checks positions that may count from the end, and returns them counted from the front, as `i64`.

@@ -80,9 +80,9 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
 
 Tensor flip(const Tensor& x, const Dims& dims) {
   const OperatorScope scope("flip");
-  Tensor reversed = x;
-  for (const int dim : wrap_dims(dims, x.dim())) reversed = run_of(reversed, dim, x.size(dim) - 1, x.size(dim), -1);
-  return copy_of(reversed);
+  Tensor flipped = x;
+  for (const int dim : wrap_dims(dims, x.dim())) flipped = reversed(flipped, dim);
+  return copy_of(flipped);
 }
 
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {

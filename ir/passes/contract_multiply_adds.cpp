@@ -1,4 +1,4 @@
-// Contraction is decided here and nowhere else, so a value has one rounding however often kernels recompute it.
+// Elementwise work is contracted here alone, so a value has one rounding however often kernels recompute it.
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -7,8 +7,7 @@ namespace {
 
 bool is_multiply(const Graph& graph, Value value) {
   if (graph[value].op == Op::neg) value = graph[value].operands[0];
-  while (category(graph[value].op) == Category::view) value = graph[value].operands[0];
-  return graph[value].op == Op::mul;
+  return graph[view_chain(graph, value).back()].op == Op::mul;
 }
 
 /// The operand of an addition or a subtraction that can be fused into it. Two products stay apart: rounding only one

@@ -20,10 +20,7 @@ Value densify(Graph& out, const Node& scatter) {
   const int dim = scatter.attributes.dim;
   const Value base = scatter.operands[0];
   const Type index_type = out.type(scatter.operands[1]).with(i64);
-  Shape along(scatter.type.shape.size(), 1);
-  along[dim] = scatter.type.shape[dim];
-  const Value positions = emit(Op::iota, {}, index_type.with(Shape{along[dim]}));
-  const Value position = spread(emit(Op::reshape, {positions}, index_type.with(along)));
+  const Value position = add_positions(out, scatter.type, dim, scatter.origin);
   const Value index = spread(emit(Op::cast, {scatter.operands[1]}, index_type));
   const Value hit = emit(Op::eq, {position, index}, scatter.type.with(boolean));
 

@@ -37,8 +37,7 @@ class Liveness {
     std::map<Value, std::set<int>> read;
     for (Value value = graph.size(); value-- > 0;) {
       const Node& node = graph[value];
-      const bool is_idle_write = is_region && node.op == Op::write &&
-                                 !wanted[graph.parameter_position(view_chain(graph, node.operands[0]).back())];
+      const bool is_idle_write = is_region && node.op == Op::write && !wanted[written_parameter(graph, node)];
       if (!is_live[value] && (is_idle_write || !has_effect(node))) continue;
       is_live[value] = true;
       if (node.op == Op::result) read[node.operands[0]].insert(node.attributes.position);

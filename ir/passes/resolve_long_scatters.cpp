@@ -29,13 +29,10 @@ Value resolve(Graph& out, const Node& scatter) {
     return out.add({op, std::move(operands), std::move(type), std::move(attributes), {}, scatter.origin});
   };
   const Type index_type = out.type(scatter.operands[1]).with(i64);
-  Shape along(index_type.shape.size(), 1);
-  along[dim] = index_type.shape[dim];
-  const Value counted =
-      emit(Op::reshape, {emit(Op::iota, {}, index_type.with(Shape{along[dim]}))}, index_type.with(along));
+  const Value positions = add_positions(out, index_type, dim, scatter.origin);
   const Value none = emit(Op::full, {}, scatter.type.with(i64), {.value = Scalar::from_integer(-1, i64)});
-  const Value last = emit(Op::scatter, {none, scatter.operands[1], emit(Op::broadcast, {counted}, index_type)},
-                          scatter.type.with(i64), {.combine = Combine::max, .dim = dim});
+  const Value last = emit(Op::scatter, {none, scatter.operands[1], positions}, scatter.type.with(i64),
+                          {.combine = Combine::max, .dim = dim});
   const Value is_hit = emit(Op::ne, {last, none}, scatter.type.with(boolean));
   const Value picked = emit(Op::gather, {scatter.operands[2], last}, scatter.type, {.dim = dim});
   return emit(Op::select, {is_hit, picked, scatter.operands[0]}, scatter.type);

@@ -2,6 +2,15 @@
 
 namespace braze::ir {
 
+Value add_positions(Graph& out, const Type& like, int dim, const std::string& origin) {
+  const Type type = like.with(i64);
+  Shape along(type.shape.size(), 1);
+  along[dim] = type.shape[dim];
+  const Value list = out.add({Op::iota, {}, type.with(Shape{along[dim]}), {}, {}, origin});
+  const Value turned = out.add({Op::reshape, {list}, type.with(along), {}, {}, origin});
+  return out.add({Op::broadcast, {turned}, type, {}, {}, origin});
+}
+
 Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step) {
   Graph out{graph.name, graph.symbols, graph.guards, {}, {}, {}};
   out.nodes.reserve(graph.nodes.size());

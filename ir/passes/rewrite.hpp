@@ -10,6 +10,9 @@ namespace braze::ir {
 using Rewrite = std::function<Value(Graph& out, Node node, Value old)>;
 using Pass = Graph (*)(const Graph&);
 
+/// Adds the position of each element along `dim`, as `i64` in the shape of `like`.
+Value add_positions(Graph& out, const Type& like, int dim, const std::string& origin);
+
 /// Builds a new graph node by node. Regions go through `pass` first.
 Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step);
 

@@ -20,7 +20,7 @@ constexpr int64_t freed_share = 5;
 
 int64_t blocks_in(const Descriptor& tally) {
   struct stat status{};
-  if (fstat(tally.get(), &status) != 0) ir::fail("{}", last_error());
+  require_success(fstat(tally.get(), &status) == 0);
   return status.st_size;
 }
 
@@ -36,7 +36,7 @@ void recount(const CacheFolder& folder, const Descriptor& tally, int64_t most_by
   }
   const int64_t blocks = bytes / cache_block + std::max<int64_t>(blocks_in(tally) - before, 0);
   require_file_size_limit(blocks);
-  if (ftruncate(tally.get(), blocks) != 0) ir::fail("{}", last_error());
+  require_success(ftruncate(tally.get(), blocks) == 0);
 }
 
 }  // namespace
@@ -65,12 +65,12 @@ std::vector<CacheFile> choose_evicted(std::vector<CacheFile> files, const Retent
 
 void account_for(const CacheFolder& folder, int64_t added_bytes, int64_t most_bytes) {
   const Descriptor tally = folder.open(tally_name, O_WRONLY | O_APPEND | O_CREAT);
-  if (!tally) ir::fail("{}", last_error());
+  require_success(static_cast<bool>(tally));
   const int64_t before = blocks_in(tally);
   const std::string marks(std::max<int64_t>(added_bytes, 0) / cache_block, '\0');
   const int64_t after = before + std::ssize(marks);
   require_file_size_limit(after);
-  if (write(tally.get(), marks.data(), marks.size()) < 0) ir::fail("{}", last_error());
+  require_success(write(tally.get(), marks.data(), marks.size()) >= 0);
   if (before == 0 || after > most_bytes / cache_block) recount(folder, tally, most_bytes);
 }
 

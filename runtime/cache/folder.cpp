@@ -23,13 +23,9 @@ constexpr off_t largest_entry = off_t{1} << 30;
 constexpr std::chrono::hours longest_write{1};
 constexpr std::array<std::string_view, 3> extensions{".kernel", ".function", ".partial"};
 
-void require(bool has_worked) {
-  if (!has_worked) ir::fail("{}", last_error());
-}
-
 Status status_of(const Descriptor& file) {
   Status status{};
-  require(file && fstat(file.get(), &status) == 0);
+  require_success(file && fstat(file.get(), &status) == 0);
   return status;
 }
 
@@ -62,7 +58,7 @@ size_t transfer(size_t size, const Transfer& some) {
   while (done < size) {
     const ssize_t count = some(done);
     if (count == 0) break;
-    require(count > 0 || errno == EINTR);
+    require_success(count > 0 || errno == EINTR);
     done += std::max<ssize_t>(count, 0);
   }
   return done;
@@ -110,12 +106,12 @@ std::optional<CacheFolder> CacheFolder::find(const fs::path& directory) {
   Descriptor own(outer ? openat(outer.get(), path_in({}).c_str(), flags | O_NOFOLLOW) : -1);
   if (!own && errno == ENOENT) return std::nullopt;
   if (!own && outer && errno == ENOTDIR) ir::fail("its {} is a file or a link, and not a folder", path_in({}).string());
-  require(static_cast<bool>(own));
+  require_success(static_cast<bool>(own));
   return CacheFolder(directory, outer, std::move(own));
 }
 
 CacheFolder CacheFolder::make(const fs::path& directory) {
-  require(make_private_folders(path_in(directory)));
+  require_success(make_private_folders(path_in(directory)));
   std::optional<CacheFolder> made = find(directory);
   if (!made) ir::fail("it was removed as soon as it was made");
   return *std::move(made);
@@ -129,7 +125,7 @@ Descriptor CacheFolder::open(const std::string& name, int flags) const {
 std::vector<CacheFile> CacheFolder::files() const {
   const int own = openat(folder_.get(), ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   const std::unique_ptr<DIR, int (*)(DIR*)> listing(own < 0 ? nullptr : fdopendir(own), closedir);
-  require(listing != nullptr);
+  require_success(listing != nullptr);
   std::vector<CacheFile> found;
   while (const dirent* each = readdir(listing.get())) {  // NOLINT(concurrency-mt-unsafe): the stream is its own
     const char* name = static_cast<const char*>(each->d_name);
@@ -176,13 +172,13 @@ int64_t CacheFolder::publish(const CacheFile& file, const Entry& entry) const {
   const std::string partial =
       CacheFile{CacheFile::Kind::partial, digest(fmt::format("{} {} {}", name, gettid(), now))}.name();
   const Descriptor made = open(partial, O_WRONLY | O_CREAT | O_EXCL);
-  require(static_cast<bool>(made));
+  require_success(static_cast<bool>(made));
   try {
     transfer(bytes.size(), [&](size_t done) { return write(made.get(), &bytes[done], bytes.size() - done); });
     Status older{};
     fstatat(folder_.get(), name.c_str(), &older, AT_SYMLINK_NOFOLLOW);
     // The partial file is gone if the cache was cleared meanwhile.
-    require(renameat(folder_.get(), partial.c_str(), folder_.get(), name.c_str()) == 0 || errno == ENOENT);
+    require_success(renameat(folder_.get(), partial.c_str(), folder_.get(), name.c_str()) == 0 || errno == ENOENT);
     return in_whole_blocks(std::ssize(bytes)) - in_whole_blocks(older.st_size);
   } catch (...) {
     unlinkat(folder_.get(), partial.c_str(), 0);
@@ -191,7 +187,7 @@ int64_t CacheFolder::publish(const CacheFile& file, const Entry& entry) const {
 }
 
 void CacheFolder::remove(const CacheFile& file) const {
-  require(unlinkat(folder_.get(), file.name().c_str(), 0) == 0 || errno == ENOENT);
+  require_success(unlinkat(folder_.get(), file.name().c_str(), 0) == 0 || errno == ENOENT);
 }
 
 void require_file_size_limit(int64_t bytes) {

@@ -1,5 +1,6 @@
 #include "support/fenced_page.hpp"
-#include "support/graphs.hpp"
+#include "support/system.hpp"
+#include "support/tensors.hpp"
 
 using test::FencedPage;
 

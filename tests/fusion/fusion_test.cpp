@@ -2,6 +2,7 @@
 #include "fusion/program.hpp"
 #include "ir/passes.hpp"
 #include "support/graphs.hpp"
+#include "support/system.hpp"
 
 using test::integers;
 using test::normal;

@@ -96,6 +96,7 @@ TEST_CASE("a syntax error gives its line and column", "[ir]") {
   CHECK_ERROR(body("y = neg z : f32[2]"), "line 2, column 9", "`z` is not defined");
   CHECK_ERROR(body("x = neg x : f32[2]"), "line 2, column 1", "defined twice");
   CHECK_ERROR(body("y = neg x : float[2]"), "line 2, column 13", "expected a dtype");
+  CHECK_ERROR(body("y = neg x : f32[2] on cuda()"), "line 2, column 28");
   CHECK_ERROR(body("y = neg x"), "line 2, column 10", "expected `:`");
   CHECK_ERROR(body("y = reduce x, dims=[0] : f32[]"), "must end in");
   CHECK_ERROR(body("y = reduce.add x : f32[]"), "lacks an attribute");

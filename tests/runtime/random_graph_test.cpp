@@ -143,11 +143,11 @@ TEST_CASE("random programs with control flow, and their gradients, are saved for
     };
     auto make = [seed](int variant) { return test::random_arguments(seed, variant); };
     test::save_sample(fmt::format("program{}", seed), forward, seed % 3 > 0, {0, 1, 12}, make);
-    auto backward = bz::grad([&](const Tensors& arguments) {
-      return weighted_sum(forward(bz::tree_map(bz::clone, arguments)), 1.0);
-    });
+    auto backward = bz::grad(
+        [&](const Tensors& arguments) { return weighted_sum(forward(bz::tree_map(bz::clone, arguments)), 1.0); });
     auto in_doubles = [&](int variant) {
-      return bz::tree_map([](const Tensor& x) { return is_floating_point(x.dtype()) ? x.to(bz::f64) : x; }, make(variant));
+      return bz::tree_map([](const Tensor& x) { return is_floating_point(x.dtype()) ? x.to(bz::f64) : x; },
+                          make(variant));
     };
     test::save_sample(fmt::format("gradient{}", seed), backward, seed % 3 == 1, {0, 1}, in_doubles);
   });

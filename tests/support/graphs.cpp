@@ -49,10 +49,4 @@ std::vector<Tensor> run_compiled(const bz::ir::Graph& graph, const std::vector<T
   return execute(*bz::runtime::make_plan(placed(graph), counters, host), graph, arguments, symbols);
 }
 
-size_t occurrences(std::string_view text, std::string_view part) {
-  size_t count = 0;
-  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++count;
-  return count;
-}
-
 }  // namespace test

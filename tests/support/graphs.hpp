@@ -14,6 +14,4 @@ std::vector<Tensor> run_interpreted(const bz::ir::Graph& graph, const std::vecto
 std::vector<Tensor> run_compiled(const bz::ir::Graph& graph, const std::vector<Tensor>& arguments,
                                  const std::vector<int64_t>& symbols = {}, int vector_bytes = 0);
 
-size_t occurrences(std::string_view text, std::string_view part);
-
 }  // namespace test

@@ -47,6 +47,12 @@ std::string read_file(const fs::path& path) {
 
 void write_file(const fs::path& path, std::string_view text) { std::ofstream(path, std::ios::binary) << text; }
 
+size_t occurrences(std::string_view text, std::string_view part) {
+  size_t count = 0;
+  for (size_t at = text.find(part); at != std::string_view::npos; at = text.find(part, at + 1)) ++count;
+  return count;
+}
+
 std::string standard_error_of(const std::function<void()>& action) {
   const TemporaryFolder folder;
   const int saved = dup(STDERR_FILENO);

@@ -1,4 +1,4 @@
-// Folders, files and other processes, for tests.
+// Folders, files, their text, and other processes, for tests.
 #pragma once
 #include <filesystem>
 #include <functional>
@@ -33,6 +33,7 @@ struct TemporaryCache : TemporaryFolder {
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view text);
+size_t occurrences(std::string_view text, std::string_view part);
 
 /// What this process writes to standard error during `action`.
 std::string standard_error_of(const std::function<void()>& action);

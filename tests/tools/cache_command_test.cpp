@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include "command.hpp"
-#include "support/graphs.hpp"
+#include "support/system.hpp"
+#include "support/tensors.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;
@@ -39,7 +40,7 @@ struct Shared : test::Command {
 
 TEST_CASE("each command has examples, and wrong usage exits with 2", "[tools]") {
   const test::Command braze;
-  for (const char* name : {"cache", "explain", "run", "compile", "doctor"})
+  for (const char* name : {"cache", "explain", "run", "compile", "export", "doctor"})
     CHECK_THAT(braze.text({name, "--help"}), Contains(fmt::format("Examples:\n  braze {}", name)));
   for (const char* name : {"list", "stats", "show", "why", "diff", "verify", "prune", "clear"})
     CHECK_THAT(braze.text({"cache", name, "--help"}), Contains(fmt::format("Examples:\n  braze cache {}", name)));
@@ -169,6 +170,21 @@ TEST_CASE("damage is found by verify and doctor, and repaired", "[tools]") {
   CHECK(braze.json({"cache", "verify", "--repair"})["damaged"].size() == 2);
   CHECK(braze.json({"cache", "verify"})["entries"] == 8);
   CHECK(braze.program({BRAZE_CACHE_CLIENT}).out == "total 924, compiled 2, loaded 4");
+}
+
+TEST_CASE("doctor advises no repair of files that verify would leave alone", "[tools]") {
+  const Filled braze;
+  fs::resize_file(braze.kernel_file(1), 100);
+  fs::remove(braze.cache() / "v2" / "braze.tally");
+  CHECK_THAT(braze.text({"cache", "verify"}), Contains("none is damaged"));
+  CHECK_THAT(braze.text({"doctor"}), !Contains("verify --repair"));
+}
+
+TEST_CASE("compile heads each kernel with a comment in the language of its code", "[tools]") {
+  const test::Command braze;
+  const std::string trace = BRAZE_TRACES_DIR "/softmax.trace";
+  CHECK(braze.text({"compile", trace, "--emit", "source"}).starts_with("; kernel 1 (softmax)"));
+  CHECK(braze.text({"compile", trace, "--emit", "assembly"}).starts_with("# kernel 1 (softmax)"));
 }
 
 TEST_CASE("prune removes what was used longest ago", "[tools]") {

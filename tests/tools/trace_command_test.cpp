@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
 #include "command.hpp"
-#include "support/graphs.hpp"
+#include "support/system.hpp"
+#include "support/tensors.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;

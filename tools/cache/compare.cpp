@@ -15,9 +15,6 @@ namespace {
 
 using runtime::FunctionRecord;
 
-// Enough to spot a misspelling by.
-constexpr size_t most_names_shown = 12;
-
 struct Event {
   const CacheIndex::Function* function;
   FunctionRecord::Cause cause;
@@ -56,9 +53,8 @@ std::vector<Event> find_events(const CacheIndex& index, const std::string& name)
     for (const FunctionRecord::Cause& cause : function.record.causes) events.push_back({&function, cause});
   }
   if (events.empty()) {
-    ir::fail("the cache has no function called \"{}\". It has {}{}", name,
-             names.empty() ? "none" : ir::join(names | std::views::take(most_names_shown)),
-             names.size() > most_names_shown ? ", ..." : ".");
+    ir::fail("the cache has no function called \"{}\". It has {}.", name,
+             names.empty() ? "none" : ir::join_some(names, std::identity()));
   }
   std::ranges::sort(events, {}, [](const Event& event) { return event.cause.first_time; });
   const Event* last_first_call = nullptr;

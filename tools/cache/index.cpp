@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "ir/diagnostics.hpp"
+#include "runtime/cache/eviction.hpp"
 #include "runtime/parallel.hpp"
 #include "terminal.hpp"
 
@@ -13,9 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 using Kind = CacheFile::Kind;
-
-// Of the entries that share a prefix, enough to choose from.
-constexpr size_t most_candidates_shown = 8;
 
 CacheFile find_by_prefix(const std::optional<CacheFolder>& folder, const fs::path& directory,
                          const std::string& prefix) {
@@ -27,10 +25,8 @@ CacheFile find_by_prefix(const std::optional<CacheFolder>& folder, const fs::pat
     ir::fail("no entry in {} has an id that starts with \"{}\". `braze cache list` shows them.", directory.string(),
              prefix);
   std::ranges::sort(found, {}, &CacheFile::id);
-  ir::fail("{} entries have an id that starts with \"{}\": {}{}", found.size(), prefix,
-           ir::join(found | std::views::take(most_candidates_shown),
-                    [](const CacheFile& file) { return short_id(file.id); }),
-           found.size() > most_candidates_shown ? ", ..." : "");
+  ir::fail("{} entries have an id that starts with \"{}\": {}", found.size(), prefix,
+           ir::join_some(found, [](const CacheFile& file) { return short_id(file.id); }));
 }
 
 template <class Record>
@@ -45,6 +41,20 @@ Record read_record(const CacheFolder& folder, const CacheFile& file, Record (*to
 }
 
 }  // namespace
+
+std::vector<CacheFile> own_files(const std::optional<CacheFolder>& folder) {
+  if (!folder) return {};
+  std::vector<CacheFile> files = folder->files();
+  if (has_tally(*folder)) return files;
+  std::erase_if(files, [&](const CacheFile& file) {
+    try {
+      return !folder->read_summary(file);
+    } catch (const Error&) {
+      return true;
+    }
+  });
+  return files;
+}
 
 std::optional<CacheFolder> open_cache(const fs::path& directory) {
   if (directory.empty()) ir::fail("there is no cache folder. Set BRAZE_CACHE_DIR or HOME, or pass --dir.");

@@ -40,6 +40,9 @@ struct CacheIndex {
   std::map<std::string, Kernel> kernels;
 };
 
+/// In a folder that Braze may never have used, a name proves nothing, and only whole entries are its own.
+std::vector<CacheFile> own_files(const std::optional<CacheFolder>& folder);
+
 /// A whole entry, with its kernels if it is a function's. Those that are gone or damaged are missing.
 struct LoadedEntry {
   LoadedEntry(const std::filesystem::path& directory, const std::string& prefix);

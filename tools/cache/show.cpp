@@ -18,7 +18,7 @@ std::string code_of(const runtime::KernelRecord& kernel, std::string_view form) 
   if (is_for_gpu != (form == "cuda" || form == "ptx"))
     ir::fail("the code is for {}, so it has {}", kernel.target,
              is_for_gpu ? "--cuda and --ptx" : "--llvm and --assembly");
-  if (is_for_gpu) return form == "cuda" ? kernel.source : kernel.ptx.substr(0, kernel.ptx.find('\0'));
+  if (is_for_gpu) return form == "cuda" ? kernel.source : kernel.ptx;
   return form == "llvm" ? codegen::cpu::to_llvm_ir(kernel.bitcode) : codegen::cpu::to_assembly(kernel.bitcode);
 }
 

@@ -15,21 +15,6 @@ namespace {
 
 using runtime::format_byte_count;
 
-/// In a folder that Braze may never have used, a name proves nothing, and only whole entries are its own.
-std::vector<CacheFile> own_files(const std::optional<CacheFolder>& folder) {
-  if (!folder) return {};
-  std::vector<CacheFile> files = folder->files();
-  if (has_tally(*folder)) return files;
-  std::erase_if(files, [&](const CacheFile& file) {
-    try {
-      return !folder->read_summary(file);
-    } catch (const Error&) {
-      return true;
-    }
-  });
-  return files;
-}
-
 void remove_all(const CacheFolder& folder, const std::vector<CacheFile>& files) {
   for (const CacheFile& file : files) {
     try {

@@ -62,11 +62,13 @@ void compile_trace(TraceOptions trace, const std::string& target, const std::str
   const std::optional<codegen::cuda::Target> gpu = find_gpu_target(target);
   trace.device = gpu ? "cuda" : "cpu";
   const TraceReport report(trace);
+  const char* cpu_comment = emit == "source" ? ";" : "#";
+  const char* comment = gpu || emit.empty() ? "//" : cpu_comment;
   if (gpu && emit == "source") print(codegen::cuda::prelude());
   for (const TraceReport::Section& section : report.sections()) {
     for (const TraceReport::Step& step : section.steps) {
       const std::string heading =
-          printable(fmt::format("// {} ({})", step.title(), ir::join(step.work.operators, ir::quote_name)));
+          printable(fmt::format("{} {} ({})", comment, step.title(), ir::join(step.work.operators, ir::quote_name)));
       if (const fusion::Launch* launch = step.launch()) {
         const auto [summary, code] =
             gpu ? compile_for_gpu(*launch, *section.program, *gpu, emit) : compile_for_cpu(*launch, emit);

@@ -11,13 +11,7 @@
 namespace braze::tools {
 namespace {
 
-// Enough to see the pattern, and still a readable message.
-constexpr size_t most_names_shown = 8;
-
-std::string list_names(const auto& names) {
-  return ir::join(names | std::views::take(most_names_shown), ir::quote_name) +
-         (names.size() > most_names_shown ? ", ..." : "");
-}
+std::string list_names(const auto& names) { return ir::join_some(names, ir::quote_name); }
 
 class Inputs {
  public:

@@ -27,7 +27,7 @@ a { color: var(--link) } ul { margin: 0; padding-left: 20px }
 pre, svg text { font: 12px/1.4 "DejaVu Sans Mono", ui-monospace, monospace }
 pre { margin: 0; white-space: pre-wrap }
 table { border-collapse: collapse } td, th { padding: 2px 12px 2px 0; text-align: left; vertical-align: top }
-.number { text-align: right } td:first-child, .number:not(.long) { white-space: nowrap }
+.number { text-align: right } td:first-child, .number { white-space: nowrap }
 svg { display: block; margin: auto } svg text { fill: var(--ink) } svg .name { font-weight: bold } svg .facts { fill: var(--faint) }
 path { fill: none; stroke: var(--line) } .flow { stroke-width: 1.6 } .flow:hover { stroke: var(--link); stroke-width: 4 }
 rect { stroke: var(--line) } .step > rect { fill: var(--step) } .other > rect { fill: var(--other) }

@@ -11,7 +11,7 @@ from braze._registry import Results, register
 aten = torch.ops.aten
 
 
-@register(aten._to_copy)
+@register(aten._to_copy, torch.ops.prims.convert_element_type)
 def to_copy(x: Tensor, dtype: torch.dtype) -> Tensor:
     return x.to(dtype)
 

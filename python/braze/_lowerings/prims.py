@@ -10,11 +10,6 @@ from braze._registry import register
 prims = torch.ops.prims
 
 
-@register(prims.convert_element_type)
-def convert(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x.to(dtype)
-
-
 @register(prims.iota)
 def iota(length: Dim, start: Dim, step: Dim, dtype: torch.dtype, **_unused: object) -> Tensor:
     return (start + step * ops.arange(length)).to(dtype)
