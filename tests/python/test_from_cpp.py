@@ -1,9 +1,6 @@
 """C++ programs that train and read files, against PyTorch, NumPy, safetensors and transformers."""
 
 import itertools
-import os
-import subprocess
-from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -11,7 +8,7 @@ import pytest
 import torch
 import transformers
 from harness import Inputs
-from helpers import BUILD, run
+from helpers import run
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch_peer import WORKLOADS

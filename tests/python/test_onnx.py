@@ -220,13 +220,33 @@ def test_composed_functions_keep_their_relative_precision(name, dtype, tmp_path)
     got, want = model({"x": x})["result0"].double(), getattr(torch, name)(x.double())
     floor = 1 if name == "lgamma" else torch.finfo(x.dtype).tiny  # near its zeros the error is absolute
     tolerance = TOLERANCES[x.dtype] / 10
-    torch.testing.assert_close(got, want, rtol=tolerance, atol=tolerance * floor * (1 if floor == 1 else 1e6), equal_nan=True)
+    torch.testing.assert_close(
+        got, want, rtol=tolerance, atol=tolerance * floor * (1 if floor == 1 else 1e6), equal_nan=True
+    )
 
 
 def awkward(dtype):
     if dtype.is_floating_point:
         info = torch.finfo(dtype)
-        sizes = [0, info.tiny / 4, 1e-7, 0.5, 1, 1.5, 2, 3, 31, 88.5, 100, 720, 2**31, 2**63, info.max, torch.inf, torch.nan]
+        sizes = [
+            0,
+            info.tiny / 4,
+            1e-7,
+            0.5,
+            1,
+            1.5,
+            2,
+            3,
+            31,
+            88.5,
+            100,
+            720,
+            2**31,
+            2**63,
+            info.max,
+            torch.inf,
+            torch.nan,
+        ]
         return torch.tensor(sizes + [-size for size in sizes], dtype=dtype)
     sizes = [0, 1, 2, 7, 8, 31, 32, 63, 64, 127, 2**15, 2**31 - 1, 2**31, 2**32 - 1, 2**32 + 5, 2**53 + 1, 2**63 - 1]
     return torch.tensor(sizes + [-size - 1 for size in sizes]).to(dtype)
@@ -250,7 +270,9 @@ def primitives_of(name, dtype):
     lines += [f"reduce.{how} {x}, dims=[{dim}] : {name}[n]" for how in reductions for x in "xy" for dim in [0, 1]]
     lines += [f"{op} x, y : boolean[n, n]" for op in ["eq", "ne", "lt", "le"]]
     lines += [f"argsort y, descending={flag} : i64[n, n]" for flag in ["false", "true"]]
-    return lines + [f"cast x : {to}[n, n]" for to in ["boolean", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]]
+    return lines + [
+        f"cast x : {to}[n, n]" for to in ["boolean", "u8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64"]
+    ]
 
 
 @pytest.mark.parametrize("name", ["u8", "i8", "i16", "i32", "i64", "f32", "f64"])
@@ -258,8 +280,9 @@ def test_primitives_at_the_ends_of_their_range(name, tmp_path, monkeypatch):
     monkeypatch.setenv("BRAZE_INTERPRET", "1")
     dtype = getattr(torch, {"u": "uint", "i": "int", "f": "float"}[name[0]] + name[1:])
     values, lines = awkward(dtype), primitives_of(name, dtype)
+    types = ", ".join(line.split(": ")[1] for line in lines)
     model = export_text(
-        f"graph f(x: {name}[n, n], y: {name}[n, n], i: i64[n, n]) -> {', '.join(line.split(': ')[1] for line in lines)} {{\n"
+        f"graph f(x: {name}[n, n], y: {name}[n, n], i: i64[n, n]) -> {types} {{\n"
         + "less = lt x, y : boolean[n, n]\n"
         + "".join(f"v{number} = {line}\n" for number, line in enumerate(lines))
         + f"return {', '.join(f'v{number}' for number in range(len(lines)))}\n}}",
@@ -284,8 +307,8 @@ def test_primitives_at_the_ends_of_their_range(name, tmp_path, monkeypatch):
 
 def test_names_stay_apart_and_readable(tmp_path):
     model = export_text(
-        'graph "\\x00"(result0: f32[], "a b\\xff": f32[], add: f32[]) -> f32[], f32[] {\n y = add result0, add : f32[]\n'
-        " return y, add\n}",
+        'graph "\\x00"(result0: f32[], "a b\\xff": f32[], add: f32[]) -> f32[], f32[] {\n'
+        " y = add result0, add : f32[]\n return y, add\n}",
         tmp_path,
     )
     assert (model.inputs, model.outputs) == (["result0", "a b%FF", "add"], ["result0_1", "result1"])
