@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numbers>
+#include <ranges>
 
 #include "exporter/primitives.hpp"
 #include "ir/diagnostics.hpp"
@@ -90,7 +91,7 @@ Wire lgamma_of_positive(const Wire& x) {
     constexpr std::array terms{1.0L / 12,        -1.0L / 360, 1.0L / 1260,       -1.0L / 1680,     1.0L / 1188,
                                -691.0L / 360360, 1.0L / 156,  -3617.0L / 122400, 43867.0L / 244188};
     long double sum = 0;
-    for (auto term = terms.rbegin(); term != terms.rend(); ++term) sum = sum * inverse * inverse + *term;
+    for (const long double term : std::views::reverse(terms)) sum = sum * inverse * inverse + term;
     return sum * inverse;
   });
   const Wire large = (z - 0.5) * (log(z) - 1) + (rest + (std::log(2 * pi) - 1) / 2);

@@ -31,12 +31,6 @@ PureGraph prepare(ir::Graph graph) {
   return pure;
 }
 
-std::vector<std::string> names_of_symbols(const ir::Graph& graph) {
-  std::vector<std::string> names;
-  for (const ir::Symbol& symbol : graph.symbols) names.push_back(symbol.name);
-  return names;
-}
-
 std::string_view bytes_of(const Tensor& dense) {
   return {static_cast<const char*>(dense.data_ptr<const void>()),
           static_cast<size_t>(dense.numel() * itemsize(dense.dtype()))};
@@ -202,7 +196,7 @@ void detail::write_onnx(const std::filesystem::path& path, const Snapshot& snaps
 void export_onnx(const std::filesystem::path& path, const std::filesystem::path& trace) {
   std::error_code ignored;
   for (const char* ending : {"", ".safetensors"}) {
-    if (std::filesystem::equivalent(path, std::filesystem::path(trace) += ending, ignored))
+    if (std::filesystem::equivalent(path, trace.native() + ending, ignored))
       ir::fail("{}: {} belongs to the trace. Name another file for the model.", exporter::caller, path.string());
   }
   detail::write_onnx(path, detail::Snapshot::read(exporter::caller, trace));

@@ -65,7 +65,7 @@ Wire reduce(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
     if (ir::is_integer(dtype)) return reduce_by_scan(x, shape, reduction);
     return along_dims(at.combine == Combine::add ? "ReduceSum" : "ReduceProd", x);
   }
-  const Wire extreme = along_dims(at.combine == Combine::max ? "ReduceMax" : "ReduceMin", x);
+  Wire extreme = along_dims(at.combine == Combine::max ? "ReduceMax" : "ReduceMin", x);
   if (!is_floating_point(dtype)) return extreme;
   const Wire has_nan = 0 < along_dims("ReduceMax", as_number(is_nan(x)));  // which ONNX may pass over
   return where(has_nan, x.like(std::numeric_limits<double>::quiet_NaN()), extreme);

@@ -30,9 +30,14 @@ void require(Builder& builder, const ir::Guard& guard, const std::string& compla
 
 }  // namespace
 
+std::vector<std::string> names_of_symbols(const ir::Graph& graph) {
+  std::vector<std::string> names(graph.symbols.size());
+  std::ranges::transform(graph.symbols, names.begin(), &ir::Symbol::name);
+  return names;
+}
+
 void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict) {
-  std::vector<std::string> names;
-  for (const ir::Symbol& symbol : graph.symbols) names.push_back(symbol.name);
+  const std::vector<std::string> names = names_of_symbols(graph);
 
   // Each size that a caller chooses is a further symbol, until the graph's own are known.
   auto next_id = static_cast<int>(graph.symbols.size());

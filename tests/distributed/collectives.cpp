@@ -126,13 +126,13 @@ TEST_CASE("the gradient of a collective is that of the sum of all ranks' losses"
   const Tensor all = of_all_ranks([](int rank) { return test::integers({2, 5}, 0, 2, rank, bz::f64); });
   using Unary = std::function<Tensor(const Tensor&)>;
   const std::vector<std::pair<Unary, Unary>> forms{
-      {[](auto x) { return dist::all_reduce(x); }, [](auto xs) { return bz::sum(xs, 0); }},
-      {[](auto x) { return dist::all_reduce(x, Reduce::mean); }, [](auto xs) { return bz::mean(xs, 0); }},
-      {[](auto x) { return dist::all_reduce(x, Reduce::prod); }, [](auto xs) { return bz::prod(xs, 0); }},
-      {[](auto x) { return dist::all_reduce(x, Reduce::amax); }, [](auto xs) { return bz::amax(xs, 0); }},
-      {[](auto x) { return dist::all_gather(x, 1); }, [](auto xs) { return bz::cat(bz::unbind(xs), 1); }},
-      {[](auto x) { return dist::broadcast(x, 1); }, [](auto xs) { return bz::select(xs, 0, 1); }},
-      {[](auto x) { return dist::average_gradients(x); }, [](auto xs) { return bz::mean(xs, 0); }}};
+      {[](const auto& x) { return dist::all_reduce(x); }, [](const auto& xs) { return bz::sum(xs, 0); }},
+      {[](const auto& x) { return dist::all_reduce(x, Reduce::mean); }, [](const auto& xs) { return bz::mean(xs, 0); }},
+      {[](const auto& x) { return dist::all_reduce(x, Reduce::prod); }, [](const auto& xs) { return bz::prod(xs, 0); }},
+      {[](const auto& x) { return dist::all_reduce(x, Reduce::amax); }, [](const auto& xs) { return bz::amax(xs, 0); }},
+      {[](const auto& x) { return dist::all_gather(x, 1); }, [](const auto& xs) { return bz::cat(bz::unbind(xs), 1); }},
+      {[](const auto& x) { return dist::broadcast(x, 1); }, [](const auto& xs) { return bz::select(xs, 0, 1); }},
+      {[](const auto& x) { return dist::average_gradients(x); }, [](const auto& xs) { return bz::mean(xs, 0); }}};
   auto loss_of = [](const Tensor& y, int rank) { return bz::sum(bz::sin(y + rank) * bz::arange(y.size(1))); };
   for (const auto& form : forms) {
     CAPTURE(&form - forms.data());

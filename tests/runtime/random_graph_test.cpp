@@ -142,13 +142,13 @@ TEST_CASE("random programs with control flow, and their gradients, are saved for
       return test::random_program(seed, arguments, nullptr, seed % 5 < 3 ? test::Flow::traced : test::Flow::none);
     };
     auto make = [seed](int variant) { return test::random_arguments(seed, variant); };
-    test::save_sample(fmt::format("program{}", seed), forward, seed % 3 > 0, {0, 1, 12}, make);
+    test::save_sample("program" + std::to_string(seed), forward, seed % 3 > 0, {0, 1, 12}, make);
     auto backward = bz::grad(
         [&](const Tensors& arguments) { return weighted_sum(forward(bz::tree_map(bz::clone, arguments)), 1.0); });
     auto in_doubles = [&](int variant) {
       return bz::tree_map([](const Tensor& x) { return is_floating_point(x.dtype()) ? x.to(bz::f64) : x; },
                           make(variant));
     };
-    test::save_sample(fmt::format("gradient{}", seed), backward, seed % 3 == 1, {0, 1}, in_doubles);
+    test::save_sample("gradient" + std::to_string(seed), backward, seed % 3 == 1, {0, 1}, in_doubles);
   });
 }

@@ -1,5 +1,7 @@
 #include "support/samples.hpp"
 
+#include <fmt/format.h>
+
 #include "runtime/settings.hpp"
 
 namespace test {
