@@ -10,9 +10,9 @@ namespace {
 
 using ir::Expr;
 
-// The depth of a block decides how sums round, so it is the same on all machines. A strip of the first factor then
-// fills under half of a small L1 cache.
-constexpr int64_t deepest_block_bytes = 2048;
+// The depth of a block decides how sums round, so it is the same on all machines. Twice this is up to a tenth faster,
+// and gives deep products 1.6 times the error of PyTorch's.
+constexpr int64_t deepest_block_bytes = 1024;
 // A second factor that stays in its large array is read as this many streams, which prefetchers can follow.
 constexpr int64_t most_streams = 32;
 // A band, packed or summed, takes a small part of the L2 cache, and is still there when it is finished.

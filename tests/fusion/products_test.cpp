@@ -161,3 +161,12 @@ TEST_CASE("both gradients of a convolution are those of its patches", "[products
   CHECK_HOLDS(of_images, std::get<0>(want));
   CHECK_HOLDS(of_filters, std::get<1>(want));
 }
+
+TEST_CASE("a deep product rounds about as little as PyTorch's", "[products]") {
+  const Tensor a = test::normal({64, 1024}, 1);
+  const Tensor b = test::normal({1024, 64}, 2);
+  const auto product = bz::jit([](const Tensor& x, const Tensor& y) { return bz::matmul(x, y); });
+  const Tensor exact = product(a.to(bz::f64), b.to(bz::f64));
+  const Tensor error = bz::sqrt(bz::sum(bz::square(product(a, b) - exact)) / bz::sum(bz::square(exact)));
+  CHECK(error.item<double>() < 3.2e-7);  // PyTorch has 2.5e-7, and sums of 512 terms 4.1e-7
+}
