@@ -8,6 +8,7 @@ struct Network {
 
   braze::Tensor operator()(const braze::Tensor& images) const {
     const braze::Tensor pixels = flatten(images, 1).to(first.weight.dtype()) / 255;
-    return last(relu(second(relu(first(pixels)))));
+    // Unlike with ReLU, runs that round differently stay together.
+    return last(gelu(second(gelu(first(pixels)))));
   }
 };

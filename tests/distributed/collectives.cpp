@@ -212,7 +212,6 @@ TEST_CASE("ranks fill the same buckets, whatever their batch sizes and modes", "
   CHECK_HOLDS(got, (alone(0) + alone(1)) / 2, 1e-6);
 }
 
-// In f32, one rounding sooner or later tips a ReLU over, and the runs drift apart as any two on different machines do.
 TEST_CASE("in f64 the MLP follows the losses of the joint batch for a whole epoch", "[ranks]") {
   const Tensor images = read_idx("/usr/share/datasets/fashion-mnist", "train-images-idx3-ubyte");
   const Tensor labels = read_idx("/usr/share/datasets/fashion-mnist", "train-labels-idx1-ubyte").to(bz::i64);

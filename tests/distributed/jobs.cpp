@@ -75,7 +75,7 @@ TEST_CASE("the MLP on two ranks follows the losses of one process", "[jobs]") {
     const test::Outcome outcome = job.run(program, "/usr/share/datasets/fashion-mnist", ranks);
     CHECK(mentions(outcome, "traces:      1 for 1404 steps"));
     CHECK(std::stoi(outcome.out.substr(outcome.out.rfind(':') + 1)) >= 8650);
-    return bz::slice(bz::load(job.checkpoint()).at("losses"), 0, 0, 50);  // see the same in f64, for the later ones
+    return bz::load(job.checkpoint()).at("losses");
   };
   const Tensor alone = losses_of(BRAZE_TRAIN_MLP, 1);
   const Tensor together = losses_of(BRAZE_TRAIN_MLP "_parallel", 2);
