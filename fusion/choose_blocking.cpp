@@ -126,7 +126,8 @@ class Orientation {
     blocking_.packs_left = !left || !is_compact(*left);
 
     const std::optional<ir::Tile::Factor> right = as_stored(columns_.factor, columns_.axes, depth);
-    const bool is_in_vectors = right && columns_.axes.size() == 1 && step_of(right->across, columns_.axes) == 1;
+    const bool is_in_vectors =
+        right && columns_.axes.size() == 1 && ir::stride_along(right->across, columns_.axes[0].id) == Expr(1);
     const bool is_streamed =
         is_in_vectors && !is_compact(*right) && length_of(rows_.axes) <= few_strips * ir::Tile::wide_height;
     blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));

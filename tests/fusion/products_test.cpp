@@ -170,3 +170,21 @@ TEST_CASE("a deep product rounds about as little as PyTorch's", "[products]") {
   const Tensor error = bz::sqrt(bz::sum(bz::square(product(a, b) - exact)) / bz::sum(bz::square(exact)));
   CHECK(error.item<double>() < 3.2e-7);  // PyTorch has 2.5e-7, and sums of 512 terms 4.1e-7
 }
+
+TEST_CASE("a factor that is flipped is read backwards", "[products]") {
+  const auto mode = EACH_MODE;
+  const Tensor identity = bz::eye(8);
+  const Tensor ramp = bz::reshape(bz::arange(64.0), {8, 8});
+  auto flipped = [](const Tensor& a, const Tensor& b) { return bz::matmul(a, bz::flip(b, {1})); };
+  CHECK_HOLDS(bz::select(test::run(mode, flipped, identity, ramp), 0, 0), {7, 6, 5, 4, 3, 2, 1, 0});
+
+  auto weighted = [&](const Tensor& b, const Tensor& weights) {
+    return bz::sum(bz::flip(bz::matmul(identity, b), {1}) * weights);
+  };
+  CHECK_HOLDS(bz::select(test::run(mode, bz::grad(weighted), ramp, ramp), 0, 0), {7, 6, 5, 4, 3, 2, 1, 0});
+
+  for (const int dim : {0, 1}) {
+    check_tiled([=](const Tensor& a, const Tensor& b) { return bz::matmul(bz::flip(a, dim), bz::flip(b, {0, 1})); },
+                small({13, 40}, 1), small({40, 37}, 2));
+  }
+}
