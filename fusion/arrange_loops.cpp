@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "fusion/sketch.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -24,7 +24,7 @@ bool prefers_swap(const Statements& statements, const ir::Axis& outer, const ir:
     const std::optional<Expr> b = ir::stride_along(statement->offset, inner.id);
     if (!a || !b || *a == 0 || *b == 0 || *a == *b) continue;
     const int weight = statement->kind == ir::Statement::Kind::store ? 3 : 2;
-    votes += ir::estimate(*a) < ir::estimate(*b) ? weight : -weight;
+    votes += seems(ir::estimate(*a) < ir::estimate(*b)) ? weight : -weight;
   }
   return votes > 0;
 }

@@ -5,6 +5,7 @@
 
 #include "fusion/sketch.hpp"
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/hash.hpp"
 
 namespace braze::fusion {
@@ -60,7 +61,7 @@ class Canonicalizer {
     const auto id = static_cast<int>(std::ranges::find(launch_.scalars, fixed) - launch_.scalars.begin());
     if (id == std::ssize(launch_.scalars)) {
       launch_.scalars.push_back(fixed);
-      const auto typical = static_cast<int64_t>(std::min<double>(ir::estimate(fixed), ir::typical_size));
+      const int64_t typical = ir::estimate(fixed).clamped(0, ir::typical_size);
       launch_.kernel.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id)
                                                                    : Expr::symbol(id, typical));
     }

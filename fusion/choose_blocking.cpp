@@ -1,13 +1,13 @@
 // The cost model of matrix products. A cost is in multiply-adds of whole vectors, on the core that finishes last.
 #include <algorithm>
-#include <cmath>
 
 #include "fusion/contraction.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
 
+using ir::Estimate;
 using ir::Expr;
 
 // The depth of a block decides how sums round, so it is the same on all machines. Twice this is up to a tenth faster,
@@ -32,31 +32,34 @@ constexpr double broadcast_cost = 0.25;  // for each row of a tile, beside its m
 constexpr double waking_cost = 4096;
 // Cores do not keep pace, so one finishes about this much of a task after the others. It favours smaller tasks.
 constexpr double unevenness = 0.15;
+// More than any machine could run. It keeps products of estimated sizes from overflowing.
+constexpr int64_t largest_count = int64_t{1} << 40;
 
-double length_of(const Axes& axes) {
-  double length = 1;
-  for (const ir::Axis& axis : axes) length *= std::max(ir::estimate(axis.extent), 1.0);
+Estimate length_of(const Axes& axes) {
+  Estimate length = 1;
+  for (const ir::Axis& axis : axes) length *= max(ir::estimate(axis.extent), 1);
   return length;
 }
 
 ir::Shape estimated_extents(const Axes& axes) {
   ir::Shape extents;
-  for (const ir::Axis& axis : axes) extents.emplace_back(static_cast<int64_t>(ir::estimate(axis.extent)));
+  int64_t room = largest_count;
+  for (const ir::Axis& axis : axes) room /= extents.emplace_back(ir::estimate(axis.extent).clamped(1, room)).constant();
   return extents;
 }
 
 /// In elements, along the innermost of the axes.
-double step_of(const Expr& offset, const Axes& axes) {
+Estimate step_of(const Expr& offset, const Axes& axes) {
   const std::optional<Expr> stride = axes.empty() ? 0 : ir::stride_along(offset, axes.back().id);
   return stride ? ir::estimate(*stride) : std::numeric_limits<double>::infinity();
 }
 
 /// How many elements follow each other in memory along the axes.
-double run_of(const Expr& offset, const Axes& axes) {
+Estimate run_of(const Expr& offset, const Axes& axes) {
   Expr run = 1;
   for (auto axis = axes.rbegin(); axis != axes.rend() && ir::stride_along(offset, axis->id) == run; ++axis)
     run *= axis->extent;
-  return std::max(ir::estimate(run), 1.0);
+  return max(ir::estimate(run), 1);
 }
 
 /// One choice of which factor is the first.
@@ -75,7 +78,7 @@ class Orientation {
     choose_tasks();
   }
 
-  double cost() const { return cost_; }
+  Estimate cost() const { return cost_; }
 
   /// The sizes that were estimated may be others in each call, so the bands follow from expressions.
   Blocking blocking() const {
@@ -97,19 +100,19 @@ class Orientation {
 
  private:
   /// For each element, with lanes along `along`. Loads that are contiguous along `across` are transposed in squares.
-  double cost_of(const ir::Block& body, const Axes& along, const Axes& across = {}) const {
-    const bool has_squares = length_of(along) >= lanes_;
-    double cost = 0;
+  Estimate cost_of(const ir::Block& body, const Axes& along, const Axes& across = {}) const {
+    const bool has_squares = seems(length_of(along) >= lanes_);
+    Estimate cost = 0;
     for (const ir::Statement& statement : body) {
-      const double step = step_of(statement.offset, along);
-      if (!statement.accesses_memory() || step == 0) {
+      const Estimate step = step_of(statement.offset, along);
+      if (!statement.accesses_memory() || along.empty() || seems(step < 1)) {
         cost += ir::cost_of(statement) / lanes_;
-      } else if (const double run = run_of(statement.offset, along); run > 1) {
-        cost += std::min(access_cost * std::ceil(run / lanes_) / run, gather_cost_per_lane);
-      } else if (has_squares && run_of(statement.offset, across) >= lanes_) {
+      } else if (const Estimate run = run_of(statement.offset, along); seems(run > 1)) {
+        cost += min(access_cost * ceil(run / lanes_) / run, gather_cost_per_lane);
+      } else if (has_squares && seems(run_of(statement.offset, across) >= lanes_)) {
         cost += transposed_cost / lanes_;
-      } else if (statement.kind == ir::Statement::Kind::load && ir::estimate(along.back().extent) >= lanes_) {
-        cost += std::min(access_cost * (step + 1) / lanes_, gather_cost_per_lane);
+      } else if (statement.kind == ir::Statement::Kind::load && seems(ir::estimate(along.back().extent) >= lanes_)) {
+        cost += min(access_cost * (step + 1) / lanes_, gather_cost_per_lane);
       } else {
         cost += gather_cost_per_lane;
       }
@@ -120,7 +123,7 @@ class Orientation {
   void choose_packing() {
     const Axes& depth = product_.depth;
     auto is_compact = [&](const ir::Tile::Factor& factor) {
-      return step_of(factor.deep, depth) * item_ <= nearby_bytes;
+      return seems(step_of(factor.deep, depth) * item_ <= nearby_bytes);
     };
     const std::optional<ir::Tile::Factor> left = as_stored(rows_.factor, rows_.axes, depth);
     blocking_.packs_left = !left || !is_compact(*left);
@@ -129,18 +132,18 @@ class Orientation {
     const bool is_in_vectors =
         right && columns_.axes.size() == 1 && ir::stride_along(right->across, columns_.axes[0].id) == Expr(1);
     const bool is_streamed =
-        is_in_vectors && !is_compact(*right) && length_of(rows_.axes) <= few_strips * ir::Tile::wide_height;
+        is_in_vectors && !is_compact(*right) && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
     blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));
     deepest_ = is_streamed ? most_streams : deepest_block_bytes / item_;
 
     const double fetched = far_cache_cost / static_cast<double>(line_);
     left_cost_ = blocking_.packs_left ? fetched + cost_of(rows_.factor, depth, rows_.axes) : fetched / 2;
     right_cost_ = blocking_.packs_right ? fetched + cost_of(columns_.factor, columns_.axes, depth) : fetched / 2;
-    const double plain = cost_of(product_.finish, columns_.axes);
-    const double flipped = cost_of(product_.finish, rows_.axes) +
-                           transposed_cost * std::ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
-    blocking_.flips = flipped < plain;
-    finish_cost_ = std::min(plain, flipped);
+    const Estimate plain = cost_of(product_.finish, columns_.axes);
+    const Estimate flipped = cost_of(product_.finish, rows_.axes) +
+                           transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
+    blocking_.flips = seems(flipped < plain);
+    finish_cost_ = min(plain, flipped);
   }
 
   /// Bands of even heights, so that a task with `share` rows has a whole number of them.
@@ -164,41 +167,39 @@ class Orientation {
     const bool is_deep = ir::product(count_blocks(depth, depth_steps)) != 1;
     const int64_t fitting = std::min(cores_.cache_bytes / 2 / ir::product(depth_steps).constant(), widest_block_bytes);
     const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes, 1) * cores_.panel_bytes / item_;
-    const double column_count = length_of(columns_.axes);
-    const double row_count = length_of(rows_.axes);
-    const double batch = length_of(product_.batch);
+    const Estimate column_count = length_of(columns_.axes);
+    const Estimate row_count = length_of(rows_.axes);
+    const Estimate batch = length_of(product_.batch);
 
-    const double fewest = std::ceil(column_count / static_cast<double>(widest));
+    const Estimate fewest = ceil(column_count / widest);
     for (int64_t more = 0; more < 2 * cores_.count; ++more) {
-      const auto wanted = static_cast<int64_t>(std::ceil(column_count / (fewest + static_cast<double>(more))));
+      const int64_t wanted = ceil(column_count / (fewest + more)).clamped(1, widest);
       const int64_t most = (wanted + line_ - 1) / line_ * line_;
       const ir::Shape steps = steps_for(columns, most, line_);
       const int64_t width = ir::product(steps).constant();
-      const double others = batch * ir::estimate(ir::product(count_blocks(columns, steps)));
-      const double least = is_deep ? std::ceil(row_count / ir::estimate(most_bands(1, most))) : 1;
+      const Estimate others = batch * ir::estimate(ir::product(count_blocks(columns, steps)));
+      const Estimate least = is_deep ? ceil(row_count / ir::estimate(most_bands(1, most))) : 1;
       for (int64_t extra = 0; extra <= cores_.count; ++extra) {
-        const double shares = least + static_cast<double>(extra);
-        const ir::Shape band = band_steps(rows, static_cast<int64_t>(std::ceil(row_count / shares)), most);
-        const double bands = ir::estimate(ir::product(count_blocks(rows, band)));
-        const double per_task = std::ceil(bands / shares);
-        const double height = std::min(per_task * ir::estimate(ir::product(band)), row_count);
-        const double cost = cost_of_tasks(others * std::ceil(bands / per_task), height, static_cast<double>(width));
-        if (cost >= cost_) continue;
+        const Estimate shares = least + extra;
+        const ir::Shape band = band_steps(rows, ceil(row_count / shares).clamped(1, largest_count), most);
+        const Estimate bands = ir::estimate(ir::product(count_blocks(rows, band)));
+        const Estimate per_task = ceil(bands / shares);
+        const Estimate height = min(per_task * ir::estimate(ir::product(band)), row_count);
+        const Estimate cost = cost_of_tasks(others * ceil(bands / per_task), height, width);
+        if (seems(cost >= cost_)) continue;
         cost_ = cost;
         width_ = most;
-        constexpr double most_tasks = 0x1p40;  // keeps the cast in range
-        tasks_ = static_cast<int64_t>(std::min(others * shares, most_tasks));
+        tasks_ = (others * shares).clamped(1, largest_count);
       }
     }
   }
 
-  double cost_of_tasks(double tasks, double height, double width) const {
-    const double panels = std::ceil(width * static_cast<double>(item_) / static_cast<double>(cores_.panel_bytes));
-    const double each_row = std::ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
-    const double each =
+  Estimate cost_of_tasks(Estimate tasks, Estimate height, Estimate width) const {
+    const Estimate panels = ceil(width * item_ / cores_.panel_bytes);
+    const Estimate each_row = ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
+    const Estimate each =
         length_of(product_.depth) * (height * each_row + width * right_cost_) + height * width * finish_cost_;
-    return (std::ceil(tasks / static_cast<double>(cores_.count)) + (tasks > 1 ? unevenness : 0)) * each +
-           (tasks > 1 ? waking_cost : 0);
+    return seems(tasks > 1) ? (ceil(tasks / cores_.count) + unevenness) * each + waking_cost : each;
   }
 
   const Contraction& product_;
@@ -208,9 +209,9 @@ class Orientation {
   double lanes_;
 
   Blocking blocking_;
-  double left_cost_ = 0, right_cost_ = 0, finish_cost_ = 0;  // for each element
+  Estimate left_cost_ = 0, right_cost_ = 0, finish_cost_ = 0;  // for each element
   int64_t deepest_ = 1, width_ = 1, tasks_ = 1;
-  double cost_ = std::numeric_limits<double>::infinity();
+  Estimate cost_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace
@@ -218,7 +219,7 @@ class Orientation {
 Blocking choose_blocking(Contraction& contraction, const Cores& cores) {
   const Orientation given(contraction, contraction.rows, contraction.columns, cores);
   const Orientation swapped(contraction, contraction.columns, contraction.rows, cores);
-  const bool swaps = swapped.cost() < given.cost();
+  const bool swaps = seems(swapped.cost() < given.cost());
   Blocking blocking = (swaps ? swapped : given).blocking();
   if (swaps) std::swap(contraction.rows, contraction.columns);
   return blocking;

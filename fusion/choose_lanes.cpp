@@ -1,14 +1,14 @@
 // Either each nest spreads one of its own loops across lanes, or the whole body is spread along one axis of the grid.
 // The first suits long rows, the second elementwise work, columns and very short rows. Costs decide.
 #include <algorithm>
-#include <cmath>
 
 #include "fusion/sketch.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
 
+using ir::Estimate;
 using Kind = ir::Statement::Kind;
 
 // In simple instructions.
@@ -17,15 +17,14 @@ constexpr double transpose_cost = 5;
 constexpr double scatter_cost_per_lane = 5;
 constexpr double masked_access_cost = 4;
 constexpr double horizontal_cost = 12;
-constexpr double impossible = std::numeric_limits<double>::infinity();
 
-double iterations(std::span<const ir::Axis> axes) {
-  double total = 1;
+Estimate iterations(std::span<const ir::Axis> axes) {
+  Estimate total = 1;
   for (const ir::Axis& axis : axes) total *= ir::estimate(axis.extent);
   return total;
 }
 
-double scalar_cost(const Nest& nest) {
+Estimate scalar_cost(const Nest& nest) {
   auto cost = static_cast<double>(nest.reductions.size());
   for (const ir::Statement& statement : nest.body) cost += ir::cost_of(statement);
   return cost * iterations(nest.loops);
@@ -33,18 +32,18 @@ double scalar_cost(const Nest& nest) {
 
 bool is_transposable(const ir::Statement& load, std::span<const ir::Axis> axes, double lanes) {
   return std::ranges::any_of(axes, [&](const ir::Axis& axis) {
-    return ir::stride_along(load.offset, axis.id) == ir::Expr(1) && ir::estimate(axis.extent) >= lanes;
+    return ir::stride_along(load.offset, axis.id) == ir::Expr(1) && seems(ir::estimate(axis.extent) >= lanes);
   });
 }
 
 /// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
 /// that differ between lanes. A load that is contiguous along one of `tiled` is transposed, and not gathered.
-double vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
+Estimate vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
                    std::span<const ir::Axis> tiled = {}) {
   const double lanes = machine.lanes;
-  auto per_vector = static_cast<double>(nest.reductions.size());
-  double per_tail = 0;
-  auto account = [&](const ir::Statement& statement, double weight) {
+  Estimate per_vector = static_cast<double>(nest.reductions.size());
+  Estimate per_tail = 0;
+  auto account = [&](const ir::Statement& statement, Estimate weight) {
     bool varies = statement.offset.contains(ir::AtomKind::axis, axis.id);
     bool is_indirect = false;
     ir::for_each_input(statement, [&](ir::Value input) { varies = varies || varying[input]; });
@@ -54,7 +53,7 @@ double vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axi
     if (statement.result != ir::no_value) varying[statement.result] = varies;
     double cost = ir::cost_of(statement);
     if (statement.kind == Kind::running && statement.offset.contains(ir::AtomKind::axis, axis.id))
-      cost = machine.lanes_are_threads ? 2 * horizontal_cost : impossible;
+      cost = 2 * horizontal_cost;
     if (statement.accesses_memory()) {
       const std::optional<ir::Expr> stride = ir::stride_along(statement.offset, axis.id);
       const bool collides = stride == ir::Expr(0) && statement.combine != ir::Combine::set;
@@ -74,8 +73,8 @@ double vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axi
   };
   for (const ir::Statement& statement : nest.body) account(statement, 1);
 
-  const double extent = ir::estimate(axis.extent);
-  double per_sweep = 0;
+  const Estimate extent = ir::estimate(axis.extent);
+  Estimate per_sweep = 0;
   for (const Reduction& reduction : nest.reductions) {
     const auto reduced = std::span(nest.loops).subspan(reduction.depth);
     const bool across = std::ranges::find(reduced, axis.id, &ir::Axis::id) != reduced.end();
@@ -83,13 +82,16 @@ double vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axi
     if (across) per_sweep += horizontal_cost;
     for (const ir::Statement& statement : reduction.epilogue) account(statement, across ? 0 : 1 / iterations(reduced));
   }
-  per_sweep += std::ceil(extent / lanes) * per_vector + (std::fmod(extent, lanes) > 0 ? per_tail : 0);
+  per_sweep += ceil(extent / lanes) * per_vector + (seems(extent % lanes > 0) ? per_tail : 0);
   return per_sweep / extent * iterations(nest.loops);
 }
 
-/// Whether a scatter could name one element at two steps of this loop, where their order matters.
+/// Whether a scan runs along this loop and lanes cannot share it, or a scatter could name one element at two of its
+/// steps, where their order matters.
 bool must_run_in_order(const Machine& machine, const Nest& nest, const ir::Axis& loop) {
   return std::ranges::any_of(nest.body, [&](const ir::Statement& statement) {
+    if (statement.kind == Kind::running)
+      return !machine.lanes_are_threads && statement.offset.contains(ir::AtomKind::axis, loop.id);
     return statement.kind == Kind::store && statement.offset.contains(ir::AtomKind::loaded) &&
            machine.depends_on_order(statement.combine, statement.dtype) &&
            ir::stride_along(statement.offset, loop.id).value_or(0) == 0;
@@ -121,12 +123,12 @@ bool bounds_a_loop(const Sketch& sketch, const ir::Axis& axis) {
 /// Whether a thread for each point of the grid would be too few, where a loop has work for many more.
 bool leaves_threads_idle(const Sketch& sketch) {
   const Machine& machine = sketch.machine;
-  const double points = iterations(sketch.grid);
-  return machine.lanes_are_threads && points < machine.fewest_grid_points * machine.lanes &&
+  const Estimate points = iterations(sketch.grid);
+  return machine.lanes_are_threads && seems(points < machine.fewest_grid_points * machine.lanes) &&
          std::ranges::any_of(
              sketch.nests,
              [&](const Nest& nest) {
-               return iterations(nest.loops) > std::max(points, machine.longest_column) &&
+               return seems(iterations(nest.loops) > max(points, machine.longest_column)) &&
                       std::ranges::none_of(
                           nest.loops, [&](const ir::Axis& loop) { return must_run_in_order(machine, nest, loop); });
              });
@@ -137,15 +139,15 @@ bool leaves_threads_idle(const Sketch& sketch) {
 void choose_lanes(Sketch& sketch) {
   // Inner axes are tried first and win ties, since they are the nearer in memory.
   std::vector<ir::Axis*> chosen;
-  double best = 0;
+  Estimate best = 0;
   for (Nest& nest : sketch.nests) {
-    double cheapest = scalar_cost(nest);
+    Estimate cheapest = scalar_cost(nest);
     ir::Axis* winner = nullptr;
     for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
       if (must_run_in_order(sketch.machine, nest, *loop)) continue;
       std::vector<bool> varying(sketch.value_count);
       const auto tiled = other_side_of_squares(sketch.machine, nest, *loop);
-      if (const double cost = vector_cost(sketch.machine, nest, *loop, varying, tiled); cost < cheapest) {
+      if (const Estimate cost = vector_cost(sketch.machine, nest, *loop, varying, tiled); seems(cost < cheapest)) {
         cheapest = cost;
         winner = &*loop;
       }
@@ -157,11 +159,11 @@ void choose_lanes(Sketch& sketch) {
   for (auto axis = sketch.grid.rbegin(); axis != sketch.grid.rend(); ++axis) {
     if (bounds_a_loop(sketch, *axis) || leaves_threads_idle(sketch)) continue;
     std::vector<bool> varying(sketch.value_count);
-    double cost = 0;
+    Estimate cost = 0;
     for (const Nest& nest : sketch.nests)
       cost += vector_cost(sketch.machine, nest, *axis, varying,
                           nest.loops.empty() ? sketch.grid : std::span<const ir::Axis>());
-    if (cost < best) {
+    if (seems(cost < best)) {
       best = cost;
       chosen = {&*axis};
     }

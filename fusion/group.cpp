@@ -4,16 +4,19 @@
 #include <algorithm>
 
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
+
+using ir::Estimate;
 
 // Bounds the cost of judging one merge, which keeps grouping near-linear.
 constexpr size_t most_members = 64;
 
 /// The axis along which the stage moves the most bytes with a stride of one, or -1.
 int contiguous_axis(const Stages& stages, const Stage& stage) {
-  std::vector<double> bytes(stage.axes.size());
+  std::vector<Estimate> bytes(stage.axes.size());
   auto weigh = [&](int array, const ir::Index& index) {
     const ir::Expr offset = stages.offset(array, index);
     for (int axis = 0; axis < std::ssize(bytes); ++axis) {
@@ -22,26 +25,26 @@ int contiguous_axis(const Stages& stages, const Stage& stage) {
   };
   for (const Read& read : stage.reads) weigh(read.array, read.index);
   if (stage.array >= 0) weigh(stage.array, stage.target);
-  const auto heaviest = std::ranges::max_element(bytes);
-  return heaviest == bytes.end() || *heaviest == 0 ? -1 : static_cast<int>(heaviest - bytes.begin());
+  const auto heaviest = std::ranges::max_element(bytes, [](Estimate a, Estimate b) { return seems(a < b); });
+  return heaviest == bytes.end() || seems(*heaviest <= 0) ? -1 : static_cast<int>(heaviest - bytes.begin());
 }
 
 /// The product of the extents of the stage's axes that `counts` accepts.
 template <class Predicate>
-double extent_of(const Stage& stage, const Predicate& counts) {
-  double total = 1;
+Estimate extent_of(const Stage& stage, const Predicate& counts) {
+  Estimate total = 1;
   for (int axis = 0; axis < std::ssize(stage.axes); ++axis) {
     if (counts(axis)) total *= ir::estimate(stage.axes[axis].extent);
   }
   return total;
 }
 
-double grid_points(const Stages& stages, const Group& group) {
+Estimate grid_points(const Stages& stages, const Group& group) {
   const Member& any = group.members.front();
   return extent_of(stages[any.stage], [&](int axis) { return any.has_in_grid(axis); });
 }
 
-double scratch_bytes(const Stages& stages, const Group& group) {
+Estimate scratch_bytes(const Stages& stages, const Group& group) {
   std::vector<const Member*> passed_on;
   for (const Member& member : group.members) {
     for (const Read& read : stages[member.stage].reads) {
@@ -49,7 +52,7 @@ double scratch_bytes(const Stages& stages, const Group& group) {
       if (producer != nullptr && std::ranges::count(passed_on, producer) == 0) passed_on.push_back(producer);
     }
   }
-  double bytes = 0;
+  Estimate bytes = 0;
   for (const Member* member : passed_on) {
     const Stage& stage = stages[member->stage];
     bytes += static_cast<double>(itemsize(stages.arrays[stage.array].type.dtype)) *
@@ -68,7 +71,7 @@ bool keeps_to_one_point(const Stages& stages, const Stage& stage) {
 bool resists_copies(const Stages& stages, const Stage& stage) {
   return stage.kind == Stage::Kind::scatter && !stages.machine.lanes_are_threads &&
          (stage.combine == ir::Combine::set ||
-          ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain()));
+          seems(ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain())));
 }
 
 /// A tiled product shares its kernel only with work on its finished elements, one at a time.
@@ -137,18 +140,18 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
   if (const Member* product = find_tiled(stages, group)) return find_objection_to_tiles(stages, group, *product);
 
   const Machine& machine = stages.machine;
-  const double points = grid_points(stages, group);
+  const Estimate points = grid_points(stages, group);
   for (const Member& member : group.members) {
     const Stage& stage = stages[member.stage];
-    const double inner = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis); });
-    if (ir::provably_at_most(stage.domain(), machine.small_domain) || inner == 1) continue;
-    if (points < machine.fewest_grid_points) return "they share too few rows to keep the threads busy";
-    if (inner > machine.longest_column && points < machine.ample_columns &&
+    const Estimate inner = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis); });
+    if (ir::provably_at_most(stage.domain(), machine.small_domain) || seems(inner <= 1)) continue;
+    if (seems(points < machine.fewest_grid_points)) return "they share too few rows to keep the threads busy";
+    if (seems(inner > machine.longest_column) && seems(points < machine.ample_columns) &&
         member.has_in_grid(contiguous_axis(stages, stage))) {
       return "together they would walk down long columns";
     }
   }
-  if (scratch_bytes(stages, group) > machine.most_scratch_bytes)
+  if (seems(scratch_bytes(stages, group) > machine.most_scratch_bytes))
     return "what passes between them would not fit in cache";
   return std::nullopt;
 }
@@ -164,8 +167,8 @@ Group settle_grid(const Stages& stages, Group group) {
     if (kept.size() == member.grid.size()) continue;
     Group narrowed = group.restricted_to(kept);
     const bool beats_one_thread = resists_copies(stages, stage) &&
-                                  grid_points(stages, narrowed) >= stages.machine.fewest_grid_points &&
-                                  scratch_bytes(stages, narrowed) <= stages.machine.most_scratch_bytes;
+                                  seems(grid_points(stages, narrowed) >= stages.machine.fewest_grid_points) &&
+                                  seems(scratch_bytes(stages, narrowed) <= stages.machine.most_scratch_bytes);
     if (beats_one_thread || !find_objection(stages, narrowed)) group = std::move(narrowed);
   }
   return group;

@@ -2,7 +2,7 @@
 
 #include "fusion/dependency_order.hpp"
 #include "fusion/group.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -18,7 +18,7 @@ constexpr int unmatched = -1;
 struct Link {
   int first, second;
   std::vector<int> counterparts;  // for each axis of `first`, the axis of `second` that moves with it
-  double bytes;
+  ir::Estimate bytes;
   bool is_dependency;  // `second` reads `first`; otherwise both read a third array
   std::string_view refusal{};
 };
@@ -67,7 +67,7 @@ class Grouper {
     std::vector<Link*> by_saving;
     by_saving.reserve(links_.size());
     for (Link& link : links_) by_saving.push_back(&link);
-    std::ranges::stable_sort(by_saving, std::greater(), &Link::bytes);
+    std::ranges::stable_sort(by_saving, [](const Link* a, const Link* b) { return seems(a->bytes > b->bytes); });
     bool changed = true;
     for (int round = 0; changed && round < most_rounds; ++round) {
       changed = false;
@@ -83,7 +83,7 @@ class Grouper {
       const Stage& stage = stages_[id];
       for (const int earlier : stage.after) order_.add_edge(earlier, id);
       for (const Read& read : stage.reads) {
-        const double bytes = ir::estimate(stages_.arrays[read.array].bytes());
+        const ir::Estimate bytes = ir::estimate(stages_.arrays[read.array].bytes());
         if (const int producer = stages_.producers[read.array]; producer >= 0) {
           order_.add_edge(producer, id);
           dependencies_[id].push_back(links_.size());

@@ -10,7 +10,7 @@
 #include "fusion/matrices.hpp"
 #include "fusion/mixing_stage.hpp"
 #include "fusion/storage_policy.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -24,8 +24,8 @@ using ir::Value;
 bool is_worth_tiling(const Expr& rows, const Expr& columns, const Expr& depth) {
   constexpr double fewest_uses = 4;
   constexpr double fewest_products = 512;
-  return std::min(ir::estimate(rows), ir::estimate(columns)) >= fewest_uses && depth != 1 &&
-         ir::estimate(rows * columns * depth) >= fewest_products;
+  return seems(min(ir::estimate(rows), ir::estimate(columns)) >= fewest_uses) && depth != 1 &&
+         seems(ir::estimate(rows * columns * depth) >= fewest_products);
 }
 
 std::vector<int> count_writes(const ir::Graph& graph) {
@@ -243,7 +243,7 @@ class StageMaker {
     const bool is_alone = write_counts_[ir::view_chain(graph_, write.operands[0]).back()] == 1;
     return without_reshapes(scatter.operands[0]) == without_reshapes(write.operands[0]) &&
            (is_alone || scatter.attributes.combine == ir::Combine::set) &&
-           ir::estimate(graph_.type(scatter.operands[1]).elements()) < ir::estimate(scatter.type.elements());
+           seems(ir::estimate(graph_.type(scatter.operands[1]).elements()) < ir::estimate(scatter.type.elements()));
   }
 
   void add_late_scatter(Value value) {

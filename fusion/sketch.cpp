@@ -1,6 +1,7 @@
 #include "fusion/sketch.hpp"
 
 #include "ir/bounds.hpp"
+#include "ir/diagnostics.hpp"
 
 namespace braze::fusion {
 
@@ -20,6 +21,11 @@ ir::Statement loop(const ir::Axis& axis, ir::Block body, std::vector<ir::Accumul
 }
 
 ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& step) {
+  const int64_t line = cache_line / itemsize(dtype);
+  const ir::Expr column = ir::Expr::axis(tile.row.id, tile.column.extent) * line + ir::Expr::axis(tile.column.id, line);
+  const ir::Expr offset = ir::substitute_axis(tile.right.across, tile.column.id, column);
+  ir::ensure(ir::provably_at_most(tile.column.extent, 1) || ir::stride_along(offset, tile.column.id) == ir::Expr(1),
+             "the columns of a tile's second factor are not contiguous");
   ir::Statement product{.kind = ir::Statement::Kind::multiply, .dtype = dtype, .buffer = result, .offset = step};
   product.tile = std::make_shared<const ir::Tile>(std::move(tile));
   return product;

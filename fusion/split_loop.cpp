@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -67,8 +67,8 @@ std::optional<std::vector<Need>> find_needs(const ir::Graph& body, int carried, 
   return needs;
 }
 
-double work_of_step(const ir::Graph& body) {
-  double work = 0;
+ir::Estimate work_of_step(const ir::Graph& body) {
+  ir::Estimate work = 0;
   for (const ir::Node& node : body.nodes) {
     ir::Expr points = node.type.elements();
     if (node.op == Op::reduce) points = body.type(node.operands[0]).elements();
@@ -103,26 +103,25 @@ std::optional<SplitBody> split_loop(const ir::Node& loop, const Machine& machine
   if (loop.op != Op::loop || machine.lanes_are_threads) return std::nullopt;
   const ir::Graph& body = *loop.regions[0];
   const int64_t rows = count_rows(body, loop.attributes.carried);
-  const double work = work_of_step(body);
-  const auto parts = static_cast<int64_t>(
-      std::min(static_cast<double>(std::min(machine.cores.count, rows / fewest_rows)), work / shortest_step));
+  const ir::Estimate work = work_of_step(body);
+  const int64_t parts = (work / shortest_step).clamped(0, std::min(machine.cores.count, rows / fewest_rows));
   if (parts < 2) return std::nullopt;
-  const double step = work / static_cast<double>(parts);
-  if (step > (parts < machine.cores.count ? longest_step_with_idle_cores : longest_step) ||
-      step * ir::estimate(loop.attributes.size) < shortest_loop)
+  const ir::Estimate step = work / parts;
+  if (seems(step > (parts < machine.cores.count ? longest_step_with_idle_cores : longest_step)) ||
+      seems(step * ir::estimate(loop.attributes.size) < shortest_loop))
     return std::nullopt;
   const std::optional<std::vector<Need>> needs = find_needs(body, loop.attributes.carried, rows);
   if (!needs) return std::nullopt;
 
   SplitBody made{{rows, parts, {}}, {}};
-  double common_bytes = 0;
+  ir::Estimate common_bytes = 0;
   for (const ir::Parameter& parameter : body.parameters) {
     const ir::Type& type = body.type(parameter.value);
     made.split.operands.push_back((*needs)[parameter.value] == Need::share);
     if ((*needs)[parameter.value] == Need::whole) common_bytes += ir::estimate(type.elements() * itemsize(type.dtype));
   }
   // Weights that no core can keep are better shared out by columns.
-  if (common_bytes > static_cast<double>(machine.cores.cache_bytes)) return std::nullopt;
+  if (seems(common_bytes > machine.cores.cache_bytes)) return std::nullopt;
   if (rows % parts != 0) made.bodies.push_back(narrowed(body, *needs, rows, rows / parts + 1));
   made.bodies.push_back(narrowed(body, *needs, rows, rows / parts));
   return made;

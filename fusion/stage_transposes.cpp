@@ -5,6 +5,7 @@
 
 #include "fusion/sketch.hpp"
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -21,18 +22,17 @@ struct Sides {
 
 /// The largest that fit in half of the L2 cache and still leave a few blocks to each core.
 Sides choose_sides(const Sketch& sketch, const ir::Axis& rows, const ir::Block& loads) {
-  double points = 1;
+  ir::Estimate points = 1;
   for (const ir::Axis& axis : sketch.grid) points *= ir::estimate(axis.extent);
   double item = 0;
   for (const ir::Statement& load : loads) item += static_cast<double>(itemsize(load.dtype));
   const Cores& cores = sketch.machine.cores;
-  const double most_area =
-      std::min(static_cast<double>(cores.cache_bytes) / 2 / item, points / static_cast<double>(4 * cores.count));
+  const ir::Estimate most_area = min(static_cast<double>(cores.cache_bytes) / 2 / item, points / (4 * cores.count));
 
   const int64_t longest = longest_run_bytes / itemsize(loads.front().dtype);
   Sides sides{longest, longest};
-  auto length = [](const ir::Axis& axis, int64_t side) { return std::min<double>(ir::estimate(axis.extent), side); };
-  while (length(rows, sides.rows) * length(sketch.grid.back(), sides.columns) > most_area &&
+  auto length = [](const ir::Axis& axis, int64_t side) { return min(ir::estimate(axis.extent), side); };
+  while (seems(length(rows, sides.rows) * length(sketch.grid.back(), sides.columns) > most_area) &&
          sides.columns > shortest_side)
     (sides.rows >= sides.columns ? sides.rows : sides.columns) /= 2;
   return sides;
@@ -88,7 +88,7 @@ void stage_transposes(Sketch& sketch) {
     for (const ir::Statement& statement : sketch.nests.front().body) {
       if (ir::is_transposed(statement, rows.id, lanes.id)) loads.push_back(statement);
     }
-    if (!loads.empty() && std::min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= machine.lanes)
+    if (!loads.empty() && seems(min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= machine.lanes))
       return stage_along(sketch, position, loads);
   }
 }

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "fusion/mixing_stage.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -57,9 +57,9 @@ bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, boo
   if (node.op == Op::update && is_windowed_[value]) return true;
   const bool is_view = category(node.op) == Category::view;
   // A few changed rows are no reason to copy a large tensor of which little is read.
-  double used = 0;
+  ir::Estimate used = 0;
   for (const Use& use : uses) used += ir::estimate(use.stage->domain());
-  const bool is_mostly_unread = node.op == Op::update && !has_array && used < ir::estimate(node.type.elements());
+  const bool is_mostly_unread = node.op == Op::update && !has_array && seems(used < ir::estimate(node.type.elements()));
   const bool is_dear = !is_view && !is_mostly_unread && costs_[value] > dearest_recomputed;
   if (is_dear && (uses.size() > 1 || has_array)) return true;
 
@@ -71,7 +71,7 @@ bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, boo
       return true;
     if (!is_view && (++copies[use.instance->stage] > most_copies_per_stage || use.stage->cost > largest_kernel_cost))
       return true;
-    return can_repeat && ir::estimate(use.stage->domain()) > ir::estimate(node.type.elements());
+    return can_repeat && seems(ir::estimate(use.stage->domain()) > ir::estimate(node.type.elements()));
   });
 }
 

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "fusion/sketch.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -81,7 +81,7 @@ class Copy {
 };
 
 bool gains_from_unrolling(const Sketch& sketch, const ir::Block& body, const ir::Axis& axis, const ir::Axis& rows) {
-  if (!ir::is_short_stride(axis.extent) || ir::estimate(rows.extent) < fewest_vectors * sketch.machine.lanes)
+  if (!ir::is_short_stride(axis.extent) || seems(ir::estimate(rows.extent) < fewest_vectors * sketch.machine.lanes))
     return false;
   int64_t cost = 0;
   for (const ir::Statement& statement : body) {

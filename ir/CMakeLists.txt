@@ -1,5 +1,6 @@
 braze_layer(ir STATIC
   bounds.cpp
+  estimate.cpp
   expr.cpp
   expr_division.cpp
   formulas.cpp

@@ -1,7 +1,6 @@
 #include "ir/bounds.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 namespace braze::ir {
 namespace {
@@ -89,20 +88,6 @@ bool provably_nonnegative(const Expr& expr) {
   return expr.complexity() <= most_atoms_to_split && nonnegative_by_cases(expr);
 }
 
-double estimate(const Atom& atom) {
-  // Axes are taken at their first step, where blocks are whole, and so are their digits.
-  const bool is_digit = atom.kind == AtomKind::floordiv || atom.kind == AtomKind::mod;
-  if (is_digit && atom.left.contains(AtomKind::axis)) return 0;
-  switch (atom.kind) {
-    case AtomKind::axis: return 0;
-    case AtomKind::floordiv: return std::max(1.0, std::floor(estimate(atom.left) / estimate(atom.right)));
-    case AtomKind::mod: return estimate(atom.right) / 2;
-    case AtomKind::min: return std::min(estimate(atom.left), estimate(atom.right));
-    case AtomKind::max: return std::max(estimate(atom.left), estimate(atom.right));
-    default: return static_cast<double>(atom.typical > 0 ? atom.typical : typical_size);
-  }
-}
-
 }  // namespace
 
 bool is_bounded(Interval range) { return is_finite(range.low) && is_finite(range.high); }
@@ -137,16 +122,5 @@ bool provably_within(const Expr& index, const Expr& extent) {
 }
 
 bool provably_unequal(const Expr& a, const Expr& b) { return provably_at_most(a + 1, b) || provably_at_most(b + 1, a); }
-
-double estimate(const Expr& expr) {
-  auto total = static_cast<double>(expr.constant());
-  for (const Term& term : expr.terms()) {
-    auto product = static_cast<double>(term.coefficient);
-    for (const AtomRef& factor : term.factors) product *= estimate(*factor);
-    total += product;
-  }
-  // A difference of unknown sizes is not typically zero.
-  return expr.is_constant() ? std::abs(total) : std::max(std::abs(total), 2.0);
-}
 
 }  // namespace braze::ir

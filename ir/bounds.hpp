@@ -14,11 +14,4 @@ bool provably_at_most(const Expr& a, const Expr& b);
 bool provably_within(const Expr& index, const Expr& extent);
 bool provably_unequal(const Expr& a, const Expr& b);
 
-/// What a size is taken for when nothing is known of it: large enough to fill vectors and threads, and small enough
-/// that a row of it fits in cache.
-inline constexpr int64_t typical_size = 1024;
-
-/// A typical magnitude, for cost models. It never decides whether a result is right.
-double estimate(const Expr& expr);
-
 }  // namespace braze::ir

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "runtime/memory_pool.hpp"
 
 namespace braze::runtime {
@@ -21,11 +22,11 @@ std::vector<int> temporaries_of(const fusion::Program& program, const fusion::St
 /// Takes the free slot that is nearest in size, and enlarges it if need be.
 int take_slot(Arena& arena, std::vector<int>& free, const ir::Expr& bytes) {
   auto best = free.end();
-  double least_difference = std::numeric_limits<double>::infinity();
+  ir::Estimate least_difference = std::numeric_limits<double>::infinity();
   for (auto slot = free.end() - std::min(std::ssize(free), slots_considered); slot != free.end(); ++slot) {
     const ir::Expr& has = arena.slot_bytes[*slot];
-    const double difference = ir::estimate(has - bytes);
-    if (difference <= least_difference && (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
+    const ir::Estimate difference = ir::estimate(has - bytes);
+    if (seems(difference <= least_difference) && (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
       least_difference = difference;
       best = slot;
     }

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/cpu/schedule.hpp"
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -17,8 +17,8 @@ constexpr double longest_row = 16384;
 
 bool is_row_loop(const ir::Statement& statement) {
   if (statement.kind != ir::Statement::Kind::loop || !statement.axis.across_lanes) return false;
-  const double length = ir::estimate(statement.axis.extent);
-  return shortest_row <= length && length <= longest_row;
+  const ir::Estimate length = ir::estimate(statement.axis.extent);
+  return seems(shortest_row <= length) && seems(length <= longest_row);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/diagnostics.hpp"
 
 namespace braze::codegen::cpu {
@@ -13,7 +14,7 @@ using ir::Expr;
 using Kind = ir::Statement::Kind;
 
 // Instructions per task: enough to hide finding the tile, few enough to share a short kernel out evenly.
-constexpr double task_work = 32768;
+constexpr int64_t task_work = 32768;
 // A transposed body is emitted once for each lane, so a long one gathers instead; its arithmetic hides that.
 constexpr int dearest_transposed_body = 64;
 // Four vectors cover the latency of a fused multiply-add. A longer body has work of its own to overlap, and copies of
@@ -52,15 +53,15 @@ int choose_width(const ir::Kernel& kernel, const Target& target) {
   return static_cast<int>(multiplied ? bytes / *multiplied : target.vector_bytes / (has_words ? 4 : widest));
 }
 
-void choose_tiles(const ir::Kernel& kernel, double work_per_point, Schedule& schedule) {
+void choose_tiles(const ir::Kernel& kernel, ir::Estimate work_per_point, Schedule& schedule) {
   schedule.tiles.assign(kernel.grid.size(), 1);
-  double points = task_work / work_per_point;
+  ir::Estimate points = task_work / work_per_point;
   for (size_t position = kernel.grid.size(); position-- > 0;) {
     const ir::Axis& axis = kernel.grid[position];
     const int step = axis.across_lanes ? schedule.width * schedule.grid_parts : 1;
-    const auto tile = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<double>(points, step))));
+    const auto tile = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(points.clamped(step, task_work))));
     schedule.tiles[position] = tile;
-    points /= std::clamp(ir::estimate(axis.extent), 1.0, static_cast<double>(tile));
+    points /= ir::estimate(axis.extent).clamped(1, tile);
   }
 }
 
@@ -118,7 +119,7 @@ bool is_transposing_nest(const ir::Statement& loop, int width) {
   return inner.axis.across_lanes && inner.accumulators.empty() &&
          !inner.axis.extent.contains(ir::AtomKind::axis, loop.axis.id) &&
          static_cost(body) <= dearest_transposed_body &&
-         std::min(ir::estimate(at_most(loop.axis.extent)), ir::estimate(at_most(inner.axis.extent))) >= width &&
+         seems(min(ir::estimate(at_most(loop.axis.extent)), ir::estimate(at_most(inner.axis.extent))) >= width) &&
          std::ranges::all_of(body, can_repeat) && std::ranges::any_of(body, crosses);
 }
 

@@ -4,6 +4,7 @@
 
 #include "codegen/cpu/schedule.hpp"
 #include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -47,7 +48,7 @@ class Survey {
     for (const ir::Axis& axis : axes_) {
       if (access.offset.contains(ir::AtomKind::axis, axis.id)) bytes *= at_most(axis.extent);
     }
-    if (ir::estimate(bytes) > ir::estimate(bytes_[access.buffer])) bytes_[access.buffer] = bytes;
+    if (seems(ir::estimate(bytes) > ir::estimate(bytes_[access.buffer]))) bytes_[access.buffer] = bytes;
     const bool is_only_written = access.kind == ir::Statement::Kind::store && buffer.role == ir::Buffer::Role::output &&
                                  !buffer.initial && access.combine == ir::Combine::set;
     (is_only_written && fills_lines(access) ? fit_ : unfit_).insert(access.buffer);
@@ -58,7 +59,7 @@ class Survey {
     const Expr row = at_most(axes_.back().extent) * itemsize(store.dtype);
     const bool is_even = !row.is_constant() || row.constant() % cache_line == 0;
     return ir::stride_along(store.offset, axes_.back().id) == Expr(1) &&
-           ir::estimate(row) >= (is_even ? shortest_even_row : shortest_uneven_row);
+           seems(ir::estimate(row) >= (is_even ? shortest_even_row : shortest_uneven_row));
   }
 
   const ir::Kernel& kernel_;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::codegen::cuda {
 namespace {
@@ -114,14 +114,14 @@ void pack_runs(Schedule& schedule, std::vector<Run> runs) {
 
 /// The axis of the grid that the most loads are contiguous along, if they are not along its last.
 int find_transposed_axis(const ir::Kernel& kernel) {
-  if (kernel.grid.size() < 2 || !is_straight(kernel.body) || ir::estimate(kernel.grid.back().extent) < narrowest_tiled)
+  if (kernel.grid.size() < 2 || !is_straight(kernel.body) || seems(ir::estimate(kernel.grid.back().extent) < narrowest_tiled))
     return -1;
   int best = -1;
   ptrdiff_t most = 0;
   for (const ir::Axis& axis : std::span(kernel.grid).first(kernel.grid.size() - 1)) {
     const ptrdiff_t loads = std::ranges::count_if(
         kernel.body, [&](const ir::Statement& s) { return goes_through_tile(s, kernel.grid.back().id, axis.id); });
-    if (loads > most && loads <= most_tiles && ir::estimate(axis.extent) >= narrowest_tiled) {
+    if (loads > most && loads <= most_tiles && seems(ir::estimate(axis.extent) >= narrowest_tiled)) {
       most = loads;
       best = axis.id;
     }
@@ -129,9 +129,9 @@ int find_transposed_axis(const ir::Kernel& kernel) {
   return best;
 }
 
-int choose_team(double rows, double length) {
-  if (length <= short_row || (length <= moderate_row && rows >= many_rows)) return warp;
-  return length >= long_row && rows <= few_rows ? largest_block : usual_block;
+int choose_team(ir::Estimate rows, ir::Estimate length) {
+  if (seems(length <= short_row) || (seems(length <= moderate_row) && seems(rows >= many_rows))) return warp;
+  return seems(length >= long_row) && seems(rows <= few_rows) ? largest_block : usual_block;
 }
 
 bool scratch_fits_on_chip(const ir::Kernel& kernel, const Schedule& schedule) {
@@ -187,8 +187,8 @@ Schedule make_schedule(const ir::Kernel& kernel) {
     schedule.tasks *= schedule.cuts(kernel, axis) ? ir::ceildiv(axis.extent, warp) : axis.extent;
   }
 
-  double length = 1;
-  for (const Run& run : runs) length = std::max(length, ir::estimate(run.axis->extent));
+  ir::Estimate length = 1;
+  for (const Run& run : runs) length = max(length, ir::estimate(run.axis->extent));
   if (!runs.empty()) {
     schedule.form = Form::teams;
     schedule.team = multiplies_tiles(kernel.body) ? tile_team : choose_team(ir::estimate(schedule.tasks), length);
@@ -198,7 +198,7 @@ Schedule make_schedule(const ir::Kernel& kernel) {
   } else if (!kernel.grid.empty()) {
     runs = {{&kernel.grid.back(), &kernel.body}};
   }
-  if (ir::estimate(schedule.tasks) * length >= fewest_packed_elements) pack_runs(schedule, std::move(runs));
+  if (seems(ir::estimate(schedule.tasks) * length >= fewest_packed_elements)) pack_runs(schedule, std::move(runs));
   schedule.scratch_is_on_chip = scratch_fits_on_chip(kernel, schedule);
   schedule.takes_table = kernel.buffers.size() + kernel.scalars.size() >= most_arguments;
   return schedule;

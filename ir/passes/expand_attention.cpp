@@ -1,6 +1,6 @@
 #include <limits>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -81,7 +81,7 @@ Graph expand_thin_attention(const Graph& graph) {
   return rewrite(graph, expand_thin_attention, [](Graph& out, Node node, Value old) {
     if (!is_mixing(node.op)) return out.add(std::move(node));
     const auto sides = std::span(out.type(node.operands[0]).shape).last(2);
-    if (std::min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled) return out.add(std::move(node));
+    if (seems(min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled)) return out.add(std::move(node));
     return expand(out, std::move(node), old);
   });
 }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -35,12 +35,12 @@ class Hoister {
  private:
   struct Facts {
     bool is_invariant = false;
-    double stored = 0;  // the elements of the largest array that it is computed from; none if that lives in tiles
+    Estimate stored = 0;  // the elements of the largest array that it is computed from; none if that lives in tiles
   };
 
   Facts examine(Value value) const {
     const Node& node = body_[value];
-    const double elements = estimate(node.type.elements());
+    const Estimate elements = estimate(node.type.elements());
     if (node.op == Op::parameter) {
       const Attributes& at = loop_.attributes;
       const int position = node.attributes.position;
@@ -51,8 +51,8 @@ class Hoister {
     Facts facts{has_result(node.op), node.op == Op::iota ? elements : 1};
     bool is_tiled = node.op == Op::scores;
     for (const Value operand : node.operands) {
-      facts = {facts.is_invariant && facts_[operand].is_invariant, std::max(facts.stored, facts_[operand].stored)};
-      is_tiled |= facts_[operand].stored == 0 && category(node.op) != Category::reduction;
+      facts = {facts.is_invariant && facts_[operand].is_invariant, max(facts.stored, facts_[operand].stored)};
+      is_tiled |= seems(facts_[operand].stored <= 0) && category(node.op) != Category::reduction;
     }
     if (category(node.op) == Category::reduction) facts.stored = elements;
     if (is_tiled) facts.stored = 0;
@@ -63,7 +63,7 @@ class Hoister {
   bool is_worth_hoisting(Value value) const {
     const Node& node = body_[value];
     return facts_[value].is_invariant && category(node.op) != Category::source && category(node.op) != Category::view &&
-           estimate(node.type.elements()) <= facts_[value].stored;
+           seems(estimate(node.type.elements()) <= facts_[value].stored);
   }
 
   /// Copies all that is invariant, and leaves what is then dead on either side to the next pass.

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -17,9 +17,9 @@ constexpr double elements_per_rewrite = 1 << 20;
 bool is_long(const Graph& graph, const Node& scatter) {
   const int dim = scatter.attributes.dim;
   Shape rows = graph.type(scatter.operands[1]).shape;
-  const double steps = estimate(std::exchange(rows[dim], scatter.type.shape[dim]));
-  return rows == scatter.type.shape && estimate(product(rows)) < ample_rows * estimate(rows[dim]) &&
-         steps * elements_per_step > estimate(scatter.type.elements()) + elements_per_rewrite;
+  const Estimate steps = estimate(std::exchange(rows[dim], scatter.type.shape[dim]));
+  return rows == scatter.type.shape && seems(estimate(product(rows)) < ample_rows * estimate(rows[dim])) &&
+         seems(steps * elements_per_step > estimate(scatter.type.elements()) + elements_per_rewrite);
 }
 
 /// Each element finds the last position that names it, and gathers from there.

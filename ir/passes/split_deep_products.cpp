@@ -1,8 +1,7 @@
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
-#include "ir/bounds.hpp"
+#include "ir/estimate.hpp"
 #include "ir/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -13,7 +12,7 @@ namespace {
 constexpr double block_side = 256, fewest_blocks = 4, thinnest = 4;
 // A part is this deep or more, so that storing and adding the parts costs next to nothing.
 constexpr double shallowest_part = 2048;
-constexpr double most_parts = 16;
+constexpr int64_t most_parts = 16;
 
 class Splitter {
  public:
@@ -23,13 +22,13 @@ class Splitter {
   /// The first summed dimension is cut into this many. One that divides it leaves no rest to multiply apart.
   int64_t count_parts() const {
     const std::span<const Expr> result = node_.type.shape;
-    const double rows = estimate(product(result.subspan(batch_, first_summed() - batch_)));
-    const double columns = estimate(product(result.subspan(first_summed())));
-    const double blocks =
-        estimate(product(result.first(batch_))) * std::ceil(rows / block_side) * std::ceil(columns / block_side);
-    if (node_.attributes.summed == 0 || blocks >= fewest_blocks || std::min(rows, columns) < thinnest) return 1;
-    const double depth = estimate(product(std::span(left_).subspan(first_summed())));
-    const auto most = static_cast<int64_t>(std::min({most_parts, depth / shallowest_part, estimate(length())}));
+    const Estimate rows = estimate(product(result.subspan(batch_, first_summed() - batch_)));
+    const Estimate columns = estimate(product(result.subspan(first_summed())));
+    const Estimate blocks =
+        estimate(product(result.first(batch_))) * ceil(rows / block_side) * ceil(columns / block_side);
+    if (node_.attributes.summed == 0 || seems(blocks >= fewest_blocks) || seems(min(rows, columns) < thinnest)) return 1;
+    const Estimate depth = estimate(product(std::span(left_).subspan(first_summed())));
+    const int64_t most = min(depth / shallowest_part, estimate(length())).clamped(1, most_parts);
     for (int64_t parts = most; parts * 2 > most; --parts) {
       if (mod(length(), parts) == 0) return parts;
     }
