@@ -10,7 +10,6 @@ braze_layer(ir STATIC
   limits.cpp
   parse.cpp
   passes/consume_early.cpp
-  passes/contract_multiply_adds.cpp
   passes/densify_scatters.cpp
   passes/eliminate_common_subexpressions.cpp
   passes/expand_attention.cpp

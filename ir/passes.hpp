@@ -21,13 +21,11 @@ Graph write_carries_in_place(const Graph& graph);
 /// A custom operator that takes tensors and gives only numbers moves up, as far as its operands and the effects before
 /// it allow. That frees their memory, and lets what it sends elsewhere travel beside the rest of the work.
 Graph consume_early(const Graph& graph);
-/// Fuses a multiply into the addition that is its only use.
-Graph contract_multiply_adds(const Graph& graph);
 
 /// All of the above, with the graph verified after each.
 Graph simplify(const Graph& graph);
 
-/// As `expand_thin_attention`, whatever the sizes.
+/// As `expand_thin_attention`, whatever the sizes, and in matrix products alone.
 Graph expand_attention(const Graph& graph);
 /// A scatter that overwrites runs in order along its dimension, so that the last duplicate wins. Where that would leave
 /// a GPU idle, this replaces it with work that has no order.

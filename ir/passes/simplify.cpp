@@ -13,7 +13,6 @@ Graph simplify(const Graph& graph) {
     Pass pass;
     bool is_for_regions = false;
   };
-  // Contraction counts uses, so it follows the passes that change them.
   constexpr std::array steps{
       Step{"write_carries_in_place", write_carries_in_place, true},
       Step{"expand_thin_attention", expand_thin_attention},
@@ -24,9 +23,6 @@ Graph simplify(const Graph& graph) {
       Step{"remove_dead_code", remove_dead_code},
       Step{"hoist_invariants", hoist_invariants, true},
       Step{"remove_dead_code", remove_dead_code, true},
-      Step{"contract_multiply_adds", contract_multiply_adds},
-      Step{"fold_constants", fold_constants},
-      Step{"remove_dead_code", remove_dead_code},
       Step{"consume_early", consume_early, true},
   };
   Graph current = graph;

@@ -91,17 +91,6 @@ TEST_CASE("a check goes only if bounds prove it", "[ir]") {
   CHECK(checks("j = cast x : i64[4]", 1000));
 }
 
-TEST_CASE("a product is contracted only into its single use, and never against another product", "[ir]") {
-  auto with = [](const std::string& rest) {
-    return after({simplify}, "p = mul x, y : f32[4]\n" + rest + "\nreturn r");
-  };
-  CHECK(with("r = add p, x : f32[4]") == "fma");
-  CHECK(with("r = sub x, p : f32[4]") == "neg fma");
-  CHECK(with("q = add p, x : f32[4]\nr = div q, p : f32[4]") == "mul add div");
-  CHECK(with("q = mul y, x : f32[4]\nr = sub p, q : f32[4]") == "mul mul sub");
-  CHECK(with("q = mul y, x : f32[4]\nn = neg q : f32[4]\nr = add p, n : f32[4]") == "mul mul neg add");
-}
-
 TEST_CASE("a pass that changes the dtype of a result is caught", "[ir]") {
   const bz::ir::Graph before = bz::ir::parse("graph g(x: f64[200, 200, 26]) -> f64[200, 200, 26] {\nreturn x\n}\n");
   bz::ir::Graph after = before;
