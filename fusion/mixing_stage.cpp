@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/masking.hpp"
+
 namespace braze::fusion {
 namespace {
 
@@ -47,7 +49,8 @@ std::vector<int> start_mixing_stage(const ir::Graph& graph, Instances& instances
                   .feature_axis = rank - 1,
                   .column_axis = rank,
                   .triangle = node.attributes.triangle,
-                  .block = node.attributes.block};
+                  .block = node.attributes.block,
+                  .may_mask = ir::may_mask(graph, node)};
   for (int d = 0; d < rank; ++d)
     stage.target.push_back(add_axis(stage, d + 1 < rank ? node.type.shape[d] : mixed[d], d));
   const Expr column = add_axis(stage, mixed[rank - 2], -1);

@@ -33,6 +33,7 @@ struct Mixing {
 
   int row_axis = 0, feature_axis = 0, column_axis = 0;
   int triangle = 0, block = 0;
+  bool may_mask = false;
   ir::Value mixed = ir::no_value;
   ir::Value gate = ir::no_value;   // of an `attention` alone
   ir::Value state = ir::no_value;  // the ir::BlockState, if there is a block

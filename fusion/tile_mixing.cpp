@@ -53,6 +53,9 @@ class Mixer {
     }
     Block each_block;
     const int weights = add_scores(body, each_block);
+    const ir::Tile::Factor mixed = provide(each_block, mixing_.mixed, features_, features_, columns_);
+    Block mix{multiply(sums_, mixed, features_, weights, columns_, true)};
+    if (mixing_.may_mask) mix = unless_a_mask_matters(each_block, std::move(mix), mixed, weights);
     auto weigh_all = [&] { return loop(lanes(), is_softmax() ? weigh_online(weights) : Block{weigh(weights)}); };
     Block each_test;
     const Value state = skips_blocks() ? state_of_block(each_test) : ir::no_value;
@@ -66,8 +69,7 @@ class Mixer {
       each_block.push_back(weigh_all());
     }
 
-    const ir::Tile::Factor mixed = provide(each_block, mixing_.mixed, features_, features_, columns_);
-    each_block.push_back(multiply(sums_, mixed, features_, weights, columns_, true));
+    append(each_block, std::move(mix));
     if (skips_blocks()) {
       const Value is_used = compare(each_test, Op::ne, state, ir::BlockState::empty);
       each_test.push_back(only_if(sketch_, is_used, std::move(each_block)));
@@ -258,6 +260,38 @@ class Mixer {
     store(scale, sums_, at(features_), apply(scale, Op::mul, {load(scale, sums_, at(features_)), decay}));
     body.push_back(loop(features_, std::move(scale)));
     return body;
+  }
+
+  /// A masked pair's weight of zero would not clear a NaN or an infinity. So a block whose values hold one is summed
+  /// pair by pair, in place of `mix`. `before` must run while the scores are still in their tiles.
+  Block unless_a_mask_matters(Block& before, Block mix, const ir::Tile::Factor& mixed, int weights) {
+    auto load_value = [&](Block& block) { return load(block, mixed.buffer, mixed.across + mixed.deep); };
+    auto sum = [&](const Axis& axis, Block body, Value term, Block& block) {
+      const ir::Accumulator total{sketch_.value_count++, term, Combine::add, dtype_};
+      block.push_back(loop(axis, std::move(body), {total}));
+      return total.result;
+    };
+    Block each_value;
+    Block each_feature;
+    const Value zero_or_nan = apply(each_value, Op::mul, {load_value(each_value), constant(each_value, 0)});
+    const Value of_feature = sum(columns_, std::move(each_value), zero_or_nan, each_feature);
+    const Value of_block = sum({features_.id, features_.extent, true}, std::move(each_feature), of_feature, before);
+    const Value are_finite = apply(before, Op::eq, {of_block, of_block});
+    const Value are_not_finite = apply(before, Op::ne, {of_block, of_block});
+
+    const int logits = add_scratch(pitch_ * width_);
+    before.push_back(only_if(sketch_, are_not_finite, {loop(lanes(), {weigh(logits)})}));
+
+    Block each_pair;
+    Block each_sum;
+    const Value is_masked =
+        apply(each_pair, Op::eq, {load(each_pair, logits, at(columns_)), constant(each_pair, lowest)});
+    const Value share = apply(each_pair, Op::mul, {load(each_pair, weights, at(columns_)), load_value(each_pair)});
+    const Value term = apply(each_pair, Op::select, {is_masked, constant(each_pair, 0), share});
+    const Value added = sum(columns_, std::move(each_pair), term, each_sum);
+    store(each_sum, sums_, at(features_), apply(each_sum, Op::add, {load(each_sum, sums_, at(features_)), added}));
+    return {only_if(sketch_, are_finite, std::move(mix)),
+            only_if(sketch_, are_not_finite, {loop(lanes(), {loop(features_, std::move(each_sum))})})};
   }
 
   Block store_results() {

@@ -16,7 +16,7 @@ Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype
   const Tensor mask = spread_to(*options.attn_mask, scores.shape());
   if (mask.dtype() == boolean) return where(mask, scores, -infinity);
   if (mask.dtype() != f32) require_dtype(mask, "mask", dtype);
-  return scores + mask;
+  return where(mask == -infinity, -infinity, scores + mask);  // the sum alone would keep a score of NaN
 }
 
 Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,

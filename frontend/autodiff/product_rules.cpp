@@ -10,6 +10,10 @@ using ir::Op;
 
 Tensor flipped(const Tensor& matrices) { return transpose(matrices, -1, -2); }
 
+/// A masked pair has a cotangent of zero, which would not clear a NaN or an infinity. One that a query does see has
+/// reached the cotangents by way of the result.
+Tensor finite_part(const Tensor& x) { return where(abs(x) < infinity, x, 0); }
+
 Sparsity sparsity_of(const Step& step) {
   const ir::Attributes& at = step.node.attributes;
   return {at.triangle, at.block, at.block > 0 ? step.operands.back() : Tensor()};
@@ -40,7 +44,7 @@ Tensor through_attention(const Step& step, size_t operand) {
   const Tensor total = run_of(y, last, features + 1, 1);
   const Tensor weights = exp(in[0] - detach(run_of(y, last, features, 1))) * reciprocal(where(total == 0, 1, total));
   if (operand == 1) return multiply_matrices(Op::mix, flipped(weights * in[2]), of_mixed, pairs.transposed());
-  const Tensor of_weights = multiply_matrices(Op::scores, of_mixed, flipped(in[1]), pairs);
+  const Tensor of_weights = multiply_matrices(Op::scores, of_mixed, flipped(finite_part(in[1])), pairs);
   if (operand == 2) return weights * of_weights;
   const Tensor average = reduce(ir::Combine::add, of_mixed * run_of(y, last, 0, features), {last}, true);
   return weights * (of_weights * in[2] - (average - run_of(g, last, features + 1, 1) * total));
@@ -54,8 +58,8 @@ Tensor pull_through_product(const Step& step, size_t operand) {
   switch (node.op) {
     case Op::contract: return through_contract(step, operand);
     case Op::scores:
-      return operand == 0 ? multiply_matrices(Op::mix, g, flipped(in[1]), pairs)
-                          : flipped(multiply_matrices(Op::mix, flipped(g), in[0], pairs.transposed()));
+      return operand == 0 ? multiply_matrices(Op::mix, g, flipped(finite_part(in[1])), pairs)
+                          : flipped(multiply_matrices(Op::mix, flipped(g), finite_part(in[0]), pairs.transposed()));
     case Op::mix:
       return operand == 0 ? multiply_matrices(Op::scores, g, flipped(in[1]), pairs)
                           : multiply_matrices(Op::mix, flipped(in[0]), g, pairs.transposed());

@@ -184,7 +184,7 @@ class Definitions {
       for (int64_t k = 0; k < keys; ++k) {
         const double weight = std::exp(at(0, k) - shift);
         total += weight;
-        if (index.back() < features)
+        if (index.back() < features && at(0, k) != -HUGE_VAL)
           sum += weight * at(2, k) * values.elements[(row / rows * keys + k) * features + index.back()].real();
       }
       const double statistic = index.back() == features ? shift : total;
