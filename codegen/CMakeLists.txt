@@ -1,5 +1,6 @@
 braze_layer(codegen STATIC
   cpu/arithmetic.cpp
+  cpu/bounds_check.cpp
   cpu/builder.cpp
   cpu/compile.cpp
   cpu/emit.cpp

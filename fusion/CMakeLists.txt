@@ -4,6 +4,7 @@ braze_layer(fusion STATIC
   build_loops.cpp
   canonicalize.cpp
   carried_parameters.cpp
+  check_bounds.cpp
   choose_blocking.cpp
   choose_lanes.cpp
   choose_turns.cpp

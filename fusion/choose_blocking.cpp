@@ -141,7 +141,7 @@ class Orientation {
     right_cost_ = blocking_.packs_right ? fetched + cost_of(columns_.factor, columns_.axes, depth) : fetched / 2;
     const Estimate plain = cost_of(product_.finish, columns_.axes);
     const Estimate flipped = cost_of(product_.finish, rows_.axes) +
-                           transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
+                             transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
     blocking_.flips = seems(flipped < plain);
     finish_cost_ = min(plain, flipped);
   }

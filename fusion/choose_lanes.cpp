@@ -39,7 +39,7 @@ bool is_transposable(const ir::Statement& load, std::span<const ir::Axis> axes, 
 /// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
 /// that differ between lanes. A load that is contiguous along one of `tiled` is transposed, and not gathered.
 Estimate vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
-                   std::span<const ir::Axis> tiled = {}) {
+                     std::span<const ir::Axis> tiled = {}) {
   const double lanes = machine.lanes;
   Estimate per_vector = static_cast<double>(nest.reductions.size());
   Estimate per_tail = 0;
@@ -125,13 +125,11 @@ bool leaves_threads_idle(const Sketch& sketch) {
   const Machine& machine = sketch.machine;
   const Estimate points = iterations(sketch.grid);
   return machine.lanes_are_threads && seems(points < machine.fewest_grid_points * machine.lanes) &&
-         std::ranges::any_of(
-             sketch.nests,
-             [&](const Nest& nest) {
-               return seems(iterations(nest.loops) > max(points, machine.longest_column)) &&
-                      std::ranges::none_of(
-                          nest.loops, [&](const ir::Axis& loop) { return must_run_in_order(machine, nest, loop); });
-             });
+         std::ranges::any_of(sketch.nests, [&](const Nest& nest) {
+           return seems(iterations(nest.loops) > max(points, machine.longest_column)) &&
+                  std::ranges::none_of(nest.loops,
+                                       [&](const ir::Axis& loop) { return must_run_in_order(machine, nest, loop); });
+         });
 }
 
 }  // namespace

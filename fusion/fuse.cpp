@@ -1,6 +1,7 @@
 // Stages, then groups, then a kernel for each group, with checks and writes kept in their order.
 #include <algorithm>
 
+#include "fusion/check_bounds.hpp"
 #include "fusion/program.hpp"
 #include "fusion/sketch.hpp"
 #include "fusion/split_loop.hpp"
@@ -45,6 +46,7 @@ class Fuser {
                                    step_of[producer], step_of[consumer]});
     }
     program_.arrays = std::move(stages_.arrays);
+    if (stages_.machine.checks_bounds) check_bounds(program_);
     return std::move(program_);
   }
 

@@ -42,6 +42,8 @@ struct Machine {
   bool has_matrix_library = false;
   /// Floats are combined only in an order that the kernel fixes. A CPU does that in any case.
   bool avoids_atomic_floats = false;
+  /// Each load and store is held to its tensor's extent.
+  bool checks_bounds = false;
 
   /// Whether threads must not combine into one element at once in this way.
   bool depends_on_order(ir::Combine how, DType dtype) const {

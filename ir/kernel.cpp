@@ -26,6 +26,8 @@ std::string to_string(const Buffer& buffer) {
   if (buffer.elements != 0) text += fmt::format("[{}]", to_string(buffer.elements));
   if (buffer.sums_in_f64) text += " in f64";
   if (buffer.initial) text += " from " + to_string(*buffer.initial);
+  if (const auto& bounds = buffer.bounds)
+    text += fmt::format(" held to {} at {}", to_string(bounds->count), to_string(bounds->first));
   return text;
 }
 

@@ -91,6 +91,10 @@ struct Buffer {
     scratch,  // private to a grid point
     report,   // a CheckReport
   };
+  /// The offsets that lie within its tensor.
+  struct Bounds {
+    Expr first, count;
+  };
 
   Role role = Role::input;
   DType dtype = f32;
@@ -98,6 +102,7 @@ struct Buffer {
   Combine combine = Combine::set;   // of a shared buffer
   std::optional<Scalar> initial{};  // what the launch fills it with first
   bool sums_in_f64 = false;         // a shared f32 buffer whose stores are f64, rounded once at the end
+  std::optional<Bounds> bounds{};   // in a checking build
 
   DType stored_dtype() const { return sums_in_f64 ? f64 : dtype; }
 };
@@ -114,6 +119,7 @@ struct Kernel {
   std::vector<Expr> scalars;  // the symbols, in order
   std::vector<Axis> grid;     // only the last may be across lanes, and then no loop is
   Block body;
+  int bounds_report = -1;  // in a checking build: the buffer that hears of an access out of bounds
 };
 
 /// Visits the statements of nested loops too, each loop before its body.

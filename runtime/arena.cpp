@@ -26,7 +26,8 @@ int take_slot(Arena& arena, std::vector<int>& free, const ir::Expr& bytes) {
   for (auto slot = free.end() - std::min(std::ssize(free), slots_considered); slot != free.end(); ++slot) {
     const ir::Expr& has = arena.slot_bytes[*slot];
     const ir::Estimate difference = ir::estimate(has - bytes);
-    if (seems(difference <= least_difference) && (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
+    if (seems(difference <= least_difference) &&
+        (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
       least_difference = difference;
       best = slot;
     }

@@ -248,7 +248,9 @@ std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters
 
 std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, const Host& processor) {
   if (ir::device_of(graph) != cpu) return cuda::make_plan(graph, counters);
-  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), processor.machine));
+  fusion::Machine machine = processor.machine;
+  machine.checks_bounds = Settings::get().checks_bounds;
+  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), machine));
   return std::make_unique<Plan>(std::move(program), processor.target, counters);
 }
 

@@ -40,7 +40,10 @@ std::string_view environment(const char* name) {
 }
 
 Settings::Settings()
-    : cache_max_size(default_cache_max_size()), interpret(is_set("BRAZE_INTERPRET")), check(is_set("BRAZE_CHECK")) {
+    : cache_max_size(default_cache_max_size()),
+      interpret(is_set("BRAZE_INTERPRET")),
+      check(is_set("BRAZE_CHECK")),
+      checks_bounds(is_set("BRAZE_CHECK_BOUNDS")) {
   set_cache_dir(default_cache_dir());
 }
 

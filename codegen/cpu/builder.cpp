@@ -116,18 +116,22 @@ LLVMValueRef Builder::address(LLVMValueRef base, DType dtype, LLVMValueRef offse
   return LLVMBuildGEP2(get(), type(dtype), base, &offset, 1, "");
 }
 
+LLVMValueRef Builder::filtered(LLVMValueRef pointer, LLVMTypeRef type, LLVMValueRef mask) const {
+  return filter_ ? filter_(pointer, type, mask) : pointer;
+}
+
 LLVMValueRef Builder::load(LLVMValueRef pointer, LLVMTypeRef type) const {
-  LLVMValueRef value = LLVMBuildLoad2(get(), type, pointer, "");
+  LLVMValueRef value = LLVMBuildLoad2(get(), type, filtered(pointer, type), "");
   LLVMSetAlignment(value, any_alignment);
   return value;
 }
 
 void Builder::store(LLVMValueRef pointer, LLVMValueRef value) const {
-  LLVMSetAlignment(LLVMBuildStore(get(), value, pointer), any_alignment);
+  LLVMSetAlignment(LLVMBuildStore(get(), value, filtered(pointer, LLVMTypeOf(value))), any_alignment);
 }
 
 void Builder::stream(LLVMValueRef pointer, LLVMValueRef value, int alignment) const {
-  LLVMValueRef store = LLVMBuildStore(get(), value, pointer);
+  LLVMValueRef store = LLVMBuildStore(get(), value, filtered(pointer, LLVMTypeOf(value)));
   LLVMSetAlignment(store, alignment);
   annotate(store, "nontemporal", {LLVMValueAsMetadata(word(1))});
 }
@@ -150,10 +154,12 @@ LLVMValueRef Builder::masked(std::string_view name, LLVMTypeRef vector, LLVMValu
 
 LLVMValueRef Builder::masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const {
   LLVMTypeRef vector = type(dtype, true);
+  pointer = filtered(pointer, vector, mask);
   return masked("llvm.masked.load", vector, pointer, {pointer, mask, LLVMConstNull(vector)});
 }
 
 void Builder::masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const {
+  pointer = filtered(pointer, LLVMTypeOf(value), mask);
   masked("llvm.masked.store", LLVMTypeOf(value), pointer, {value, pointer, mask});
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/arithmetic.hpp"
+#include "codegen/cpu/bounds_check.hpp"
 #include "codegen/cpu/memory.hpp"
 #include "codegen/cpu/prefetch.hpp"
 #include "codegen/cpu/register_tiles.hpp"
@@ -39,7 +40,10 @@ class Emitter {
     auto next = [&] { return Lanes{&builder_, i64, {LLVMGetParam(function_, parameter++)}}; };
     for (size_t i = 0; i < kernel_.scalars.size(); ++i) frame_.scalars.push_back(next());
     const Lanes begin = next();
+    std::optional<BoundsCheck> bounds;
+    if (kernel_.bounds_report >= 0) bounds.emplace(frame_, kernel_, function_, schedule_.scratch_lanes);
     builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
+    if (bounds) emit_check(frame_, !bounds->has_failed(), begin, LLVMGetParam(function_, kernel_.bounds_report));
     if (!streaming_.buffers.empty()) builder_.intrinsic("llvm.x86.sse.sfence", {}, {});
     LLVMBuildRetVoid(builder_.get());
   }
@@ -183,16 +187,6 @@ class Emitter {
 
   Range whole(const ir::Axis& axis) { return {builder_.index(0), frame_.first_lane(axis.extent)}; }
 
-  /// A square joins its sum in one instruction. Other products do not, lest two that should cancel leave a residue.
-  Lanes accumulate(const ir::Block& body, const ir::Accumulator& accumulator, const Lanes& old) const {
-    const auto term = std::ranges::find(body, accumulator.input, &ir::Statement::result);
-    const bool is_square = term != body.end() && term->op == ir::Op::mul && term->operands[0] == term->operands[1];
-    if (!is_square || accumulator.combine != ir::Combine::add || !is_floating_point(accumulator.dtype))
-      return emit_combine(accumulator.combine, old, frame_.values.at(accumulator.input));
-    const Lanes& root = frame_.values.at(term->operands[0]);
-    return fma(root, root, old);
-  }
-
   void emit_loop(const ir::Statement& loop) {
     const ir::Axis& axis = loop.axis;
     if (loop.predicate != ir::no_value) {
@@ -216,7 +210,8 @@ class Emitter {
       for (size_t i = 0; i < partials.size(); ++i) {
         Lanes old = partials[i].get();
         old.parts.resize(frame_.flight ? frame_.flight->parts : 1);
-        const Lanes updated = accumulate(loop.body, loop.accumulators[i], old);
+        const Lanes updated =
+            emit_combine(loop.accumulators[i].combine, old, frame_.values.at(loop.accumulators[i].input));
         const std::optional<Lanes> mask = axis.across_lanes ? frame_.active(ir::no_value) : std::nullopt;
         partials[i].set(mask ? select(*mask, updated, old) : updated);
       }
@@ -277,6 +272,7 @@ class Emitter {
   void emit_block(const ir::Block& block) {
     for (const ir::Statement& statement : block) {
       auto define = [&](Lanes value) { frame_.values[statement.result] = std::move(value); };
+      auto operand = [&](size_t position) { return frame_.values.at(statement.operands[position]); };
       auto buffer = [&] { return LLVMGetParam(function_, statement.buffer); };
       switch (statement.kind) {
         case Kind::constant: define(builder_.constant(statement.value)); break;
@@ -286,7 +282,7 @@ class Emitter {
         case Kind::running: define(emit_running(statement)); break;
         case Kind::load: define(emit_load(frame_, statement, buffer(), offset_of(statement))); break;
         case Kind::store: emit_write(block, statement, buffer()); break;
-        case Kind::check: emit_check(frame_, statement, buffer()); break;
+        case Kind::check: emit_check(frame_, operand(0), operand(1), buffer()); break;
         case Kind::loop: emit_loop(statement); break;
         case Kind::multiply: emit_product(frame_, statement, function_); break;
       }

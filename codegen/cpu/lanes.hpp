@@ -69,6 +69,11 @@ class Builder {
   LLVMValueRef masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const;
   void masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const;
 
+  /// Gives the pointer that an access is to use in place of its own. The mask is null unless it has one.
+  using AccessFilter = std::function<LLVMValueRef(LLVMValueRef pointer, LLVMTypeRef type, LLVMValueRef mask)>;
+  /// For the loads and stores above.
+  void filter_accesses(AccessFilter filter) { filter_ = std::move(filter); }
+
   /// Stack memory, which LLVM turns into registers where it can.
   LLVMValueRef allocate(LLVMTypeRef type) const;
   /// Zeroed memory of one vector, for the accesses of idle lanes.
@@ -84,6 +89,7 @@ class Builder {
 
  private:
   LLVMBasicBlockRef add_block() const;
+  LLVMValueRef filtered(LLVMValueRef pointer, LLVMTypeRef type, LLVMValueRef mask = nullptr) const;
   void annotate(LLVMValueRef instruction, std::string_view kind, std::vector<LLVMMetadataRef> operands) const;
   LLVMValueRef masked(std::string_view name, LLVMTypeRef vector, LLVMValueRef pointer, Operands operands) const;
 
@@ -93,6 +99,7 @@ class Builder {
   int width_;
   Owned<LLVMBuilderRef, LLVMDisposeBuilder> builder_, prologue_;
   LLVMValueRef sink_ = nullptr;
+  AccessFilter filter_;
 };
 
 /// Lanes that can be assigned to inside a loop or a branch.

@@ -287,16 +287,15 @@ void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const>
   }
 }
 
-void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report) {
+void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report) {
   Builder& builder = frame.builder;
-  Lanes fails = !frame.values.at(check.operands[0]);
+  Lanes fails = !holds;
   if (const std::optional<Lanes> mask = frame.active(ir::no_value)) fails = fails & *mask;
   Lanes any_part = fails.only(0);
   for (size_t part = 1; part < fails.parts.size(); ++part) any_part = any_part | fails.only(part);
 
   builder.rarely(any_lane(any_part), [&] {
-    const Lanes offenders =
-        select(fails, resize(frame.values.at(check.operands[1]), i64), builder.index(ir::CheckReport{}.offender));
+    const Lanes offenders = select(fails, resize(offender, i64), builder.index(ir::CheckReport{}.offender));
     const Lanes largest =
         fold(offenders, [](const Lanes& a, const Lanes& b) { return emit_combine(ir::Combine::max, a, b); });
     auto raise = [&](size_t field, const Lanes& value) {

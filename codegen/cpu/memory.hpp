@@ -12,6 +12,6 @@ void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef bas
 /// Stores that `ir::find_woven` has found, as whole vectors. All lanes must be at work.
 void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base);
 /// `report` points to an ir::CheckReport.
-void emit_check(const Frame& frame, const ir::Statement& check, LLVMValueRef report);
+void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report);
 
 }  // namespace braze::codegen::cpu

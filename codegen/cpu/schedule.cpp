@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "ir/bounds.hpp"
-#include "ir/estimate.hpp"
 #include "ir/diagnostics.hpp"
+#include "ir/estimate.hpp"
 
 namespace braze::codegen::cpu {
 namespace {

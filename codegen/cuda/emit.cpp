@@ -135,8 +135,7 @@ class Emitter {
     for (const ir::Statement& load : loads)
       code_.line("__shared__ {} tile{}[warp][warp + 1];", stored_type(load.dtype), load.result);
     sweep_tile(other, last, [&] {
-      for (const ir::Statement& load : loads)
-        code_.line("tile{}[row][lane] = b{}[{}];", load.result, load.buffer, spell(load.offset));
+      for (const ir::Statement& load : loads) code_.line("tile{}[row][lane] = {};", load.result, body_.element(load));
     });
     sweep_tile(last, other, [&] { body_.write_point(); });
   }

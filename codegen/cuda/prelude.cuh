@@ -176,6 +176,13 @@ BRAZE_INLINE void report(Report* where, i64 offender) {
   atomicMax(&where->offender, offender);
 }
 
+// The offset of an access to `length` elements, in a checking build.
+BRAZE_INLINE i64 bounded(i64 offset, i64 length, i64 first, i64 count, Report* where) {
+  if (offset >= first && offset + length <= first + count) return offset;
+  report(where, offset);
+  return 0;
+}
+
 // Teams. A team is one warp or a whole block, and all of its threads make these calls together.
 
 constexpr int warp = 32;

@@ -114,7 +114,8 @@ void pack_runs(Schedule& schedule, std::vector<Run> runs) {
 
 /// The axis of the grid that the most loads are contiguous along, if they are not along its last.
 int find_transposed_axis(const ir::Kernel& kernel) {
-  if (kernel.grid.size() < 2 || !is_straight(kernel.body) || seems(ir::estimate(kernel.grid.back().extent) < narrowest_tiled))
+  if (kernel.grid.size() < 2 || !is_straight(kernel.body) ||
+      seems(ir::estimate(kernel.grid.back().extent) < narrowest_tiled))
     return -1;
   int best = -1;
   ptrdiff_t most = 0;

@@ -62,11 +62,19 @@ void StatementWriter::define(const ir::Statement& statement, const std::string& 
   code_.line("const {} {} = {};", value_type(statement.dtype), value_name(statement.result), value);
 }
 
+std::string StatementWriter::bounded(int buffer, const std::string& offset, std::string_view length) const {
+  const std::optional<ir::Buffer::Bounds>& bounds = kernel_.buffers[buffer].bounds;
+  if (!bounds) return offset;
+  return fmt::format("bounded({}, {}, {}, {}, b{})", offset, length, spell(bounds->first), spell(bounds->count),
+                     kernel_.bounds_report);
+}
+
 std::string StatementWriter::element(const ir::Statement& access) const {
+  const std::string offset = bounded(access.buffer, spell(access.offset));
   // The scratch of single threads is interleaved, so that neighbours touch neighbouring elements.
   if (is_scratch(access.buffer) && !schedule_.scratch_is_on_chip && schedule_.form == Form::threads)
-    return fmt::format("b{}[({}) * i64(step)]", access.buffer, spell(access.offset));
-  return fmt::format("b{}[{}]", access.buffer, spell(access.offset));
+    return fmt::format("b{}[({}) * i64(step)]", access.buffer, offset);
+  return fmt::format("b{}[{}]", access.buffer, offset);
 }
 
 std::string StatementWriter::expression(const ir::Statement& statement, Runner runner) const {
@@ -179,7 +187,8 @@ void StatementWriter::write_packed(const ir::Axis& axis, const ir::Block& body,
     }
   };
   for_each_pack(Kind::load, [&](size_t i, const ir::Statement& load) {
-    code_.line("const auto p{} = load_pack<pack>(&b{}[{}]);", i, load.buffer, spell(load.offset, axis.id));
+    code_.line("const auto p{} = load_pack<pack>(&b{}[{}]);", i, load.buffer,
+               bounded(load.buffer, spell(load.offset, axis.id), "pack"));
   });
   for_each_pack(Kind::store, [&](size_t i, const ir::Statement& store) {
     code_.line("Pack<{}, pack> p{};", stored_type(store.dtype), i);
@@ -199,7 +208,8 @@ void StatementWriter::write_packed(const ir::Axis& axis, const ir::Block& body,
   accumulate(accumulators);
   code_.close();
   for_each_pack(Kind::store, [&](size_t i, const ir::Statement& store) {
-    code_.line("store_pack(&b{}[{}], p{});", store.buffer, spell(store.offset, axis.id), i);
+    code_.line("store_pack(&b{}[{}], p{});", store.buffer, bounded(store.buffer, spell(store.offset, axis.id), "pack"),
+               i);
   });
 }
 

@@ -13,6 +13,7 @@ class StatementWriter {
   void write_point();
   /// The same for `pack` points, from `first` on along the last axis of the grid.
   void write_packed_points() { write_packed(kernel_.grid.back(), kernel_.body, {}); }
+  std::string element(const ir::Statement& access) const;
 
  private:
   /// Who runs a statement.
@@ -35,7 +36,7 @@ class StatementWriter {
   void define(const ir::Statement& statement, const std::string& value);
 
   std::string expression(const ir::Statement& statement, Runner runner) const;
-  std::string element(const ir::Statement& access) const;
+  std::string bounded(int buffer, const std::string& offset, std::string_view length = "1") const;
   bool is_scratch(int buffer) const { return kernel_.buffers[buffer].role == ir::Buffer::Role::scratch; }
 
   const ir::Kernel& kernel_;

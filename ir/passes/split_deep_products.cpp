@@ -26,7 +26,8 @@ class Splitter {
     const Estimate columns = estimate(product(result.subspan(first_summed())));
     const Estimate blocks =
         estimate(product(result.first(batch_))) * ceil(rows / block_side) * ceil(columns / block_side);
-    if (node_.attributes.summed == 0 || seems(blocks >= fewest_blocks) || seems(min(rows, columns) < thinnest)) return 1;
+    if (node_.attributes.summed == 0 || seems(blocks >= fewest_blocks) || seems(min(rows, columns) < thinnest))
+      return 1;
     const Estimate depth = estimate(product(std::span(left_).subspan(first_summed())));
     const int64_t most = min(depth / shallowest_part, estimate(length())).clamped(1, most_parts);
     for (int64_t parts = most; parts * 2 > most; --parts) {

@@ -242,7 +242,9 @@ void Plan::run(const Bindings& bindings) const {
 
 fusion::Program fuse_for_gpu(ir::Graph graph) {
   ir::place(graph, cpu);  // the passes know of no devices
-  return fusion::fuse(ir::simplify(graph), fusion::gpu_machine(Settings::get().is_deterministic));
+  fusion::Machine machine = fusion::gpu_machine(Settings::get().is_deterministic);
+  machine.checks_bounds = Settings::get().checks_bounds;
+  return fusion::fuse(ir::simplify(graph), machine);
 }
 
 std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters) {
