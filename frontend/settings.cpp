@@ -45,6 +45,8 @@ Context::~Context() {
   runtime::current_stream() = outer_stream_;
 }
 
+void empty_cache(Device device) { runtime::drain_pool(device); }
+
 Stats stats() { return Settings::get().totals.snapshot(); }
 
 }  // namespace braze

@@ -19,6 +19,8 @@ std::shared_ptr<std::byte> allocate_on(Device device, int64_t bytes) {
   return {std::move(block), data};
 }
 
+void drain_pool(Device device) { device == cpu ? MemoryPool::shared().drain() : Gpu::get(device).drain_pool(); }
+
 void copy_bytes(void* destination, Device to, const void* source, Device from, int64_t bytes) {
   if (to == cpu && from == cpu) {
     if (bytes > 0) std::memcpy(destination, source, bytes);

@@ -10,6 +10,8 @@ namespace braze::runtime {
 
 /// Its bytes are not initialized.
 std::shared_ptr<std::byte> allocate_on(Device device, int64_t bytes);
+/// Hands freed memory back to the system.
+void drain_pool(Device device);
 
 /// A copy to or from the CPU waits for the stream, and one to the CPU throws a check that has failed on it.
 void copy_bytes(void* destination, Device to, const void* source, Device from, int64_t bytes);

@@ -1,5 +1,6 @@
 #include "runtime/memory_pool.hpp"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,6 +23,10 @@ constexpr size_t classes_per_doubling = 8;
 // The shared pool keeps at most this part of the machine's memory, and at most this much.
 constexpr size_t kept_share_of_memory = 8;
 constexpr size_t most_kept_anywhere = size_t{2} << 30;
+// It may keep this much however little is in use, so that small calls at many sizes all find their blocks.
+constexpr size_t always_allowed = size_t{64} << 20;
+// A peak of use is forgotten after one or two periods of this many allocations, which is several steps of most loops.
+constexpr size_t period = 4096;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -83,33 +88,47 @@ MemoryPool& MemoryPool::shared() {
   });
 }
 
+std::byte* MemoryPool::take_kept(size_t size) {
+  const std::scoped_lock lock(mutex_);
+  auto [first, end] = by_size_.equal_range(size);
+  if (first == end) return nullptr;
+  const auto kept = by_size_.extract(--end).mapped();  // the newest of its size is the likeliest to be in cache
+  std::byte* block = kept->block;
+  by_age_.erase(kept);
+  kept_bytes_ -= size;
+  return block;
+}
+
+void MemoryPool::count_in_use(size_t size) {
+  const std::scoped_lock lock(mutex_);
+  if (++allocations_ % period == 0) earlier_peak_ = std::exchange(peak_, 0);
+  used_bytes_ += size;
+  peak_ = std::max(peak_, used_bytes_);
+}
+
+size_t MemoryPool::limit() const { return std::min(std::max({peak_, earlier_peak_, always_allowed}), most_kept_); }
+
 std::byte* MemoryPool::allocate(size_t bytes) {
-  const size_t size = bytes < smallest_pooled ? bytes : size_class(bytes);
-  if (size >= smallest_pooled) {
-    const std::scoped_lock lock(mutex_);
-    // The newest of its size is the likeliest to be in cache.
-    if (auto [first, end] = by_size_.equal_range(size); first != end) {
-      const auto kept = by_size_.extract(--end).mapped();
-      std::byte* block = kept->block;
-      by_age_.erase(kept);
-      kept_bytes_ -= size;
-      return block;
-    }
-  }
-  std::byte* block = from_system(size);
+  const bool is_pooled = bytes >= smallest_pooled;
+  const size_t size = is_pooled ? size_class(bytes) : bytes;
+  std::byte* block = is_pooled ? take_kept(size) : nullptr;
+  if (block == nullptr) block = from_system(size);
   if (block == nullptr) {
     drain();
     block = from_system(size);
   }
   if (block == nullptr) ir::fail("out of memory: could not allocate {} bytes", bytes);
+  if (is_pooled) count_in_use(size);
   return block;
 }
 
 void MemoryPool::release(std::byte* block, size_t bytes) noexcept {
-  const size_t size = bytes < smallest_pooled ? bytes : size_class(bytes);
-  if (bytes < smallest_pooled || size > most_kept_) return to_system(block, size);
+  if (bytes < smallest_pooled) return to_system(block, bytes);
+  const size_t size = size_class(bytes);
   const std::scoped_lock lock(mutex_);
-  trim(most_kept_ - size);
+  used_bytes_ -= size;
+  if (size > limit()) return to_system(block, size);
+  trim(limit() - size);
   try {
     std::list<Kept> entry{{block, size}};
     by_size_.emplace(size, entry.begin());
@@ -128,6 +147,7 @@ size_t MemoryPool::kept_bytes() const {
 void MemoryPool::drain() noexcept {
   const std::scoped_lock lock(mutex_);
   trim(0);
+  malloc_trim(0);  // the smaller blocks went back to malloc
 }
 
 void MemoryPool::trim(size_t limit) noexcept {

@@ -16,6 +16,7 @@ inline constexpr int64_t private_distance = 4096;
 inline constexpr size_t huge_page = size_t{2} << 20;
 
 /// Keeps freed blocks for the next call, which would otherwise pay a page fault for every 4 KB of a large result.
+/// It keeps no more than has lately been in use at one time, nor more than `most_kept`.
 class MemoryPool {
  public:
   explicit MemoryPool(size_t most_kept) : most_kept_(most_kept) {}
@@ -38,12 +39,17 @@ class MemoryPool {
     size_t bytes;
   };
 
+  std::byte* take_kept(size_t size);
+  void count_in_use(size_t size);
+  size_t limit() const;
   void trim(size_t limit) noexcept;
 
   const size_t most_kept_;
   mutable Mutex mutex_;
-  size_t kept_bytes_ = 0;
-  std::list<Kept> by_age_;  // oldest first
+  size_t kept_bytes_ = 0, used_bytes_ = 0;
+  size_t allocations_ = 0;
+  size_t peak_ = 0, earlier_peak_ = 0;  // of the bytes in use, in this period and in the one before
+  std::list<Kept> by_age_;              // oldest first
   std::multimap<size_t, std::list<Kept>::iterator> by_size_;
 };
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "braze/device.hpp"
 #include "braze/explanation.hpp"
 
 struct CUstream_st;
@@ -50,6 +51,9 @@ class [[nodiscard]] Context {
   int outer_threads_;
   CUstream_st* outer_stream_;
 };
+
+/// Hands the freed memory that Braze keeps for later calls back to the system.
+void empty_cache(Device device = cpu);
 
 /// The sum over all functions. The kernels include those of operators called outside `jit`.
 Stats stats();

@@ -77,15 +77,20 @@ void Gpu::wait_for_all_streams() const noexcept {
   call_in_destructor(driver().cuCtxSynchronize);
 }
 
+void Gpu::drain_pool() {
+  const Current current(*this);
+  wait_for_all_streams();  // for the frees that are still queued
+  driver().cuMemPoolTrimTo(pool_, 0);
+}
+
 std::shared_ptr<std::byte> Gpu::allocate(int64_t bytes, Stream stream) {
   if (bytes == 0) return nullptr;
   const Current current(*this);
   const auto& take = driver().cuMemAllocFromPoolAsync;
   void* address = nullptr;
   int status = take.unchecked(&address, bytes, pool_, stream);
-  if (status == out_of_memory_status) {  // frees that are still queued may make room
-    wait_for_all_streams();
-    driver().cuMemPoolTrimTo(pool_, 0);
+  if (status == out_of_memory_status) {
+    drain_pool();
     status = take.unchecked(&address, bytes, pool_, stream);
   }
   if (status == out_of_memory_status) ir::fail("cuda({}) is out of memory for {} more bytes", index_, bytes);

@@ -46,6 +46,7 @@ class Gpu {
 
   /// For use in the order of `stream`, in which it is freed too.
   std::shared_ptr<std::byte> allocate(int64_t bytes, Stream stream);
+  void drain_pool();
 
   /// The stream's first failed check, in device memory.
   Report* failure_of(Stream stream);

@@ -38,3 +38,25 @@ TEST_CASE("running out of memory is an error, and Braze works afterwards", "[mem
   CHECK_ERROR(bz::zeros({int64_t{1} << 40, int64_t{1} << 40}), "zeros", "too large");
   CHECK_HOLDS(bz::ones({2}), {1, 1});
 }
+
+TEST_CASE("the pool keeps no more than has lately been in use", "[memory]") {
+  MemoryPool pool(size_t{2} << 30);
+  constexpr size_t step = 256 << 10;
+  constexpr size_t largest = 600 * step;
+  std::byte* grown = pool.allocate(step);
+  for (size_t bytes = step; bytes < largest; bytes += step)
+    pool.release(std::exchange(grown, pool.allocate(bytes + step)), bytes);
+  pool.release(grown, largest);
+  CHECK(pool.kept_bytes() >= largest);
+  CHECK(pool.kept_bytes() <= 2 * (largest + largest / 8));
+
+  for (int call = 0; call < 10'000; ++call) pool.release(pool.allocate(step), step);
+  CHECK(pool.kept_bytes() <= size_t{64} << 20);
+}
+
+TEST_CASE("empty_cache hands the pool back", "[memory]") {
+  (void)bz::empty({1 << 20});
+  CHECK(MemoryPool::shared().kept_bytes() > 0);
+  bz::empty_cache();
+  CHECK(MemoryPool::shared().kept_bytes() == 0);
+}
