@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "braze/ops/elementwise.hpp"
+#include "frontend/autodiff/linearity.hpp"
 #include "frontend/autodiff/rules.hpp"
 #include "frontend/control/regions.hpp"
 
@@ -126,6 +127,18 @@ class Backward {
     for (size_t i = 0; i < shares.size(); ++i) add_cotangent(node.operands[i], shares[i]);
   }
 
+  Tensors apply_rule(const OwnDerivative& own, const Tensors& cotangents, const Tensors& in, const Tensors& out) {
+    if (!own.is_users || purpose_ != Purpose::transposition) return own.rule(cotangents, in, out);
+    const Values inputs = values_of(only_defined(cotangents));
+    const Value begin = trace_.graph().size();
+    Tensors shares = own.rule(cotangents, in, out);
+    if (!is_linear(trace_.graph(), begin, inputs, values_of(only_defined(shares)))) {
+      ir::fail(
+          "jvp: a custom backward function is not linear in its cotangent, so no forward derivative follows from it");
+    }
+    return shares;
+  }
+
   void visit(Value value) {
     if (const auto control = controls_.find(value); control != controls_.end())
       return visit_control(value, control->second);
@@ -145,7 +158,7 @@ class Backward {
     for (const Value each : results)
       cotangents.push_back(has_cotangent(each) ? std::move(at(each).cotangent) : Tensor());
     const Tensors outcomes = tensors(results);
-    const Tensors shares = own ? own->rule(cotangents, operands, outcomes) : Tensors();
+    const Tensors shares = own ? apply_rule(*own, cotangents, operands, outcomes) : Tensors();
     for (size_t i = 0; i < (own ? shares.size() : sources.size()); ++i) {
       if (!is_active(sources[i])) continue;
       add_cotangent(sources[i], own ? shares[i] : pull_through({node, operands, outcomes[0], cotangents[0]}, i));

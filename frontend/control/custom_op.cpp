@@ -6,6 +6,7 @@
 #include "braze/detail/differentiation.hpp"
 #include "frontend/control/agreement.hpp"
 #include "frontend/devices.hpp"
+#include "frontend/jit/overlap.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/fork.hpp"
 
@@ -104,6 +105,10 @@ class Operator {
       if (position < 0 || position >= std::ssize(inputs) || !inputs[position].defined())
         reject("it mutates input {}, which is not among the {} that it got", position, inputs.size());
       add(position);
+      const auto earlier = std::span(operands).first(wiring.mutated);
+      if (operands.size() > earlier.size() &&
+          std::ranges::any_of(earlier, std::bind_front(views_overlap, operands.back())))
+        reject("input {} overlaps another that it mutates, so one of the writes would be lost", position);
       wiring.mutated = static_cast<int>(operands.size());
     }
     for (size_t position = 0; position < inputs.size(); ++position) {
@@ -138,7 +143,7 @@ class Operator {
     for (const Tensor& operand : operands)
       signature.add_parameter(fmt::format("x{}", signature.size()), type_of(operand));
     for (int i = 0; i < wiring.mutated; ++i) signature.results.push_back(i);
-    for (const std::optional<ir::Type>& type : outputs) {
+    for (const std::optional<LeafType>& type : outputs) {
       if (!type) reject("the shape rule returns an undefined tensor");
       const ir::Attributes zero{.value = ir::Scalar().to(type->dtype)};
       signature.results.push_back(signature.add({.op = ir::Op::full, .type = *type, .attributes = zero}));

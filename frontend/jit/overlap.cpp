@@ -139,9 +139,9 @@ std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, co
 bool views_overlap(const Tensor& a, const Tensor& b) {
   if (resolve(a).traced->storage != resolve(b).traced->storage) return false;
   auto place = [](TensorImpl& impl, const Layout& layout) {
-    impl.memory.data = std::bit_cast<std::byte*>(Access::value(layout.offset) * itemsize(impl.dtype));
-    for (const Dim& size : layout.sizes) impl.memory.sizes.push_back(Access::value(size));
-    for (const Dim& stride : layout.strides) impl.memory.strides.push_back(Access::value(stride));
+    impl.memory.data = std::bit_cast<std::byte*>(static_cast<int64_t>(layout.offset) * itemsize(impl.dtype));
+    impl.memory.sizes = to_sizes(layout.sizes);
+    impl.memory.strides = to_sizes(layout.strides);
     return &std::as_const(impl);
   };
   TensorImpl first(a.dtype());

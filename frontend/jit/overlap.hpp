@@ -15,7 +15,7 @@ struct Overlap {
 /// Errs toward overlap where strides are irregular. A leader is listed only if it overlaps itself.
 std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, const std::vector<bool>& written);
 
-/// The same for two traced tensors, at the sizes of the present call.
+/// The same for two traced tensors. If they share a storage, the answer takes exact sizes, and guards them.
 bool views_overlap(const Tensor& a, const Tensor& b);
 
 /// Whether each is just its leader given again.

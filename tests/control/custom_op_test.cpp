@@ -69,6 +69,19 @@ TEST_CASE("a mutated argument is copied only if its old value is needed", "[cont
   CHECK_HOLDS(x, {4, 5});
 }
 
+TEST_CASE("a custom operator refuses to mutate two views that overlap, at any size", "[control]") {
+  const bz::CustomOp both = make_add_five();
+  const auto ends =
+      bz::jit([&](const Tensor& x) { both({bz::slice(x, 0, 0, 2), bz::slice(x, 0, -2)}); }, {.dynamic = true});
+  const Tensor wide = make({1, 2, 3, 4, 5});
+  ends(wide);
+  CHECK_HOLDS(wide, {6, 7, 3, 9, 10});
+  const Tensor narrow = make({1, 2, 3});
+  CHECK_ERROR(ends(narrow), "add_five: ", "overlaps");
+  CHECK_ERROR(both({bz::slice(narrow, 0, 0, 2), bz::slice(narrow, 0, 1)}), "add_five: ", "overlaps");
+  CHECK_HOLDS(narrow, {1, 2, 3});
+}
+
 TEST_CASE("custom operators run in order, in loops and under vmap, and only in the branch taken", "[control]") {
   std::vector<float> seen;
   const bz::CustomOp log = bz::custom_op(

@@ -166,6 +166,21 @@ TEST_CASE("a function can have a derivative of its own", "[autodiff]") {
   CHECK_HOLDS(slopes(mode, [&](const Tensor& v) { return partly(v).second; }, x), {3, 3});
 }
 
+TEST_CASE("jvp refuses a custom backward function that is not linear", "[autodiff]") {
+  auto with_rule = [](const Unary& rule) {
+    return bz::custom_vjp([](const Tensor& v) { return v * 1; },
+                          [rule](const Tensor& g, const Tensor&, const Tensor&) { return rule(g); });
+  };
+  const Tensor x = make({1, 2});
+  for (const Unary& rule : {Unary(bz::sign), Unary([](const Tensor& g) { return g * g; }),
+                            Unary([](const Tensor& g) { return g / bz::sum(g); })}) {
+    CHECK_ERROR(bz::jvp(with_rule(rule), std::tuple(x), {x}), "jvp: ", "not linear");
+    CHECK_HOLDS(gradient_of_sum(with_rule(rule))(x), rule(bz::ones({2})));
+  }
+  const auto running = with_rule([](const Tensor& g) { return bz::cumsum(g, 0) / 2; });
+  CHECK_HOLDS(bz::jvp(running, std::tuple(x), {x}).second, {1.5, 1});
+}
+
 TEST_CASE("a checkpoint gives the same gradient with less memory", "[autodiff]") {
   const Tensor weight = normal({64, 64}) / 8;
   const Unary block = [&](Tensor x) {
