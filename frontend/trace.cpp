@@ -37,6 +37,13 @@ Trace::~Trace() { active() = nullptr; }
 
 Trace* Trace::current() { return active(); }
 
+std::vector<Draw> Trace::take_draws(size_t first) {
+  std::vector<Draw> taken;
+  for (Draw& draw : std::span(draws_).subspan(first))
+    taken.push_back({draw.input, draw.parameter, std::exchange(draw.count, 0)});
+  return taken;
+}
+
 void Trace::work_on(Device device) {
   if (device_.value_or(device) != device) {
     ir::fail(
@@ -104,6 +111,7 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
 
   input.parameter = add_parameter(position, std::move(name), {impl->dtype, input.sizes}, input.strides);
   input.traced = wrap(input.parameter, impl->is_weak);
+  Access::impl(input.traced)->is_unused_gradient = impl->is_unused_gradient;
   TracedView& view = input.view();
   view.body = view.storage->body = 0;
   view.storage->input = position;
@@ -128,7 +136,7 @@ std::shared_ptr<TensorImpl> Trace::lift(const std::shared_ptr<TensorImpl>& impl)
   if (unlisted_.contains(impl.get())) {
     reject(
         "a tensor of {} is a member of an argument that BRAZE_FIELDS does not list, so every call would use this "
-        "one. Add it to the list.",
+        "one. List it, as an nn::Buffer if it is not to be trained.",
         describe(*impl));
   }
   const auto [capture, is_new] = captures_.emplace(impl.get(), inputs_.size());

@@ -95,6 +95,8 @@ class Trace {
   Nesting& nesting() { return nesting_; }
   std::vector<Input>& inputs() { return inputs_; }
   std::vector<Draw>& draws() { return draws_; }
+  /// Those from `first` on, which then reserve no streams.
+  std::vector<Draw> take_draws(size_t first);
   const std::vector<int>& parameter_inputs() const { return parameter_inputs_; }
 
   /// A trace works on one device. That is the CPU until an input or an operator names another.

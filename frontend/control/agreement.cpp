@@ -11,11 +11,23 @@ using namespace frontend;
 
 namespace {
 
-std::string show_type(const std::optional<ir::Type>& type) {
+/// Whether a number of the first dtype can become the second: a real cannot become an integer, nor that a boolean.
+bool fits_in(DType number, DType dtype) {
+  return is_floating_point(dtype) || number == boolean || (!is_floating_point(number) && dtype != boolean);
+}
+
+std::string show_type(const std::optional<LeafType>& type) {
   return type ? fmt::format("{}{}", to_string(type->dtype), show(to_dims(type->shape))) : "undefined";
 }
 
 }  // namespace
+
+Tensors frontend::copies_of(Tensors leaves) {
+  for (Tensor& each : leaves) {
+    if (each.defined()) each = is_weak(each) ? weaken(copy_of(each)) : copy_of(each);
+  }
+  return leaves;
+}
 
 Tensors frontend::as_tensors(const Tensors& leaves) {
   Tensors copies;
@@ -25,8 +37,19 @@ Tensors frontend::as_tensors(const Tensors& leaves) {
 
 LeafTypes frontend::types_of(const Tensors& leaves) {
   LeafTypes types;
-  for (const Tensor& each : leaves) types.push_back(each.defined() ? std::optional(type_of(each)) : std::nullopt);
+  for (const Tensor& each : leaves)
+    types.push_back(each.defined() ? std::optional(LeafType{type_of(each), is_weak(each)}) : std::nullopt);
   return types;
+}
+
+bool frontend::promote_numbers(LeafTypes& types, const Tensors& leaves) {
+  const LeafTypes before = types;
+  for (size_t i = 0; i < std::min(types.size(), leaves.size()); ++i) {
+    std::optional<LeafType>& type = types[i];
+    if (type && type->is_weak && leaves[i].defined() && fits_in(type->dtype, leaves[i].dtype()))
+      type = {type->with(leaves[i].dtype()), is_weak(leaves[i])};
+  }
+  return types != before;
 }
 
 Tensors frontend::in_types_of(const char* name, const LeafTypes& models, const Tensors& leaves,
@@ -36,7 +59,7 @@ Tensors frontend::in_types_of(const char* name, const LeafTypes& models, const T
     reject("there are {} tensors {}, and {} {}", models.size(), roles[0], leaves.size(), roles[1]);
   Tensors fitted;
   for (size_t i = 0; i < leaves.size(); ++i) {
-    const std::optional<ir::Type>& model = models[i];
+    const std::optional<LeafType>& model = models[i];
     Tensor leaf = leaves[i];
     if (model && leaf.defined() && is_weak(leaf)) {
       const bool fits = is_floating_point(model->dtype) || !is_floating_point(leaf.dtype());
@@ -49,15 +72,17 @@ Tensors frontend::in_types_of(const char* name, const LeafTypes& models, const T
              show_type(types_of({leaf})[0]), roles[1]);
     }
     fitted.push_back(model ? copy_of(conform(leaf, to_dims(model->shape))) : leaf);
+    if (model && model->is_weak) weaken(fitted.back());
   }
   return fitted;
 }
 
 Tensors frontend::take_leaves(const LeafTypes& places, std::span<const Tensor>& source) {
   Tensors leaves;
-  for (const std::optional<ir::Type>& place : places) {
+  for (const std::optional<LeafType>& place : places) {
     leaves.push_back(place ? source.front() : Tensor());
     if (place) source = source.subspan(1);
+    if (place && place->is_weak) weaken(leaves.back());
   }
   return leaves;
 }

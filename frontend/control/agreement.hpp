@@ -4,11 +4,22 @@
 
 namespace braze::frontend {
 
-/// An undefined leaf has none.
-using LeafTypes = std::vector<std::optional<ir::Type>>;
+struct LeafType : ir::Type {
+  bool is_weak = false;
 
+  bool operator==(const LeafType&) const = default;
+};
+/// An undefined leaf has none.
+using LeafTypes = std::vector<std::optional<LeafType>>;
+
+/// Copies, in which a number is still one.
+Tensors copies_of(Tensors leaves);
 /// Copies, in which a number has become a tensor.
 Tensors as_tensors(const Tensors& leaves);
+
+/// Gives each number among `types` the type that it takes on beside the leaf in its place, as it would in a plain loop.
+/// Returns whether any has changed.
+bool promote_numbers(LeafTypes& types, const Tensors& leaves);
 
 /// The leaves with the types of `models`, or an error that shows both. `roles` names the models and then the leaves.
 Tensors in_types_of(const char* name, const LeafTypes& models, const Tensors& leaves,

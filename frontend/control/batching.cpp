@@ -142,17 +142,17 @@ Tensors vectorize(const detail::LeafFunction& function, const BatchedList& argum
   BatchedList inputs;
   LeafTypes sample_types;
   for (const auto& [tensor, varies] : arguments) {
-    std::optional<ir::Type>& type = sample_types.emplace_back();
+    std::optional<LeafType>& type = sample_types.emplace_back();
     if (!varies || !tensor.defined()) continue;
     inputs.push_back({copy_of(tensor), true});
-    type = ir::Type{tensor.dtype(), to_exprs(part_of(tensor.shape(), 1, tensor.dim()))};
+    type = {{tensor.dtype(), to_exprs(part_of(tensor.shape(), 1, tensor.dim()))}};
   }
 
   Body body;
   Tensors samples;
   Body::Cut cut;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::optional<ir::Type>& type = sample_types[i];
+    const std::optional<LeafType>& type = sample_types[i];
     samples.push_back(type ? body.placeholder(*type) : arguments[i].tensor);
     if (type) cut.parameters.push_back(value_of(samples.back()));
   }

@@ -43,6 +43,12 @@ Tensor Body::placeholder(ir::Type type, bool is_weak) {
   return trace_.wrap(trace_.add(placeholder_node(std::move(type))), is_weak);
 }
 
+Tensors Body::placeholders(const LeafTypes& types) {
+  Tensors made;
+  for (const std::optional<LeafType>& type : types) made.push_back(type ? placeholder(*type, type->is_weak) : Tensor());
+  return made;
+}
+
 void Body::visit(const std::shared_ptr<TracedStorage>& storage) {
   const ir::Node& held = trace_.graph()[storage->value];
   const bool may_be_a_number = held.op == Op::full || held.op == Op::size;  // which operators ask for

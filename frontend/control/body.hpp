@@ -8,7 +8,7 @@
 #include <set>
 
 #include "braze/randomness.hpp"
-#include "frontend/control/regions.hpp"
+#include "frontend/control/agreement.hpp"
 
 namespace braze::frontend {
 
@@ -39,6 +39,7 @@ class Body {
 
   /// A tensor for a parameter.
   Tensor placeholder(ir::Type type, bool is_weak = false);
+  Tensors placeholders(const LeafTypes& types);
   void visit(const std::shared_ptr<TracedStorage>& storage);
   void close();
 
@@ -78,6 +79,18 @@ class Body {
   std::optional<ir::Value> end_;
   std::vector<Visit> visits_;  // in the order of their stand-ins
 };
+
+/// Calls `attempt` until it gives a result. It gives none if it has found that a number becomes a tensor, and so its
+/// functions have to be traced again with that.
+template <class Attempt>
+auto until_types_settle(const Attempt& attempt) {
+  Trace& trace = *Trace::current();
+  while (true) {
+    const size_t earlier_draws = trace.draws().size();
+    if (auto result = attempt()) return *std::move(result);
+    trace.take_draws(earlier_draws);
+  }
+}
 
 /// Rejects writes that would undo each other, when the rows or samples of `changed` are written back.
 void require_separate_writes(const Body& body, const Tensors& changed);

@@ -2,7 +2,6 @@
 #include <deque>
 
 #include "braze/detail/control.hpp"
-#include "frontend/control/agreement.hpp"
 #include "frontend/control/body.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/traced_views.hpp"
@@ -24,15 +23,18 @@ Tensor as_index(const char* name, const Tensor& selector, size_t branches) {
 
 class Branching {
  public:
-  explicit Branching(const char* name) : name_(name) {}
+  /// `types` are those of the results, as far as an earlier attempt has found them.
+  Branching(const char* name, LeafTypes& types) : name_(name), types_(types) {}
 
-  void trace(const Branch& branch) {
+  /// False if the branch gives something else where those before it gave a number.
+  bool trace(const Branch& branch) {
     Body& body = bodies_.emplace_back();
     Tensors results = branch();
-    if (bodies_.size() == 1) {
+    if (bodies_.size() == 1 && types_.empty()) {
       const OperatorScope scope(name_);
-      types_ = types_of(as_tensors(results));
+      types_ = types_of(results);
     }
+    if (promote_numbers(types_, results)) return false;
     const std::string own = fmt::format("in branch {}", bodies_.size() - 1);
     results = in_types_of(name_, types_, results, {"in branch 0", own});
     cuts_.push_back({{}, values_of(only_defined(results))});
@@ -40,6 +42,7 @@ class Branching {
     for (const Body::Visit& write : body.writes()) {
       if (std::ranges::count(written_, write.storage) == 0) written_.push_back(write.storage);
     }
+    return true;
   }
 
   Tensors finish(Value selector) {
@@ -87,9 +90,9 @@ class Branching {
 
   Trace& trace_ = *Trace::current();
   const char* name_;
+  LeafTypes& types_;
   std::deque<Body> bodies_;
   std::vector<Body::Cut> cuts_;
-  LeafTypes types_;
   std::vector<std::shared_ptr<TracedStorage>> written_;
   Values operands_;
 };
@@ -100,9 +103,12 @@ Tensors choose_branch(Selector kind, const Tensor& selector, const std::vector<B
   const char* name = name_of(kind);
   const Value chosen =
       value_of(kind == Selector::index ? as_index(name, selector, branches.size()) : as_condition(name, selector));
-  Branching branching(name);
-  for (const Branch& branch : branches) branching.trace(branch);
-  return branching.finish(chosen);
+  LeafTypes types;
+  return until_types_settle([&]() -> std::optional<Tensors> {
+    Branching branching(name, types);
+    if (!std::ranges::all_of(branches, [&](const Branch& branch) { return branching.trace(branch); })) return {};
+    return branching.finish(chosen);
+  });
 }
 
 }  // namespace braze::detail

@@ -1,7 +1,6 @@
 #include "braze/detail/control.hpp"
 #include "braze/ops/comparison.hpp"
 #include "braze/ops/elementwise.hpp"
-#include "frontend/control/agreement.hpp"
 #include "frontend/control/body.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/traced_views.hpp"
@@ -19,34 +18,28 @@ Tensors carry_in_types(const char* name, const LeafTypes& types, const Tensors& 
 
 Tensors first_carry(const char* name, const Tensors& carry) {
   const OperatorScope scope(name);
-  return as_tensors(carry);
+  return copies_of(carry);
 }
 
-Tensors placeholders(Body& body, const LeafTypes& types) {
-  Tensors made;
-  for (const std::optional<ir::Type>& type : types) made.push_back(type ? body.placeholder(*type) : Tensor());
-  return made;
-}
-
-/// Adds a loop, given all of its node but the body, the operands and `carried`.
-Scanned add_loop(ir::Node node, const ScanStep& step, const Scanned& inputs) {
+/// Adds nothing if the body turns a number of the carry into something else. `carry_types` then has that.
+std::optional<Scanned> try_loop(ir::Node node, const ScanStep& step, const Scanned& inputs, LeafTypes& carry_types) {
   Trace& trace = *Trace::current();
   const std::string name = node.origin;
-  const LeafTypes carry_types = types_of(inputs.carry);
   LeafTypes row_types = types_of(inputs.rows);
-  for (std::optional<ir::Type>& type : row_types) {
+  for (std::optional<LeafType>& type : row_types) {
     if (type) type->shape.erase(type->shape.begin());
   }
-  const Values first = values_of(only_defined(inputs.carry));
+  const Values first = values_of(only_defined(carry_in_types(name.c_str(), carry_types, inputs.carry)));
   const Values sliced = values_of(only_defined(inputs.rows));
 
   const Tensor first_step = zeros_of({i64});
   Body body;
   body.step = first_step;
-  const Scanned given{placeholders(body, carry_types), placeholders(body, row_types)};
+  const Scanned given{body.placeholders(carry_types), body.placeholders(row_types)};
   Body::Cut cut{values_of(only_defined(given.carry)), {}};
   const Values row_parameters = values_of(only_defined(given.rows));
   const Scanned made = step(given);
+  if (promote_numbers(carry_types, made.carry)) return std::nullopt;
   const OperatorScope scope(name.c_str());
   cut.results = values_of(only_defined(carry_in_types(name.c_str(), carry_types, made.carry)));
   Tensors rows = as_tensors(made.rows);
@@ -86,6 +79,12 @@ Scanned add_loop(ir::Node node, const ScanStep& step, const Scanned& inputs) {
   return last;
 }
 
+/// Adds a loop, given all of its node but the body, the operands and `carried`.
+Scanned add_loop(const ir::Node& node, const ScanStep& step, const Scanned& inputs) {
+  LeafTypes carry_types = types_of(inputs.carry);
+  return until_types_settle([&] { return try_loop(node, step, inputs, carry_types); });
+}
+
 Dim count_steps(const Tensors& xs, std::optional<Dim> length) {
   if (length && *length < 0) reject("the length is {}, and must not be negative", show(*length));
   for (size_t i = 0; i < xs.size(); ++i) {
@@ -123,7 +122,7 @@ Tensors add_counted_while(const LeafFunction& advance, const Tensors& state, con
 /// A backward pass keeps values for each step, so it must know how many there are. Those past the end do nothing.
 Tensors add_padded_while(const LeafFunction& advance, const Tensors& state, const Dim& max_trips) {
   auto step = [&](const Scanned& given) {
-    const std::vector<Branch> branches{[&] { return advance(as_tensors(given.carry)); }, [&] { return given.carry; }};
+    const std::vector<Branch> branches{[&] { return advance(copies_of(given.carry)); }, [&] { return given.carry; }};
     return Scanned{choose_branch(Selector::condition, given.carry[0], branches), {}};
   };
   Tensors last = scan_leaves(while_name, step, {state, {}}, max_trips, false).carry;
@@ -147,7 +146,7 @@ Scanned scan_leaves(const char* name, const ScanStep& step, const Scanned& input
       fitted.rows.push_back(x.defined() ? conform(x, shape) : x);
     }
   }
-  return add_loop(std::move(node), step, fitted);
+  return add_loop(node, step, fitted);
 }
 
 Tensors repeat_while(const std::function<Tensor(const Tensors&)>& test, const LeafFunction& step, const Tensors& carry,
@@ -157,9 +156,11 @@ Tensors repeat_while(const std::function<Tensor(const Tensors&)>& test, const Le
     return joined(Tensors{as_condition(while_name, test(leaves))}, leaves);
   };
   const Tensors first = first_carry(while_name, carry);
-  const LeafTypes types = types_of(first);
   auto advance = [&](const Tensors& state) {
-    return with_condition(carry_in_types(while_name, types, step(items(state, 1))));
+    LeafTypes types = types_of(items(state, 1));
+    const Tensors next = step(items(state, 1));
+    promote_numbers(types, next);
+    return with_condition(carry_in_types(while_name, types, next));
   };
   const Tensors state = with_condition(first);
   if (!max_trips) return items(add_while(advance, state), 1);

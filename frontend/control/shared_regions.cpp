@@ -15,7 +15,6 @@ struct RegionSignature {
   decltype(detail::Flattened::structure) structure;
   ir::Shape dims;
   LeafTypes types;
-  Flags is_weak;
   bool is_differentiated;  // operators then note their derivatives
   int innermost_vmap;      // which decides how it draws
 
@@ -52,10 +51,9 @@ constexpr const char* name = "region";
 
 RegionSignature signature_of(const detail::Flattened& arguments, const Tensors& leaves) {
   Trace& trace = *Trace::current();
-  RegionSignature signature{arguments.structure, {}, types_of(leaves), {}, is_differentiating(), 0};
+  RegionSignature signature{arguments.structure, {}, types_of(leaves), is_differentiating(), 0};
   for (const Dim* dim : arguments.dims) signature.dims.push_back(trace.symbols().resolve(to_expr(*dim)));
-  for (const Tensor& leaf : leaves) signature.is_weak.push_back(leaf.defined() && is_weak(leaf));
-  for (std::optional<ir::Type>& type : signature.types) {
+  for (std::optional<LeafType>& type : signature.types) {
     if (!type) continue;
     for (ir::Expr& size : type->shape) size = trace.symbols().resolve(size);
   }
@@ -80,15 +78,11 @@ std::shared_ptr<const TracedRegion> trace_region(const RegionSignature& signatur
   const size_t earlier_draws = trace.draws().size();
   Body body;
   auto& handles = body.handles.emplace();
-  Tensors arguments;
-  for (size_t i = 0; i < signature.types.size(); ++i) {
-    const std::optional<ir::Type>& type = signature.types[i];
-    arguments.push_back(type ? body.placeholder(*type, signature.is_weak[i]) : Tensor());
-  }
+  const Tensors arguments = body.placeholders(signature.types);
   Body::Cut cut{values_of(only_defined(arguments)), {}};
   const detail::RegionResult made = function(arguments);
   const OperatorScope scope(name);
-  Tensors results = as_tensors(made.leaves);
+  Tensors results = copies_of(made.leaves);
   traced.model = made.model;
   traced.result_types = types_of(results);
   for (size_t i = 0; i < arguments.size(); ++i) {
@@ -99,8 +93,7 @@ std::shared_ptr<const TracedRegion> trace_region(const RegionSignature& signatur
   cut.results = values_of(only_defined(results));
   body.close();
 
-  traced.draws = items(trace.draws(), earlier_draws);
-  for (Draw& draw : std::span(trace.draws()).subspan(earlier_draws)) draw.count = 0;
+  traced.draws = trace.take_draws(earlier_draws);
   for (const Body::Visit& write : body.writes()) {
     traced.written_captures.push_back(write.storage);
     cut.results.push_back(write.last);
@@ -179,7 +172,7 @@ RegionResult call_region(const std::shared_ptr<const void>& identity, const Flat
   const TracedRegion& traced = *found->second;
   if (is_current(traced) && !writes_what_is_shared(traced, leaves)) return {traced.model, add_call(traced, leaves)};
   const RegionResult inlined = function(leaves);
-  return {inlined.model, as_tensors(inlined.leaves)};
+  return {inlined.model, copies_of(inlined.leaves)};
 }
 
 }  // namespace braze::detail
