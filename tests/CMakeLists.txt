@@ -68,7 +68,7 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
-set(tags ir fusion codegen cache threads memory control random jit operators pytorch products distributions tools
+set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
          autodiff attention flex training files
          embedding limits steady)
 set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]~[samples]")

@@ -1,25 +1,13 @@
 // `scripts/fuzz` runs these over more seeds.
-#include "runtime/settings.hpp"
 #include "support/graphs.hpp"
 #include "support/random_program.hpp"
 #include "support/samples.hpp"
+#include "support/seeds.hpp"
 
 namespace {
 
+using test::for_each_seed;
 using Tensors = std::vector<Tensor>;
-
-uint64_t setting(const char* name, uint64_t otherwise) {
-  const std::string_view text = bz::runtime::environment(name);
-  return text.empty() ? otherwise : std::stoull(std::string(text));
-}
-
-void for_each_seed(uint64_t usual_count, const std::function<void(uint64_t)>& check) {
-  const uint64_t first = setting("BRAZE_FUZZ_FIRST", 0);
-  for (uint64_t seed = first; seed < first + setting("BRAZE_FUZZ_COUNT", usual_count); ++seed) {
-    CAPTURE(seed);
-    if (test::is_taken(seed)) CHECK_NOTHROW(check(seed));
-  }
-}
 
 void check_all_equal(const Tensors& got, const Tensors& want) {
   REQUIRE(got.size() == want.size());

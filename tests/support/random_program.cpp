@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <random>
 
+#include "support/dice.hpp"
 #include "support/random_flow.hpp"
 
 namespace test {
@@ -19,28 +19,6 @@ constexpr int deepest_nesting = 3;
 
 Dim count_of(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Dim(1), std::multiplies()); }
 
-class Dice {
- public:
-  explicit Dice(uint64_t seed) : engine_(seed) {}
-
-  int below(int64_t count) { return static_cast<int>(engine_() % count); }
-  bool one_in(int count) { return below(count) == 0; }
-  template <class Range>
-  auto pick(const Range& choices) {
-    return choices[below(std::ssize(choices))];
-  }
-  std::vector<int> order(int64_t count) {
-    std::vector<int> dims(count);
-    std::iota(dims.begin(), dims.end(), 0);
-    for (int64_t i = count; i > 1; --i) std::swap(dims[i - 1], dims[below(i)]);
-    return dims;
-  }
-
- private:
-  std::mt19937_64 engine_;
-};
-
-// No expression has two throws of the dice, since C++ leaves their order open.
 class Generator {
  public:
   Generator(uint64_t seed, std::vector<Tensor> arguments, std::string* log, Flow flow, int depth = 0)
