@@ -97,7 +97,9 @@ Tensors average(Tensors leaves, const AverageOptions& options, const std::string
     for (const size_t position : bucket.positions) {
       const Tensor leaf = detail::as_tensor("average_gradients", leaves[position]);
       const Tensor sum = reshape(narrow(sums, 0, start, leaf.numel()), leaf.shape());
-      detail::replace_copy(leaves[position], (sum / get_world_size()).to(leaf.dtype()));
+      const Tensor mean = (sum / get_world_size()).to(leaf.dtype());
+      detail::inherit_unused_mark(mean, leaf);
+      detail::replace_copy(leaves[position], mean);
       start += leaf.numel();
     }
   }

@@ -8,6 +8,7 @@ braze_layer(frontend OBJECT
   autodiff/control_rules.cpp
   autodiff/elementwise_rules.cpp
   autodiff/indexing_rules.cpp
+  autodiff/linearity.cpp
   autodiff/own_derivative.cpp
   autodiff/product_rules.cpp
   autodiff/reduction_rules.cpp
@@ -30,6 +31,7 @@ braze_layer(frontend OBJECT
   dlpack.cpp
   eager.cpp
   explanation.cpp
+  fields.cpp
   files/checkpoint.cpp
   files/file.cpp
   files/npy.cpp

@@ -50,6 +50,10 @@ detail::Optimizer::Optimizer(const char* name, const Parameters& model) {
   steps_ = zeros({std::ssize(weights)}, {i64, std::ranges::find_if(model.leaves, is_trained)->tensor->device()});
 }
 
+void detail::Optimizer::Update::apply(Tensor state, const Tensor& value) const {
+  state.copy_(is_used.defined() ? where(is_used, value, state) : value);
+}
+
 detail::Moments detail::Optimizer::make_moments(const Parameters& model) const {
   Moments moments;
   for (const Parameters::Leaf& leaf : model.leaves) {
@@ -83,12 +87,14 @@ std::vector<detail::Optimizer::Update> detail::Optimizer::begin_step(const Param
              show(parameter.shape()));
     require_shape(gradient, "gradient of " + ir::quote_name(name), parameter.shape());
     require_writable(parameter);
-    updates.push_back({name, std::ssize(owners) - 1, parameter, cast(gradient, compute_type(parameter.dtype()))});
+    updates.push_back({name, std::ssize(owners) - 1, parameter, cast(gradient, compute_type(parameter.dtype())),
+                       is_marked_unused(gradient) ? any(gradient != 0) : Tensor()});
   }
-  if (std::ssize(updates) == count) {
+  if (std::ssize(updates) == count && std::ranges::none_of(updates, &Tensor::defined, &Update::is_used)) {
     steps_.add_(1);
   } else {
-    for (const Update& update : updates) select(steps_, 0, update.position).add_(1);
+    for (const Update& update : updates)
+      select(steps_, 0, update.position).add_(update.is_used.defined() ? update.is_used : 1);
   }
   return updates;
 }
@@ -103,7 +109,8 @@ optim::SGD::SGD(const SGDOptions& options, const Parameters& model) : Optimizer(
 
 void optim::SGD::update(const Parameters& model, const Parameters& gradients, const Tensor& rate) {
   const OperatorScope scope("SGD");
-  for (auto& [name, position, parameter, gradient] : begin_step(model, gradients, rate, momentum_buffer_)) {
+  for (const Update& update : begin_step(model, gradients, rate, momentum_buffer_)) {
+    const auto& [name, position, parameter, gradient, is_used] = update;
     const Tensor wide = to_compute_type(parameter);
     Tensor direction = options_.weight_decay == 0 ? gradient : gradient + wide * options_.weight_decay;
     if (!momentum_buffer_.empty()) {
@@ -112,10 +119,10 @@ void optim::SGD::update(const Parameters& model, const Parameters& gradients, co
       const Tensor share = options_.dampening == 0 ? direction
                                                    : where(select(steps_, 0, position) == 1, direction,
                                                            direction * (1 - options_.dampening));
-      velocity.copy_(velocity * options_.momentum + share);
+      update.apply(velocity, velocity * options_.momentum + share);
       direction = options_.nesterov ? direction + velocity * options_.momentum : velocity;
     }
-    parameter.copy_(wide - direction * rate);
+    update.apply(parameter, wide - direction * rate);
   }
 }
 
@@ -138,16 +145,17 @@ void optim::Adam::update(const Parameters& model, const Parameters& gradients, c
   const Tensor step_sizes = rate / (1 - pow(first, count));
   const Tensor corrections = rsqrt(1 - pow(second, count));
   const Tensor shrinkage = 1 - rate.to(f64) * options_.weight_decay;
-  for (auto& [name, position, parameter, gradient] : updates) {
+  for (Update& update : updates) {
+    auto& [name, position, parameter, gradient, is_used] = update;
     Tensor wide = to_compute_type(parameter);
     if (options_.weight_decay != 0 && decoupled_weight_decay_) wide = wide * shrinkage;
     if (options_.weight_decay != 0 && !decoupled_weight_decay_) gradient = gradient + wide * options_.weight_decay;
     Tensor& average = exp_avg_.at(name);
     Tensor& squares = exp_avg_sq_.at(name);
-    average.copy_(average + (gradient - average) * (1 - first));
-    squares.copy_(squares * second + square(gradient) * (1 - second));
+    update.apply(average, average + (gradient - average) * (1 - first));
+    update.apply(squares, squares * second + square(gradient) * (1 - second));
     auto own = [&, at = position](const Tensor& all) { return cast(select(all, 0, at), wide.dtype()); };
-    parameter.copy_(wide - own(step_sizes) * average / (sqrt(squares) * own(corrections) + options_.eps));
+    update.apply(parameter, wide - own(step_sizes) * average / (sqrt(squares) * own(corrections) + options_.eps));
   }
 }
 

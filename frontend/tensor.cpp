@@ -4,6 +4,7 @@
 
 #include "braze/detail/differentiation.hpp"
 #include "frontend/devices.hpp"
+#include "frontend/fields.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze {
@@ -37,8 +38,13 @@ Tensor::Tensor(const Dim& number) {
 }
 
 // In a trace, a copy of a real tensor is its traced stand-in, so only outside variables hold real ones.
-Tensor::Tensor(const Tensor& other)
-    : impl_(Trace::current() == nullptr ? other.impl_ : Trace::current()->copy_handle(other.impl_)) {}
+Tensor::Tensor(const Tensor& other) : impl_(other.impl_) {
+  if (size_t* counter = copy_counter()) {
+    *counter += defined() ? 1 : 0;
+  } else if (Trace* trace = Trace::current()) {
+    impl_ = trace->copy_handle(impl_);
+  }
+}
 
 // A captured tensor is copied and not moved. Its variable then still holds it when it is next assigned to, as in
 // std::swap, and that is the moment at which plans learn of the change.
@@ -64,6 +70,10 @@ void detail::replace_copy(Tensor& copy, const Tensor& value, const Tensor* origi
     ir::fail("a tree of references, as from std::tie, cannot hold new tensors. Pass a std::tuple of the same.");
   const OperatorScope scope("tree_map");
   copy = value;
+}
+
+void detail::inherit_unused_mark(const Tensor& derived, const Tensor& source) {
+  if (derived.defined() && is_marked_unused(source)) resolve(derived).is_unused_gradient = true;
 }
 
 DType Tensor::dtype() const { return resolve(*this).dtype; }

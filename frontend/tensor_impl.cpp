@@ -65,9 +65,14 @@ std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int6
   return impl;
 }
 
+std::string_view kind_of(const TensorImpl& impl) {
+  if (impl.is_weak) return "weak ";
+  return impl.is_unused_gradient ? "unused gradient " : "";
+}
+
 std::string describe(const TensorImpl& concrete) {
   const Memory& memory = concrete.memory;
-  return fmt::format("{}{}[{}]{}{}", concrete.is_weak ? "weak " : "", to_string(concrete.dtype), ir::join(memory.sizes),
+  return fmt::format("{}{}[{}]{}{}", kind_of(concrete), to_string(concrete.dtype), ir::join(memory.sizes),
                      memory.device == cpu ? "" : " on " + ir::to_string(memory.device),
                      memory.is_contiguous() ? "" : fmt::format(" strides [{}]", ir::join(memory.strides)));
 }

@@ -48,6 +48,9 @@ struct TensorImpl {
 
   DType dtype;
   bool is_weak = false;
+  /// It stems from the zeros that `grad` gives for a weight that the function did not use. It may hold other values by
+  /// now, so nothing has to clear this.
+  bool is_unused_gradient = false;
   frontend::Memory memory;                       // unless it is traced
   std::shared_ptr<frontend::TracedView> traced;  // if it is
 
@@ -87,12 +90,16 @@ namespace braze::frontend {
 using detail::Access;
 using detail::TensorImpl;
 
+inline bool is_marked_unused(const Tensor& x) { return x.defined() && Access::impl(x)->is_unused_gradient; }
+
 void require_rank(size_t rank);
 /// A contiguous tensor whose elements are not initialized.
 std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu);
 /// Another view of the same storage, `offset` elements on from the first of `base`.
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
                                     std::span<const int64_t> strides, int64_t offset);
+/// What stands before the dtype in a description, if anything.
+std::string_view kind_of(const TensorImpl& impl);
 /// Such as "f32[2, 3]", with the strides if they are not the usual ones.
 std::string describe(const TensorImpl& concrete);
 

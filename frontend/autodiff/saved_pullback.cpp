@@ -18,7 +18,7 @@ namespace {
 struct Backward {
   std::shared_ptr<ir::Graph> graph = std::make_shared<ir::Graph>();
   size_t cotangents = 0;
-  std::vector<bool> has_gradient;  // for each leaf
+  std::vector<bool> has_gradient, is_unused;  // for each leaf
 
   Tensors replay(const Tensors& residuals, const Tensors& given) const {
     Tensors zeros;
@@ -33,7 +33,10 @@ struct Backward {
     const Tensors found = frontend::replay(graph, arguments);
     Tensors gradients;
     auto next = found.begin();
-    for (const bool is_there : has_gradient) gradients.push_back(is_there ? *next++ : Tensor());
+    for (size_t i = 0; i < has_gradient.size(); ++i) {
+      gradients.push_back(has_gradient[i] ? *next++ : Tensor());
+      if (is_unused[i]) resolve(gradients.back()).is_unused_gradient = true;
+    }
     return gradients;
   }
 };
@@ -48,7 +51,7 @@ bool is_made_again(const ir::Node& node) {
 SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results) {
   Trace& trace = *Trace::current();
   const ir::Graph& whole = trace.graph();
-  Backward backward{.cotangents = results.size(), .has_gradient = {}};
+  Backward backward{.cotangents = results.size(), .has_gradient = {}, .is_unused = {}};
   std::map<Value, Value> renamed;
   Tensors placeholders;
   for (const Tensor& result : results) {
@@ -59,6 +62,7 @@ SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results
   std::vector<Value> ends;
   for (const Tensor& gradient : pullback(placeholders)) {
     backward.has_gradient.push_back(gradient.defined());
+    backward.is_unused.push_back(is_marked_unused(gradient));
     if (gradient.defined()) ends.push_back(value_of(gradient));
   }
 

@@ -1,8 +1,10 @@
+#include <unordered_set>
+
 #include "braze/detail/differentiation.hpp"
 #include "braze/ops.hpp"
 #include "frontend/autodiff/backward.hpp"
 #include "frontend/autodiff/seeds.hpp"
-#include "frontend/control/regions.hpp"
+#include "frontend/control/agreement.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze::detail {
@@ -25,13 +27,6 @@ class Taping {
 
 bool is_real(const Tensor& x) { return x.defined() && is_floating_point(x.dtype()); }
 
-Tensors copies_of(Tensors tensors) {
-  for (Tensor& each : tensors) {
-    if (each.defined()) each = copy_of(each);
-  }
-  return tensors;
-}
-
 /// Calls the function, and rejects a write to one of `watched`, which its derivative would miss.
 Tensors call_reading_only(const char* name, const LeafFunction& function, const Tensors& arguments,
                           const Tensors& watched) {
@@ -52,7 +47,7 @@ Tensors call_reading_only(const char* name, const LeafFunction& function, const 
 class Linearization {
  public:
   Linearization(const char* name, const Primals& primals, const LeafFunction& function)
-      : name_(name), stand_ins_(primals.leaves.size()) {
+      : name_(name), is_users_(primals.other_arguments.has_value()), stand_ins_(primals.leaves.size()) {
     const Taping taping;
     Tensors arguments = primals.leaves;
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -60,8 +55,10 @@ class Linearization {
       stand_ins_[i] = arguments[i] = stand_in_for(arguments[i]);
       inputs_.push_back(value_of(arguments[i]));
     }
+    const ir::Value begin = Trace::current()->graph().size();
     results_ = call_reading_only(name, function, arguments, stand_ins_);
     ends_ = values_of(results_);
+    if (is_users_) reject_captured_arguments(primals, begin);
   }
 
   bool has_inputs() const { return !inputs_.empty(); }
@@ -86,13 +83,35 @@ class Linearization {
     for (Tensor& each : gradients) {
       if (!each.defined()) continue;
       each = next->defined() ? copy_of(*next) : zeros_like(each);
+      resolve(each).is_unused_gradient = is_users_ && !next->defined();
       ++next;
     }
     return gradients;
   }
 
  private:
+  /// A function that ignores its parameter and reads the caller's tensor in its place would get a gradient of zero.
+  void reject_captured_arguments(const Primals& primals, ir::Value begin) const {
+    const ir::Graph& graph = Trace::current()->graph();
+    std::unordered_set<ir::Value> used(ends_.begin(), ends_.end());
+    std::unordered_set<ir::Value> captured = used;
+    for (const ir::Node& node : std::span(graph.nodes).subspan(begin)) {
+      used.insert(node.operands.begin(), node.operands.end());
+      if (node.op != ir::Op::detach) captured.insert(node.operands.begin(), node.operands.end());
+    }
+    for (const ir::Value other : values_of(*primals.other_arguments)) captured.erase(other);
+    for (const ir::Value input : inputs_) {
+      if (used.contains(input) || !captured.contains(graph[input].operands[0])) continue;
+      const ir::Type& type = graph.type(input);
+      ir::fail(
+          "{}: the function ignores a tensor of its argument, of {}{}, and uses the same tensor as a capture, which "
+          "gets no gradient. Use the parameter, or `detach` the capture if it is meant to be a constant.",
+          name_, to_string(type.dtype), show(to_dims(type.shape)));
+    }
+  }
+
   const char* name_;
+  bool is_users_;
   Tensors stand_ins_;  // for each leaf; undefined if it has no gradient
   Values inputs_, ends_;
   Tensors results_;

@@ -28,7 +28,7 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   Access::rebind(tensor, trace_.add_input(impl, path_.back(), symbolic));
   const Input& input = trace_.inputs().back();
   patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides, symbolic | impl->dynamic_dims,
-                      impl->memory.device});
+                      impl->memory.device, impl->is_unused_gradient});
   // Symbols are numbered as they are made, so one that is next in line is new.
   auto find_sources = [&](const ir::Shape& exprs, Signature::Source::Kind kind) {
     for (int d = 0; d < std::ssize(exprs); ++d) {
@@ -40,12 +40,12 @@ void ArgumentBinder::leaf(Tensor& tensor) {
   find_sources(input.strides, Signature::Source::Kind::stride);
 
   const bool is_dense = input.strides == ir::contiguous_strides(input.sizes);
-  const char* weakness = impl->is_weak ? "weak " : "";
+  const std::string_view kind = kind_of(*impl);
   texts.push_back({path_.back(),
                    describe(*impl),
-                   fmt::format("{}{}{}", weakness, to_string(ir::Type{impl->dtype, input.sizes, impl->memory.device}),
+                   fmt::format("{}{}{}", kind, to_string(ir::Type{impl->dtype, input.sizes, impl->memory.device}),
                                is_dense ? "" : " strides " + ir::to_string(input.strides)),
-                   fmt::format("{}{}", weakness, to_string(impl->dtype)),
+                   fmt::format("{}{}", kind, to_string(impl->dtype)),
                    {impl->memory.sizes.begin(), impl->memory.sizes.end()},
                    symbolic});
 }

@@ -145,6 +145,7 @@ class Recorder {
       const TensorImpl* impl = tensor->defined() ? &resolve(*tensor) : nullptr;
       made_->result_tensors.push_back(impl != nullptr ? recipe_for(*impl, sharers[impl->traced->storage.get()] == 1)
                                                       : ResultRecipe());
+      made_->result_tensors.back().is_unused_gradient = is_marked_unused(*tensor);
     }
   }
 

@@ -13,7 +13,7 @@ bool has_type_of(const Signature::Pattern& pattern, const TensorImpl* impl) {
   if (impl == nullptr) return !pattern.is_defined;
   return pattern.is_defined && !impl->traced && impl->dtype == pattern.dtype && impl->is_weak == pattern.is_weak &&
          impl->memory.device == pattern.device && impl->memory.sizes.size() == pattern.sizes.size() &&
-         (impl->dynamic_dims & ~pattern.dynamic_dims) == 0;
+         (impl->dynamic_dims & ~pattern.dynamic_dims) == 0 && impl->is_unused_gradient == pattern.is_unused_gradient;
 }
 
 /// The stride of a size of 1, and every stride of an empty tensor, can be anything.

@@ -22,6 +22,7 @@ struct Signature {
     ir::Shape sizes{}, strides{};
     DimSet dynamic_dims = 0;  // those that were to be symbolic
     Device device{};
+    bool is_unused_gradient = false;
   };
 
   /// Where a symbol gets its value.

@@ -40,7 +40,7 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
   for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
     using Kind = ResultRecipe::Kind;
-    const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only] = result_tensors[i];
+    const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only, is_unused_gradient] = result_tensors[i];
     if (kind == Kind::undefined) continue;
     if (kind == Kind::input) {
       const auto capture = source - std::ssize(call.arguments.tensors);
@@ -53,6 +53,7 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
                                        evaluate_all(sizes, binding.symbols), evaluate_all(strides, binding.symbols),
                                        evaluate(offset, binding.symbols));
     impl->is_weak = is_weak;
+    impl->is_unused_gradient = is_unused_gradient;
     impl->memory.is_read_only = is_read_only;
     *slots.tensors[i] = Access::tensor(std::move(impl));
   }

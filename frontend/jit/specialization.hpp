@@ -16,6 +16,7 @@ struct ResultRecipe {
   ir::Shape sizes{}, strides{};
   ir::Expr offset{};
   bool is_read_only = false;
+  bool is_unused_gradient = false;
 
   bool operator==(const ResultRecipe&) const = default;
 };

@@ -43,7 +43,7 @@ auto vjp(const Callable& f, const Primals&... primals) {
   detail::LeafFunction pullback;
   auto linearize = [&](std::optional<Result>& kept) {
     const auto call = [&](auto& own) { return std::apply(f, own); };
-    return detail::linearize("vjp", detail::Primals(model), detail::on_leaves(model, kept, call));
+    return detail::linearize("vjp", detail::Primals(model, {}), detail::on_leaves(model, kept, call));
   };
   if (detail::is_tracing()) {
     pullback = linearize(value);
@@ -72,14 +72,14 @@ auto jvp(const Callable& f, const std::tuple<Primals...>& primals,
   return detail::in_a_trace("jvp", [&] {
     std::optional<std::invoke_result_t<const Callable&, Primals&...>> value;
     const auto call = [&](auto& own) { return std::apply(f, own); };
-    const detail::Tensors pushed = detail::push_forward(detail::Primals(primals), detail::leaves_of(tangents),
+    const detail::Tensors pushed = detail::push_forward(detail::Primals(primals, {}), detail::leaves_of(tangents),
                                                         detail::on_leaves(primals, value, call));
     return std::pair(value.value(), detail::with_leaves(value.value(), pushed));
   });
 }
 
 /// `f` with a derivative of its own. `backward(cotangent, result, args...)` returns a tree with one tensor for each
-/// tensor of the arguments, where an undefined one is zero. If it is linear in the cotangent, `jvp` is right too.
+/// tensor of the arguments, where an undefined one is zero. `jvp` needs it to be linear in the cotangent.
 /// It runs after the differentiated function has returned, so it cannot refer to that one's variables.
 template <class Callable, class Backward>
 auto custom_vjp(Callable f, Backward backward) {
@@ -126,8 +126,11 @@ Tree tree_map(const Callable& f, const Tree& tree, const Others&... others) {
       if constexpr (std::is_void_v<decltype(f(leaves[i], further[i]...))>) {
         f(leaves[i], further[i]...);
       } else {
-        detail::replace_copy(leaves[i], f(leaves[i], further[i]...));
+        const Tensor mapped = f(leaves[i], further[i]...);
+        detail::inherit_unused_mark(mapped, leaves[i]);
+        detail::replace_copy(leaves[i], mapped);
       }
+      (detail::inherit_unused_mark(leaves[i], further[i]), ...);
     }
   }(detail::leaves_of(others)...);
   return detail::with_leaves(tree, leaves);

@@ -50,6 +50,10 @@ class Optimizer {
     std::string name;
     int64_t position;            // in `steps_`
     Tensor parameter, gradient;  // the second in its compute type
+    Tensor is_used;              // undefined if that is certain
+
+    /// Writes `value` to the parameter or to a moment of it, unless the parameter was not used.
+    void apply(Tensor state, const Tensor& value) const;
   };
 
   /// Zeros for each parameter, in its compute type.
@@ -75,7 +79,8 @@ class SGD : detail::Optimizer {
     requires(!std::derived_from<Model, SGD>)
   explicit SGD(const Model& model, const SGDOptions& options = {}) : SGD(options, detail::name_leaves(model)) {}
 
-  /// `rate` takes the place of `lr`, and is a run-time value. A parameter whose gradient is undefined stays as it is.
+  /// `rate` takes the place of `lr`, and is a run-time value. A parameter stays as it is if its gradient is undefined,
+  /// or if the loss did not use it.
   template <class Model, class Gradients = Model>
   void step(const Model& model, const Gradients& gradients, const std::optional<Tensor>& rate = {}) {
     update(detail::name_leaves(model), detail::name_leaves(gradients), rate.value_or(options_.lr));

@@ -9,14 +9,18 @@
 #include <string_view>
 #include <tuple>
 
-#include "braze/tensor.hpp"
+#include "braze/detail/fields.hpp"
 
-/// Lists the members of a struct, inside it, and so makes it a tree. A member that is not listed is a constant,
-/// and must not be a tensor that the function uses.
+/// Lists the members of a struct, inside it, and so makes it a tree. It is an error to leave out one that holds a
+/// tensor, unless BRAZE_IGNORE names it.
 #define BRAZE_FIELDS(...)                                     \
   auto braze_fields() { return std::tie(__VA_ARGS__); }       \
   auto braze_fields() const { return std::tie(__VA_ARGS__); } \
   static constexpr std::string_view braze_field_names() { return #__VA_ARGS__; }
+
+/// Names the members that are no part of the tree on purpose. They are not trained, saved or loaded.
+#define BRAZE_IGNORE(...) \
+  auto braze_ignored() const { return std::tie(__VA_ARGS__); }
 
 namespace braze {
 
@@ -56,13 +60,27 @@ template <template <class...> class Template, class... Args>
 inline constexpr bool is_instance<Template<Args...>, Template> = true;
 
 template <class T>
-concept HasFields = requires(T& tree) { tree.braze_fields(); };
-template <class T>
 concept TupleLike = requires { std::tuple_size<T>::value; };
 template <class T>
 concept Map = requires { typename T::mapped_type; };
 template <class T>
 concept Text = std::convertible_to<const T&, std::string_view>;
+
+/// Whether it is a tree that is made of tensors and of structs with BRAZE_FIELDS.
+template <class T>
+constexpr bool holds_tensors() {
+  if constexpr (Map<T>) {
+    return holds_tensors<typename T::mapped_type>();
+  } else if constexpr (is_instance<T, std::vector> || is_instance<T, std::optional>) {
+    return holds_tensors<typename T::value_type>();
+  } else if constexpr (TupleLike<T>) {
+    return []<size_t... i>(std::index_sequence<i...>) {
+      return (holds_tensors<std::remove_cvref_t<std::tuple_element_t<i, T>>>() && ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return std::derived_from<T, Tensor> || HasFields<T>;
+  }
+}
 
 /// Which child of its parent a tree is.
 struct Label {
@@ -141,6 +159,7 @@ void walk(Tree& tree, Visitor& visitor) {
     walk<true>(tree.value, visitor);
   } else if constexpr (HasFields<T>) {
     walk_tuple<true>(tree.braze_fields(), visitor, T::braze_field_names());
+    if constexpr (!requires { Visitor::runs_in_every_call; }) require_listed(tree);
   } else if constexpr (is_instance<T, std::optional>) {
     visitor.length(tree.has_value() ? 1 : 0);
     if (tree) walk<allows_floats>(*tree, visitor);

@@ -117,16 +117,6 @@ TEST_CASE("what a struct does not list stays the caller's, even when the struct 
   CHECK(function.stats().traces == 1);
 }
 
-TEST_CASE("a tensor that BRAZE_FIELDS leaves out cannot be used", "[jit]") {
-  struct Derived : Layer {
-    Tensor forgotten;
-  };
-  const Derived layer{{make({1}), {}}, make({2})};
-  CHECK_HOLDS(bz::jit([](const Derived& d) { return d.weight + 1; })(layer), {2});
-  CHECK_ERROR(bz::jit([](const Derived& d) { return d.weight + d.forgotten; })(layer),
-              "add: ", "BRAZE_FIELDS does not list");
-}
-
 TEST_CASE("one variable can be given twice, unless the function assigns to it", "[jit]") {
   Tensor x = make({1});
   bz::jit([](Tensor& a, const Tensor& b) { a += b; })(x, x);

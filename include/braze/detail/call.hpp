@@ -19,6 +19,8 @@ bool is_tracing();
 
 /// A tree taken apart.
 struct Flattened : IdleVisitor {
+  static constexpr bool runs_in_every_call = true;
+
   SmallVector<const Tensor*, 16> tensors;
   SmallVector<const Dim*, 4> dims;
   SmallVector<uint64_t, 16> structure;  // everything else
@@ -39,6 +41,8 @@ bool have_the_same_leaves(const Flattened& a, const Flattened& b);
 
 /// The leaves of a tree that is to be filled in.
 struct Slots : IdleVisitor {
+  static constexpr bool runs_in_every_call = true;
+
   SmallVector<Tensor*, 8> tensors;
   SmallVector<Dim*, 4> dims;
   size_t returned_tensors = 0, returned_dims = 0;  // in a trace: those after them are of reference parameters

@@ -9,15 +9,21 @@ using Tensors = std::vector<Tensor>;
 
 template <class Tree>
 Tensors leaves_of(const Tree& tree) {
-  Flattened flat;
-  walk<true>(tree, flat);
-  Tensors leaves;
-  for (const Tensor* leaf : flat.tensors) leaves.push_back(*leaf);
-  return leaves;
+  struct Collector : IdleVisitor {
+    Tensors leaves;
+    void leaf(const Tensor& tensor) { leaves.push_back(tensor); }
+    void leaf(const Dim& /*dim*/) {}
+  } collector;
+  walk<true>(tree, collector);
+  return std::move(collector.leaves);
 }
 
 /// Assigns to a copy of a handle, which is no reason to trace a function that has captured the original again.
 void replace_copy(Tensor& copy, const Tensor& value, const Tensor* original = nullptr);
+
+/// The zeros that `grad` gives for an unused weight are marked, so that optimizers can leave that weight alone. This
+/// hands the mark on to a tensor that is computed from them.
+void inherit_unused_mark(const Tensor& derived, const Tensor& source);
 
 /// A tree like `model` with those leaves.
 template <class Tree>
@@ -63,9 +69,15 @@ using LeafFunction = std::function<Tensors(const Tensors&)>;
 struct Primals {
   template <class Tree>
   explicit Primals(const Tree& tree) : leaves(leaves_of(tree)), is_buffer(find_buffers(tree)) {}
+  /// Of a function that the user wrote.
+  template <class Tree>
+  Primals(const Tree& tree, Tensors others) : Primals(tree) {
+    other_arguments = std::move(others);
+  }
 
   Tensors leaves;
   std::vector<bool> is_buffer;
+  std::optional<Tensors> other_arguments;  // which get no gradient
 };
 
 // These need a trace. Each calls `function` once.
@@ -118,6 +130,21 @@ decltype(auto) pick(auto& given, auto& chosen) {
   }
 }
 
+/// The tensors of the arguments that `positions` does not list.
+template <size_t... positions>
+Tensors other_leaves(const auto&... args) {
+  Tensors found;
+  size_t position = 0;
+  [[maybe_unused]] auto add = [&]<class T>([[maybe_unused]] const T& argument) {
+    if constexpr (holds_tensors<T>()) {
+      if (((position != positions) && ...)) std::ranges::copy(leaves_of(argument), std::back_inserter(found));
+    }
+    ++position;
+  };
+  (add(args), ...);
+  return found;
+}
+
 template <size_t... positions, class R, class... Args>
 auto evaluate_with_gradient(const char* name, const std::function<R(Args...)>& function, Parameter<Args>... args) {
   static_assert(((positions < sizeof...(Args)) && ...), "The function has no argument at that position.");
@@ -132,7 +159,7 @@ auto evaluate_with_gradient(const char* name, const std::function<R(Args...)>& f
         return function(pick<i, positions...>(given, chosen)...);
       }(std::index_sequence_for<Args...>());
     });
-    auto gradients = with_leaves(primals, gradient(name, Primals(primals), whole));
+    auto gradients = with_leaves(primals, gradient(name, Primals(primals, other_leaves<positions...>(args...)), whole));
     if constexpr (sizeof...(positions) == 1) {
       return std::pair(std::move(value).value(), std::get<0>(std::move(gradients)));
     } else {
