@@ -1,6 +1,7 @@
 braze_layer(distributed OBJECT
   collectives.cpp
   gradients.cpp
+  startup.cpp
   steps.cpp
   world.cpp
 )

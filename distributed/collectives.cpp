@@ -86,7 +86,7 @@ Tensor all_reduce(const Tensor& x, Reduce reduce) {
   const bool is_real = is_floating_point(dtype);
   if (reduce == Reduce::mean && !is_real)
     throw Error("all_reduce: a mean needs a floating-point dtype, and got " + std::string(to_string(dtype)));
-  const Tensor wide = widened(given);
+  const Tensor wide = is_real && reduce == Reduce::prod ? given.to(f64) : widened(given);  // as `prod` does
   if (reduce == Reduce::mean) return (reduce_in_mpi(wide, Reduce::sum) / get_world_size()).to(dtype);
   const bool can_lose_nan = is_real && (reduce == Reduce::amax || reduce == Reduce::amin);
   return (can_lose_nan ? extreme_with_nan(wide, reduce) : reduce_in_mpi(wide, reduce)).to(dtype);

@@ -21,30 +21,10 @@ namespace {
 constexpr int64_t most_bytes_at_once = int64_t{64} << 20;
 // A rank that is later than this is busy elsewhere, and may need the core that the wait would spin on.
 constexpr std::chrono::microseconds longest_spin{1000}, nap{50};
+// As in `torch.distributed`. One rank may evaluate or save for long while the others wait.
+constexpr int seconds_to_arrive = 1800;
 constexpr int longest_shown_intent = 256;
 constexpr std::string_view leaving = "exit";
-
-void require_success(int status) {
-  if (status == MPI_SUCCESS) return;
-  std::array<char, MPI_MAX_ERROR_STRING> text{};
-  int length = 0;
-  MPI_Error_string(status, text.data(), &length);
-  throw Error("MPI has failed: " + std::string(text.data(), length));
-}
-
-bool ask(int (*question)(int*)) {
-  int answer = 0;
-  require_success(question(&answer));
-  return answer != 0;
-}
-
-/// MPI_Finalize waits for all ranks, so one that has failed goes without it, and `mpirun` then ends the others.
-void finalize_at_exit(int status, void* starter) {
-  if (*static_cast<const pid_t*>(starter) != getpid() || ask(MPI_Finalized)) return;
-  int size = 0;
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  if (status == 0 || size == 1) MPI_Finalize();
-}
 
 /// Open MPI and MPICH have this function, and the standard has none.
 bool is_cuda_aware() {
@@ -106,19 +86,14 @@ World& World::get() {
   return world;
 }
 
-World::World() : process_(getpid()) {
-  if (ask(MPI_Finalized)) throw Error("braze::distributed is first used after MPI_Finalize");
-  int threading = 0;
-  if (ask(MPI_Initialized)) {
-    // The program's other threads may be in MPI while a sum is.
-    require_success(MPI_Query_thread(&threading));
-    if (threading < MPI_THREAD_MULTIPLE) launch_ = std::launch::deferred;
-  } else {
-    require_success(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &threading));
-    if (threading < MPI_THREAD_SERIALIZED) launch_ = std::launch::deferred;
-    on_exit(finalize_at_exit, &process_);
-  }
-  require_success(MPI_Comm_dup(MPI_COMM_WORLD, &communicator_));
+World::World() : process_(getpid()), timeout_("BRAZE_MPI_TIMEOUT", seconds_to_arrive) {
+  launch_ = start_mpi() ? std::launch::async : std::launch::deferred;
+  // If the wait fails, MPI keeps the address.
+  static MPI_Comm duplicate = MPI_COMM_NULL;
+  static MPI_Request request = MPI_REQUEST_NULL;
+  if (request == MPI_REQUEST_NULL) require_success(MPI_Comm_idup(MPI_COMM_WORLD, &duplicate, &request));
+  await(request, "used braze::distributed");
+  communicator_ = duplicate;
   require_success(MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN));
   require_success(MPI_Comm_rank(communicator_, &rank_));
   require_success(MPI_Comm_size(communicator_, &size_));
@@ -143,18 +118,28 @@ void World::leave() noexcept {
   }
 }
 
-bool World::do_all_agree_on(const std::string& intent) const {
-  const uint64_t hash = std::hash<std::string>()(intent);
-  std::array common_bits{hash, ~hash};
-  MPI_Request request = MPI_REQUEST_NULL;
-  require_success(MPI_Iallreduce(MPI_IN_PLACE, common_bits.data(), 2, MPI_UINT64_T, MPI_BAND, communicator_, &request));
+void World::await(MPI_Request& request, std::string_view deed) const {
   const auto start = std::chrono::steady_clock::now();
   for (int is_done = 0;;) {
     require_success(MPI_Test(&request, &is_done, MPI_STATUS_IGNORE));
-    if (is_done != 0) return common_bits == std::array{hash, ~hash};
-    const bool is_late = std::chrono::steady_clock::now() - start > longest_spin;
-    is_late ? std::this_thread::sleep_for(nap) : std::this_thread::yield();
+    if (is_done != 0) return;
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > timeout_.duration() && deed != leaving) {
+      abandon_mpi();
+      throw Error("not all ranks have " + std::string(deed) + ' ' + timeout_.describe());
+    }
+    waited > longest_spin ? std::this_thread::sleep_for(nap) : std::this_thread::yield();
   }
+}
+
+bool World::do_all_agree_on(const std::string& intent) {
+  const uint64_t hash = std::hash<std::string>()(intent);
+  common_bits_ = {hash, ~hash};
+  MPI_Request request = MPI_REQUEST_NULL;
+  require_success(
+      MPI_Iallreduce(MPI_IN_PLACE, common_bits_.data(), 2, MPI_UINT64_T, MPI_BAND, communicator_, &request));
+  await(request, intent == leaving ? leaving : "reached a collective");
+  return common_bits_ == std::array{hash, ~hash};
 }
 
 std::string World::describe_disagreement(const std::string& intent) const {

@@ -1,13 +1,15 @@
-// MPI, from its start to its end. No other file calls it.
+// The ranks of the job, and all transfers among them.
 #pragma once
 #include <mpi.h>
 #include <sys/types.h>
 
+#include <array>
 #include <future>
 #include <map>
 #include <mutex>
 
 #include "braze/ops/indexing.hpp"
+#include "distributed/startup.hpp"
 
 namespace braze::distributed {
 
@@ -42,19 +44,23 @@ class World {
 
   void require_own_process() const;
   void agree_and_run(const std::string& intent, const std::function<void()>& transfer);
-  bool do_all_agree_on(const std::string& intent) const;
+  /// Throws that not all ranks have done `deed`, after the timeout. A rank that is leaving waits as long as it takes.
+  void await(MPI_Request& request, std::string_view deed) const;
+  bool do_all_agree_on(const std::string& intent);
   std::string describe_disagreement(const std::string& intent) const;
   void leave() noexcept;
 
   MPI_Comm communicator_ = MPI_COMM_NULL;
   int rank_ = 0, size_ = 1;
   pid_t process_;
+  Timeout timeout_;
   bool is_cuda_aware_ = false;
   std::launch launch_ = std::launch::async;
 
-  std::mutex transferring_;  // guards MPI and `failure_`
-  std::string failure_;      // once the ranks are out of step, nothing more can be trusted
-  std::mutex queuing_;       // guards the rest
+  std::mutex transferring_;                // guards MPI and the next two
+  std::array<uint64_t, 2> common_bits_{};  // MPI may still write to them after a timeout
+  std::string failure_;                    // once the ranks are out of step, nothing more can be trusted
+  std::mutex queuing_;                     // guards the rest
   std::map<int64_t, Sum> sums_;
   int64_t next_ticket_ = 0;
 };

@@ -9,9 +9,10 @@ class Job : public test::TemporaryFolder {
   std::string checkpoint() const { return path() / "checkpoint.safetensors"; }
   std::string cache() const { return path() / "cache"; }
 
-  test::Outcome run(const std::string& program, const std::string& argument, int ranks = 2) const {
+  test::Outcome run(const std::string& program, const std::string& argument, int ranks = 2,
+                    const std::string& setting = "BRAZE_MPI_TIMEOUT=") const {
     return test::run_program({BRAZE_LAUNCH, std::to_string(ranks), program, argument, checkpoint()},
-                             {"BRAZE_CACHE_DIR=" + cache()});
+                             {"BRAZE_CACHE_DIR=" + cache(), setting});
   }
 
   /// Of `rank_client`, whose weights must be those of that step.
@@ -49,6 +50,18 @@ TEST_CASE("a job ends with a message and a whole checkpoint if a rank fails", "[
   CHECK(job.saved_steps() >= 18);  // rank 0 may be stopped while it saves the 19th
   CHECK(job.saved_steps() <= 19);
   CHECK(job.files(".tmp").empty());
+}
+
+TEST_CASE("a rank gives up on one that never comes", "[jobs]") {
+  const auto [how, setting, message] = GENERATE(table<std::string, std::string, std::string>({
+      {"never_starts", "BRAZE_MPI_START_TIMEOUT=0.5", "not all ranks have started MPI within 0.5 seconds"},
+      {"hangs", "BRAZE_MPI_TIMEOUT=2", "not all ranks have reached a collective within 2 seconds"},
+      {"works", "BRAZE_MPI_TIMEOUT=soon", "BRAZE_MPI_TIMEOUT must be a positive number of seconds"},
+  }));
+  CAPTURE(how);
+  const test::Outcome outcome = Job().run(BRAZE_RANK_CLIENT, how, 2, setting);
+  CHECK(outcome.status != 0);
+  CHECK(mentions(outcome, message));
 }
 
 TEST_CASE("ranks share one kernel cache", "[jobs]") {
