@@ -161,7 +161,9 @@ Wire Builder::add_constant(DType dtype, const std::vector<int64_t>& dims, std::s
 Wire Builder::constant(ir::Scalar value) {
   std::string bytes(itemsize(value.dtype()), 0);
   value.store(bytes.data());
-  return add_constant(value.dtype(), {}, std::move(bytes));
+  Wire made = add_constant(value.dtype(), {}, std::move(bytes));
+  made.may_be_minus_zero = value == ir::Scalar::from_real(-0.0, value.dtype());
+  return made;
 }
 
 Wire Builder::sizes(const ir::Shape& shape) {

@@ -67,7 +67,6 @@ Wire compute(Op op, const Wires& operands, DType dtype) {
     case Op::log: return node("Log", operands);
     case Op::sin: return node("Sin", operands);
     case Op::cos: return node("Cos", operands);
-    case Op::tanh: return node("Tanh", operands);
     case Op::pow: return node("Pow", operands);
     case Op::add: return a + b;
     case Op::sub: return a - b;

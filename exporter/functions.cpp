@@ -17,6 +17,7 @@ Wire exp(const Wire& x) { return node("Exp", {x}); }
 Wire log(const Wire& x) { return node("Log", {x}); }
 Wire round(const Wire& x) { return node("Round", {x}); }
 Wire has_sign_bit(const Wire& x) { return (x < 0) | (1 / x < 0); }
+Wire unit_with_sign_of(const Wire& x) { return 1 - 2 * cast(has_sign_bit(x), x.dtype); }
 
 /// The Chebyshev series of `f` on [low, high], to the precision of a double.
 Wire approximate(const Wire& x, double low, double high, long double (*f)(long double)) {
@@ -50,6 +51,12 @@ Wire expm1(const Wire& x) {
   const Wire corrected = (u - 1) * (x / log(u));
   const Wire small = where(equal(u, 1), x, corrected);
   return where(abs(x) < 1, small, u - 1);
+}
+
+/// ONNX Runtime's `Tanh` loses the digits of the smallest numbers, which are their own tangents.
+Wire tanh(const Wire& x) {
+  const Wire result = node("Tanh", {x});
+  return x.dtype == f32 ? where(abs(x) < 0x1p-100, x, result) : result;
 }
 
 /// Exact for the powers of the base.
@@ -124,7 +131,7 @@ Wire atan2(const Wire& y, const Wire& x) {
   Wire angle = atan(where(equal(sizes[0], sizes[1]), tie, ratio));
   angle = where(is_steep, pi / 2 - angle, angle);
   angle = where(has_sign_bit(x), pi - angle, angle);
-  return angle * (1 - 2 * cast(has_sign_bit(y), y.dtype));
+  return angle * unit_with_sign_of(y);
 }
 
 Wire logaddexp(const Wire& a, const Wire& b) {
@@ -138,6 +145,7 @@ Wire compose_function(Op op, const Wires& operands) {
   const Wire& x = operands.front();
   switch (op) {
     case Op::trunc: return where(0 < x, node("Floor", {x}), node("Ceil", {x}));
+    case Op::tanh: return tanh(x);
     case Op::expm1: return expm1(x);
     case Op::log1p: return log1p(x);
     case Op::log2: return logarithm(x, 2);
@@ -147,6 +155,7 @@ Wire compose_function(Op op, const Wires& operands) {
     case Op::erfc: return cast(erfc(cast(x, f64)), x.dtype);
     case Op::lgamma: return cast(lgamma(cast(x, f64)), x.dtype);
     case Op::atan2: return atan2(x, operands[1]);
+    case Op::copysign: return abs(x) * unit_with_sign_of(operands[1]);
     case Op::logaddexp: return logaddexp(x, operands[1]);
     default: ir::internal_error(fmt::format("{} has no form in ONNX", describe(op).name));
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "exporter/primitives.hpp"
+#include "ir/bounds.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -11,10 +12,22 @@ using ir::Op;
 
 Wire as_number(const Wire& x) { return x.dtype == boolean ? cast(x, i32) : x; }
 
+/// ONNX Runtime would drop `x + 0`.
+Wire without_minus_zero(const Wire& x) { return where(equal(x, x.like(0)), x.like(0), x); }
+
+/// Runtimes add floats one by one, where a long sum drifts, and start from the first, where a sum can be -0.
+Wire sum_reals(const Wire& x, const Expr& length, const std::function<Wire(const Wire&)>& sum) {
+  constexpr int64_t longest_in_f32 = 4096;  // as Braze's own runs
+  return without_minus_zero(cast(sum(ir::provably_at_most(length, longest_in_f32) ? x : cast(x, f64)), x.dtype));
+}
+
 /// In rounds: each element takes in the one 1, 2, 4, ... places before it.
 Wire scan(const Wire& x, const ir::Type& type, int dim, Combine how) {
   Builder& builder = *x.builder;
-  if (how == Combine::add) return narrowed(node("CumSum", {x, builder.number(dim)}), type.dtype);
+  auto running_sum = [&](const Wire& each) { return node("CumSum", {each, builder.number(dim)}); };
+  if (how == Combine::add)
+    return is_floating_point(type.dtype) ? sum_reals(x, type.shape[dim], running_sum)
+                                         : narrowed(running_sum(x), type.dtype);
   const Builder::Types carried{{boolean}, {i64}, type};
   const Wire length = builder.number(type.shape[dim]);
   const Subgraph round = builder.subgraph({{i64}, {boolean}, {i64}, type}, carried, [&](const Wires& given) {
@@ -51,7 +64,7 @@ Wire reduce_by_scan(const Wire& x, const ir::Shape& shape, const ir::Node& reduc
 
 Wire reduce(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
   const ir::Attributes& at = reduction.attributes;
-  if (at.dims.empty()) return x;
+  if (at.dims.empty()) return at.combine == Combine::add && is_floating_point(x.dtype) ? without_minus_zero(x) : x;
   auto along_dims = [&](const char* op, const Wire& each) {
     return node(op, {each, x.builder->sizes({at.dims.begin(), at.dims.end()})}, {{"keepdims", 0}});
   };
@@ -63,7 +76,10 @@ Wire reduce(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
   }
   if (at.combine == Combine::add || at.combine == Combine::mul) {
     if (ir::is_integer(dtype)) return reduce_by_scan(x, shape, reduction);
-    return along_dims(at.combine == Combine::add ? "ReduceSum" : "ReduceProd", x);
+    if (at.combine == Combine::mul) return along_dims("ReduceProd", x);
+    Expr length = 1;
+    for (const int dim : at.dims) length *= shape[dim];
+    return sum_reals(x, length, [&](const Wire& each) { return along_dims("ReduceSum", each); });
   }
   Wire extreme = along_dims(at.combine == Combine::max ? "ReduceMax" : "ReduceMin", x);
   if (!is_floating_point(dtype)) return extreme;

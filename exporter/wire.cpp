@@ -27,7 +27,13 @@ Wire where(const Wire& condition, const Wire& chosen, const Wire& otherwise) {
     const Wire if_true = condition & chosen;
     return if_true | (~condition & otherwise);
   }
-  return chosen.builder->add("Where", {condition, chosen, otherwise}, {chosen.dtype})[0];
+  if (!is_floating_point(chosen.dtype) || !chosen.may_be_minus_zero)
+    return chosen.builder->add("Where", {condition, chosen, otherwise}, {chosen.dtype})[0];
+  // ONNX Runtime's `Where` keeps a -0 only in its last input, and would undo a swap that `Not` makes.
+  const Wire opposite = condition ^ condition.like(1);
+  if (!otherwise.may_be_minus_zero) return where(opposite, otherwise, chosen);
+  const Wire if_true = where(opposite, chosen.like(1), chosen);
+  return if_true * where(condition, chosen.like(1), otherwise);
 }
 
 Wire shift_bits(const Wire& x, const char* direction, const Wire& count) {

@@ -18,6 +18,7 @@ struct Wire {
   Builder* builder = nullptr;
   std::string name{};  // empty for an input that is left out
   DType dtype = f32;
+  bool may_be_minus_zero = true;
 
   /// A constant of its dtype, with no dimensions.
   Wire like(double value) const;

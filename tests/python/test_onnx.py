@@ -333,3 +333,31 @@ def test_what_cannot_be_exported_is_an_error_that_leaves_the_files(tmp_path):
     assert "returns no tensor" in error_of("tools/braze", "export", older, "--onnx", tmp_path / "other.onnx")
     assert "cannot write" in error_of("tools/braze", "export", TRACES[0], "--onnx", tmp_path / "absent" / "model.onnx")
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(older, before)]
+
+
+def test_zeros_keep_their_signs(tmp_path):
+    lines = ["select c, x, y", "select c, x, one", "select c, one, y", "tanh x", "copysign one, y", "scan.add x, dim=0"]
+    model = export_text(
+        f"graph f(c: boolean[n], x: f32[n], y: f32[n]) -> {', '.join(['f32[n]'] * len(lines))}, f32[] {{\n"
+        + "one = full 1 : f32[n]\n total = reduce.add x, dims=[0] : f32[]\n"
+        + "".join(f"v{number} = {line} : f32[n]\n" for number, line in enumerate(lines))
+        + f"return {', '.join(f'v{number}' for number in range(len(lines)))}, total\n}}",
+        tmp_path,
+    )
+    zeros = torch.full([2], -0.0)
+    results = model({"c": torch.tensor([True, False]), "x": zeros, "y": zeros}).values()
+    assert [str(each.tolist()) for each in results] == [
+        *("[-0.0, -0.0]", "[-0.0, 1.0]", "[1.0, -0.0]", "[-0.0, -0.0]", "[-1.0, -1.0]", "[0.0, 0.0]", "0.0")
+    ]
+
+
+def test_long_sums_and_tiny_tangents_keep_their_digits(tmp_path):
+    model = export_text(
+        "graph f(x: f32[n, 2]) -> f32[2], f32[n, 2], f32[n, 2] {\n total = reduce.add x, dims=[0] : f32[2]\n"
+        " running = scan.add x, dim=0 : f32[n, 2]\n bent = tanh x : f32[n, 2]\n return total, running, bent\n}",
+        tmp_path,
+    )
+    x = torch.tensor([0.1, 1e-39]).repeat(1_000_000, 1)
+    total, running, bent = model({"x": x}).values()
+    torch.testing.assert_close((total, running[-1]), (x[0] * len(x),) * 2, rtol=1e-6, atol=0)
+    assert bent[0, 1] == x[0, 1]
