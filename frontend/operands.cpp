@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "braze/ops/comparison.hpp"
+#include "braze/ops/elementwise.hpp"
+
 namespace braze::frontend {
 namespace {
 
@@ -15,6 +18,28 @@ DType promote(DType a, DType b) {
   if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
   if (a == b || itemsize(a) != itemsize(b)) return itemsize(a) > itemsize(b) ? a : b;
   return is_floating_point(a) ? f32 : i16;  // f16 with bf16, or u8 with i8
+}
+
+bool holds_range_of(DType dtype, DType given) {
+  if (given == boolean || dtype == given || dtype == f64) return true;
+  if (ir::is_integer(dtype)) return promote(dtype, given) == dtype;
+  if (ir::is_integer(given)) return dtype != f16 || itemsize(given) <= 2;
+  return given == f16 || (dtype == f32 && given == bf16);
+}
+
+/// The finite numbers that convert to `dtype` with no overflow.
+std::pair<double, double> range_for(DType given, DType dtype) {
+  if (is_floating_point(dtype)) {
+    // From here on a number rounds to infinity.
+    const double overflow = dtype == f32 ? 0x1.ffffffp127 : dtype == f16 ? 0x1.ffep15 : 0x1.ffp127;
+    const double highest =
+        dtype == f32 ? std::nextafter(overflow, 0) : std::nextafter(static_cast<float>(overflow), 0.F);
+    return {-highest, highest};
+  }
+  if (dtype == i64) return {-0x1p63, std::nextafter(0x1p63, 0)};
+  const double highest = ir::identity(ir::Combine::min, dtype).real();
+  if (dtype == u8) return {is_floating_point(given) ? 0 : -highest, highest};
+  return {-highest - 1, highest};
 }
 
 }  // namespace
@@ -110,20 +135,29 @@ void reject_boolean(DType dtype) {
   if (dtype == boolean) reject("is not defined for boolean tensors. Convert with `.to`, or use a logical operator.");
 }
 
-void require_fits(ir::Scalar number, DType dtype) {
-  const double value = number.real();
-  bool fits = dtype == boolean || !std::isfinite(value) || std::isfinite(number.to(dtype).real());
-  if (ir::is_integer(dtype)) {
-    const double highest = ir::identity(ir::Combine::min, dtype).real();
-    fits = value <= highest && value >= -highest - (dtype == u8 ? 0 : 1);
+void require_fits(const Tensor& value, DType dtype) {
+  const DType given = value.dtype();
+  if (dtype == boolean || holds_range_of(dtype, given)) return;
+  const auto [lowest, highest] = range_for(given, dtype);
+  auto refuse = [&](const auto& shown) { reject("the value {} does not fit in {}", shown, to_string(dtype)); };
+  if (const std::optional<ir::Scalar> number = known_number(value)) {
+    const double real = number->real();
+    if (!(real >= lowest && real <= highest) && (ir::is_integer(dtype) || std::isfinite(real)))
+      refuse(to_string(*number));
+  } else if (const std::optional<Dim> size = known_size(value)) {
+    if (*size < static_cast<int64_t>(lowest) || *size > static_cast<int64_t>(highest)) refuse(show(*size));
+  } else {
+    const Tensor real = cast(value, f64);
+    const Tensor is_inside = (real >= lowest) & (real <= highest);
+    check(ir::is_integer(dtype) ? is_inside : is_inside | ~isfinite(real),
+          fmt::format("the value does not fit in {}", to_string(dtype)));
   }
-  if (!fits) reject("the value {} does not fit in {}", to_string(number), to_string(dtype));
 }
 
-void require_numbers_fit(std::initializer_list<Tensor> operands) {
-  const DType dtype = result_type(operands);
+void require_numbers_fit(std::initializer_list<Tensor> operands, DType dtype) {
+  if (dtype == f32) return;
   for (const Tensor& operand : operands) {
-    if (const auto number = known_number(operand); number && ir::is_integer(dtype)) require_fits(*number, dtype);
+    if (is_weak(operand)) require_fits(operand, dtype);
   }
 }
 
@@ -172,11 +206,16 @@ DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
+DType combining_type(ir::Combine how, DType dtype) {
+  return how == ir::Combine::mul && is_floating_point(dtype) ? f64 : compute_type(dtype);
+}
+
 Tensor scaled(const Tensor& x, const std::optional<Tensor>& factor) {
   if (!factor) return x;
   require_rank(*factor, "coefficient", 0, 0);
   if (is_floating_point(factor->dtype()) && !is_floating_point(x.dtype()))
     reject("a floating-point coefficient cannot multiply {}", to_string(x.dtype()));
+  require_numbers_fit({*factor}, x.dtype());
   const Promoted in({x, *factor}, x.dtype(), Promoted::Scalars::exact);
   return in.finish(map(x.dtype() == boolean ? ir::Op::bit_and : ir::Op::mul, {in[0], in[1]}));
 }

@@ -20,10 +20,11 @@ void require_shape(const Tensor& x, std::string_view role, const Shape& shape);
 /// For an operator whose shape depends on values. `advice` says what to do in a trace.
 void require_values(std::string_view advice);
 void reject_boolean(DType dtype);
-/// As in PyTorch, a negative number may wrap into `u8`.
-void require_fits(ir::Scalar number, DType dtype);
-/// For the operators in which PyTorch does not let a number wrap into an integer dtype.
-void require_numbers_fit(std::initializer_list<Tensor> operands);
+/// Of a value with no dimensions, at run time if it is not known before. As in PyTorch, a negative integer may wrap
+/// into `u8`.
+void require_fits(const Tensor& value, DType dtype);
+/// The same for those operands that are numbers. In `f32` they may round to infinity, which spares its kernels a check.
+void require_numbers_fit(std::initializer_list<Tensor> operands, DType dtype);
 /// Whether it is contiguous. For a tensor with no elements, either answer may come.
 bool has_dense_strides(const Layout& layout);
 
@@ -44,6 +45,8 @@ DType sum_type(const Tensor& x, std::optional<DType> asked);
 /// `f32` for the 16-bit floats.
 DType compute_type(DType dtype);
 Tensor to_compute_type(const Tensor& x);
+/// What a reduction or a scan works in. A product of floats takes `f64`, lest it leave their range on the way.
+DType combining_type(ir::Combine how, DType dtype);
 /// `x` times an option such as `alpha`, if that is given, in the dtype of `x`. For integers it must be an integer.
 Tensor scaled(const Tensor& x, const std::optional<Tensor>& factor);
 

@@ -89,6 +89,7 @@ class Printer {
 
   std::string format(ir::Scalar value, std::string_view pattern) const {
     if (dtype_ == boolean) return value.integer() != 0 ? "true" : "false";
+    if (std::isnan(value.real())) return "nan";  // whatever its sign
     if (!is_floating_point(dtype_) || !std::isfinite(value.real())) return to_string(value);
     return fmt::format(fmt::runtime(pattern), value.real());
   }

@@ -14,6 +14,13 @@ ir::Value append(ir::Statement statement, Stage& stage) {
   return stage.body.emplace_back(std::move(statement)).result;
 }
 
+/// A sum starts from +0, so it is never -0. This is for the sums whose first term meets no accumulator.
+ir::Value add_to_zero(DType dtype, Stage& stage) {
+  if (stage.combine != ir::Combine::add || !is_floating_point(dtype)) return stage.value;
+  const ir::Value zero = append({.kind = Kind::constant, .dtype = dtype, .value = ir::Scalar().to(dtype)}, stage);
+  return append({.kind = Kind::apply, .dtype = dtype, .op = Op::add, .operands = {stage.value, zero}}, stage);
+}
+
 /// A running f32 sum is kept in f64, or its error would grow with the length.
 ir::Value write_scan(const ir::Node& scan, Stage& stage) {
   const DType dtype = scan.type.dtype;
@@ -24,7 +31,7 @@ ir::Value write_scan(const ir::Node& scan, Stage& stage) {
   };
   return cast(append({.kind = Kind::running,
                       .dtype = wide,
-                      .operands = {cast(stage.value, wide)},
+                      .operands = {cast(add_to_zero(dtype, stage), wide)},
                       .offset = stage.target[scan.attributes.dim],
                       .combine = stage.combine},
                      stage),
@@ -62,6 +69,8 @@ void BodyWriter::write_stage(Stage& stage, const std::vector<int>& roots) {
   } else if (std::ranges::any_of(stage.axes, &StageAxis::is_serial)) {
     stage.value = write_scan(node, stage);
   }
+  if (stage.kind == Stage::Kind::reduce && std::ranges::none_of(stage.axes, &StageAxis::is_reduced))
+    stage.value = add_to_zero(node.type.dtype, stage);
 }
 
 void BodyWriter::write_check(Stage& stage, int root) {

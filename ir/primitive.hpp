@@ -44,6 +44,7 @@ namespace braze::ir {
   X(rem,           "rem",           arithmetic, 2,  number,   0,                                            60)      \
   X(pow,           "pow",           arithmetic, 2,  real,     0,                                            100)     \
   X(atan2,         "atan2",         arithmetic, 2,  real,     0,                                            80)      \
+  X(copysign,      "copysign",      arithmetic, 2,  real,     0,                                            2)       \
   X(logaddexp,     "logaddexp",     arithmetic, 2,  real,     0,                                            85)      \
   X(max,           "max",           arithmetic, 2,  ordered,  0,                                            2)       \
   X(min,           "min",           arithmetic, 2,  ordered,  0,                                            2)       \

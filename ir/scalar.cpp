@@ -15,6 +15,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "narrow elements are taken to be the low bytes");
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double quiet_nan = std::numeric_limits<double>::quiet_NaN();
 
 struct HalfFormat {
   int fraction_bits;
@@ -25,7 +26,7 @@ struct HalfFormat {
 
   uint16_t encode(float value) const {
     const unsigned sign = std::signbit(value) ? 0x8000 : 0;
-    if (std::isnan(value)) return infinity_bits() | 1U << (fraction_bits - 1);
+    if (std::isnan(value)) return sign | infinity_bits() | 1U << (fraction_bits - 1);
     if (std::isinf(value)) return sign | infinity_bits();
     const int exponent = value == 0 ? 1 - exponent_bias : std::max(std::ilogb(value), 1 - exponent_bias);
     // The leading one of the significand, or a carry out of it, lands in the exponent field.
@@ -37,7 +38,7 @@ struct HalfFormat {
 
   double decode(uint16_t bits) const {
     const unsigned magnitude = bits & 0x7fffU;
-    if (magnitude > infinity_bits()) return std::numeric_limits<double>::quiet_NaN();
+    if (magnitude > infinity_bits()) return bits == magnitude ? quiet_nan : -quiet_nan;
     const int field = static_cast<int>(magnitude >> fraction_bits);
     const unsigned significand = (magnitude & ((1U << fraction_bits) - 1)) | (field > 0 ? 1U << fraction_bits : 0);
     const double value = magnitude == infinity_bits()
@@ -126,6 +127,7 @@ double apply_real(Op op, double a, double b, double c, DType dtype) {
     case Op::rem: return std::fmod(a, b);
     case Op::pow: return std::pow(a, b);
     case Op::atan2: return std::atan2(a, b);
+    case Op::copysign: return std::copysign(a, b);
     case Op::logaddexp: return log_add_exp(a, b);
     case Op::max: return std::isnan(a) || a > b ? a : b;
     case Op::min: return std::isnan(a) || a < b ? a : b;
@@ -173,7 +175,7 @@ Scalar Scalar::from_real(double value, DType dtype) {
   if (is_integer(dtype)) return {dtype, wrap(truncate(value, dtype), dtype)};
   if (dtype != f64) value = static_cast<float>(value);
   if (is_half(dtype)) value = HalfFormat::of(dtype).decode(HalfFormat::of(dtype).encode(static_cast<float>(value)));
-  return {dtype, std::bit_cast<int64_t>(std::isnan(value) ? std::numeric_limits<double>::quiet_NaN() : value)};
+  return {dtype, std::bit_cast<int64_t>(std::isnan(value) ? std::copysign(quiet_nan, value) : value)};
 }
 
 Scalar Scalar::load(const void* address, DType dtype) {

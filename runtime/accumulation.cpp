@@ -60,6 +60,13 @@ void fill(void* address, int64_t elements, ir::Scalar value) {
   }
 }
 
+ir::Scalar start_of_copy(const ir::Buffer& buffer) {
+  const ir::Scalar identity = ir::identity(buffer.combine, buffer.stored_dtype());
+  const bool may_hold_minus_zero = !buffer.initial || std::signbit(buffer.initial->real());
+  return buffer.combine == ir::Combine::add && may_hold_minus_zero ? ir::Scalar::from_real(-0.0, identity.dtype())
+                                                                   : identity;
+}
+
 void merge(void* destination, const Copies& copies, int64_t begin, int64_t end, const ir::Buffer& buffer) {
   if (buffer.sums_in_f64) return merge_with<float, double, double>(destination, copies, begin, end, std::plus());
   with_native_type(buffer.dtype, [&]<class T>(T) { merge_as<T>(destination, copies, begin, end, buffer.combine); });

@@ -7,6 +7,8 @@
 namespace braze::runtime {
 
 void fill(void* address, int64_t elements, ir::Scalar value);
+/// What a private copy starts from. Merging that leaves the destination as it is, even a -0.
+ir::Scalar start_of_copy(const ir::Buffer& buffer);
 
 struct Copies {
   const std::byte* first;

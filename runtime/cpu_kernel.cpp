@@ -96,8 +96,7 @@ void CpuKernel::launch_with_workspace(std::span<void* const> addresses, const Si
         for (int64_t chunk = begin; chunk < end; ++chunk) {
           for (const Private& each : sizing.copies) {
             own[each.buffer] = workspace + each.start + chunk * each.pitch;
-            fill(own[each.buffer], each.elements,
-                 identity(buffers_[each.buffer].combine, buffers_[each.buffer].stored_dtype()));
+            fill(own[each.buffer], each.elements, start_of_copy(buffers_[each.buffer]));
           }
           function(own.data(), sizing.scalars.data(), share_start(tasks, chunks, chunk),
                    share_start(tasks, chunks, chunk + 1));

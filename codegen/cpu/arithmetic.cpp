@@ -23,10 +23,10 @@ Lanes convert_f16(const Lanes& a, DType dtype) {
 Lanes from_bf16(const Lanes& a) { return bitcast(convert(LLVMZExt, a, i32) << 16, f32); }
 
 Lanes to_bf16(const Lanes& a) {
-  constexpr double quiet_nan = 0x7fc0;
+  constexpr double quiet_bit = 0x400000;
   const Lanes bits = bitcast(a, i32);
   const Lanes to_nearest_even = bits + ((bits >> 16) & 1) + 0x7fff;
-  return convert(LLVMTrunc, select(is_nan(a), bits.constant(quiet_nan), to_nearest_even >> 16), bf16);
+  return convert(LLVMTrunc, select(is_nan(a), bits | bits.constant(quiet_bit), to_nearest_even) >> 16, bf16);
 }
 
 /// LLVM leaves a value out of range undefined, so it is replaced first, by what x86 would give.
@@ -105,6 +105,7 @@ Lanes emit_primitive(Op op, std::span<const Lanes> operands, DType dtype) {
     case Op::mul: return a * b;
     case Op::div: return is_real ? a / b : divide_integers(op, a, b);
     case Op::rem: return is_real ? a % b : divide_integers(op, a, b);
+    case Op::copysign: return intrinsic("llvm.copysign", {a, b});
     case Op::max:
     case Op::min: return extreme(op, a, b);
     case Op::bit_and: return a & b;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <optional>
 
 namespace braze::codegen::cpu {
 namespace {
@@ -28,6 +29,10 @@ Lanes flip_sign(const Lanes& x, const Lanes& sign) { return bitcast(bitcast(x, i
 // These let NaN through.
 Lanes at_most(const Lanes& x, double limit) { return select(x > limit, x.constant(limit), x); }
 Lanes at_least(const Lanes& x, double limit) { return select(x < limit, x.constant(limit), x); }
+
+Lanes is_anywhere(const Lanes& mask) {
+  return fold(any_lane(mask), [](const Lanes& p, const Lanes& q) { return p | q; });
+}
 
 /// Coefficients from the constant one up.
 Lanes polynomial(const Lanes& x, std::initializer_list<double> coefficients) {
@@ -67,6 +72,35 @@ Lanes call_sleef(std::string_view function, const Lanes& x, const Lanes* y = nul
     }
     return result;
   });
+}
+
+/// Takes the lanes where SLEEF may be wrong from the C library, one at a time.
+Lanes repaired(const Lanes& result, const Lanes& is_doubtful, const std::string& function,
+               std::span<const Lanes> operands) {
+  Builder& builder = *result.builder;
+  auto call_libm = [&](Operands scalars) {
+    if (function == "lgamma")
+      scalars.push_back(builder.allocate(builder.type(i32)));  // for the sign, or a global gets it
+    const std::string name = function + (result.dtype == f32 ? "f" : "") + (function == "lgamma" ? "_r" : "");
+    return builder.call(name, builder.type(result.dtype), scalars);
+  };
+  auto by_lane = [&](const Operands& both, LLVMTypeRef type) {
+    if (LLVMGetTypeKind(type) != LLVMVectorTypeKind)
+      return call_libm({both.begin(), both.begin() + std::ssize(operands)});
+    LLVMValueRef whole = both[0];
+    for (int lane = 0; lane < builder.width(); ++lane) {
+      Operands scalars;
+      for (LLVMValueRef operand : std::span(both).first(operands.size()))
+        scalars.push_back(LLVMBuildExtractElement(builder.get(), operand, builder.word(lane), ""));
+      whole = LLVMBuildInsertElement(builder.get(), whole, call_libm(scalars), builder.word(lane), "");
+    }
+    return whole;
+  };
+  const Variable best(result);
+  builder.rarely(is_anywhere(is_doubtful), [&] {
+    best.set(select(is_doubtful, builder.map(result.dtype, {operands.front(), operands.back()}, by_lane), result));
+  });
+  return best.get();
 }
 
 /// exp(x) for x in [-104, 89], which reaches from 0 to infinity.
@@ -154,23 +188,33 @@ Lanes sin_or_cos(const Lanes& x, bool is_sine) {
   // Beyond this, three parts of pi are too few, and SLEEF has the table for more.
   constexpr double largest_reduced = 0x1p17;
   const Lanes is_huge = a > largest_reduced;
-  x.builder->rarely(fold(any_lane(is_huge), [](const Lanes& p, const Lanes& q) { return p | q; }),
+  x.builder->rarely(is_anywhere(is_huge),
                     [&] { result.set(select(is_huge, call_sleef(is_sine ? "sin" : "cos", x), result.get())); });
   return result.get();
 }
 
-/// SLEEF's overflows in the last few binades.
+/// SLEEF's overflows in the last few binades, and loses the least subnormal.
 Lanes log1p(const Lanes& x) {
   constexpr int shift = 32;
   const Lanes is_huge = x > 0x1p100;
   const Lanes result = call_sleef("log1p", select(is_huge, x * std::exp2(-shift), x));
-  return select(is_huge, result + shift * std::numbers::ln2, result);
+  return select(is_huge, result + shift * std::numbers::ln2, select(abs(x) < 0x1p-100, x, result));
 }
 
 /// Equal operands have no distance, even if they are infinite.
 Lanes log_add_exp(const Lanes& a, const Lanes& b) {
   const Lanes below = select(equal(a, b), a.constant(0), -abs(a - b));
   return select(a < b, b, a) + call_sleef("log1p", a.dtype == f32 ? exp(below) : call_sleef("exp", below));
+}
+
+/// SLEEF overflows a little early, and its `lgamma` has no relative precision around the negative roots.
+std::optional<Lanes> weak_spots(ir::Op op, const Lanes& x, const Lanes& result) {
+  constexpr double past_overflow = 709.79;  // log(DBL_MAX) is 709.783
+  auto overflows = [&] { return equal(abs(result), result.constant(infinity)); };
+  if (op == ir::Op::exp) return overflows() & (x < past_overflow);
+  if (op == ir::Op::pow && x.dtype == f64) return overflows() & not_equal(x, x.constant(0));
+  if (op == ir::Op::lgamma) return select(x < 0, abs(result) < 1, overflows());
+  return std::nullopt;
 }
 
 }  // namespace
@@ -187,7 +231,10 @@ Lanes emit_transcendental(ir::Op op, std::span<const Lanes> operands) {
     if (op == ir::Op::erf) return erf(x);
     if (op == ir::Op::sin || op == ir::Op::cos) return sin_or_cos(x, op == ir::Op::sin);
   }
-  return call_sleef(describe(op).name, x, operands.size() > 1 ? &operands[1] : nullptr);
+  const std::string name(describe(op).name);
+  const Lanes result = call_sleef(name, x, operands.size() > 1 ? &operands[1] : nullptr);
+  const std::optional<Lanes> is_doubtful = weak_spots(op, x, result);
+  return is_doubtful ? repaired(result, *is_doubtful, name, operands) : result;
 }
 
 }  // namespace braze::codegen::cpu

@@ -36,7 +36,7 @@ template <class To, class From> BRAZE_INLINE To cast(From x) {
   else if constexpr (is_same<To, f16>) return {__nv_float2half_rn(f32(x))};
   else if constexpr (is_same<To, bf16>) {
     const u32 bits = __float_as_uint(f32(x));
-    return {u16(x != x ? 0x7fc0 : (bits + (bits >> 16 & 1) + 0x7fff) >> 16)};
+    return {u16(x != x ? bits >> 16 | 0x40 : (bits + (bits >> 16 & 1) + 0x7fff) >> 16)};
   } else if constexpr (is_real<From> && !is_real<To> && !is_same<To, bool>) {
     // What is NaN or out of range gives the lowest i32 or i64, as on x86.
     using Wide = typename Choice<sizeof(To) == 8, i64, i32>::Type;

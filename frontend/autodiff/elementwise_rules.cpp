@@ -53,6 +53,7 @@ Tensor through_binary(Op op, const Tensor& g, const Tensors& operands, const Ten
     case Op::div: return is_first ? g / other : -g * (y / own);
     case Op::rem: return is_first ? g : -g * trunc(other / own);
     case Op::pow: return through_power(g, operands[0], operands[1], y, is_first);
+    case Op::copysign: return is_first ? g * where(own == 0, 0, copysign(1, own) * copysign(1, other)) : Tensor();
     case Op::logaddexp: return g * sigmoid(own - other);
     case Op::atan2: {
       const Tensor squares = square(own) + square(other);

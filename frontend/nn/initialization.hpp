@@ -7,7 +7,7 @@ namespace braze::frontend {
 /// Uniform from -bound to bound, from the default generator.
 inline Tensor uniform_within(double bound, const Shape& shape, DType dtype, Device device) {
   if (!is_floating_point(dtype)) reject("needs a floating-point dtype, and got {}", to_string(dtype));
-  return cast(rand(shape, {.dtype = compute_type(dtype), .device = device}) * (2 * bound) - bound, dtype);
+  return uniform_like(empty(shape, {dtype, device}), -bound, bound);
 }
 
 }  // namespace braze::frontend

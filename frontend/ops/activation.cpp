@@ -21,6 +21,12 @@ Tensor activation(const char* name, const Tensor& x, const Formula& formula) {
 /// `x`, or 0 where `is_unused`. An overflow in the branch that is not taken would make the gradient NaN.
 Tensor unless(const Tensor& is_unused, const Tensor& x) { return is_differentiating() ? where(is_unused, 0, x) : x; }
 
+/// For the bounds that PyTorch holds in the dtype of the tensor.
+double rounded(double bound, DType dtype) {
+  require_fits(bound, dtype);
+  return ir::Scalar::from_real(bound, dtype).real();
+}
+
 /// In the compute type, less its largest value along `dim`, which keeps `exp` from overflowing.
 Tensor shift_to_zero(const Tensor& x, int64_t dim) {
   require_floating_point(x);
@@ -48,10 +54,10 @@ Tensor hardtanh(const Tensor& x, double min_val, double max_val) {
   reject_boolean(x.dtype());
   if (min_val > max_val) reject("min_val {} is greater than max_val {}", min_val, max_val);
   if (x.dtype() == u8 && min_val < 0) reject("min_val {} does not fit in u8", min_val);
-  auto bound = [&](double value) {
-    return is_floating_point(x.dtype()) ? Tensor(value) : full({}, value, {x.dtype()});
-  };
-  return clamp(x, bound(min_val), bound(max_val));
+  if (!is_floating_point(x.dtype())) return clamp(x, full({}, min_val, {x.dtype()}), full({}, max_val, {x.dtype()}));
+  require_numbers_fit({min_val, max_val}, x.dtype());
+  // Unlike `clamp`'s, its gradient in PyTorch goes by the bounds as they are given.
+  return activation("hardtanh", x, [&](const Tensor& v) { return clamp(v, min_val, max_val); });
 }
 
 Tensor threshold(const Tensor& x, const Tensor& limit, const Tensor& value) {
@@ -114,13 +120,14 @@ Tensor hardswish(const Tensor& x) {
 }
 
 Tensor hardshrink(const Tensor& x, double lambd) {
-  return activation("hardshrink", x, [&](const Tensor& v) { return where(abs(v) <= lambd, 0, v); });
+  return activation("hardshrink", x, [&](const Tensor& v) { return where(abs(v) <= rounded(lambd, x.dtype()), 0, v); });
 }
 
 Tensor softshrink(const Tensor& x, double lambd) {
   return activation("softshrink", x, [&](const Tensor& v) {
-    if (!(lambd >= 0)) reject("lambd must not be negative, and is {}", lambd);
-    return where(abs(v) <= lambd, 0, v - clamp(v, -lambd, lambd));
+    if (!(lambd >= 0 && lambd < infinity)) reject("lambd must be finite and not negative, and is {}", lambd);
+    const double limit = rounded(lambd, x.dtype());
+    return where(abs(v) <= limit, 0, v - clamp(v, -limit, limit));
   });
 }
 

@@ -79,9 +79,7 @@ Tensor index(const Tensor& x, const Indices& indices) {
 
 Tensor index_put(const Tensor& x, const Indices& indices, const Tensor& values, const IndexPutOptions& options) {
   const OperatorScope scope("index_put");
-  if (!is_weak(values)) require_dtype(values, "tensor of values", x.dtype());
-  const Tensor source = is_weak(values) ? full({}, values, {x.dtype()}) : values;
-
+  const Tensor source = is_weak(values) ? scalar_tensor(values, {x.dtype()}) : values;
   const auto given = std::ranges::find_if(indices, [](const auto& each) { return each.has_value(); });
   if (source.dim() == 0 && given != indices.end() && is_mask(*given) &&
       std::ranges::none_of(given + 1, indices.end(), [](const auto& each) { return each.has_value(); })) {
@@ -89,9 +87,12 @@ Tensor index_put(const Tensor& x, const Indices& indices, const Tensor& values, 
     require_covers(**given, x, first);
     const Tensor mask = reshape(cast(**given, boolean), spliced(std::vector<int64_t>(x.dim(), 1), first,
                                                                 first + (*given)->dim(), (*given)->shape()));
-    return where(mask, options.accumulate ? x + source : source, x);
+    if (!options.accumulate) return masked_fill(x, mask, source);
+    require_dtype(source, "tensor of values", x.dtype());
+    return where(mask, x + source, x);
   }
 
+  require_dtype(source, "tensor of values", x.dtype());
   const Selection selection(x, indices);
   const Tensor changed = put_slices(options.accumulate ? ir::Combine::add : ir::Combine::set, selection.joined,
                                     selection.places.front(), selection.positions, source);

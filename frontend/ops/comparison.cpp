@@ -36,8 +36,8 @@ Tensors through_limits(const Tensor& g, const Tensors& in, const Tensor& /*resul
 
 Tensor bound(const char* name, Op op, const Tensor& x, const Tensor& limit) {
   const OperatorScope scope(name);
-  require_numbers_fit({x, limit});
   const Promoted in{x, limit};
+  require_numbers_fit({x, limit}, in.dtype());
   return in.finish(limited(op, in[0], in[1], is_weak(limit)));
 }
 
@@ -109,8 +109,8 @@ Tensor logical_not(const Tensor& x) {
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
   const OperatorScope scope("where");
   if (condition.dtype() != boolean) reject("needs a boolean condition, and got {}", to_string(condition.dtype()));
-  require_numbers_fit({condition, a, b});
   const DType dtype = result_type({condition, a, b});
+  require_numbers_fit({a, b}, compute_type(dtype));
   const Shape shape = broadcast_shapes(condition.shape(), broadcast_shapes(a.shape(), b.shape()));
   auto prepare = [&](const Tensor& x) { return spread_to(cast(x, dtype), shape); };
   Tensor chosen = map(Op::select, {spread_to(condition, shape), prepare(a), prepare(b)});
@@ -120,8 +120,8 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
 Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
   const OperatorScope scope("clamp");
   if (min && max) {
-    require_numbers_fit({x, *min, *max});
     const Promoted in{x, *min, *max};
+    require_numbers_fit({x, *min, *max}, in.dtype());
     const Tensor result = limited(Op::min, limited(Op::max, in[0], in[1], is_weak(*min)), in[2], is_weak(*max));
     const bool has_number = is_weak(*min) || is_weak(*max);
     return in.finish(has_number ? result : with_derivative(result, {in[0], in[1], in[2]}, through_limits));
@@ -134,7 +134,9 @@ Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optio
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
   const OperatorScope scope("masked_fill");
   require_dtype(mask, "mask", boolean);
-  return where(mask, full({}, value, {x.dtype()}), x);
+  const Tensor filler = full({}, value, {x.dtype()});
+  if (!is_weak(value)) require_fits(value, x.dtype());  // as PyTorch does here, and not in `full`
+  return where(mask, filler, x);
 }
 
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {

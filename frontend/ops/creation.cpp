@@ -78,7 +78,7 @@ Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& option
     reject("the value must be a number or have no dimensions, and has shape {}", show(value.shape()));
   const DType dtype = options.dtype.value_or(default_dtype(value));
   const std::optional<ir::Scalar> number = known_number(value);
-  if (number) require_fits(*number, dtype);
+  if (is_weak(value)) require_fits(value, dtype);
   if (number && Trace::current() != nullptr) return emit(ir::Op::full, {}, dtype, shape, {.value = number->to(dtype)});
   return copy_of(spread_to(cast(value, dtype), shape));
 }
@@ -120,7 +120,9 @@ Tensor eye(const Dim& size, const TensorOptions& options) { return eye(size, siz
 Tensor scalar_tensor(const Tensor& value, const TensorOptions& options) {
   const OperatorScope scope("scalar_tensor");
   work_on(options.device);
-  return full({}, value, {options.dtype.value_or(f32)});
+  const DType dtype = options.dtype.value_or(f32);
+  // As in PyTorch, it may overflow a 16-bit float: masks are written with such numbers.
+  return cast(full({}, value, {compute_type(dtype)}), dtype);
 }
 
 Tensor full_like(const Tensor& x, const Tensor& value, const TensorOptions& options) {
@@ -170,12 +172,15 @@ Tensor linspace(double start, double end, const Dim& steps, const TensorOptions&
   const DType dtype = options.dtype.value_or(f32);
   reject_boolean(dtype);
   require_sizes({steps});
+  require_fits(start, dtype);
+  require_fits(end, dtype);
   if (ir::is_integer(dtype)) std::tie(start, end) = std::pair(std::trunc(start), std::trunc(end));
   // Each half counts from its own end, so that both ends are exact.
   const Tensor position = iota(steps).to(f64);
   const Tensor last = clamp_min(Tensor(steps - 1), 1);
   const Tensor step = (end - start) / last;
-  return cast(where(position * 2 < last, start + position * step, end - (last - position) * step), dtype);
+  const Tensor from_start = where(position == 0, start, start + position * step);  // alone, it needs no finite step
+  return cast(where(position * 2 < last, from_start, end - (last - position) * step), dtype);
 }
 
 Tensor logspace(double start, double end, const Dim& steps, const LogspaceOptions& options) {

@@ -10,7 +10,7 @@ namespace {
 
 Tensor accumulate(Combine how, const Tensor& x, int64_t dim, DType dtype) {
   reject_boolean(dtype);
-  return cast(scan(how, to_compute_type(cast(x, dtype)), wrap_dim(dim, x.dim())), dtype);
+  return cast(scan(how, cast(cast(x, dtype), combining_type(how, dtype)), wrap_dim(dim, x.dim())), dtype);
 }
 
 /// Of equal elements the latest counts, as in PyTorch.
@@ -38,7 +38,8 @@ Tensor logcumsumexp(const Tensor& x, int64_t dim) {
   const OperatorScope scope("logcumsumexp");
   require_floating_point(x);
   // In f32 a long run would stop growing once its terms are small beside their sum.
-  return cast(accumulate(Combine::logaddexp, x, dim, f64), x.dtype());
+  const Tensor sums = accumulate(Combine::logaddexp, x, dim, f64);
+  return cast(x.dim() == 0 ? sums : sums + 0, x.dtype());  // log(1) is never -0
 }
 
 ValuesAndIndices cummax(const Tensor& x, int64_t dim) {

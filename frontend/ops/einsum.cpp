@@ -2,6 +2,7 @@
 #include <map>
 
 #include "braze/ops.hpp"
+#include "frontend/ops/products.hpp"
 #include "frontend/ops/views.hpp"
 
 namespace braze {
@@ -133,8 +134,8 @@ Operand multiply(Operand a, Operand b, const Labels& kept) {
   reject_boolean(dtype);
   a.tensor = spread_to(cast(a.tensor, dtype), shape_a);
   b.tensor = spread_to(cast(b.tensor, dtype), shape_b);
-  return {contract(a.in_order({batch, rows, summed}), b.in_order({batch, summed, columns}),
-                   static_cast<int>(batch.size()), static_cast<int>(summed.size())),
+  return {sum_of_products(a.in_order({batch, rows, summed}), b.in_order({batch, summed, columns}),
+                          static_cast<int>(batch.size()), static_cast<int>(summed.size())),
           with(with(batch, rows), columns)};
 }
 
@@ -148,8 +149,11 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
   std::vector<Operand> parsed = parse_operands(std::string_view(text).substr(0, arrow), operands);
   const Labels wanted = parse_result(
       arrow == std::string::npos ? std::nullopt : std::optional(std::string_view(text).substr(arrow + 2)), parsed);
+  const bool is_summing = std::ranges::any_of(parsed, [&](const Operand& operand) {
+    return !std::ranges::all_of(operand.labels, [&](int label) { return has(wanted, label); });
+  });
   for (Operand& operand : parsed) {
-    require_dtype(operand.tensor, "operand", operands.front().dtype());
+    if (is_summing) require_dtype(operand.tensor, "operand", operands.front().dtype());
     operand.take_diagonals();
   }
 
@@ -163,7 +167,7 @@ Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
   }
   result.sum_all_but(wanted);
   const Tensor ordered = result.in_order({wanted});
-  return parsed.size() == 1 ? ordered : cast(made_dense(ordered), operands.front().dtype());
+  return parsed.size() == 1 ? ordered : cast(made_dense(ordered), result_type(operands));
 }
 
 }  // namespace braze

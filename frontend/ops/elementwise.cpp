@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cmath>
 
 #include "braze/ops.hpp"
+#include "frontend/autodiff/own_derivative.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze {
@@ -65,17 +67,40 @@ Tensor power_by_squaring(const Tensor& base, int64_t exponent) {
   return exponent % 2 == 0 ? half : half * base;
 }
 
-/// The exponents for which PyTorch multiplies or takes a root instead.
-std::optional<Tensor> simple_power(const Tensor& base, ir::Scalar exponent) {
-  if (!is_floating_point(base.dtype())) {
-    if (exponent.integer() < 0) reject("an integer cannot be raised to the negative power {}", exponent.integer());
-    return power_by_squaring(base, exponent.integer());
+Tensor power_of_integers(const Tensor& base, const Tensor& exponent, const Tensor& number) {
+  const std::optional<Dim> size = known_size(number);
+  if (size && *size < 0) reject("an integer cannot be raised to the negative power {}", show(*size));
+  if (!size) check(number >= 0, "an integer cannot be raised to a negative power");
+  const std::optional<ir::Scalar> known = known_number(number);
+  return known ? power_by_squaring(base, known->integer()) : integer_power(base, exponent);
+}
+
+/// The exponents for which PyTorch multiplies or takes a root, where `pow` would differ at -0, -inf or an overflow.
+constexpr std::array simple_exponents{0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 3.0};
+
+Tensor simple_power(const Tensor& base, double exponent) {
+  if (exponent < 0) return reciprocal(simple_power(base, -exponent));
+  return exponent == 0.5 ? sqrt(base) : power_by_squaring(base, static_cast<int64_t>(exponent));
+}
+
+/// `exponent` is `number`, rounded and broadcast. A number that comes at run time takes the way that a constant would.
+Tensor power_of_reals(const Tensor& base, const Tensor& exponent, const Tensor& number) {
+  const std::optional<ir::Scalar> known = known_number(number);
+  if (known && known->real() == 0) return ones_like(base);
+  const bool is_simple = known && std::ranges::count(simple_exponents, known->real()) > 0;
+  Tensor power = is_simple ? simple_power(base, known->real()) : map(Op::pow, {base, exponent});
+  if (known) {
+    return with_derivative(power, {base, exponent},
+                           [e = known->real()](const Tensor& g, const Tensors& in, const Tensor&) {
+                             return Tensors{g * (in[1] * power_of_reals(in[0], in[1] - 1, e - 1))};
+                           });
   }
-  const double e = exponent.real();
-  if (e == 0 || e == 1 || e == 2 || e == 3) return power_by_squaring(base, static_cast<int64_t>(e));
-  if (e == -1 || e == -2) return reciprocal(power_by_squaring(base, static_cast<int64_t>(-e)));
-  if (e == 0.5 || e == -0.5) return e > 0 ? sqrt(base) : rsqrt(base);
-  return std::nullopt;
+  const Tensor real = cast(number, f64);
+  for (const double each : simple_exponents) power = where(real == each, simple_power(base, each), power);
+  return with_derivative(power, {base, exponent, real}, [](const Tensor& g, const Tensors& in, const Tensor& y) {
+    const Tensor slope = in[1] * power_of_reals(where(in[1] == 0, 1, in[0]), in[1] - 1, in[2] - 1);
+    return Tensors{where(in[1] == 0, 0, g * slope), g * (y * log(where((in[0] == 0) & (in[1] >= 0), 1, in[0])))};
+  });
 }
 
 }  // namespace
@@ -135,13 +160,12 @@ Tensor fmod(const Tensor& a, const Tensor& b) {
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
   const OperatorScope scope("pow");
-  require_numbers_fit({base, exponent});
   const Promoted in{base, exponent};
   reject_boolean(in.dtype());
-  if (const std::optional<ir::Scalar> number = known_number(exponent)) {
-    if (const std::optional<Tensor> power = simple_power(in[0], *number)) return in.finish(*power);
-  }
-  return in.finish(is_floating_point(in.dtype()) ? map(Op::pow, {in[0], in[1]}) : integer_power(in[0], in[1]));
+  const bool is_real = is_floating_point(in.dtype());
+  if (!is_weak(exponent)) return in.finish(is_real ? map(Op::pow, {in[0], in[1]}) : integer_power(in[0], in[1]));
+  require_numbers_fit({exponent}, in.dtype());
+  return in.finish(is_real ? power_of_reals(in[0], in[1], exponent) : power_of_integers(in[0], in[1], exponent));
 }
 
 Tensor neg(const Tensor& x) { return number_function("neg", Op::neg, x); }
@@ -174,12 +198,12 @@ Tensor sign(const Tensor& x) {
 
 Tensor signbit(const Tensor& x) {
   const OperatorScope scope("signbit");
-  return is_floating_point(x.dtype()) ? (x < 0) | (1 / x < 0) : x < 0;
+  return (is_floating_point(x.dtype()) ? copysign(1, x) : x) < 0;
 }
 
 Tensor copysign(const Tensor& magnitude, const Tensor& sign) {
   return real_formula(
-      "copysign", [](const Tensor& a, const Tensor& b) { return where(signbit(b), -abs(a), abs(a)); }, magnitude, sign);
+      "copysign", [](const Tensor& a, const Tensor& b) { return map(Op::copysign, {a, b}); }, magnitude, sign);
 }
 
 Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
@@ -197,6 +221,7 @@ Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOpti
   const OperatorScope scope("addcmul");
   const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
   reject_boolean(in.dtype());
+  require_numbers_fit({options.value}, compute_type(in.dtype()));
   return in.finish(in[0] + in[3] * in[1] * in[2]);
 }
 

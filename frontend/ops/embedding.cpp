@@ -26,6 +26,9 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   require_index(indices);
   require_rank(weight, "weight", 2, 2);
   check_index(indices, weight.size(0));
+  if (const Dim count = weight.size(0);
+      options.padding_idx && (*options.padding_idx >= count || *options.padding_idx < -count))
+    reject("padding_idx {} is out of bounds for {} rows", *options.padding_idx, show(count));
   Tensor rows = take_slices(weight, 0, indices);
   if (!options.padding_idx || !is_differentiating()) return rows;
   return where(unsqueeze(indices, -1) == wrap_positions(*options.padding_idx, weight.size(0)), detach(rows), rows);

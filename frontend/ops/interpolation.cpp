@@ -163,7 +163,7 @@ Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions&
     corners = corners_along(corners, normalized, x.size(d + 2), options);
   }
   const Tensor planes = flatten(to_compute_type(x), 2);
-  Tensor result = -0.0;
+  Tensor result = options.mode == Interpolation::nearest ? -0.0 : 0.0;  // a copy keeps a -0, and a sum does not
   for (const auto& [position, weight, is_inside] : corners) {
     const Tensor neighbour = gather_at(planes, 2, spread_to(position, {x.size(0), x.size(1), product(points)}));
     result = result + where(is_inside, neighbour, 0) * weight;

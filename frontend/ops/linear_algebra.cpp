@@ -2,6 +2,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/ops/positions.hpp"
+#include "frontend/ops/products.hpp"
 
 namespace braze {
 
@@ -41,9 +42,14 @@ Tensor wide_product(const Tensor& a, int rank_a, const Tensor& b, int rank_b) {
 Tensor add_product(const Tensor& x, const Tensor& a, const Tensor& b, int rank, const AddmmOptions& options) {
   require_dtype(x, "tensor to add", a.dtype());
   const Tensor result = scaled(wide_product(a, rank, b, rank), options.alpha);
-  const Tensor addend = scaled(spread_to(to_compute_type(x), result.shape()), options.beta);
-  const std::optional<ir::Scalar> beta = options.beta ? known_number(*options.beta) : std::nullopt;
-  return cast(beta && beta->real() == 0 ? result : result + addend, x.dtype());
+  const Tensor wide = spread_to(to_compute_type(x), result.shape());
+  if (!options.beta || !is_floating_point(x.dtype())) return cast(result + scaled(wide, options.beta), x.dtype());
+  if (const std::optional<ir::Scalar> beta = known_number(*options.beta))
+    return cast(beta->real() == 0 ? result : result + scaled(wide, options.beta), x.dtype());
+  // The finite elements stay, for the gradient of beta. Subtracting +0 changes no number, not even -0.
+  const Tensor is_ignored = *options.beta == 0;
+  const Tensor addend = scaled(where(is_ignored & ~isfinite(wide), 0, wide), options.beta);
+  return cast(result - where(is_ignored, 0 - addend, -addend), x.dtype());
 }
 
 /// The norm of differences, along their last dimension.
@@ -56,6 +62,15 @@ Tensor distance(const Tensor& a, const Tensor& b, double p) {
 }
 
 }  // namespace
+
+Tensor frontend::sum_of_products(const Tensor& left, const Tensor& right, int batch, int summed) {
+  if (summed > 0) return contract(left, right, batch, summed);
+  Tensor rows = left;
+  Tensor columns = right;
+  for (int64_t d = batch; d < right.dim(); ++d) rows = unsqueeze(rows, -1);
+  for (int64_t d = batch; d < left.dim(); ++d) columns = unsqueeze(columns, batch);
+  return rows * columns;
+}
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   const OperatorScope scope("matmul");
@@ -130,8 +145,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
            ir::join(from_b), show(b.shape()));
   }
   const auto [left, right] = factors(spread_to(a, shape_a), spread_to(b, shape_b));
-  return cast(contract(movedim(left, from_a, dims_between(a.dim() - count, a.dim())),
-                       movedim(right, from_b, dims_between(0, count)), 0, count),
+  return cast(sum_of_products(movedim(left, from_a, dims_between(a.dim() - count, a.dim())),
+                              movedim(right, from_b, dims_between(0, count)), 0, count),
               a.dtype());
 }
 

@@ -14,10 +14,22 @@ Tensor reduced(const Tensor& losses, Reduction reduction, DType dtype) {
   return cast(reduction == Reduction::sum ? sum(losses) : mean(losses), dtype);
 }
 
+/// One side may repeat to fit the other. If both would, as [n, 1] and [n] do, every input would meet every target.
+Promoted paired(const Tensor& x, const Tensor& target) {
+  Promoted in{x, target};
+  const Dim count = in[0].numel();
+  auto repeats = [&](const Tensor& side) { return !known_equal(side.numel(), count) && side.numel() != count; };
+  if (!known_equal(target.numel(), count) && repeats(x) && repeats(target)) {
+    reject("the input has shape {} and the target {}, so both would broadcast, to {}. Give them one shape.",
+           show(x.shape()), show(target.shape()), show(in[0].shape()));
+  }
+  return in;
+}
+
 /// `formula` gets the two in their compute type.
 template <class Formula>
 Tensor pointwise_loss(const Tensor& x, const Tensor& target, Reduction reduction, const Formula& formula) {
-  const Promoted in{x, target};
+  const Promoted in = paired(x, target);
   require_floating_point(in[0]);
   return reduced(formula(in[0], in[1]), reduction, in.dtype());
 }
@@ -80,7 +92,9 @@ Tensor times_weight(const Tensor& losses, const std::optional<Tensor>& weight) {
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
   const OperatorScope scope("l1_loss");
-  const Promoted in{x, target};
+  reject_boolean(x.dtype());
+  reject_boolean(target.dtype());
+  const Promoted in = paired(x, target);
   return reduced(abs(in[0] - in[1]), options.reduction,
                  options.reduction == Reduction::sum && ir::is_integer(in.dtype()) ? i64 : in.dtype());
 }
@@ -101,8 +115,9 @@ Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, const SmoothL1Optio
 Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberOptions& options) {
   const OperatorScope scope("huber_loss");
   if (!(options.delta > 0)) reject("delta must be positive, and is {}", options.delta);
-  return pointwise_loss(x, target, options.reduction,
-                        [&](const Tensor& a, const Tensor& b) { return huber(a - b, options.delta); });
+  require_floating_point(x);
+  auto formula = [&](const Tensor& a, const Tensor& b) { return huber(a - b, options.delta); };
+  return cast(pointwise_loss(x, target, options.reduction, formula), x.dtype());
 }
 
 Tensor nll_loss(const Tensor& x, const Tensor& target, const NllOptions& options) {
@@ -122,8 +137,9 @@ Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOp
   require_shape(target, "target", x.shape());
   if (options.ignore_index >= 0) reject("ignore_index needs a target of classes, and not of probabilities");
   const Tensor probabilities = to_compute_type(target) * (1 - smoothing) + Tensor(smoothing) / x.size(dim);
-  return reduced(-sum(weighted(scores, options.weight, x.dtype()) * probabilities, dim), options.reduction,
-                 result_type({x, target}));
+  const Tensor weight = options.weight.value_or(x);
+  const Tensor gains = sum(weighted(scores, options.weight, weight.dtype()) * probabilities, dim);
+  return -reduced(gains, options.reduction, result_type({x, target, weight}));
 }
 
 Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const BinaryCrossEntropyOptions& options) {

@@ -135,7 +135,8 @@ Tensor sinh(const Tensor& x) {
       [](const Tensor& v) {
         const Tensor less_one = expm1(abs(v) / 2);
         const Tensor root = less_one + 1;
-        return copysign((less_one + where(isinf(root), 1, less_one / root)) * ((root + 1 / root) / 2), v);
+        const Tensor size = (less_one + where(isinf(root), 1, less_one / root)) * ((root + 1 / root) / 2);
+        return where(abs(v) < 1 / swallows_one, v, copysign(size, v));  // halving would round a subnormal
       },
       [](const Tensor& v, const Tensor&) { return cosh(v); });
 }

@@ -77,7 +77,9 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOpt
   const double eps = options.eps.value_or(x.dtype() == f64 ? std::numeric_limits<double>::epsilon()
                                                            : std::numeric_limits<float>::epsilon());
   const Tensor scaled = wide * rsqrt(mean(square(wide), dims_between(first, x.dim()), {.keepdim = true}) + eps);
-  return affine(scaled, x, first, x.dim(), {options.weight});
+  if (!options.weight) return cast(scaled, x.dtype());
+  require_shape(*options.weight, "weight", normalized_shape);  // as in PyTorch, it may have any dtype
+  return cast(scaled * *options.weight, x.dtype());
 }
 
 Tensor group_norm(const Tensor& x, const Dim& num_groups, const NormOptions& options) {
@@ -105,6 +107,7 @@ Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, co
     reject("needs both running_mean and running_var, or in training neither");
   }
   if (!(options.eps >= 0)) reject("eps must not be negative, and is {}", options.eps);
+  if (options.training && options.eps == 0) reject("eps must be positive in training");
   const Tensor wide = to_compute_type(x);
   const Tensor old_mean = running_mean ? parameter(*running_mean, "running mean", x, 1, {x.size(1)}) : Tensor();
   const Tensor old_var = running_var ? parameter(*running_var, "running variance", x, 1, {x.size(1)}) : Tensor();
@@ -138,6 +141,7 @@ Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim, double eps) {
   const OperatorScope scope("cosine_similarity");
+  if (!(eps >= 0)) reject("eps must not be negative, and is {}", eps);
   const Promoted in{a, b};
   return in.finish(sum(normalize(in[0], {2, dim, eps}) * normalize(in[1], {2, dim, eps}), dim));
 }

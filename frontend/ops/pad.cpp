@@ -44,6 +44,9 @@ Tensor pad_along(const Tensor& x, int dim, const Dim& before, const Dim& after, 
   }
   const auto [first, last] = margins(middle, dim, front, back, options.mode);
   const Tensor whole = cat({first, middle, last}, dim);
+  if (!crops_first && x.size(dim) + before + after < 1)
+    reject("widths of {} and {} leave nothing of dimension {} of shape {}", show(before), show(after), dim,
+           show(x.shape()));
   return crops_first ? whole : copy_of(crop(whole, dim, before, after));
 }
 
@@ -55,9 +58,12 @@ Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
     reject("the widths {} must be pairs, and at most one for each dimension of shape {}", show(widths),
            show(x.shape()));
   }
-  if (const auto number = known_number(options.value);
-      options.mode != PadMode::constant && (!number || number->real() != 0))
-    reject("a value needs the mode `constant`");
+  if (options.mode != PadMode::constant) {
+    constexpr std::string_view complaint = "a value needs the mode `constant`";
+    const std::optional<ir::Scalar> number = known_number(options.value);
+    if (number && number->real() != 0) reject("{}", complaint);
+    if (!number) check(options.value == 0, std::string(complaint));
+  }
   std::optional<Tensor> padded;
   for (int64_t i = 0; i < std::ssize(widths); i += 2) {
     if (known_equal(widths[i], 0) && known_equal(widths[i + 1], 0)) continue;

@@ -30,7 +30,7 @@ Tensor gather_at(const Tensor& x, int dim, const Tensor& positions) {
 }
 
 Tensor scatter_at(Combine how, const Tensor& x, int dim, const Tensor& positions, const Tensor& values) {
-  const DType dtype = how == Combine::set ? x.dtype() : compute_type(x.dtype());
+  const DType dtype = how == Combine::set ? x.dtype() : combining_type(how, x.dtype());
   if (dtype == boolean && how == Combine::add) how = Combine::max;
   if (dtype == boolean && how == Combine::mul) how = Combine::min;
   const Tensor source = spread_to(cast(cast(values, x.dtype()), dtype), positions.shape());

@@ -42,8 +42,8 @@ Tensor uniform(const Shape& shape, DType dtype, const std::optional<Generator>& 
   return to_uniform(random_bits(shape, generator), dtype);
 }
 
-DType real_dtype(const RandomOptions& options) {
-  const DType dtype = options.dtype.value_or(f32);
+DType real_dtype(const RandomOptions& options, DType usual = f32) {
+  const DType dtype = options.dtype.value_or(usual);
   if (!is_floating_point(dtype)) reject("makes floating-point numbers, and was asked for {}", to_string(dtype));
   return dtype;
 }
@@ -147,6 +147,30 @@ Tensor randn_like(const Tensor& x, const RandomOptions& options) {
   const OperatorScope scope("randn_like");
   work_on(options.device);
   return randn(x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
+}
+
+Tensor uniform_like(const Tensor& x, double low, double high, const RandomOptions& options) {
+  const OperatorScope scope("uniform_like");
+  work_on(options.device);
+  const DType dtype = real_dtype(options, x.dtype());
+  if (!(low <= high)) reject("low {} must not be above high {}", low, high);
+  if (!std::isfinite(high - low)) reject("the range from {} to {} is too wide", low, high);
+  for (const double each : {low, high, high - low}) require_fits(each, dtype);
+  const Tensor drawn = cast(uniform(x.shape(), compute_type(dtype), options.generator) * (high - low) + low, dtype);
+  // The draws that round up to `high` make up for those that `low` lacks from below.
+  return where(drawn < high, drawn, low);
+}
+
+Tensor normal(const Tensor& mean, const Tensor& std, const GeneratorOptions& options) {
+  const OperatorScope scope("normal");
+  const Tensor& first = is_weak(mean) ? std : mean;
+  if (!is_weak(first)) require_floating_point(first);
+  const DType dtype = is_weak(first) ? f32 : first.dtype();
+  const std::optional<ir::Scalar> spread = known_number(std);
+  if (spread && !(spread->real() >= 0)) reject("std must be at least 0, and is {}", to_string(*spread));
+  if (!spread) check(std >= 0, "std must be at least 0, and is negative or NaN");
+  const Promoted in({mean, std}, compute_type(dtype));
+  return cast(in[0] + in[1] * randn_like(in[0], {options.generator}), dtype);
 }
 
 Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options) {

@@ -30,7 +30,8 @@ Dim count_of(const Tensor& x, const std::vector<int>& dims) {
 Tensor accumulate(Combine how, const Tensor& x, const Dims& dims, const SumOptions& options) {
   const DType dtype = sum_type(x, options.dtype);
   if (dtype == boolean) how = how == Combine::add ? Combine::max : Combine::min;
-  return cast(reduce(how, to_compute_type(cast(x, dtype)), reduced_dims(x, dims), options.keepdim), dtype);
+  const Tensor wide = cast(cast(x, dtype), combining_type(how, dtype));
+  return cast(reduce(how, wide, reduced_dims(x, dims), options.keepdim), dtype);
 }
 
 Tensor extreme(Combine how, const Tensor& x, const Dims& dims, bool keepdim) {

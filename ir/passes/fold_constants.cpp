@@ -110,7 +110,11 @@ class Folder {
     if (node_.op == Op::iota && node_.type.elements() == 1) return fill({});
     if (node_.op == Op::update && at.start == 0 && at.step == 1 && out_.type(operand(1)) == node_.type)
       return operand(1);
-    if (node_.op == Op::scan && node_.type.shape[at.dim] == 1) return operand(0);
+    if (node_.op == Op::scan && node_.type.shape[at.dim] == 1) {
+      if (at.combine != Combine::add || !is_floating_point(node_.type.dtype)) return operand(0);
+      node_ = {.op = Op::add, .operands = {operand(0), fill({})}, .type = node_.type, .origin = node_.origin};
+      return fold_elementwise();
+    }
     if (node_.op == Op::write && operand(0) == operand(1)) return no_value;
     if (const auto selector = node_.op == Op::cond ? constant(0) : std::nullopt) {
       node_.op = Op::call;

@@ -118,7 +118,11 @@ class Definitions {
     Sizes previous;
     for_each_index(result.shape, [&](const Sizes& index) {
       previous = index;
-      if (previous[at.dim]-- > 0) result[index] = ir::combine(at.combine, result[previous], result[index]);
+      if (previous[at.dim]-- > 0) {
+        result[index] = ir::combine(at.combine, result[previous], result[index]);
+      } else if (at.combine == ir::Combine::add) {
+        result[index] = ir::combine(at.combine, ir::identity(at.combine, result[index].dtype()), result[index]);
+      }
     });
     return convert(std::move(result), node.type.dtype);
   }

@@ -185,5 +185,6 @@ EMULATED_UNARY(lgamma)
 EMULATED_BINARY(fmod)
 EMULATED_BINARY(pow)
 EMULATED_BINARY(atan2)
+EMULATED_BINARY(copysign)
 __forceinline__ float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 __forceinline__ double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }

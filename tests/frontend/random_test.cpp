@@ -227,3 +227,28 @@ TEST_CASE("bad arguments to random operators are errors, which draw nothing", "[
   CHECK_ERROR(bz::Generator().set_state(make({1, 2})), "set_state: ", "i64");
   CHECK_HOLDS(bz::default_generator().get_state(), before);
 }
+
+TEST_CASE("a uniform number never rounds up to its open bound", "[distributions]") {
+  const auto [dtype, low, step] = GENERATE(table<bz::DType, double, double>(
+      {{bz::bf16, 100, 0.5}, {bz::f16, -2000, 1}, {bz::f32, 0x1p23, 1}, {bz::f64, 0x1p52, 1}}));
+  bz::manual_seed(1);
+  const Tensor like = bz::empty({draws}, {dtype, test::device()});
+  check_chances((bz::uniform_like(like, low, low + 2 * step).to(bz::f64) - low) / step, {0.5, 0.5});
+  CHECK_HOLDS(bz::uniform_like(bz::slice(like, 0, 0, 2), low, low), {low, low});
+}
+
+TEST_CASE("uniform_like and normal scale their draws, and check their parameters", "[distributions]") {
+  const test::Mode mode = EACH_MODE;
+  bz::manual_seed(2);
+  auto normal = [](const Tensor& mean, const Tensor& std) { return bz::normal(mean, std); };
+  const Tensor threes = bz::full({draws}, 3.0, {.device = test::device()});
+  check_distribution((test::run(mode, normal, threes, Tensor(2)) - 3) / 2,
+                     [](double x) { return std::erfc(-x / std::sqrt(2)) / 2; });
+  check_distribution(bz::uniform_like(threes, -1, 3), [](double x) { return (x + 1) / 4; });
+  CHECK_HOLDS(test::run(mode, normal, make({1, 2}, bz::bf16), make({0})), make({1, 2}, bz::bf16));
+  for (const Tensor& std : {make({1, -1}), make({test::nan}), Tensor(-1)})
+    CHECK_ERROR(test::run(mode, normal, make({0}), std), "normal: std must be at least 0");
+  CHECK_ERROR(bz::uniform_like(threes, 1, 0), "uniform_like: low 1 must not be above high 0");
+  CHECK_ERROR(bz::uniform_like(threes, 0, test::inf), "too wide");
+  CHECK_ERROR(bz::uniform_like(threes, -3e38, 3e38), "does not fit in f32");
+}

@@ -1,6 +1,7 @@
 #include "support/pytorch_cases.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <map>
 #include <numeric>
@@ -84,9 +85,14 @@ Outcome attempt(const std::function<Tensors()>& run) {
   }
 }
 
+bool have_same_zeros(const std::vector<double>& got, const std::vector<double>& want) {
+  return std::ranges::equal(got, want, [](double a, double b) { return a != b || std::signbit(a) == std::signbit(b); });
+}
+
 /// `expected` is "error", "unsupported" for a dtype that PyTorch has no kernel for, or tensors apart by "|". Where it
 /// gives only their types, the values are the interpreter's.
-std::string compare(const Outcome& outcome, const std::string& expected, const Outcome& interpreted, DType given) {
+std::string compare(const Outcome& outcome, const std::string& expected, const Outcome& interpreted, DType given,
+                    bool compares_signs) {
   if (const auto* error = std::get_if<std::string>(&outcome)) {
     return (expected == "error" || expected == "unsupported") && !error->starts_with("internal") ? ""
                                                                                                  : "threw " + *error;
@@ -110,8 +116,15 @@ std::string compare(const Outcome& outcome, const std::string& expected, const O
     const double tolerance =
         is_floating_point(got[i].dtype()) ? std::max(tolerance_of(got[i].dtype()), tolerance_of(given)) : 0;
     if (std::string difference = test::difference(got[i], values, tolerance); !difference.empty()) return difference;
+    if (compares_signs && !have_same_zeros(got[i].to_vector<double>(), values)) return "a zero has the other sign";
   }
   return "";
+}
+
+/// PyTorch's vector and scalar loops give these different zeros, or it has another formula for the same number.
+bool has_definite_zeros(const Case& each) {
+  static const std::regex indefinite(R"(\b(maximum|minimum|fmax|fmin|softshrink)\()");
+  return !std::regex_search(each.text.begin(), each.text.end(), indefinite);
 }
 
 /// Outside `jit` that one is on the CPU, and does not mix with inputs on a GPU.
@@ -159,7 +172,7 @@ void check_case(const Case& each, std::span<const std::string> variants, bool co
       if (batch > 1) outcomes["exact"] = call(jit(traced));
     }
     for (const auto& [mode, outcome] : outcomes) {
-      const std::string difference = compare(outcome, expected, interpreted, dtype);
+      const std::string difference = compare(outcome, expected, interpreted, dtype, has_definite_zeros(each));
       if (!difference.empty()) failures += fmt::format("\n{} n={} {}: {}", name, batch, mode, difference);
     }
   }

@@ -30,7 +30,6 @@ Tensor ceil(const Tensor& x);
 Tensor trunc(const Tensor& x);
 Tensor frac(const Tensor& x);
 Tensor sign(const Tensor& x);
-/// Unlike PyTorch, these two take every NaN for positive.
 Tensor signbit(const Tensor& x);
 Tensor copysign(const Tensor& magnitude, const Tensor& sign);
 

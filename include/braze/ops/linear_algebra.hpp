@@ -15,7 +15,7 @@ Tensor outer(const Tensor& a, const Tensor& b);
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = std::nullopt);
 
 struct AddmmOptions {
-  std::optional<Tensor> beta{};   ///< multiplies `x`; a constant 0 ignores even its NaNs
+  std::optional<Tensor> beta{};   ///< multiplies `x`; 0 ignores even its NaNs
   std::optional<Tensor> alpha{};  ///< multiplies the product
 };
 Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options = {});

@@ -1,4 +1,4 @@
-// Losses.
+// Losses. Unlike PyTorch, the input may broadcast to the target or the target to the input, but not both at once.
 #pragma once
 #include "braze/tensor.hpp"
 

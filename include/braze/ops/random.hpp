@@ -40,6 +40,8 @@ Tensor rand(const Shape& shape, const RandomOptions& options = {});
 Tensor randn(const Shape& shape, const RandomOptions& options = {});
 Tensor rand_like(const Tensor& x, const RandomOptions& options = {});
 Tensor randn_like(const Tensor& x, const RandomOptions& options = {});
+/// Uniform from `low` up to but not including `high`, after rounding too.
+Tensor uniform_like(const Tensor& x, double low, double high, const RandomOptions& options = {});
 /// From `low`, or 0, up to but not including `high`.
 Tensor randint(const Dim& high, const Shape& shape, const RandomOptions& options = {});
 Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options = {});
@@ -49,6 +51,8 @@ Tensor randperm(const Dim& count, const RandomOptions& options = {});
 struct GeneratorOptions {
   std::optional<Generator> generator{};
 };
+/// The two broadcast. It has the dtype of the first that is not a number.
+Tensor normal(const Tensor& mean, const Tensor& std, const GeneratorOptions& options = {});
 Tensor bernoulli(const Tensor& probabilities, const GeneratorOptions& options = {});
 /// Returns `x` itself unless it is training.
 Tensor dropout(const Tensor& x, double p = 0.5, bool training = true, const GeneratorOptions& options = {});

@@ -112,6 +112,22 @@ def grid_sample_backward(grad_output: Tensor, x: Tensor, grid: Tensor, output_ma
     return tuple(_pull(grad_output, functools.partial(grid_sample, **settings), x, grid))
 
 
+@register(aten.threshold_backward)
+def threshold_backward(grad_output: Tensor, x: Tensor, threshold: Tensor | float) -> Tensor:
+    """PyTorch's decomposition rounds the threshold to 16 bits, which its forward operator does not."""
+    return _pull(grad_output, lambda x: ops.threshold(x, threshold, 0), x)[0]
+
+
+@register(aten.hardshrink_backward)
+def hardshrink_backward(grad_out: Tensor, x: Tensor, lambd: float) -> Tensor:
+    return _pull(grad_out, lambda x: ops.hardshrink(x, lambd), x)[0]
+
+
+@register(aten.softshrink_backward)
+def softshrink_backward(grad_output: Tensor, x: Tensor, lambd: float) -> Tensor:
+    return _pull(grad_output, lambda x: ops.softshrink(x, lambd), x)[0]
+
+
 @register(aten._cdist_backward)
 def cdist_backward(grad: Tensor, x1: Tensor, x2: Tensor, p: float, cdist: Tensor) -> Tensor:
     return _pull(grad, lambda x: ops.cdist(x, x2, p), x1)[0]
