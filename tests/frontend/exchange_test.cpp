@@ -1,8 +1,7 @@
 // Tensors on their way out and in: as text, and through DLPack.
-#include <dlpack/dlpack.h>
-
 #include <sstream>
 
+#include "frontend/dlpack_versioned.hpp"
 #include "support/tensors.hpp"
 
 using test::make;
@@ -100,7 +99,32 @@ TEST_CASE("an imported tensor is deleted once, after its last view, and not if i
   CHECK(deletions == 1);
 }
 
-TEST_CASE("memory at any address is read and written, as weights mapped from a file need", "[operators]") {
+TEST_CASE("DLPack's versioned struct goes both ways, and keeps a tensor read-only", "[operators]") {
+  // As dlpack.h of version 1 lays it out.
+  static_assert(offsetof(DLManagedTensorVersioned, deleter) == 16 && offsetof(DLManagedTensorVersioned, flags) == 24 &&
+                offsetof(DLManagedTensorVersioned, dl_tensor) == 32);
+  const Tensor x = make({1, 2});
+  DLManagedTensorVersioned* writable = bz::to_dlpack_versioned(x);
+  CHECK(std::tuple(writable->version.major, writable->flags) == std::tuple(1, 0));
+  writable->version = {2, 0};
+  CHECK_ERROR(bz::from_dlpack(writable), "DLPack 2.0");
+  writable->version = {1, 9};
+  bz::from_dlpack(writable).mul_(2);
+  CHECK_HOLDS(x, {2, 4});
+
+  auto storage = std::make_shared<const float>(5);
+  const std::weak_ptr watcher = storage;
+  DLManagedTensorVersioned* constant = bz::to_dlpack_versioned(bz::from_blob(storage.get(), {1}, {.owner = storage}));
+  storage.reset();
+  CHECK(constant->flags == 1);
+  Tensor back = bz::from_dlpack(constant);
+  CHECK_HOLDS(back, {5});
+  CHECK_ERROR(back.zero_(), "read-only");
+  back = Tensor();
+  CHECK(watcher.expired());
+}
+
+TEST_CASE("memory at any address is read and written, as weights that a host maps from a file need", "[operators]") {
   const auto mode = EACH_MODE;
   const Tensor x = test::normal({30, 67});
   const Tensor bytes = bz::zeros({x.numel() * 4 + 8}, {.dtype = bz::u8});
