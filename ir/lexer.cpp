@@ -14,9 +14,6 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool continues_word(char c) { return starts_word(c) || is_digit(c) || c == '.'; }
 
-// A node has about fifteen, and each takes far more memory than its text.
-constexpr size_t most_tokens = 16 * most_nodes;
-
 constexpr std::string_view blanks = " \t";
 
 /// The next position that is not blank, or npos. Text copied from a web page has no-break spaces.
@@ -72,68 +69,91 @@ size_t punctuation_length(std::string_view text) {
   return std::string_view("()[]{},:=+-*").find(text[0]) == std::string_view::npos ? 0 : 1;
 }
 
-void tokenize_line(std::string_view text, int line, std::vector<Token>& tokens) {
-  const size_t count_before = tokens.size();
-  size_t at = skip_blanks(text, 0);
-  while (at != std::string_view::npos && text[at] != '#') {
-    const std::string_view rest = text.substr(at);
-    Token token{Token::Kind::punctuation, "", line, static_cast<int>(at) + 1};
-    size_t length = 0;
-    if (rest[0] == '"') {
-      token.kind = Token::Kind::quoted;
-      length = read_quoted(rest, token.text);
-      if (length == 0)
-        syntax_error(line, token.column, "a quoted name is not closed, or has an escape other than \\xNN");
-    } else {
-      if (starts_word(rest[0])) token.kind = Token::Kind::word;
-      if (is_digit(rest[0])) token.kind = Token::Kind::number;
-      length = token.kind == Token::Kind::punctuation ? punctuation_length(rest) : word_length(rest);
-      if (length == 0) {
-        const auto byte = static_cast<unsigned char>(rest[0]);
-        syntax_error(line, token.column,
-                     byte > ' ' && byte < 0x7f ? fmt::format("unexpected `{}`", rest[0])
-                                               : fmt::format("unexpected byte 0x{:02x}", byte));
-      }
-      token.text = rest.substr(0, length);
-    }
-    if (tokens.size() >= most_tokens)
-      syntax_error(line, token.column, fmt::format("a trace may have at most {} tokens", most_tokens));
-    tokens.push_back(std::move(token));
-    at = skip_blanks(text, at + length);
-  }
-  if (tokens.size() == count_before) return;
-  tokens.push_back({Token::Kind::line_end, at == std::string_view::npos ? "" : read_comment(text.substr(at + 1)), line,
-                    static_cast<int>(std::min(at, text.size())) + 1});
-}
-
 }  // namespace
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && starts_word(text[0]) && std::ranges::all_of(text, continues_word);
 }
 
-void syntax_error(int line, int column, std::string_view problem) {
-  throw SyntaxError(fmt::format("line {}, column {}: {}", line, column, problem));
+void require_text_length(size_t bytes) {
+  if (bytes > longest_text)
+    fail("a trace may have at most {} MiB, and this one has {} bytes", longest_text >> 20U, bytes);
 }
 
-std::vector<Token> tokenize(std::string_view text) {
-  if (text.size() > longest_text)
-    fail("a trace may have at most {} MiB, and this one has {} bytes", longest_text >> 20U, text.size());
+std::string abridge(std::string_view text) {
+  constexpr size_t kept_at_each_end = 150;
+  constexpr size_t longest_character = 4;  // of UTF-8
+  if (text.size() <= 2 * (kept_at_each_end + longest_character)) return std::string(text);
+  auto next_character = [&](size_t at) {
+    const size_t last = at + longest_character;
+    while (at < last && (text[at] & 0xc0) == 0x80) ++at;
+    return at;
+  };
+  return fmt::format("{}...{}", text.substr(0, next_character(kept_at_each_end)),
+                     text.substr(next_character(text.size() - kept_at_each_end)));
+}
+
+void syntax_error(int line, int column, std::string_view problem) {
+  throw SyntaxError(fmt::format("line {}, column {}: {}", line, column, abridge(problem)));
+}
+
+Lexer::Lexer(std::string_view text) {
+  require_text_length(text.size());
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     syntax_error(1, 1, "the text is UTF-16. Save it as UTF-8");
   }
   if (constexpr std::string_view byte_order_mark = "\xef\xbb\xbf"; text.starts_with(byte_order_mark)) {
     text.remove_prefix(byte_order_mark.size());
   }
-  std::vector<Token> tokens;
-  int line = 1;
-  for (; !text.empty(); ++line) {
-    const size_t end = std::min(text.find_first_of("\r\n"), text.size());
-    tokenize_line(text.substr(0, end), line, tokens);
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+  rest_ = text;
+}
+
+Token Lexer::next() {
+  while (true) {
+    at_ = std::min(skip_blanks(line_, at_), line_.size());
+    if (at_ < line_.size() && line_[at_] != '#') return read_token();
+    if (std::exchange(has_token_, false)) {
+      const std::string_view comment = line_.substr(std::min(at_ + 1, line_.size()));
+      return {Token::Kind::line_end, read_comment(comment), line_number_, static_cast<int>(at_) + 1};
+    }
+    if (rest_.empty()) return {Token::Kind::text_end, "", line_number_ + 1, 1};
+    start_line();
   }
-  tokens.push_back({Token::Kind::text_end, "", line, 1});
-  return tokens;
+}
+
+void Lexer::start_line() {
+  const auto* end = std::ranges::find_if(rest_, [](char c) { return c == '\r' || c == '\n'; });
+  line_ = {rest_.begin(), end};
+  rest_.remove_prefix(line_.size());
+  rest_.remove_prefix(rest_.starts_with("\r\n") ? 2 : std::min<size_t>(rest_.size(), 1));
+  at_ = 0;
+  ++line_number_;
+}
+
+Token Lexer::read_token() {
+  const std::string_view rest = line_.substr(at_);
+  Token token{Token::Kind::punctuation, "", line_number_, static_cast<int>(at_) + 1};
+  size_t length = 0;
+  if (rest[0] == '"') {
+    token.kind = Token::Kind::quoted;
+    length = read_quoted(rest, token.text);
+    if (length == 0)
+      syntax_error(token.line, token.column, "a quoted name is not closed, or has an escape other than \\xNN");
+  } else {
+    if (starts_word(rest[0])) token.kind = Token::Kind::word;
+    if (is_digit(rest[0])) token.kind = Token::Kind::number;
+    length = token.kind == Token::Kind::punctuation ? punctuation_length(rest) : word_length(rest);
+    if (length == 0) {
+      const auto byte = static_cast<unsigned char>(rest[0]);
+      syntax_error(token.line, token.column,
+                   byte > ' ' && byte < 0x7f ? fmt::format("unexpected `{}`", rest[0])
+                                             : fmt::format("unexpected byte 0x{:02x}", byte));
+    }
+    token.text = rest.substr(0, length);
+  }
+  at_ += length;
+  has_token_ = true;
+  return token;
 }
 
 }  // namespace braze::ir

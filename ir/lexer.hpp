@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "braze/error.hpp"
 
@@ -22,8 +21,27 @@ struct SyntaxError : Error {
   using Error::Error;
 };
 
-/// The last token is a text_end. Lines with nothing but a comment give no token.
-std::vector<Token> tokenize(std::string_view text);
+/// Gives one token at a time, since a token takes far more memory than its text.
+class Lexer {
+ public:
+  explicit Lexer(std::string_view text);
+
+  /// At the end, a text_end each time. Lines with nothing but a comment give no token.
+  Token next();
+
+ private:
+  void start_line();
+  Token read_token();
+
+  std::string_view rest_, line_;  // the lines after this one, and this one
+  size_t at_ = 0;
+  int line_number_ = 0;
+  bool has_token_ = false;  // on this line
+};
+
+void require_text_length(size_t bytes);
+/// For a message that quotes a file, where a word can have any length.
+std::string abridge(std::string_view text);
 bool is_identifier(std::string_view text);
 [[noreturn]] void syntax_error(int line, int column, std::string_view problem);
 

@@ -15,10 +15,41 @@ namespace {
 constexpr int deepest_nesting = 100;
 // Proofs about a size take time in the square of its atoms. Tracing makes a size exact long before this many.
 constexpr int64_t most_atoms = 1024;
+// A node has about fifteen.
+constexpr int64_t most_tokens = 16 * most_nodes;
+// The graph of this many takes some megabytes. Before it grows further, the whole text is surveyed.
+constexpr int64_t tokens_before_survey = 100'000;
+
+/// Finds what needs no graph: a text that is cut short, or past a limit. A graph takes many times the memory of its
+/// text.
+void survey(std::string_view text) {
+  Lexer lexer(text);
+  int64_t tokens = 0;
+  int64_t nodes = 0;
+  int64_t open_braces = 0;
+  bool starts_line = true;
+  bool is_closed = false;
+  Token token = lexer.next();
+  for (; token.kind != Token::Kind::text_end; token = lexer.next()) {
+    if (++tokens > most_tokens)
+      syntax_error(token.line, token.column, fmt::format("a trace may have at most {} tokens", most_tokens));
+    const bool is_first = std::exchange(starts_line, token.kind == Token::Kind::line_end);
+    if (starts_line) continue;
+    const char sign = token.kind == Token::Kind::punctuation ? token.text[0] : ' ';
+    open_braces += sign == '{' ? 1 : 0;
+    open_braces -= sign == '}' ? 1 : 0;
+    is_closed = sign == '}' && open_braces == 0;
+    // Each value has one colon, and a node with no value starts its line.
+    const std::optional<Op> op =
+        is_first && token.kind == Token::Kind::word ? find_primitive(token.text) : std::nullopt;
+    if (sign == ':' || (op && !has_result(*op))) require_node_count(++nodes);
+  }
+  if (!is_closed) syntax_error(token.line, token.column, "the text does not end with the `}` of its graph");
+}
 
 class Parser {
  public:
-  explicit Parser(std::string_view text) : tokens_(tokenize(text)) {}
+  explicit Parser(std::string_view text) : text_(text), lexer_(text), ahead_{lexer_.next(), lexer_.next()} {}
 
   Graph run() {
     try {
@@ -26,7 +57,7 @@ class Parser {
     } catch (const SyntaxError&) {
       throw;
     } catch (const Error& error) {  // of a limit or an overflow, which know of no text
-      reject(tokens_[std::max<size_t>(std::min(next_, tokens_.size()), 1) - 1], error.what());
+      syntax_error(last_line_, last_column_, error.what());
     }
   }
 
@@ -35,7 +66,7 @@ class Parser {
 
   Graph whole() {
     if (accept("version")) {
-      if (const Token& token = peek(); integer<int>() != trace_format_version) {
+      if (const Token token = peek(); integer<int>() != trace_format_version) {
         reject(token, fmt::format("this is version {} of the format, and this Braze reads version {}", token.text,
                                   trace_format_version));
       }
@@ -55,8 +86,14 @@ class Parser {
     return std::move(top_);
   }
 
-  const Token& peek(size_t ahead = 0) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
-  const Token& take() { return tokens_[std::min(next_++, tokens_.size() - 1)]; }
+  /// Holds only until the next token is taken.
+  const Token& peek(size_t ahead = 0) const { return ahead_[ahead]; }
+  Token take() {
+    if (++taken_ == tokens_before_survey) survey(text_);
+    last_line_ = peek().line;
+    last_column_ = peek().column;
+    return std::exchange(ahead_[0], std::exchange(ahead_[1], lexer_.next()));
+  }
   bool at(std::string_view text, size_t ahead = 0) const {
     const Token& token = peek(ahead);
     return (token.kind == Token::Kind::word || token.kind == Token::Kind::punctuation) && token.text == text;
@@ -73,7 +110,7 @@ class Parser {
     syntax_error(token.line, token.column, problem);
   }
   [[noreturn]] void expected(std::string_view what) const {
-    std::string found = fmt::format("`{}`", peek().text);
+    std::string found = fmt::format("`{}`", abridge(peek().text));
     if (at_line_end()) found = "the end of the line";
     if (peek().kind == Token::Kind::text_end) found = "the end of the text";
     reject(peek(), fmt::format("expected {}, found {}", what, found));
@@ -110,7 +147,7 @@ class Parser {
 
   template <class T>
   T integer() {
-    const Token& token = peek();
+    const Token token = peek();
     return convert<T>(token, numeral(), "an integer in range");
   }
 
@@ -149,7 +186,7 @@ class Parser {
       expect(")");
       return inner;
     }
-    const Token& token = peek();
+    const Token token = peek();
     const std::string word = name();
     if (!accept("(")) return symbols_.contains(word) ? symbols_[word] : declare_symbol(word, false);
     const Expr left = expr();
@@ -205,7 +242,7 @@ class Parser {
   }
 
   Value value(const Scope& scope) {
-    const Token& token = peek();
+    const Token token = peek();
     const auto found = scope.find(name());
     if (found == scope.end()) reject(token, fmt::format("`{}` is not defined", token.text));
     return found->second;
@@ -225,10 +262,13 @@ class Parser {
 
   /// Reads `key=value`, and returns which attribute that was.
   Attribute attribute(Attributes& into) {
-    const Token& key = take();
+    const Token key = take();
     expect("=");
     if (key.text == "dims") {
-      list("[", "]", [&] { into.dims.push_back(integer<int>()); });
+      list("[", "]", [&] {
+        require_rank(into.dims.size() + 1);
+        into.dims.push_back(integer<int>());
+      });
       return has_dims;
     }
     if (key.text == "dim") return into.dim = integer<int>(), has_dim;
@@ -249,7 +289,7 @@ class Parser {
 
   /// Reads `reduce.add` or the like.
   Node primitive() {
-    const Token& token = peek();
+    const Token token = peek();
     const std::string word = name();
     const size_t dot = word.find('.');
     const std::optional<Op> op = find_primitive(word.substr(0, dot));
@@ -268,7 +308,7 @@ class Parser {
         node.operands.push_back(value(scope));
         continue;
       }
-      const Token& key = peek();
+      const Token key = peek();
       const Attribute found = attribute(node.attributes);
       if ((given & found) != 0) reject(key, fmt::format("`{}` is given twice", key.text));
       given |= found;
@@ -281,7 +321,7 @@ class Parser {
   /// A name alone stands for the region that was given it earlier.
   Region region() {
     take();
-    const Token& token = peek();
+    const Token token = peek();
     const std::optional<std::string> title = at("(") ? std::nullopt : std::optional(name());
     if (title && at_line_end()) {
       if (!regions_.contains(*title)) reject(token, fmt::format("the region `{}` is not defined", *title));
@@ -298,14 +338,14 @@ class Parser {
   }
 
   void node(Graph& into, Scope& scope) {
-    const Token* target = at("=", 1) ? &peek() : nullptr;
-    if (target != nullptr) {
+    const std::optional<Token> target = at("=", 1) ? std::optional(peek()) : std::nullopt;
+    if (target) {
       name();
       expect("=");
     }
-    const Token& head = peek();
+    const Token head = peek();
     Node parsed = primitive();
-    const Token& literal_token = peek();
+    const Token literal_token = peek();
     const std::string literal_text = parsed.op == Op::full ? numeral() : "";
     if (parsed.op != Op::full) arguments(parsed, scope, head);
     if (has_result(parsed.op)) {
@@ -316,14 +356,15 @@ class Parser {
     parsed.origin = end_line();
     while (at_keyword("region")) parsed.regions.push_back(region());
     const Value defined = into.add(std::move(parsed));
-    if (target != nullptr) define(scope, *target, defined);
+    require_node_count(into.size());
+    if (target) define(scope, *target, defined);
   }
 
   void graph(Graph& into) {
     require_region_depth(region_depth_++);
     Scope scope;
     list("(", ")", [&] {
-      const Token& token = peek();
+      const Token token = peek();
       const std::string parameter = name();
       expect(":");
       const Type parsed = type();
@@ -344,7 +385,7 @@ class Parser {
       into.guards.push_back(guard());
       end_line();
     }
-    const Token& keyword = take();
+    const Token keyword = take();
     for (bool more = !at_line_end(); more; more = accept(",")) into.results.push_back(value(scope));
     if (!std::ranges::equal(into.results, declared, {}, [&](Value result) { return into.type(result); })) {
       reject(keyword, "the results do not have the types declared after `->`");
@@ -355,8 +396,11 @@ class Parser {
     --region_depth_;
   }
 
-  std::vector<Token> tokens_;
-  size_t next_ = 0;
+  std::string_view text_;
+  Lexer lexer_;
+  std::array<Token, 2> ahead_;
+  int64_t taken_ = 0;
+  int last_line_ = 1, last_column_ = 1;  // of the token that was taken last
   int expr_depth_ = 0, region_depth_ = 0;
   Graph top_;
   SizeLimiter limiter_;
