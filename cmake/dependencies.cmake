@@ -26,6 +26,15 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(sleef REQUIRED IMPORTED_TARGET sleef)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+# libzip is loaded when the first .npz file is, by the name that linking it would have recorded.
+find_path(BRAZE_LIBZIP_INCLUDE zip.h REQUIRED NO_SYSTEM_ENVIRONMENT_PATH)
+find_library(BRAZE_LIBZIP zip REQUIRED NO_SYSTEM_ENVIRONMENT_PATH)
+file(REAL_PATH ${BRAZE_LIBZIP} braze_libzip_file)
+if(NOT braze_libzip_file MATCHES "libzip\\.so\\.([0-9]+)")
+  message(FATAL_ERROR "Braze needs libzip as a shared library, and found ${braze_libzip_file}.")
+endif()
+set(braze_libzip_major ${CMAKE_MATCH_1})
+
 # BRAZE_MPI and BRAZE_ONNX turn the optional components on or off. Unset, a build of Braze by itself has those whose
 # libraries it finds.
 set(MPI_CXX_SKIP_MPICXX ON)

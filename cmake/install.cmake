@@ -38,10 +38,12 @@ if(NOT CMAKE_CROSSCOMPILING)
   install(RUNTIME_DEPENDENCY_SET braze_dependencies DESTINATION ${CMAKE_INSTALL_LIBDIR}/braze COMPONENT bundled
           EXCLUDE_FROM_ALL PRE_INCLUDE_REGEXES "^lib(fmt|onnx_proto|protobuf|sleef|spdlog|xxhash)\\." PRE_EXCLUDE_REGEXES .)
 endif()
+install(FILES ${braze_libzip_file} RENAME libzip.so.${braze_libzip_major} DESTINATION ${CMAKE_INSTALL_LIBDIR}/braze
+        COMPONENT bundled EXCLUDE_FROM_ALL)
 
 # The terms of what is compiled in or bundled, where Debian has them.
 set(braze_third_parties llvm-${LLVM_VERSION_MAJOR}-dev libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev
-                        libxxhash-dev nlohmann-json3-dev)
+                        libxxhash-dev libzip-dev nlohmann-json3-dev)
 if(BRAZE_ONNX)
   list(APPEND braze_third_parties libonnx-dev libprotobuf-dev)
 endif()

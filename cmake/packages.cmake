@@ -13,6 +13,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR})
 set(CPACK_DEBIAN_BRAZE_PACKAGE_NAME braze)
+set(CPACK_DEBIAN_BRAZE_PACKAGE_DEPENDS libzip${braze_libzip_major}) # which is loaded, so no tool finds it
 set(CPACK_DEBIAN_BRAZE_DESCRIPTION "The library with LLVM inside it, its headers, and the braze command.")
 set(CPACK_DEBIAN_DISTRIBUTED_DESCRIPTION "Collectives over MPI, for data-parallel training.")
 set(braze_launcher openmpi-bin)

@@ -1,8 +1,9 @@
 // Continues a list of token ids greedily, with the weights of distilbert/distilgpt2 or another GPT-2:
 //
-//     decode_gpt2 model.safetensors COUNT ID ...
+//     decode_gpt2 FOLDER COUNT ID ...
 //
-// The weights stay in their mapped file. One trace serves all positions, and writes one row of each cache in place.
+// The folder is the model's, from Hugging Face. One trace serves all positions, and writes one row of each cache in
+// place.
 #include <braze/braze.hpp>
 
 #include "command_line.hpp"
@@ -72,7 +73,7 @@ class Decoder {
 };
 
 void run(const std::vector<std::string>& arguments) {
-  if (arguments.size() < 3) throw std::runtime_error("decode_gpt2 model.safetensors COUNT ID ...");
+  if (arguments.size() < 3) throw std::runtime_error("decode_gpt2 FOLDER COUNT ID ...");
   const Decoder decoder(arguments[0]);
   std::vector<int64_t> tokens;
   std::transform(arguments.begin() + 2, arguments.end(), std::back_inserter(tokens), parse_count);

@@ -56,13 +56,8 @@ class Exporter {
   void write(const fs::path& path) {
     size_t bytes = model_.ByteSizeLong();
     for (const Tensor& tensor : tensors_) bytes += bytes_of(tensor).size();
-    const fs::path data_path = fs::path(path) += ".data";
-    const std::vector<std::string_view> external = place_tensors(bytes > largest_model, data_path.filename());
-    if (model_.ByteSizeLong() > largest_model) ir::fail("{}: the model's nodes take over 2 GB", caller);
-    const std::string model = model_.SerializeAsString();
-    std::vector<detail::FileContents> files{{path, {model}}};
-    if (!external.empty()) files.insert(files.begin(), {data_path, external});
-    detail::write_files(caller, files);
+    const std::vector<std::string_view> data = place_tensors(bytes > largest_model);
+    detail::write_model(caller, {path, fs::path(path) += ".data", std::bind_front(&Exporter::serialize, this), data});
   }
 
  private:
@@ -147,7 +142,7 @@ class Exporter {
   }
 
   /// Returns the pieces of the data file.
-  std::vector<std::string_view> place_tensors(bool is_too_large, const std::string& data_name) {
+  std::vector<std::string_view> place_tensors(bool is_too_large) {
     static constexpr std::array<char, page_bytes> padding{};
     std::vector<std::string_view> pieces;
     size_t offset = 0;
@@ -159,7 +154,7 @@ class Exporter {
         continue;
       }
       initializer.set_data_location(onnx::TensorProto::EXTERNAL);
-      for (const auto& [key, value] : {std::pair("location", data_name),
+      for (const auto& [key, value] : {std::pair("location", std::string()),
                                        {"offset", std::to_string(offset)},
                                        {"length", std::to_string(bytes.size())}}) {
         onnx::StringStringEntryProto& entry = *initializer.add_external_data();
@@ -170,6 +165,16 @@ class Exporter {
       offset += bytes.size() + pieces.back().size();
     }
     return pieces;
+  }
+
+  std::string serialize(const std::string& data_name) {
+    for (onnx::TensorProto& initializer : *model_.mutable_graph()->mutable_initializer()) {
+      for (onnx::StringStringEntryProto& entry : *initializer.mutable_external_data()) {
+        if (entry.key() == "location") entry.set_value(data_name);
+      }
+    }
+    if (model_.ByteSizeLong() > largest_model) ir::fail("{}: the model's nodes take over 2 GB", caller);
+    return model_.SerializeAsString();
   }
 
   const std::map<std::string, detail::Kept>& kept_;

@@ -32,11 +32,20 @@ braze_layer(frontend OBJECT
   eager.cpp
   explanation.cpp
   fields.cpp
+  files/archive.cpp
+  files/assignments.cpp
+  files/captures.cpp
   files/checkpoint.cpp
   files/file.cpp
+  files/formats.cpp
+  files/json_scan.cpp
+  files/libzip.cpp
   files/npy.cpp
+  files/npz.cpp
+  files/plain_values.cpp
   files/safetensors.cpp
   files/saved_trace.cpp
+  files/shards.cpp
   jit/argument_binder.cpp
   jit/overlap.cpp
   jit/plan_cache.cpp
@@ -96,3 +105,6 @@ braze_layer(frontend OBJECT
 )
 target_link_libraries(braze_frontend PUBLIC braze_runtime PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(braze_frontend SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})
+target_link_libraries(braze_frontend PUBLIC ${CMAKE_DL_LIBS})
+target_include_directories(braze_frontend SYSTEM PRIVATE ${BRAZE_LIBZIP_INCLUDE})
+set_property(SOURCE files/libzip.cpp PROPERTY COMPILE_DEFINITIONS BRAZE_LIBZIP_MAJOR=${braze_libzip_major})

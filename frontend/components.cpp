@@ -1,9 +1,9 @@
 #include "braze/detail/components.hpp"
 
-#include <deque>
+#include <random>
 
 #include "frontend/control/agreement.hpp"
-#include "frontend/files/file.hpp"
+#include "frontend/files/formats.hpp"
 #include "frontend/files/saved_trace.hpp"
 #include "ir/text.hpp"
 #include "runtime/devices.hpp"
@@ -19,14 +19,36 @@ Snapshot Snapshot::read(const char* caller, const std::filesystem::path& path) {
   return {print(saved.graph), std::move(saved.kept)};
 }
 
-void write_files(const char* caller, const std::vector<FileContents>& files) {
+// Other programs read these files, and two cannot be replaced at once. So the new model first names its data by a
+// second name, under which the older model does not know it.
+void write_model(const char* caller, const ModelFiles& files) {
+  namespace fs = std::filesystem;
   const OperatorScope scope(caller);
-  std::deque<NewFile> made;
-  for (const FileContents& file : files) made.emplace_back(file.path);
-  for (size_t i = 0; i < files.size(); ++i) {
-    for (const std::string_view piece : files[i].pieces) made[i].write(piece);
+  require_fitting_name(files.path, "an ONNX model", {".onnx"});
+  NewFile model(files.path);
+  model.write(files.model(files.data_path.filename()));
+  if (files.data.empty()) return model.publish();
+
+  NewFile data(files.data_path);
+  for (const std::string_view piece : files.data) data.write(piece);
+  const fs::path second_name = fs::path(files.data_path) += fmt::format(".{:08x}", std::random_device()());
+  NewFile interim(files.path);
+  interim.write(files.model(second_name.filename()));
+  for (NewFile* file : {&data, &model, &interim}) file->stage();
+
+  std::error_code error;
+  try {
+    fs::create_hard_link(data.stage(), second_name, error);
+    if (error) fs::copy_file(data.stage(), second_name, error);  // not every file system has links
+    if (error) data.fail(error.message());
+    interim.publish();
+  } catch (const Error&) {
+    fs::remove(second_name, error);
+    throw;
   }
-  for (NewFile& file : made) file.publish();
+  data.publish();
+  model.publish();
+  fs::remove(second_name, error);
 }
 
 Tensor as_tensor(const char* caller, const Tensor& x) {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <ostream>
 
-#include "frontend/files/file.hpp"
+#include "frontend/files/formats.hpp"
 #include "frontend/operator_scope.hpp"
 #include "ir/text.hpp"
 #include "runtime/timeline.hpp"
@@ -30,6 +30,7 @@ std::vector<Profiler::Kernel> Profiler::kernels() const {
 void Profiler::save_trace(const std::filesystem::path& path) const {
   constexpr double microseconds = 1e6;
   const frontend::OperatorScope scope("save_trace");
+  frontend::require_fitting_name(path, "JSON", {".json", ".trace"});
   frontend::NewFile file(path);
   file.write(R"({"traceEvents": [)");
   std::string_view separator = "\n";

@@ -6,6 +6,7 @@
 #include "frontend/control/body.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/stride_pattern.hpp"
+#include "frontend/unusable_tensor.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -173,6 +174,7 @@ TensorImpl& resolve(const Tensor& tensor) {
   if (!impl) reject("a tensor is undefined: it was never assigned, or has been moved from");
   Trace* trace = Trace::current();
   if (impl->traced && (trace == nullptr || trace->id() != *impl->traced->trace)) {
+    if (*impl->traced->trace == UnusableView::no_trace) throw Error(static_cast<UnusableView&>(*impl->traced).error);
     reject(
         "a traced tensor is used after its trace has ended, or on another thread. It has no elements. "
         "Return it from the jitted function, or write it to an outside tensor with copy_.");

@@ -17,7 +17,7 @@ target_compile_options(host PRIVATE -O0)
 
 if(BRAZE_LIBFUZZER)
   add_executable(fuzz_readers files/fuzz_readers.cpp)
-  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer LINKER:--wrap=mmap)
+  target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz_readers PRIVATE braze_frontend)
 else()
   add_library(fuzz_readers OBJECT files/fuzz_readers.cpp) # so that it keeps compiling
@@ -66,6 +66,8 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected"
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
+set_property(SOURCE files/release_test.cpp PROPERTY COMPILE_DEFINITIONS
+             BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files/0.1.0")
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools

@@ -180,8 +180,8 @@ class Command {
                                                    {"run scale.trace x.npy arg1=by.npy -o y.npy",
                                                     "run step.trace inputs.safetensors -o outputs.safetensors --check",
                                                     "run step.trace --random --size s0=128 --profile"})));
-    run->add_option("inputs", run_.inputs, ".npy files in order or as NAME=FILE, and safetensors files by name.");
-    run->add_option("-o,--output", run_.outputs, "One .safetensors file, or an .npy file for each output.")
+    run->add_option("inputs", run_.inputs, ".npy files in order or as NAME=FILE, and checkpoints by name.");
+    run->add_option("-o,--output", run_.outputs, "One .safetensors or .npz file, or an .npy file for each output.")
         ->allow_extra_args(false);
     run->add_flag("--random", run_.fills_at_random, "Make up the inputs that no file gives.");
     run->add_flag("--check", run_.checks, "Run the interpreter too. Exits with 1 if it disagrees.");

@@ -1,111 +1,147 @@
-// A tree as a safetensors file. Its plain values are metadata, under their names after a prefix.
-#include <charconv>
-#include <cstring>
+// A tree as an archive: its tensors under their paths, and its plain values as metadata.
+#include <algorithm>
 
 #include "braze/files.hpp"
-#include "frontend/files/safetensors.hpp"
+#include "frontend/files/plain_values.hpp"
 #include "frontend/primitives.hpp"
-#include "ir/text.hpp"
+#include "frontend/unusable_tensor.hpp"
 
 namespace braze {
 
 using namespace frontend;
-using ir::quote_name;
 
 namespace {
 
-constexpr const char* version_key = "braze_version";
-constexpr std::string_view version = "1";
-constexpr const char* value_prefix = "value:";
+namespace fs = std::filesystem;
 
 /// A tensor that is the whole tree has no path.
 std::string key_of(const std::string& name) { return name.empty() ? "tensor" : name; }
 
-std::string type_of(const Tensor& x) { return fmt::format("{}{}", to_string(x.dtype()), show(x.shape())); }
-
-void parse_into(detail::Plain& value, const std::string& text, const MappedFile& file, const std::string& name) {
-  auto parse = [&]<class T>(T& target) {
-    if constexpr (std::same_as<T, std::string>) {
-      target = text;
-    } else if (const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), target);
-               error != std::errc() || end != text.data() + text.size()) {
-      file.refuse("{} is {}, and must be {}", quote_name(name), quote_name(text),
-                  std::integral<T> ? "an integer" : "a number");
+/// Pairs a tree's tensors with a file's. Nothing is written until all of them have been read.
+class TensorLoader {
+ public:
+  TensorLoader(const fs::path& path, const Archive& archive, const detail::NamedLeaves<Tensor>& tree)
+      : path_(path), archive_(archive), tree_(tree) {
+    for (const auto& [name, tensor, is_buffer] : tree.leaves) {
+      const auto stored = archive.tensors.find(key_of(name));
+      if (stored == archive.tensors.end()) continue;
+      stored->second.require_readable(stored->first);
+      if (tensor->defined()) require_fit(stored->first, stored->second, *tensor);
+      if (tensor->defined()) filled_.emplace(Access::impl(*tensor).get(), copies_.size());
+      wanted_.tensors.insert(*stored);
+      copies_.push_back({stored->first, tensor});
     }
+  }
+
+  bool has_name_in_common() const { return !copies_.empty(); }
+
+  // A file has tied weights under only one of their names.
+  void require_the_same_names() const {
+    for (const auto& [name, tensor, is_buffer] : tree_.leaves) {
+      if (tensor->defined() && !filled_.contains(Access::impl(*tensor).get()))
+        reject("{}: it has no tensor called {}", path_.string(), show_name(key_of(name)));
+    }
+    const size_t unused = archive_.tensors.size() - wanted_.tensors.size();
+    for (const auto& [name, stored] : archive_.tensors) {
+      if (wanted_.tensors.contains(name)) continue;
+      reject("{}: the tree has no place for {}{}", path_.string(), show_name(name),
+             unused > 1 ? fmt::format(" and {} more", unused - 1) : "");
+    }
+  }
+
+  void load() {
+    require_memory_for(path_, wanted_);
+    for (auto& [name, target, value] : copies_) {
+      value = wanted_.tensors.at(name).read(name);
+      if (!target->defined()) continue;
+      value = convert_stored(value, target->dtype(), fmt::format("{}: {}", path_.string(), show_name(name)));
+      const Copy& first = copies_[filled_.at(Access::impl(*target).get())];
+      if (first.target != target && DenseBytes(first.value).bytes != DenseBytes(value).bytes) {
+        reject("{}: {} and {} differ, and are one tensor in the tree", path_.string(), show_name(first.name),
+               show_name(name));
+      }
+    }
+    for (const auto& [name, target, value] : copies_) {
+      if (target->defined()) {
+        target->copy_(value);
+      } else {
+        *target = value;
+      }
+    }
+  }
+
+ private:
+  struct Copy {
+    std::string name;
+    Tensor* target;
+    Tensor value{};
   };
-  std::visit(parse, value);
-}
+
+  void require_fit(const std::string& name, const StoredTensor& stored, const Tensor& tensor) const {
+    if (!is_convertible(stored.encoding.dtype, tensor.dtype()) ||
+        !std::ranges::equal(stored.sizes, to_sizes(tensor.shape()))) {
+      reject("{}: {} is {}[{}], and the tree has {}{}", path_.string(), show_name(name),
+             to_string(stored.encoding.dtype), ir::join(stored.sizes), to_string(tensor.dtype()), show(tensor.shape()));
+    }
+    require_writable(tensor);
+  }
+
+  const fs::path& path_;
+  const Archive& archive_;
+  const detail::NamedLeaves<Tensor>& tree_;
+  Archive wanted_;
+  std::vector<Copy> copies_;
+  std::map<const TensorImpl*, size_t> filled_;  // the first copy into each
+};
 
 }  // namespace
 
-void detail::save_leaves(const std::filesystem::path& path, const NamedLeaves<const Tensor>& tree) {
+void detail::save_leaves(const fs::path& path, const NamedLeaves<const Tensor>& tree, const SaveOptions& options) {
   const OperatorScope scope("save");
   reject_in_trace();
-  if (path.extension() == ".npy") reject("it writes safetensors. For {}, call `save_npy`.", path.string());
-  // transformers reads only files that name their framework, and the layouts here are PyTorch's.
-  Safetensors contents{{}, {{"format", "pt"}, {version_key, std::string(version)}}};
+  ArchiveContents contents{{}, to_metadata(tree)};
+  contents.metadata["format"] = "pt";  // transformers asks for it, and the layouts here are PyTorch's
   for (const auto& [name, tensor, is_buffer] : tree.leaves) {
     if (tensor->defined() && !contents.tensors.emplace(key_of(name), *tensor).second)
-      reject("two tensors of the tree are called {}", quote_name(name));
+      reject("two tensors of the tree are called {}", show_name(name));
   }
-  for (const auto& [name, value] : tree.values) {
-    const std::string text = std::visit([](const auto& each) { return fmt::format("{}", each); }, value);
-    if (!contents.metadata.emplace(value_prefix + name, text).second)
-      reject("two values of the tree are called {}", quote_name(name));
-  }
-  write_safetensors(path, contents);
+  write_archive(path, contents, options.compress);
 }
 
-std::vector<detail::Plain> detail::load_leaves(const std::filesystem::path& path, const NamedLeaves<Tensor>& tree,
+std::vector<detail::Plain> detail::load_leaves(const fs::path& path, const NamedLeaves<Tensor>& tree,
                                                const LoadOptions& options) {
   const OperatorScope scope("load");
   reject_in_trace();
-  const MappedFile file(path);
-  auto [unused, metadata] = read_safetensors(file);
-  if (const auto found = metadata.find(version_key); found != metadata.end() && found->second != version)
-    file.refuse("it is a checkpoint of version {}, and this Braze reads version {}", quote_name(found->second),
-                version);
-
-  std::vector<std::pair<Tensor*, Tensor>> copies;
-  for (const auto& [name, tensor, is_buffer] : tree.leaves) {
-    const auto stored = unused.extract(key_of(name));
-    if (!stored && options.strict && tensor->defined())
-      file.refuse("it has no tensor called {}", quote_name(key_of(name)));
-    if (!stored) continue;
-    if (tensor->defined() && type_of(stored.mapped()) != type_of(*tensor))
-      file.refuse("{} is {}, and the tree has {}", quote_name(stored.key()), type_of(stored.mapped()),
-                  type_of(*tensor));
-    if (tensor->defined()) require_writable(*tensor);
-    copies.emplace_back(tensor, stored.mapped());
+  const Archive archive = open_archive(path);
+  require_known_version(path, archive.metadata);
+  TensorLoader tensors(path, archive, tree);
+  if (options.strict) tensors.require_the_same_names();
+  RestoredValues restored = restore_values(path, archive, tree, options.strict);
+  const bool has_names = !archive.tensors.empty() || !tree.leaves.empty() || !tree.values.empty();
+  if (!options.strict && has_names && !tensors.has_name_in_common() && !restored.has_name_in_common) {
+    auto or_none = [](const std::string& names) { return names.empty() ? "no tensor" : names; };
+    reject("{}: it has no name in common with the tree. It has {}, and the tree has {}.", path.string(),
+           or_none(ir::join_some(archive.tensors, [](const auto& each) { return show_name(each.first); })),
+           or_none(ir::join_some(tree.leaves, [](const auto& each) { return show_name(key_of(each.name)); })));
   }
-  if (options.strict && !unused.empty()) {
-    file.refuse("the tree has no place for {}{}", quote_name(unused.begin()->first),
-                unused.size() > 1 ? fmt::format(" and {} more", unused.size() - 1) : "");
-  }
-  std::vector<Plain> values;
-  for (const auto& [name, value] : tree.values) {
-    values.push_back(value);
-    if (const auto found = metadata.extract(value_prefix + name)) parse_into(values.back(), found.mapped(), file, name);
-  }
-  for (const auto& [key, text] : metadata) {
-    if (options.strict && key.starts_with(value_prefix))
-      file.refuse("the tree has no place for {}. Give its containers their sizes first.",
-                  quote_name(key.substr(std::strlen(value_prefix))));
-  }
-  for (auto& [tensor, stored] : copies) {
-    if (tensor->defined()) {
-      tensor->copy_(stored);
-    } else {
-      *tensor = copy_of(stored);
-    }
-  }
-  return values;
+  tensors.load();
+  return std::move(restored.values);
 }
 
-std::map<std::string, Tensor> load(const std::filesystem::path& path) {
+std::map<std::string, Tensor> load(const fs::path& path) {
   const OperatorScope scope("load");
   reject_in_trace();
-  return read_safetensors(MappedFile(path)).tensors;
+  const Archive archive = open_archive(path);
+  require_memory_for(path, archive);
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, stored] : archive.tensors) {
+    try {
+      tensors.emplace(name, stored.read(name));
+    } catch (const UnreadableTensor& error) {
+      tensors.emplace(name, unusable_tensor(error.what()));
+    }
+  }
+  return tensors;
 }
 
 }  // namespace braze

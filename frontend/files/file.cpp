@@ -1,24 +1,20 @@
 #include "frontend/files/file.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <bit>
 #include <random>
 
-#include "braze/ops/creation.hpp"
-#include "frontend/devices.hpp"
 #include "frontend/trace.hpp"
-#include "runtime/descriptor.hpp"
+#include "ir/text.hpp"
 
 namespace braze::frontend {
 namespace {
 
 namespace fs = std::filesystem;
 
-static_assert(std::endian::native == std::endian::little, "Both formats are read as they lie in memory.");
+static_assert(std::endian::native == std::endian::little, "The formats are read as they lie in memory.");
 
 using runtime::Descriptor;
 using runtime::last_error;
@@ -32,47 +28,38 @@ fs::path folder_of(const fs::path& path) { return path.has_parent_path() ? path.
 
 std::string link_to(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
-/// A link is followed, as a plain write would, even if its target is yet to be made.
-fs::path behind_links(fs::path path) {
-  constexpr int most_links = 40;  // as in Linux
-  std::error_code ignored;
-  for (int followed = 0; followed < most_links && fs::is_symlink(path, ignored); ++followed)
-    path = path.parent_path() / fs::read_symlink(path, ignored);
-  return path;
-}
-
 }  // namespace
 
-MappedFile::MappedFile(fs::path path) : path_(std::move(path)) {
-  const Descriptor file = open_to_read(path_);
-  struct stat status{};
-  if (!file || fstat(file.get(), &status) != 0) refuse("{}", last_error());
-  if (!S_ISREG(status.st_mode)) refuse("it is {}", S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-  size_ = status.st_size;
-  if (size_ == 0) refuse("the file is empty");
-  void* address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file.get(), 0);
-  if (address == MAP_FAILED) refuse("it cannot be mapped into memory: {}", last_error());
-  data_ = {static_cast<char*>(address), [size = size_](char* mapped) { munmap(mapped, size); }};
+InputFile::InputFile(fs::path path) : path_(std::move(path)), descriptor_(open_to_read(path_)) {
+  if (!descriptor_ || fstat(descriptor(), &status_) != 0) refuse("{}", last_error());
+  if (!S_ISREG(status_.st_mode)) refuse("it is {}", S_ISDIR(status_.st_mode) ? "a folder" : "not a regular file");
+  if (size() == 0) refuse("the file is empty");
 }
 
-Tensor MappedFile::tensor_at(size_t offset, const std::vector<int64_t>& sizes, DType dtype) const {
-  return from_blob(static_cast<void*>(data_.get() + offset), sizes, dtype, {.owner = data_});
-}
-
-std::string_view MappedFile::guess_kind(std::string_view otherwise) const {
-  constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kinds{{
-      {"PK\x03\x04", "a zip archive, as `torch.save` and `numpy.savez` write"},
-      {"\x80\x02\x8a", "a pickle, as an old `torch.save` writes"},
-      {"\x93NUMPY", "a .npy file, which `load_npy` reads"},
-      {"\x1f\x8b\x08", "compressed with gzip"},
-      {"GGUF", "a GGUF file"},
-      {"version https://git-lfs", "a pointer of Git LFS, whose content has not been fetched"},
-      {"<!", "a web page"},
-  }};
-  for (const auto& [start, kind] : kinds) {
-    if (bytes().starts_with(start)) return kind;
+void InputFile::read(uint64_t offset, std::span<char> into) const {
+  while (!into.empty()) {
+    const ssize_t count = pread(descriptor(), into.data(), into.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) refuse("{}", last_error());
+    if (count == 0) break;
+    offset += count;
+    into = into.subspan(count);
   }
-  return otherwise;
+  require_unchanged();
+  if (!into.empty()) refuse("the file is truncated");
+}
+
+std::string InputFile::text(uint64_t offset, uint64_t count) const {
+  std::string bytes(std::min(count, size() - std::min(offset, size())), 0);
+  read(offset, bytes);
+  return bytes;
+}
+
+void InputFile::require_unchanged() const {
+  auto version = [](const struct stat& of) { return std::tuple(of.st_size, of.st_mtim.tv_sec, of.st_mtim.tv_nsec); };
+  struct stat now{};
+  if (fstat(descriptor(), &now) != 0) refuse("{}", last_error());
+  if (version(now) != version(status_)) refuse("the file has changed while it was being read");
 }
 
 NewFile::NewFile(const fs::path& path)
@@ -100,38 +87,48 @@ NewFile::~NewFile() {
   fs::remove(temporary_, ignored);
 }
 
+void NewFile::fail(std::string_view cause) const { reject("cannot write {}: {}", path_.string(), cause); }
+
 void NewFile::require(bool has_worked) const {
-  if (!has_worked) reject("cannot write {}: {}", path_.string(), last_error());
+  if (!has_worked) fail(last_error());
 }
 
 void NewFile::write(std::string_view bytes) {
   require(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
 }
 
-void NewFile::write_elements(const Tensor& x) {
-  const std::shared_ptr<TensorImpl> dense = on_cpu(contiguous(x));
-  write({reinterpret_cast<const char*>(dense->memory.data),
-         static_cast<size_t>(dense->memory.elements() * itemsize(dense->dtype))});
-}
-
-// The contents reach the disk before the name does, so a crash leaves the old file or the new one.
-void NewFile::publish() {
+const fs::path& NewFile::stage() {
+  if (file_ == nullptr) return temporary_;
   require(std::fflush(file_) == 0 && fsync(fileno(file_)) == 0);
   require(is_named_ ||
           linkat(AT_FDCWD, link_to(fileno(file_)).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) == 0);
   require(std::fclose(std::exchange(file_, nullptr)) == 0);  // NOLINT(*-owning-memory)
-  require(std::rename(temporary_.c_str(), path_.c_str()) == 0);
-  const Descriptor folder = open_to_read(folder_of(path_));
+  return temporary_;
+}
+
+// The contents reach the disk before the name does, so a crash leaves the old file or the new one.
+void NewFile::publish() { rename_durably(stage(), path_); }
+
+fs::path behind_links(fs::path path) {
+  constexpr int most_links = 40;  // as in Linux
+  std::error_code ignored;
+  for (int followed = 0; followed < most_links && fs::is_symlink(path, ignored); ++followed)
+    path = path.parent_path() / fs::read_symlink(path, ignored);
+  return path;
+}
+
+void rename_durably(const fs::path& from, const fs::path& to) {
+  if (std::rename(from.c_str(), to.c_str()) != 0) reject("cannot write {}: {}", to.string(), last_error());
+  const Descriptor folder = open_to_read(folder_of(to));
   if (folder) fsync(folder.get());
 }
 
-std::optional<uint64_t> count_bytes(const std::vector<int64_t>& sizes, DType dtype) {
-  int64_t span = itemsize(dtype);  // as if no size were 0, since the strides must fit too
-  for (const int64_t size : sizes) {
-    if (size < 0 || __builtin_mul_overflow(span, std::max<int64_t>(size, 1), &span)) return std::nullopt;
-  }
-  return std::ranges::count(sizes, 0) > 0 ? 0 : span;
+bool is_there(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
 }
+
+std::string show_name(std::string_view name) { return ir::quote_name(ir::abridge(name)); }
 
 void reject_in_trace() {
   if (Trace::current() != nullptr)

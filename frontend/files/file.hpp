@@ -1,24 +1,32 @@
-// Reading a file through a mapping, and replacing one atomically. Errors name the operator and the path.
+// Reading a file, and replacing one atomically. Errors name the operator and the path.
 #pragma once
+#include <sys/stat.h>
+
 #include <cstdio>
 #include <filesystem>
-#include <memory>
+#include <span>
 
 #include "braze/tensor.hpp"
 #include "frontend/operator_scope.hpp"
+#include "ir/lexer.hpp"
+#include "runtime/descriptor.hpp"
 
 namespace braze::frontend {
 
-/// A private mapping: writes to it stay in this process.
-class MappedFile {
+/// It is read and not mapped, since another program may rewrite or shorten the file at any time.
+class InputFile {
  public:
-  explicit MappedFile(std::filesystem::path path);
+  explicit InputFile(std::filesystem::path path);
 
-  std::string_view bytes() const { return {data_.get(), size_}; }
-  /// A tensor at that offset, which keeps the mapping alive.
-  Tensor tensor_at(size_t offset, const std::vector<int64_t>& sizes, DType dtype) const;
-  /// What the file seems to be, if that is a common mistake; and else `otherwise`.
-  std::string_view guess_kind(std::string_view otherwise) const;
+  const std::filesystem::path& path() const { return path_; }
+  int descriptor() const { return descriptor_.get(); }
+  uint64_t size() const { return status_.st_size; }
+
+  /// Throws if the file has changed since it was opened, so nothing mixes two versions of it.
+  void read(uint64_t offset, std::span<char> into) const;
+  /// Fewer bytes if the file ends sooner.
+  std::string text(uint64_t offset, uint64_t count) const;
+  void require_unchanged() const;
 
   template <class... Args>
   [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) const {
@@ -27,8 +35,8 @@ class MappedFile {
 
  private:
   std::filesystem::path path_;
-  std::shared_ptr<char> data_;
-  size_t size_ = 0;
+  runtime::Descriptor descriptor_;
+  struct stat status_{};
 };
 
 /// Is written beside its path, and takes that only when it is published.
@@ -39,10 +47,12 @@ class NewFile {
   NewFile& operator=(const NewFile&) = delete;
   ~NewFile();
 
+  std::FILE* stream() const { return file_; }
   void write(std::string_view bytes);
-  /// In row-major order, from any device.
-  void write_elements(const Tensor& x);
+  /// Puts all of it on the disk, under a temporary name, which it returns. Then only a rename is left to fail.
+  const std::filesystem::path& stage();
   void publish();
+  [[noreturn]] void fail(std::string_view cause) const;
 
  private:
   void require(bool has_worked) const;
@@ -52,8 +62,15 @@ class NewFile {
   bool is_named_ = false;  // whether it is at `temporary_` already
 };
 
-/// The bytes of such a tensor, unless a size is negative or they overflow.
-std::optional<uint64_t> count_bytes(const std::vector<int64_t>& sizes, DType dtype);
+/// A link is followed, as a plain write would, even if its target is yet to be made.
+std::filesystem::path behind_links(std::filesystem::path path);
+/// The new name reaches the disk before any later one does.
+void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
+/// False too if it cannot be looked at.
+bool is_there(const std::filesystem::path& path);
+
+/// A name that comes from a file, for a message: quoted, and short however long it is.
+std::string show_name(std::string_view name);
 /// Files are read and written when the call runs, and a trace would do it only once.
 void reject_in_trace();
 

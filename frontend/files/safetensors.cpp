@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <cstring>
 #include <nlohmann/json.hpp>
-#include <set>
 
+#include "frontend/files/formats.hpp"
+#include "frontend/files/json_scan.hpp"
 #include "frontend/trace.hpp"
-#include "ir/text.hpp"
 
 namespace braze::frontend {
 namespace {
 
 using Json = nlohmann::json;
-using ir::quote_name;
+using Kind = JsonValue::Kind;
 
-constexpr uint64_t longest_header = 100'000'000;  // the format's own limit
 constexpr size_t length_bytes = sizeof(uint64_t);
-constexpr int deepest_header = 3;  // a size, in a shape, in a tensor
+constexpr size_t deepest_header = 3;  // a size, in a shape, in a tensor
 constexpr const char* metadata_key = "__metadata__";
 
 constexpr std::array<std::pair<DType, std::string_view>, 10> dtype_names{{{boolean, "BOOL"},
@@ -30,111 +29,150 @@ constexpr std::array<std::pair<DType, std::string_view>, 10> dtype_names{{{boole
                                                                           {f32, "F32"},
                                                                           {f64, "F64"}}};
 
-struct Entry {
-  std::string name;
-  DType dtype;
-  std::vector<int64_t> sizes;
-  uint64_t begin, end;
-};
+std::optional<Encoding> find_encoding(std::string_view name) {
+  for (const auto& [dtype, known] : dtype_names) {
+    if (name == known) return Encoding{dtype};
+  }
+  for (const auto& [bytes, known] : {std::pair(2, "U16"), {4, "U32"}, {8, "U64"}}) {
+    if (name == known) return Encoding::of_unsigned(bytes);
+  }
+  return std::nullopt;
+}
 
-std::string_view header_of(const MappedFile& file) {
-  const std::string_view bytes = file.bytes();
-  if (bytes.size() <= length_bytes) file.refuse("the file is truncated: it has only {} bytes", bytes.size());
+uint64_t claimed_length(const InputFile& file) {
   uint64_t length = 0;
-  std::memcpy(&length, bytes.data(), length_bytes);
-  if (bytes[length_bytes] != '{' && (bytes[length_bytes] != ' ' || length > longest_header))
-    file.refuse("it is {}", file.guess_kind("not a safetensors file"));
-  if (length > longest_header)
-    file.refuse("the header is too large: it claims {} bytes, and may have {}", length, longest_header);
-  if (length > bytes.size() - length_bytes) file.refuse("the file is truncated within its header of {} bytes", length);
-  return bytes.substr(length_bytes, length);
+  file.read(0, {reinterpret_cast<char*>(&length), length_bytes});
+  return length;
 }
 
-Json parse_header(const MappedFile& file, std::string_view text) {
-  std::set<std::string> names;
-  // Checked in a pass that keeps nothing, since a parser with a callback is quadratic in what it keeps.
-  auto inspect = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > deepest_header) file.refuse("the header is nested too deeply");
-    if (depth == 1 && event == Json::parse_event_t::key && !names.insert(parsed.get<std::string>()).second)
-      file.refuse("the key {} is there twice", quote_name(parsed.get<std::string>()));
-    return depth == 0;
-  };
-  try {
-    if (!Json::parse(text, inspect).is_object()) file.refuse("the header is not a JSON object");
-    return Json::parse(text);
-  } catch (const Json::exception& error) {
-    file.refuse("the header is not valid JSON: {}", error.what());
+std::string header_of(const InputFile& file) {
+  if (!starts_as_safetensors(file)) {
+    refuse_known_formats(file);
+    refuse_pytorch_name(file);
+    if (file.size() <= length_bytes) file.refuse("the file is truncated: it has only {} bytes", file.size());
+    if (file.text(length_bytes, 1) != "{") file.refuse("it is not a safetensors file");
+    file.refuse("the header is too large: it claims {} bytes, and may have {}", claimed_length(file),
+                longest_safetensors_header);
   }
+  const uint64_t length = claimed_length(file);
+  if (length > file.size() - length_bytes) file.refuse("the file is truncated within its header of {} bytes", length);
+  return file.text(length_bytes, length);
 }
 
-std::optional<std::vector<int64_t>> counts_in(const Json& entry, const char* field) {
-  auto is_count = [](const Json& each) {
-    return each.is_number_unsigned() && std::in_range<int64_t>(each.get<uint64_t>());
-  };
-  const auto list = entry.find(field);
-  if (list == entry.end() || !list->is_array() || !std::all_of(list->begin(), list->end(), is_count))
-    return std::nullopt;
-  return list->get<std::vector<int64_t>>();
-}
+/// Checks each entry as the header is scanned, so a fault costs only what comes before it.
+class HeaderReader {
+ public:
+  explicit HeaderReader(InputFile file) : source_(open_elements(std::move(file))) {}
 
-Entry parse_entry(const MappedFile& file, const std::string& name, const Json& entry) {
-  const auto sizes = counts_in(entry, "shape");
-  const auto offsets = counts_in(entry, "data_offsets");
-  const auto dtype_name = entry.find("dtype");
-  if (!sizes || !offsets || offsets->size() != 2 || dtype_name == entry.end() || !dtype_name->is_string())
-    file.refuse("{} lacks a valid dtype, shape or data_offsets", quote_name(name));
-  const auto* known =
-      std::ranges::find(dtype_names, dtype_name->get<std::string>(), [](const auto& each) { return each.second; });
-  if (known == dtype_names.end())
-    file.refuse("{} has the dtype {}, which Braze lacks", quote_name(name), dtype_name->dump());
-  if (sizes->size() > ir::most_dims)
-    file.refuse("{} has {} dimensions, and may have {}", quote_name(name), sizes->size(), ir::most_dims);
-  const std::optional<uint64_t> bytes = count_bytes(*sizes, known->first);
-  if (!bytes || std::cmp_not_equal(offsets->back() - offsets->front(), *bytes)) {
-    file.refuse("{} is {}[{}], which does not fit its {} bytes", quote_name(name), to_string(known->first),
-                ir::join(*sizes), offsets->back() - offsets->front());
+  Archive read() {
+    const std::string text = header_of(file());
+    start_ = length_bytes + text.size();
+    scan_json(file(), "the header", text, deepest_header, [this](JsonPath path, const JsonValue& value) {
+      path[0] == metadata_key ? add_metadata(path, value) : add_to_entry(path, value);
+    });
+    require_no_gaps();
+    return std::move(archive_);
   }
-  return {name, known->first, *sizes, static_cast<uint64_t>(offsets->front()), static_cast<uint64_t>(offsets->back())};
-}
 
-std::map<std::string, std::string> parse_metadata(const MappedFile& file, const Json& metadata) {
-  if (metadata.is_null()) return {};
-  if (!metadata.is_object() ||
-      !std::all_of(metadata.begin(), metadata.end(), [](const Json& each) { return each.is_string(); }))
-    file.refuse("{} must map names to strings", metadata_key);
-  return metadata.get<std::map<std::string, std::string>>();
-}
+ private:
+  using Counts = std::optional<std::vector<int64_t>>;
+  struct Entry {
+    std::optional<std::string> dtype;
+    Counts sizes, offsets;
+  };
+  struct Extent {
+    uint64_t begin, end;
+    const std::string* name;
+  };
+
+  const InputFile& file() const { return source_->file(); }
+  [[noreturn]] void refuse_entry(const std::string& name) const {
+    file().refuse("{} lacks a valid dtype, shape or data_offsets", show_name(name));
+  }
+
+  void add_metadata(JsonPath path, const JsonValue& value) {
+    if (path.size() == 2 && value.kind == Kind::string) return archive_.metadata.add(path[1], value.text);
+    if (path.size() > 1 || (value.kind != Kind::object && value.kind != Kind::end && value.kind != Kind::null))
+      file().refuse("{} must map names to strings", metadata_key);
+    if (value.kind != Kind::end && std::exchange(has_metadata_, true))
+      file().refuse("the key {} is there twice", metadata_key);
+  }
+
+  void add_to_entry(JsonPath path, const JsonValue& value) {
+    if (path.size() == 1) {
+      if (value.kind == Kind::end) return finish_entry(path[0], std::exchange(entry_, {}));
+      if (value.kind != Kind::object && value.kind != Kind::array) refuse_entry(path[0]);
+    } else if (path[1] == "dtype") {
+      if (value.kind != Kind::string || entry_.dtype) refuse_entry(path[0]);
+      entry_.dtype = ir::abridge(value.text);
+    } else if (path[1] == "shape" || path[1] == "data_offsets") {
+      Counts& counts = path[1] == "shape" ? entry_.sizes : entry_.offsets;
+      if (value.kind == Kind::array && !counts) {
+        counts.emplace();
+      } else if (value.kind == Kind::count && path.size() == deepest_header) {
+        counts->push_back(value.count);
+      } else if (value.kind != Kind::end) {
+        refuse_entry(path[0]);
+      }
+    }
+  }
+
+  void finish_entry(const std::string& name, Entry entry) {
+    auto& [dtype, sizes, offsets] = entry;
+    if (!dtype || !sizes || !offsets || offsets->size() != 2 || offsets->front() > offsets->back()) refuse_entry(name);
+    if (sizes->size() > ir::most_dims)
+      file().refuse("{} has {} dimensions, and may have {}", show_name(name), sizes->size(), ir::most_dims);
+    const uint64_t begin = offsets->front();
+    const uint64_t end = offsets->back();
+    const std::optional<Encoding> encoding = find_encoding(*dtype);
+    if (encoding && encoding->count_bytes(*sizes) != end - begin) {
+      file().refuse("{} is {}[{}], which does not fit its {} bytes", show_name(name),
+                    encoding->is_unsigned ? *dtype : to_string(encoding->dtype), ir::join(*sizes), end - begin);
+    }
+    const uint64_t available = file().size() - start_;
+    if (end > available) file().refuse("the file is truncated: {} lacks {} bytes", show_name(name), end - available);
+
+    const auto [added, is_new] = archive_.tensors.try_emplace(name, StoredTensor{source_, start_ + begin});
+    if (!is_new) file().refuse("the key {} is there twice", show_name(name));
+    if (encoding) {
+      added->second.encoding = *encoding;
+      added->second.sizes = std::move(*sizes);
+    } else {
+      added->second.problem = fmt::format("has the dtype {}, which Braze lacks", show_name(*dtype));
+    }
+    extents_.push_back({begin, end, &added->first});
+  }
+
+  void require_no_gaps() {
+    std::ranges::sort(extents_, {}, [](const Extent& each) { return std::pair(each.begin, each.end); });
+    uint64_t reached = 0;
+    for (const auto& [begin, end, name] : extents_) {
+      if (begin != reached)
+        file().refuse("{} {}", show_name(*name), begin < reached ? "overlaps another tensor" : "comes after a gap");
+      reached = end;
+    }
+    if (const uint64_t rest = file().size() - start_ - reached; rest > 0)
+      file().refuse("the file is too long: {} bytes follow its last tensor", rest);
+  }
+
+  std::shared_ptr<const StoredTensor::Source> source_;
+  uint64_t start_ = 0;  // of the elements
+  Archive archive_;
+  bool has_metadata_ = false;
+  Entry entry_;
+  std::vector<Extent> extents_;
+};
 
 }  // namespace
 
-Safetensors read_safetensors(const MappedFile& file) {
-  const std::string_view text = header_of(file);
-  const Json header = parse_header(file, text);
-  Safetensors contents;
-  std::vector<Entry> entries;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == metadata_key) {
-      contents.metadata = parse_metadata(file, entry);
-    } else {
-      entries.push_back(parse_entry(file, name, entry));
-    }
-  }
-  std::ranges::sort(entries, {}, [](const Entry& each) { return std::pair(each.begin, each.end); });
-  const size_t start = length_bytes + text.size();
-  const uint64_t available = file.bytes().size() - start;
-  uint64_t reached = 0;
-  for (const auto& [name, dtype, sizes, begin, end] : entries) {
-    if (begin != reached)
-      file.refuse("{} {}", quote_name(name), begin < reached ? "overlaps another tensor" : "comes after a gap");
-    if (end > available) file.refuse("the file is truncated: {} lacks {} bytes", quote_name(name), end - available);
-    contents.tensors.emplace(name, file.tensor_at(start + begin, sizes, dtype));
-    reached = end;
-  }
-  if (reached != available) file.refuse("the file is too long: {} bytes follow its last tensor", available - reached);
-  return contents;
+bool starts_as_safetensors(const InputFile& file) {
+  const std::string first = file.text(length_bytes, 1);
+  return (first == "{" || first == " ") && claimed_length(file) <= longest_safetensors_header;
 }
 
-void write_safetensors(const std::filesystem::path& path, const Safetensors& contents) {
+Archive open_safetensors(InputFile file) { return HeaderReader(std::move(file)).read(); }
+
+void write_safetensors(NewFile& file, const ArchiveContents& contents) {
   if (contents.tensors.contains(metadata_key)) reject("a tensor cannot be called {}", metadata_key);
   // With the widest first, each is aligned to its elements.
   std::vector<std::pair<std::string, Tensor>> ordered(contents.tensors.begin(), contents.tensors.end());
@@ -157,14 +195,12 @@ void write_safetensors(const std::filesystem::path& path, const Safetensors& con
   }
   text.resize((text.size() + length_bytes - 1) / length_bytes * length_bytes, ' ');
   const uint64_t length = text.size();
-  if (length > longest_header)
-    reject("the names and plain values need {} bytes, and safetensors allows {}", length, longest_header);
+  if (length > longest_safetensors_header)
+    reject("the names and plain values need {} bytes, and safetensors allows {}", length, longest_safetensors_header);
 
-  NewFile file(path);
   file.write({reinterpret_cast<const char*>(&length), length_bytes});
   file.write(text);
-  for (const auto& [name, tensor] : ordered) file.write_elements(tensor);
-  file.publish();
+  for (const auto& [name, tensor] : ordered) file.write(DenseBytes(tensor).bytes);
 }
 
 }  // namespace braze::frontend

@@ -1,17 +1,13 @@
 // The safetensors format: 8 bytes for the length of a JSON header, the header, and then the tensors with no gaps.
 #pragma once
-#include <map>
-
-#include "frontend/files/file.hpp"
+#include "frontend/files/archive.hpp"
 
 namespace braze::frontend {
 
-struct Safetensors {
-  std::map<std::string, Tensor> tensors;
-  std::map<std::string, std::string> metadata;
-};
+inline constexpr uint64_t longest_safetensors_header = 100'000'000;  // the format's own limit
 
-Safetensors read_safetensors(const MappedFile& file);
-void write_safetensors(const std::filesystem::path& path, const Safetensors& contents);
+bool starts_as_safetensors(const InputFile& file);
+Archive open_safetensors(InputFile file);
+void write_safetensors(NewFile& file, const ArchiveContents& contents);
 
 }  // namespace braze::frontend

@@ -1,10 +1,6 @@
 #include "frontend/files/saved_trace.hpp"
 
-#include <algorithm>
-#include <charconv>
-#include <set>
-
-#include "frontend/files/safetensors.hpp"
+#include "frontend/files/formats.hpp"
 #include "ir/text.hpp"
 
 namespace braze::frontend {
@@ -12,42 +8,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* version_key = "braze_trace_version";
-
-/// A ticket's entry in the metadata is "STREAMS STATE".
-SavedTrace::Kept parse_ticket(const MappedFile& file, const std::string& name, std::string_view text) {
-  SavedTrace::Kept ticket;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), ticket.streams);
-  if (error != std::errc() || end == text.end() || ticket.streams < 0)
-    file.refuse("the entry for {} is damaged", ir::quote_name(name));
-  ticket.state = {end + 1, text.end()};
-  return ticket;
+/// What `action` gives, with the file's name in its errors.
+template <class Action>
+auto in_file(const fs::path& path, const Action& action) try {
+  return action();
+} catch (const Error& error) {
+  reject("{}: {}", path.string(), error.what());
 }
 
-std::map<std::string, SavedTrace::Kept> read_captures(const fs::path& path, const ir::Graph& graph) {
-  const MappedFile file(path);
-  Safetensors contents = read_safetensors(file);
-  if (contents.metadata[version_key] != std::to_string(ir::trace_format_version))
-    file.refuse("it was not written by `save_trace`, or is of another version than {}", ir::trace_format_version);
-  std::map<std::string, SavedTrace::Kept> kept;
-  std::set<std::string> tensor_names;
-  for (const ir::Parameter& parameter : graph.parameters) {
-    const std::string& name = parameter.name;
-    if (const auto ticket = contents.metadata.find(name); ticket != contents.metadata.end()) {
-      kept[name] = parse_ticket(file, name, ticket->second);
-      if (!tensor_names.contains(kept[name].state)) file.refuse("it belongs to another trace");
-      continue;
-    }
-    tensor_names.insert(name);
-    if (const auto tensor = contents.tensors.find(name); tensor != contents.tensors.end())
-      kept[name] = {tensor->second};
-  }
-  return kept;
+std::string read_text(const fs::path& path) {
+  const InputFile file(path);
+  refuse_known_formats(file);
+  in_file(path, [&] { ir::require_text_length(file.size()); });
+  return file.text(0, file.size());
 }
 
 }  // namespace
-
-fs::path captures_beside(const fs::path& trace) { return fs::path(trace) += ".safetensors"; }
 
 std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording) {
   const auto& [graph, made] = recording;
@@ -75,39 +51,29 @@ std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording) {
 
 void save_trace(const fs::path& path, const Recording& recording) {
   const OperatorScope scope("save_trace");
-  Safetensors captures;
-  for (const auto& [name, kept] : kept_by(recording)) {
-    if (kept.tensor.defined()) {
-      captures.tensors[name] = kept.tensor;
-    } else {
-      captures.metadata[name] = fmt::format("{} {}", kept.streams, kept.state);
-    }
-  }
-
-  NewFile file(path);
-  file.write(recording.specialization->trace);
-  if (!captures.tensors.empty() || !captures.metadata.empty()) {
-    captures.metadata[version_key] = std::to_string(ir::trace_format_version);
-    write_safetensors(captures_beside(path), captures);
-  }
-  file.publish();
+  require_fitting_name(path, "a trace", {".trace"});
+  write_trace_and_captures(path, recording.specialization->trace, kept_by(recording));
 }
 
 ir::Graph read_graph(const fs::path& path) {
-  const MappedFile file(path);
-  if (const std::string_view kind = file.guess_kind(""); !kind.empty()) file.refuse("it is {}", kind);
-  try {
-    return ir::parse(file.bytes());
-  } catch (const Error& error) {
-    file.refuse("{}", error.what());
-  }
+  const std::string text = read_text(path);
+  return in_file(path, [&] { return ir::parse(text); });
 }
 
 SavedTrace read_trace(const fs::path& path) {
-  SavedTrace trace{path, read_graph(path), {}};
-  std::error_code ignored;
-  if (fs::exists(captures_beside(path), ignored)) trace.kept = read_captures(captures_beside(path), trace.graph);
+  const std::string text = read_text(path);
+  SavedTrace trace{path, in_file(path, [&] { return ir::parse(text); })};
+  trace.assignments = in_file(path, [&] { return read_assignments(text, trace.graph); });
+  trace.kept = read_captures(path, text, trace.graph);
   return trace;
+}
+
+void require_outside_trace(const fs::path& output, const fs::path& trace) {
+  std::error_code ignored;
+  for (const fs::path& part : {trace, captures_beside(trace)}) {
+    if (fs::equivalent(output, part, ignored))
+      reject("{} would replace the trace, or what it captured. Name another file.", output.string());
+  }
 }
 
 }  // namespace braze::frontend

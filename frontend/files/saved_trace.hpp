@@ -2,7 +2,8 @@
 #pragma once
 #include <filesystem>
 
-#include "braze/detail/components.hpp"
+#include "frontend/files/assignments.hpp"
+#include "frontend/files/captures.hpp"
 #include "frontend/jit/record.hpp"
 
 namespace braze::frontend {
@@ -12,7 +13,8 @@ struct SavedTrace {
 
   std::filesystem::path path;
   ir::Graph graph;
-  std::map<std::string, Kept> kept;  // by the names of parameters
+  std::map<std::string, Kept> kept{};  // by the names of parameters
+  std::optional<Assignments> assignments{};
 };
 
 std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording);
@@ -21,6 +23,7 @@ void save_trace(const std::filesystem::path& path, const Recording& recording);
 /// The graph alone. Errors name the file.
 ir::Graph read_graph(const std::filesystem::path& path);
 SavedTrace read_trace(const std::filesystem::path& path);
-std::filesystem::path captures_beside(const std::filesystem::path& trace);
+/// Throws if `output` is one of the files of the trace that it is made from.
+void require_outside_trace(const std::filesystem::path& output, const std::filesystem::path& trace);
 
 }  // namespace braze::frontend

@@ -4,6 +4,7 @@
 #include <map>
 #include <variant>
 
+#include "frontend/files/assignments.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/traced_views.hpp"
 #include "ir/passes.hpp"
@@ -127,10 +128,23 @@ class Recorder {
 
   /// Of reference parameters, only the tensors that the function has assigned.
   void output_everything(const detail::Slots& slots) {
+    const std::optional<std::vector<size_t>> positions = call_.reference_positions();
+    assignments_.changes_more = !positions;
+    std::vector<size_t> places;  // of the arguments' tensors: among the defined ones, or the undefined ones
+    std::array<size_t, 2> counts{};
+    for (const Tensor* tensor : call_.arguments.tensors) places.push_back(counts[tensor->defined() ? 1 : 0]++);
     for (size_t i = 0; i < slots.tensors.size(); ++i) {
-      if (!slots.tensors[i]->defined()) continue;
-      const TensorImpl& impl = resolve(*slots.tensors[i]);
-      if (i < slots.returned_tensors || !inputs_by_stand_in_.contains(&impl)) add_output(read(trace_, *impl.traced));
+      const TensorImpl* impl = slots.tensors[i]->defined() ? &resolve(*slots.tensors[i]) : nullptr;
+      if (i >= slots.returned_tensors && positions) {
+        const size_t position = (*positions)[i - slots.returned_tensors];
+        const TensorImpl* before = Access::impl(trace_.inputs()[position].traced).get();
+        if (impl == before) continue;
+        assignments_.changes_more |= impl == nullptr;
+        assignments_.tensors.push_back({before == nullptr, places[position], trace_.graph().results.size()});
+      } else if (i >= slots.returned_tensors && inputs_by_stand_in_.contains(impl)) {
+        continue;
+      }
+      if (impl != nullptr) add_output(read(trace_, *impl->traced));
     }
     for (size_t i = 0; i < slots.returned_dims; ++i)
       add_output(trace_.add({.op = ir::Op::size, .type = {i64}, .attributes = {.size = to_expr(*slots.dims[i])}}));
@@ -177,7 +191,7 @@ class Recorder {
     made_->draws = trace_.draws();
     for (const ir::Value result : graph.results) made_->outputs.push_back(graph.type(result));
     made_->arguments = std::move(binder_.texts);
-    made_->trace = print(graph);
+    made_->trace = print(graph) + (purpose_ == RecordFor::saving ? to_comment(assignments_) : "");
     made_->traced_symbols = trace_.symbols().values();
     return {std::move(graph), std::move(made_)};
   }
@@ -190,6 +204,7 @@ class Recorder {
   std::vector<Overlap> shared_;  // the overlaps that this trace has allowed for
   std::map<const TensorImpl*, int> inputs_by_stand_in_;
   std::map<const TracedStorage*, int> outputs_;
+  Assignments assignments_;
   std::unique_ptr<Specialization> made_ = std::make_unique<Specialization>();
 };
 

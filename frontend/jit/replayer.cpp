@@ -56,6 +56,7 @@ Replayer::Replayer(SavedTrace saved, std::optional<Device> device)
       graph_(std::move(saved.graph)),
       device_(device.value_or(ir::device_of(graph_))),
       kept_(std::move(saved.kept)),
+      assignments_(std::move(saved.assignments)),
       sources_(graph_),
       conditions_(ir::conditions_of(graph_)) {
   ir::place(graph_, cpu);  // as in any trace, until it ends
@@ -73,7 +74,7 @@ Replayer::Replayer(SavedTrace saved, std::optional<Device> device)
   std::set<std::string> states;  // which stay on the CPU
   for (const auto& [name, kept] : kept_) states.insert(kept.state);
   for (auto& [name, kept] : kept_) {
-    if (kept.tensor.defined()) kept.tensor = copy_of(kept.tensor).to(states.contains(name) ? cpu : device_);
+    if (kept.tensor.defined()) kept.tensor = kept.tensor.to(states.contains(name) ? cpu : device_);
   }
 
   for (const ir::Symbol& symbol : graph_.symbols) symbol_names_.push_back(quote_name(symbol.name));
@@ -190,10 +191,28 @@ void Replayer::require_separate(const Tensors& parameters) const {
   }
 }
 
-Tensors Replayer::replay(const detail::Flattened& arguments, std::optional<size_t> result_count) const {
+Tensors Replayer::call(const detail::LoadedCall& call) const {
+  const Tensors results = replay(call.arguments);
+  std::vector<Tensor*> places;
+  Tensors returned;
+  {
+    const OperatorScope scope(graph_.name.c_str());
+    places = place_results(assignments_, graph_, call, [&](size_t i) { return written_.contains(passed_[i]); });
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (places[i] == nullptr || call.result_count == results.size()) returned.push_back(results[i]);
+    }
+    if (call.result_count.value_or(returned.size()) != returned.size())
+      reject("the trace returns {} tensors, and the signature {}", returned.size(), *call.result_count);
+  }
+  // Outside the operator, as the function's own assignments were.
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (places[i] != nullptr) *places[i] = results[i];
+  }
+  return returned;
+}
+
+Tensors Replayer::replay(const detail::Flattened& arguments) const {
   const OperatorScope scope(graph_.name.c_str());
-  if (result_count.value_or(graph_.results.size()) != graph_.results.size())
-    reject("the trace returns {} tensors, and the signature {}", graph_.results.size(), *result_count);
   Trace::current()->work_on(device_);
   Tensors given;
   for (const Tensor* tensor : arguments.tensors) {
@@ -217,5 +236,5 @@ braze::detail::LoadedTrace braze::detail::load_trace(const std::filesystem::path
   const frontend::OperatorScope scope("load_trace");
   frontend::reject_in_trace();
   const auto replayer = std::make_shared<const frontend::Replayer>(frontend::read_trace(path), options.device);
-  return {replayer->graph().name, std::bind_front(&frontend::Replayer::replay, replayer)};
+  return {replayer->graph().name, std::bind_front(&frontend::Replayer::call, replayer)};
 }

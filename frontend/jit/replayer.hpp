@@ -19,7 +19,10 @@ class Replayer {
   /// The tensor of each parameter that it writes to, by name.
   std::map<std::string, Tensor> written(const Tensors& arguments) const;
 
-  Tensors replay(const detail::Flattened& arguments, std::optional<size_t> result_count) const;
+  /// All results of the graph.
+  Tensors replay(const detail::Flattened& arguments) const;
+  /// Assigns those that the function did, and returns the others.
+  Tensors call(const detail::LoadedCall& call) const;
 
  private:
   Tensors fill_parameters(const Tensors& arguments) const;
@@ -31,6 +34,7 @@ class Replayer {
   ir::Graph graph_;
   Device device_;
   std::map<std::string, SavedTrace::Kept> kept_;
+  std::optional<Assignments> assignments_;
   std::vector<size_t> passed_;
   std::set<size_t> written_;
   std::vector<std::string> symbol_names_;

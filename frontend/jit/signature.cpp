@@ -79,11 +79,15 @@ Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) 
 
 }  // namespace braze::frontend
 
-bool braze::detail::have_the_same_leaves(const Flattened& a, const Flattened& b) {
-  return a.structure == b.structure &&
-         std::ranges::equal(a.tensors, b.tensors,
-                            [](const Tensor* x, const Tensor* y) { return Access::impl(*x) == Access::impl(*y); }) &&
+bool braze::detail::have_the_same_form(const Flattened& a, const Flattened& b) {
+  return a.structure == b.structure && a.tensors.size() == b.tensors.size() &&
          std::ranges::equal(a.dims, b.dims, [](const Dim* x, const Dim* y) { return frontend::known_equal(*x, *y); });
+}
+
+bool braze::detail::have_the_same_leaves(const Flattened& a, const Flattened& b) {
+  return have_the_same_form(a, b) && std::ranges::equal(a.tensors, b.tensors, [](const Tensor* x, const Tensor* y) {
+           return Access::impl(*x) == Access::impl(*y);
+         });
 }
 
 braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {

@@ -1,4 +1,4 @@
-// Checkpoints as safetensors, and single tensors as NumPy's .npy. docs/training.md describes the files.
+// Checkpoints as safetensors or .npz, and single tensors as NumPy's .npy. docs/files.md describes the files.
 #pragma once
 #include <filesystem>
 #include <map>
@@ -8,27 +8,31 @@
 #pragma GCC visibility push(default)
 namespace braze {
 
+struct SaveOptions {
+  bool compress = false;  ///< an .npz file, as `numpy.savez_compressed` does
+};
+
 struct LoadOptions {
   bool strict = true;  ///< false passes over what only the file has, or only the tree
 };
 
 namespace detail {
 
-void save_leaves(const std::filesystem::path& path, const NamedLeaves<const Tensor>& tree);
+void save_leaves(const std::filesystem::path& path, const NamedLeaves<const Tensor>& tree, const SaveOptions& options);
 /// Returns what the plain values are to become.
 std::vector<Plain> load_leaves(const std::filesystem::path& path, const NamedLeaves<Tensor>& tree,
                                const LoadOptions& options);
 
 }  // namespace detail
 
-/// Writes a safetensors file, which replaces an older one only once it is whole.
+/// Writes an .npz file if the name says so, and else safetensors. It replaces an older file only once it is whole.
 template <class Tree>
-void save(const std::filesystem::path& path, const Tree& tree) {
-  detail::save_leaves(path, detail::name_leaves(tree));
+void save(const std::filesystem::path& path, const Tree& tree, const SaveOptions& options = {}) {
+  detail::save_leaves(path, detail::name_leaves(tree), options);
 }
 
-/// Copies a file's tensors into those of the tree, whose dtypes and shapes they must have, and restores its plain
-/// values. If it throws, the tree is as it was. `std::tie(model, optimizer)` is a tree too.
+/// Copies a file's tensors into those of the tree, whose shapes they must have and whose dtypes they take, and restores
+/// its plain values. If it throws, the tree is as it was. `std::tie(model, optimizer)` is a tree too.
 template <class Tree>
 void load(const std::filesystem::path& path, Tree&& tree,
           const LoadOptions& options = {}) {  // NOLINT(*-missing-std-forward)
@@ -38,7 +42,8 @@ void load(const std::filesystem::path& path, Tree&& tree,
   detail::walk<true>(tree, restorer);
 }
 
-/// Any safetensors file, mapped into memory. Writing to these tensors does not change the file.
+/// Reads a safetensors or .npz file, a Hugging Face folder, or the index of a sharded checkpoint. A tensor that no
+/// dtype can hold is there too, and any use of it is an error that says why.
 std::map<std::string, Tensor> load(const std::filesystem::path& path);
 
 void save_npy(const std::filesystem::path& path, const Tensor& x);

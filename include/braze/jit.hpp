@@ -47,6 +47,7 @@ class TypedCall final : public Call {
           Result result = call(pass<Args>(each)...);
           References after{keep<Args>(each)...};
           const bool reassigns = !holds_the_same(before, after);
+          keeps_form_ = holds_the_same(before, after, have_the_same_form);
           return std::make_shared<Outcome>(Outcome{std::move(result), std::move(after), reassigns});
         },
         copies);
@@ -61,6 +62,18 @@ class TypedCall final : public Call {
     Outcome& own = outcome_.emplace(*static_cast<const Outcome*>(outcome));
     if (own.reassigns) reject_aliased_references(std::index_sequence_for<Args...>());
     walk<true>(own, slots);
+  }
+
+  std::optional<std::vector<size_t>> reference_positions() const override {
+    std::vector<size_t> positions;
+    Flattened seen;
+    [[maybe_unused]] auto add = [&](const auto& argument, bool is_reference) {
+      const size_t first = seen.tensors.size();
+      walk<true>(argument, seen);
+      for (size_t i = first; is_reference && i < seen.tensors.size(); ++i) positions.push_back(i);
+    };
+    std::apply([&](const auto&... each) { (add(each, MutableReference<Args>), ...); }, args_);
+    return keeps_form_ ? std::optional(positions) : std::nullopt;
   }
 
   R finish() {
@@ -124,6 +137,7 @@ class TypedCall final : public Call {
   const std::function<R(Args...)>& body_;
   std::tuple<Parameter<Args>...> args_;
   std::optional<Outcome> outcome_;
+  bool keeps_form_ = true;
 };
 
 }  // namespace detail

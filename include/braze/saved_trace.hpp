@@ -1,5 +1,7 @@
 // A trace that `Function::save_trace` has written, as a function again. docs/traces.md describes the files.
 #pragma once
+#include <utility>
+
 #include "braze/jit.hpp"
 
 #pragma GCC visibility push(default)
@@ -11,31 +13,49 @@ struct LoadTraceOptions {
 
 namespace detail {
 
+struct LoadedCall {
+  Flattened arguments;
+  Slots references;  // the leaves of the parameters that are mutable references
+  bool has_references = false, returns_nothing = false;
+  std::optional<size_t> result_count;  // unless any number will do
+};
+
 struct LoadedTrace {
   std::string name;
-  /// Throws unless it has `result_count` results, if that is given.
-  std::function<std::vector<Tensor>(const Flattened& arguments, std::optional<size_t> result_count)> replay;
+  /// Assigns to the references, and returns the other results.
+  std::function<std::vector<Tensor>(const LoadedCall& call)> replay;
 };
 
 LoadedTrace load_trace(const std::filesystem::path& path, const LoadTraceOptions& options);
+
+template <class Parameter>
+void add_reference([[maybe_unused]] auto& argument, [[maybe_unused]] LoadedCall& call) {
+  if constexpr (MutableReference<Parameter>) {
+    walk<true>(argument, call.references);
+    call.has_references = true;
+  }
+}
 
 template <class R, class... Args>
 Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity<R(Args...)> /*signature*/) {
   static_assert((!(std::is_arithmetic_v<std::decay_t<Args>> || is_instance<std::decay_t<Args>, Static>) && ...),
                 "Constant arguments were fixed when the trace was saved. Leave them out of the signature.");
   auto body = [replay = trace.replay](Args... args) -> R {
-    Flattened arguments;
-    walk_tuple<false>(std::tie(std::as_const(args)...), arguments);
+    LoadedCall call;
+    walk_tuple<false>(std::tie(std::as_const(args)...), call.arguments);
+    (add_reference<Args>(args, call), ...);
     if constexpr (std::is_void_v<R>) {
-      replay(arguments, std::nullopt);
+      call.returns_nothing = true;
+      replay(call);
     } else if constexpr (std::same_as<R, std::vector<Tensor>>) {
-      return replay(arguments, std::nullopt);
+      return replay(call);
     } else {
       R result{};
       Slots slots;
       walk<true>(result, slots);
       if (!slots.dims.empty()) throw Error("load_trace: a saved trace returns a size as a tensor, and not as a Dim");
-      const std::vector<Tensor> results = replay(arguments, slots.tensors.size());
+      call.result_count = slots.tensors.size();
+      const std::vector<Tensor> results = replay(call);
       for (size_t i = 0; i < results.size(); ++i) *slots.tensors[i] = results[i];
       return result;
     }
@@ -46,6 +66,7 @@ Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity
 }  // namespace detail
 
 /// The tensors of the arguments go to the trace's parameters in order, and each `Dim` to a symbol that no size gives.
+/// What the function assigned to a reference parameter, the loaded one does too.
 ///
 ///     auto scale = load_trace<Tensor(Tensor, Tensor)>("scale.trace");
 template <class Signature = std::vector<Tensor>(std::vector<Tensor>)>

@@ -43,6 +43,9 @@ void training() {
 #include "distributed_1.inc"
     expect(is_written("checkpoint.safetensors"));
   }
+#include "files_1.inc"
+  expect(bz::equal(weights.at("output.weight"), model.output.weight));
+  expect(is_written("model.safetensors") && is_written("model.npz"));
 #include "onnx_1.inc"
   expect(is_written("classify.onnx"));
 }

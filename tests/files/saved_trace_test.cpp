@@ -78,6 +78,58 @@ TEST_CASE("a loaded trace refuses arguments that overlap where it writes", "[fil
   CHECK_HOLDS(x, {1, 2});
 }
 
+TEST_CASE("a loaded trace assigns to its reference parameters", "[files]") {
+  const test::TemporaryFolder folder;
+  const fs::path path = folder.path() / "f.trace";
+  Tensor x = make({1, 2}), y = make({10, 20});
+  const Tensor handle = x;
+  bz::jit([](Tensor& a) { a = a + 1; }).save_trace(path, x);
+  const auto increment = bz::load_trace<void(Tensor&)>(path);
+  increment(x);
+  bz::jit([&](Tensor& a) { increment(a); })(x);
+  CHECK_HOLDS(x, {3, 4});
+  CHECK_HOLDS(handle, {1, 2});
+  CHECK_HOLDS(bz::load_trace<Tensor(Tensor)>(path)(x), {4, 5});
+  CHECK_HOLDS(bz::load_trace(path)({x}).at(0), {4, 5});
+  CHECK_ERROR(bz::load_trace<void(Tensor)>(path)(x), "assigns to a reference parameter");
+
+  bz::jit([](Tensor& a, Tensor& b) { std::swap(a, b); }).save_trace(path, x, y);
+  bz::load_trace<void(Tensor&, Tensor&)>(path)(x, y);
+  CHECK_HOLDS(bz::cat({x, y}), {10, 20, 3, 4});
+
+  // Only the second of a tree, beside a result, a constant, and a variable that had no tensor.
+  Tensors both{x, y};
+  Tensor out;
+  const auto mixed = bz::jit([](int by, Tensors& state, const Tensor& a, Tensor& total) {
+    state[1] = state[0] * by;
+    total = bz::sum(a);
+    return -a;
+  });
+  mixed.save_trace(path, 2, both, handle, out);
+  CHECK_HOLDS(bz::load_trace<Tensor(Tensors&, Tensor, Tensor&)>(path)(both, handle, out), {-1, -2});
+  CHECK_HOLDS(bz::cat(both), {10, 20, 20, 40});
+  CHECK_HOLDS(out, {3});
+
+  bz::jit([](Tensor& a) { return a * 2; }).save_trace(path, x);
+  bz::load_trace<void(Tensor&)>(path)(x);
+  CHECK_HOLDS(x, {10, 20});
+}
+
+TEST_CASE("a loaded trace refuses a reference parameter that it could only change in part", "[files]") {
+  const test::TemporaryFolder folder;
+  const fs::path path = folder.path() / "f.trace";
+  Tensors cache{make({1})};
+  bz::jit([](Tensors& all) { all.push_back(all[0] + 1); }).save_trace(path, cache);
+  CHECK_ERROR(bz::load_trace<void(Tensors&)>(path)(cache), "changes more of a reference parameter");
+  CHECK_HOLDS(bz::load_trace(path)(cache).at(0), {2});
+
+  bz::Dim position = 3;
+  bz::jit([](bz::Dim& at) { at = at + 1; }).save_trace(path, position);
+  CHECK_ERROR(bz::load_trace<void(bz::Dim&)>(path)(position), "changes more of a reference parameter");
+  bz::jit([](Tensor& x) { x = Tensor(); }).save_trace(path, cache[0]);
+  CHECK_ERROR(bz::load_trace<void(Tensor&)>(path)(cache[0]), "changes more of a reference parameter");
+}
+
 TEST_CASE("what is not a trace is named", "[files]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / "file";

@@ -45,6 +45,8 @@ void train(Model& model, Optimizer optimizer, const std::map<std::string, Tensor
 
 void run(const std::vector<std::string>& in) {
   if (in[0] == "copy") return bz::save(in[2], bz::load(in[1]));
+  if (in[0] == "compress") return bz::save(in[2], bz::load(in[1]), {.compress = true});
+  if (in[0] == "pick") return bz::save(in[2], bz::load(in[1]).at(in[3]));
   if (in[0] == "copy_npy") return bz::save_npy(in[2], bz::load_npy(in[1]));
   if (in[0] == "steps") {
     const Call call = std::ranges::find(workloads(), in[1], &Workload::name)->prepare({}, bz::cpu);
@@ -54,6 +56,7 @@ void run(const std::vector<std::string>& in) {
   }
   Model model;
   bz::load(in[1], model);
+  if (in[0] == "convert") return bz::save(in[2], model);
   const auto batch = bz::load(in[2]);
   if (in[0] == "sgd")
     train(model, bz::optim::SGD(model, {.momentum = 0.9, .dampening = 0.2, .weight_decay = 0.1}), batch);

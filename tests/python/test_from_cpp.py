@@ -1,6 +1,10 @@
 """C++ programs that train and read files, against PyTorch, NumPy, safetensors and transformers."""
 
 import itertools
+import json
+import os
+import subprocess
+from pathlib import Path
 
 import huggingface_hub
 import numpy as np
@@ -8,7 +12,7 @@ import pytest
 import torch
 import transformers
 from harness import Inputs
-from helpers import run
+from helpers import BUILD, run
 from safetensors.torch import load_file, save_file
 from torch import nn
 from torch_peer import WORKLOADS
@@ -16,6 +20,12 @@ from torch_peer import WORKLOADS
 
 def client(*arguments):
     return run("tests/python_client", *arguments).stdout
+
+
+def error_of(*arguments):
+    done = subprocess.run([BUILD / "tests/python_client", *arguments], capture_output=True, check=False)
+    assert done.returncode == 1
+    return os.fsdecode(done.stderr)
 
 
 def losses_in_pytorch(name, steps, dtype):
@@ -127,13 +137,84 @@ def test_npy_files_go_both_ways(code, tmp_path):
         )
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+def test_weights_are_converted_as_by_load_state_dict(dtype, tmp_path):
+    model, weights = Model().double(), Model().to(dtype).state_dict()
+    save_file(weights, tmp_path / "theirs")
+    client("convert", tmp_path / "theirs", tmp_path / "ours")
+    model.load_state_dict(weights)
+    torch.testing.assert_close(load_file(tmp_path / "ours"), dict(model.state_dict()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(("write", "command"), [(np.savez, "compress"), (np.savez_compressed, "copy")])
+def test_npz_files_go_both_ways(write, command, tmp_path):
+    values = np.arange(24).reshape(2, 3, 4)
+    arrays = {code: values.astype(code) for code in ["?", "u1", "i1", ">i2", "i4", "i8", "f2", "f4", ">f8"]}
+    arrays |= {"a/b é": values.T, "one": np.float64(2.5), "none": values[:0], "large": np.arange(300_000)}
+    unsigned = {"<u2": "i4", ">u2": "i4", "<u4": "i8", ">u4": "i8", "<u8": "i8", ">u8": "i8"}
+    arrays |= {code: np.array([1, min(np.iinfo(code).max, 2**63 - 1)], code) for code in unsigned}
+    write(tmp_path / "theirs.npz", **arrays)
+    client(command, tmp_path / "theirs.npz", tmp_path / "ours.npz")
+    with np.load(tmp_path / "ours.npz") as ours:
+        assert set(ours) == set(arrays)
+        for name, array in arrays.items():
+            expected = array.astype(unsigned.get(name, array.dtype.newbyteorder("=")))
+            np.testing.assert_array_equal(ours[name], expected, strict=True)
+
+    write(tmp_path / "theirs.npz")
+    client(command, tmp_path / "theirs.npz", tmp_path / "ours.npz")
+    with np.load(tmp_path / "ours.npz") as ours:
+        assert not ours.files
+
+
+def test_only_the_tensor_that_braze_cannot_hold_fails(tmp_path):
+    np.savez(tmp_path / "a.npz", good=np.ones(2), odd=np.array(["text"]), other=np.array([{}]))
+    odd = torch.ones(3).to(torch.float8_e4m3fn)
+    save_file({"good": torch.ones(2).double(), "odd": odd, "other": torch.ones(1).cfloat()}, tmp_path / "a.safetensors")
+    for name, dtype in [("a.npz", "<U4"), ("a.safetensors", "F8_E4M3")]:
+        client("pick", tmp_path / name, tmp_path / "ours", "good")
+        assert load_file(tmp_path / "ours")["tensor"].tolist() == [1, 1]
+        assert dtype in error_of("pick", tmp_path / name, tmp_path / "ours", "odd")
+
+
+def test_the_shards_of_transformers_open(tmp_path):
+    model = transformers.GPT2Model(transformers.GPT2Config(vocab_size=50, n_embd=16, n_layer=2, n_head=2)).bfloat16()
+    model.save_pretrained(tmp_path / "model", max_shard_size="10KB")
+    assert len(list((tmp_path / "model").glob("*.safetensors"))) > 1
+    client("copy", tmp_path / "model", tmp_path / "ours")
+    torch.testing.assert_close(load_file(tmp_path / "ours"), dict(model.state_dict()), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("name", ["model.pt", "model.ckpt", "it's \"é\\{0}\n\udcff.bin"])
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_the_line_in_the_error_converts_a_file_of_pytorch(name, is_zip, tmp_path):
+    tied = torch.arange(6.0).reshape(2, 3)
+    with (tmp_path / name).open("wb") as file:
+        saved = {"model": {"a": tied, "b": tied.T}, "more": [torch.ones(1)], "epoch": 3}
+        torch.save(saved, file, _use_new_zipfile_serialization=is_zip)
+    exec(error_of("copy", tmp_path / name, tmp_path / "ours").splitlines()[-1], {})
+    client("copy", (tmp_path / name).with_suffix(".safetensors"), tmp_path / "ours")
+    expected = {"model.a": tied, "model.b": tied.T, "more.0": torch.ones(1)}
+    torch.testing.assert_close(load_file(tmp_path / "ours"), expected, rtol=0, atol=0)
+
+
+def test_the_line_in_the_error_converts_a_folder_of_pytorchs_shards(tmp_path):
+    tensors = {"a": torch.ones(2), "b": torch.zeros(1)}
+    for name, tensor in tensors.items():
+        torch.save({name: tensor}, tmp_path / f"{name}.bin")
+    (tmp_path / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": {"a": "a.bin", "b": "b.bin"}}))
+    exec(error_of("copy", tmp_path, tmp_path / "ours").splitlines()[-1], {})
+    client("copy", tmp_path, tmp_path / "ours")
+    torch.testing.assert_close(load_file(tmp_path / "ours"), tensors)
+
+
 def test_the_decoder_gives_the_tokens_of_transformers():
     name, count = "distilbert/distilgpt2", 30
     prompt = transformers.AutoTokenizer.from_pretrained(name)("A compiler is a program that", return_tensors="pt")
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     expected = model.generate(**prompt, do_sample=False, max_new_tokens=count)[0, -count:].tolist()
-    weights = huggingface_hub.hf_hub_download(name, "model.safetensors")
-    done = run("examples/decode_gpt2", weights, count, *prompt.input_ids[0].tolist())
+    folder = Path(huggingface_hub.hf_hub_download(name, "model.safetensors")).parent
+    done = run("examples/decode_gpt2", folder, count, *prompt.input_ids[0].tolist())
     assert list(map(int, done.stdout.split())) == expected
     figures = dict(each.split(": ") for each in done.stderr.split(", "))
     assert figures["traces"] == "1"

@@ -118,6 +118,35 @@ TEST_CASE("run takes a checkpoint, and gives what the trace writes, with its inp
              Contains("has bias, weight, and the trace takes arg0"));
 }
 
+TEST_CASE("run converts NumPy's default dtypes, unless a value would be lost", "[tools]") {
+  const Files braze;
+  auto scale = [](const Tensor& x, const Tensor& count) { return x * count; };
+  const std::string trace = braze.trace(scale, make({1, 2}), make({1}, bz::i32));
+  const std::string x = braze.npy("x.npy", make({0.1, 2}, bz::f64));
+  const fs::path in = braze.path() / "in.npz", out = braze.path() / "out.npz";
+  braze.text({"run", trace, x, braze.npy("n.npy", make({2}, bz::i64)), "-o", out});
+  CHECK_HOLDS(bz::load(out).at("result0"), make({0.2, 4}));
+  bz::save(in, std::map<std::string, Tensor>{{"arg0", make({1, 2}, bz::i64)}, {"arg1", make({3}, bz::i64)}});
+  braze.text({"run", trace, in, "-o", out});
+  CHECK_HOLDS(bz::load(out).at("result0"), make({3, 6}));
+  CHECK_THAT(braze.error({"run", trace, x, braze.npy("n.npy", make({5e9}, bz::i64))}),
+             Contains("arg1 holds 5000000000, which does not fit i32"));
+  CHECK_THAT(braze.error({"run", trace, x, braze.npy("n.npy", make({2.5}, bz::f64))}), Contains("must be i32[1]"));
+}
+
+TEST_CASE("run writes all of its outputs or none, and none over the trace's files", "[tools]") {
+  const Files braze;
+  const Tensor weight = make({2});
+  const std::string trace =
+      braze.trace([&](const Tensor& x) { return std::pair(x * weight, x.to(bz::bf16)); }, make({1}));
+  const std::string first = braze.npy("first.npy", make({7}));
+  CHECK_THAT(braze.error({"run", trace, "--random", "-o", first, "-o", braze.path() / "second.npy"}), Contains("bf16"));
+  CHECK_HOLDS(bz::load_npy(first), {7});
+  CHECK_THAT(braze.error({"run", trace, "--random", "-o", first, "-o", first}), Contains("for two outputs"));
+  CHECK_THAT(braze.error({"run", trace, "--random", "-o", trace + ".safetensors"}),
+             Contains("would replace the trace"));
+}
+
 TEST_CASE("run fails if a check in the trace does, or if the interpreter disagrees", "[tools]") {
   const Files braze;
   const fs::path output = braze.path() / "y.npy";

@@ -1,14 +1,17 @@
 // Files that Python writes and reads are in tests/python/test_from_cpp.py.
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <csignal>
-#include <cstring>
 
+#include "files/bytes.hpp"
 #include "support/system.hpp"
 #include "support/tensors.hpp"
 
 namespace fs = std::filesystem;
 using test::make;
+using test::npy;
+using test::safetensors;
 
 namespace {
 
@@ -26,20 +29,6 @@ struct Everything {
   std::string note;
   BRAZE_FIELDS(tensors, named, random, epoch, best, note)
 };
-
-std::string safetensors(std::string_view header, size_t data_bytes) {
-  std::string bytes(sizeof(uint64_t), 0);
-  const uint64_t length = header.size();
-  std::memcpy(bytes.data(), &length, sizeof(length));
-  return bytes.append(header).append(data_bytes, 0);
-}
-
-std::string npy(std::string_view header, size_t data_bytes) {
-  return std::string("\x93NUMPY\x01")
-      .append({0, static_cast<char>(header.size()), 0})
-      .append(header)
-      .append(data_bytes, 0);
-}
 
 }  // namespace
 
@@ -67,7 +56,7 @@ TEST_CASE("any tree comes back from its file", "[files]") {
   CHECK(bz::load(path).contains("named." + saved.named.begin()->first));
 }
 
-TEST_CASE("mapped tensors outlive their file, and do not write to it", "[files]") {
+TEST_CASE("loaded tensors outlive their file, and do not write to it", "[files]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / "model";
   bz::save(path, Model());
@@ -115,6 +104,7 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
     test::write_file(path, whole.substr(0, length));
     refuses("truncated");
   }
+  const std::string empty = R"("U8","shape":[0],"data_offsets":[0,0])";
   auto of_x = [](const std::string& rest, size_t bytes) {
     return safetensors(R"({"x":{"dtype":)" + rest + "}}", bytes);
   };
@@ -125,11 +115,11 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
            {"PK\x03\x04 and so on", "torch.save"},
            {"version https://git-lfs", "Git LFS"},
            {safetensors("{\"x\":", 0), "not valid JSON"},
-           {safetensors(R"({"x":1,"x":1})", 0), "x is there twice"},
+           {of_x(fmt::format(R"({0}}},"x":{{"dtype":{0})", empty), 0), "x is there twice"},
            {safetensors(R"({"x":1})", 0), "x lacks a valid"},
            {safetensors("{\"x\":" + std::string(100'000, '['), 0), "nested"},
            {safetensors(R"({"__metadata__":{"braze_version":"2"}})", 0), "version"},
-           {of_x(R"("F8_E4M3","shape":[1],"data_offsets":[0,1])", 1), "F8_E4M3"},
+           {safetensors(R"({"first":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}})", 2), "F8_E4M3"},
            {of_x(R"("F32","shape":[2],"data_offsets":[0,4])", 4), "x is f32[2]"},
            {of_x(R"("F32","shape":[-1],"data_offsets":[0,4])", 4), "x lacks a valid"},
            {of_x(R"("F32","shape":[4294967296,4294967296],"data_offsets":[0,0])", 0), "does not fit"},
@@ -149,7 +139,7 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
 
 TEST_CASE("a save that fails leaves the older file, and nothing beside it", "[files]") {
   const test::TemporaryFolder folder;
-  const fs::path path = folder.path() / "model";
+  const fs::path path = folder.path() / GENERATE("model", "model.npz");
   bz::save(path, Model());
   const std::string before = test::read_file(path);
   const Model large{.first = test::normal({100'000})};

@@ -1,6 +1,7 @@
 // `explain`.
 #include "commands.hpp"
-#include "frontend/files/file.hpp"
+#include "frontend/files/formats.hpp"
+#include "frontend/files/saved_trace.hpp"
 #include "json.hpp"
 #include "terminal.hpp"
 #include "trace/page.hpp"
@@ -72,8 +73,8 @@ void print_section(const TraceReport& report, const TraceReport::Section& sectio
 }  // namespace
 
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options) {
-  std::error_code ignored;
-  if (equivalent(options.html, trace.file, ignored)) ir::fail("the page would replace the trace itself");
+  frontend::require_outside_trace(options.html, trace.file);
+  frontend::require_fitting_name(options.html, "a web page", {".html"});
   const TraceReport report(trace);
   if (!options.html.empty()) {
     frontend::NewFile page(options.html);

@@ -4,14 +4,21 @@
 
 #include "braze/files.hpp"
 #include "braze/ops.hpp"
-#include "frontend/files/file.hpp"
+#include "frontend/files/archive.hpp"
+#include "frontend/files/formats.hpp"
 #include "ir/text.hpp"
 #include "trace/sizes.hpp"
 
 namespace braze::tools {
 namespace {
 
-std::string list_names(const auto& names) { return ir::join_some(names, ir::quote_name); }
+std::string list_names(const auto& names) { return ir::join_some(names, frontend::show_name); }
+
+bool is_npy(const std::string& input) {
+  using frontend::npy_magic;
+  return input.ends_with(".npy") ||
+         (!std::filesystem::is_directory(input) && frontend::InputFile(input).text(0, npy_magic.size()) == npy_magic);
+}
 
 class Inputs {
  public:
@@ -29,9 +36,9 @@ class Inputs {
     for (const std::string& input : inputs) {
       std::error_code ignored;
       if (const size_t sign = input.find('='); sign != std::string::npos && !std::filesystem::exists(input, ignored)) {
-        if (!give(input.substr(0, sign), load_npy(input.substr(sign + 1))))
+        if (!give(input.substr(0, sign), [&] { return load_npy(input.substr(sign + 1)); }))
           ir::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)), list_names(names_));
-      } else if (input.ends_with(".npy") || frontend::MappedFile(input).bytes().starts_with("\x93NUMPY")) {
+      } else if (is_npy(input)) {
         unnamed.push_back(input);
       } else {
         read_by_name(input);
@@ -42,6 +49,14 @@ class Inputs {
       if (open == tensors.end())
         ir::fail("{} is one input too many. The trace takes {}.", input, names_.empty() ? "none" : list_names(names_));
       *open = load_npy(input);
+    }
+  }
+
+  /// NumPy makes f64 and i64 unless it is told otherwise, and checkpoints come in half precision.
+  void convert() {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (tensors[i].defined() && frontend::is_convertible(tensors[i].dtype(), types_[i].dtype))
+        tensors[i] = frontend::convert_stored(tensors[i], types_[i].dtype, ir::quote_name(names_[i]));
     }
   }
 
@@ -92,12 +107,12 @@ class Inputs {
   std::vector<Tensor> tensors;
 
  private:
-  bool give(const std::string& name, const Tensor& tensor) {
+  bool give(const std::string& name, const std::function<Tensor()>& read) {
     const auto found = std::ranges::find(names_, name);
     if (found == names_.end()) return false;
     Tensor& place = tensors[found - names_.begin()];
     if (place.defined()) ir::fail("{} is given twice", ir::quote_name(name));
-    place = tensor;
+    place = read();
     return true;
   }
 
@@ -108,12 +123,14 @@ class Inputs {
       if (const size_t dot = name.find('.'); dot != std::string::npos) by_ending.emplace(name.substr(dot + 1), name);
     }
     std::vector<std::string> unused;
-    const std::map<std::string, Tensor> file = load(path);
-    for (const auto& [name, tensor] : file) {
-      if (!give(name, tensor) && !(by_ending.count(name) == 1 && give(by_ending.find(name)->second, tensor)))
+    const frontend::Archive file = frontend::open_archive(path);
+    for (const auto& stored : file.tensors) {
+      const std::string& name = stored.first;
+      auto read = [&] { return stored.second.read(name); };
+      if (!give(name, read) && !(by_ending.count(name) == 1 && give(by_ending.find(name)->second, read)))
         unused.push_back(name);
     }
-    if (unused.size() == file.size())
+    if (unused.size() == file.tensors.size())
       ir::fail("{} has {}, and the trace takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
                list_names(names_));
   }
@@ -129,6 +146,7 @@ std::vector<Tensor> read_inputs(const frontend::Replayer& replayer, const RunOpt
                                 std::map<int, int64_t> sizes) {
   Inputs inputs(replayer);
   inputs.read(options.inputs);
+  inputs.convert();
   inputs.learn_sizes(sizes);
   if (options.fills_at_random) inputs.make_up_the_rest(sizes);
   inputs.require_all();

@@ -1,15 +1,16 @@
 // `run`.
 #include <algorithm>
+#include <set>
 #include <sstream>
 
 #include "braze/autodiff.hpp"
-#include "braze/files.hpp"
 #include "braze/jit.hpp"
 #include "braze/ops.hpp"
 #include "braze/profiler.hpp"
 #include "braze/settings.hpp"
 
-#include "frontend/files/safetensors.hpp"
+#include "frontend/files/formats.hpp"
+#include "frontend/files/npy.hpp"
 #include "ir/text.hpp"
 #include "json.hpp"
 #include "runtime/settings.hpp"
@@ -37,23 +38,33 @@ std::vector<Dim> passed_dims(const frontend::Replayer& replayer, const std::map<
   return dims;
 }
 
+bool is_npy(const fs::path& file) { return frontend::extension_of(file) == ".npy"; }
+
 /// Before anything runs, so that a slip costs no time.
-void require_fitting_files(const std::vector<fs::path>& files, size_t output_count) {
-  if (files.empty() || (files.size() == 1 && files[0].extension() == ".safetensors")) return;
-  if (files.size() != output_count ||
-      !std::ranges::all_of(files, [](const fs::path& file) { return file.extension() == ".npy"; }))
-    ir::fail("the trace has {}. Give --output one .safetensors file, or one .npy file for each.",
+void require_fitting_files(const std::vector<fs::path>& files, size_t output_count, const fs::path& trace) {
+  std::set<fs::path> distinct;
+  for (const fs::path& file : files) {
+    frontend::require_outside_trace(file, trace);
+    if (!distinct.insert(fs::weakly_canonical(fs::absolute(file))).second)
+      ir::fail("{} is given for two outputs", file.string());
+  }
+  const std::string first = files.size() == 1 ? frontend::extension_of(files[0]) : "";
+  if (files.empty() || first == ".safetensors" || first == ".npz") return;
+  if (files.size() != output_count || !std::ranges::all_of(files, is_npy))
+    ir::fail("the trace has {}. Give --output one .safetensors or .npz file, or one .npy file for each.",
              counted(static_cast<int64_t>(output_count), "output"));
 }
 
+/// None replaces an older file until all are on the disk.
 void write_outputs(const std::vector<fs::path>& files, const Outputs& outputs) {
+  if (files.size() == 1 && !is_npy(files[0]))
+    return frontend::write_archive(files[0], {{outputs.begin(), outputs.end()}});
+  std::deque<frontend::NewFile> made;
   for (size_t i = 0; i < files.size(); ++i) {
-    if (files[i].extension() == ".npy") {
-      save_npy(files[i], outputs[i].second);
-    } else {
-      frontend::write_safetensors(files[i], {{outputs.begin(), outputs.end()}, {}});
-    }
+    frontend::write_npy(made.emplace_back(files[i]), outputs[i].second, ir::quote_name(outputs[i].first));
+    made.back().stage();
   }
+  for (frontend::NewFile& file : made) file.publish();
 }
 
 std::string text_of(const auto& value) { return (std::ostringstream() << value).str(); }
@@ -93,14 +104,14 @@ bool run_trace(const TraceOptions& trace, const RunOptions& options) {
   Tensors arguments = read_inputs(replayer, options, sizes);
   for (Tensor& argument : arguments) argument = argument.to(device);
   const std::map<std::string, Tensor> written = replayer.written(arguments);
-  require_fitting_files(options.outputs, replayer.graph().results.size() + written.size());
+  require_fitting_files(options.outputs, replayer.graph().results.size() + written.size(), trace.file);
   const auto originals = options.profiles ? tree_map(clone, written) : std::map<std::string, Tensor>();
 
   const auto function = jit(
       [&](const Tensors& tensors) {
         detail::Flattened flattened;
         detail::walk_tuple<false>(std::tie(tensors, dims), flattened);
-        return replayer.replay(flattened, std::nullopt);
+        return replayer.replay(flattened);
       },
       {.name = replayer.graph().name});
   if (options.checks) set_check(true);

@@ -36,6 +36,8 @@ struct Flattened : IdleVisitor {
   void constant(auto value) { structure.push_back(static_cast<uint64_t>(value)); }
 };
 
+/// Whether they differ at most in which tensors they hold.
+bool have_the_same_form(const Flattened& a, const Flattened& b);
 /// Whether they are the same handles and sizes, in the same structure.
 bool have_the_same_leaves(const Flattened& a, const Flattened& b);
 
@@ -89,6 +91,10 @@ class Call {
   virtual std::shared_ptr<const void> trace(ArgumentVisitor& visitor, Slots& slots) = 0;
   /// Takes a copy of what `trace` returned, and gives its leaves to be filled.
   virtual void receive(const void* outcome, Slots& slots) = 0;
+
+  /// Where the tensors of the reference parameters are among those of the arguments. Nothing if the last trace changed
+  /// more of those parameters than which tensors they hold.
+  virtual std::optional<std::vector<size_t>> reference_positions() const = 0;
 
   Flattened arguments;
 

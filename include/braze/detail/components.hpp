@@ -28,12 +28,14 @@ struct Snapshot {
   [[gnu::visibility("default")]] static Snapshot read(const char* caller, const std::filesystem::path& path);
 };
 
-struct FileContents {
-  std::filesystem::path path;
-  std::vector<std::string_view> pieces;
+/// An ONNX model, which names the file of its data if it has one.
+struct ModelFiles {
+  std::filesystem::path path, data_path;
+  std::function<std::string(const std::string& data_name)> model;
+  std::vector<std::string_view> data;  // in pieces
 };
-/// Replaces the files, in this order, only once all are whole.
-void write_files(const char* caller, const std::vector<FileContents>& files);
+/// At every moment `path` is the older model or the new one, and has its own data.
+void write_model(const char* caller, const ModelFiles& files);
 
 /// A number becomes a tensor of its usual dtype, and an undefined tensor is an error.
 Tensor as_tensor(const char* caller, const Tensor& x);

@@ -8,12 +8,13 @@ template <class T>
 concept MutableReference = std::is_lvalue_reference_v<T> && !std::is_const_v<std::remove_reference_t<T>>;
 
 template <class T>
-bool holds_the_same(const T& a, const T& b) {
+bool holds_the_same(const T& a, const T& b,
+                    bool (*are_the_same)(const Flattened&, const Flattened&) = have_the_same_leaves) {
   Flattened first;
   Flattened second;
   walk<true>(a, first);
   walk<true>(b, second);
-  return have_the_same_leaves(first, second);
+  return are_the_same(first, second);
 }
 
 /// Member by member and item by item, so that what BRAZE_FIELDS does not list stays as the caller had it.
