@@ -2,24 +2,30 @@
 
 import copy
 import itertools
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._dynamo.exc import RestartAnalysis, SkipFrame
+from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from braze import _checkpoint, _composites, _overlap, _statistics
+from braze import _composites, _eager_dtypes, _eager_layout, _overlap, _ownership, _statistics
 from braze._core import Error
-from braze._partition import partition
+from braze._partition import partition, replay
+from braze._recovery import Recovery
 from braze._segment import Segment
-from braze._support import Support
+from braze._support import Support, summarize
 
 _VMAP_MODE = torch._C._dispatch_key_parse("VmapMode")
+_log = logging.getLogger("braze")
 
 
 @dataclass(frozen=True)
@@ -47,63 +53,110 @@ def backend(
     may_fall_back = unknown.pop("fallback", True)
     if unknown or not isinstance(may_fall_back, bool):
         raise Error(f"Braze's one option is `fallback`, which is True or False, and it got {options}")
-    return compile_with(module, example_inputs, _allow if may_fall_back else _forbid, Segment)
+    return compile_with(module, example_inputs, _allow if may_fall_back else None, Segment)
 
 
 def compile_with(
     module: GraphModule,
     example_inputs: Sequence[Any],
-    on_fallbacks: Callable[[list[Fallback]], None],
+    on_fallbacks: Callable[[list[Fallback]], None] | None,
     segment_type: Callable[..., Segment],
 ) -> Callable[..., Any]:
-    numbers = itertools.count()
+    """With no `on_fallbacks`, the fallback is off."""
+    compiler = _GraphCompiler(on_fallbacks, segment_type, _ownership.choose(module))
     written: set[int] = set()
 
-    def compile_graph(aten_module: GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
-        graph = copy.deepcopy(aten_module.graph)
-        support = Support(aten_module, graph)
-        on_fallbacks([Fallback(_name_of(node), why, _source_of(node)) for node, why in support.refusals.items()])
-        host = partition(
-            graph,
-            support.recipes,
-            lambda *nodes: segment_type(f"segment_{next(numbers)}", support.recipes, *nodes),
-        )
-        host.set_codegen(_BoxedCodeGen())
-        forward = GraphModule(aten_module, host).forward
+    def compile_forward(aten_module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        written.update(_overlap.written_inputs(len(example_inputs)))
+        return compiler.compile(aten_module, inputs)
+
+    def trace(**settings: Any) -> Callable[..., Any]:
+        return aot_autograd(  # type: ignore[no-any-return]
+            fw_compiler=compile_forward,
+            bw_compiler=compiler.compile,
+            partition_fn=min_cut_rematerialization_partition,
+            keep_inference_input_mutations=True,
+            **settings,
+        )(module, example_inputs)
+
+    _eager_dtypes.correct(module)
+    try:
+        with _eager_layout.corrected(module), _composites.kept_whole():
+            compiled = trace(decompositions=_statistics.DECOMPOSITIONS)
+    except Exception as error:
+        if on_fallbacks is None or isinstance(error, RestartAnalysis | SkipFrame):
+            raise
+        compiled = trace()  # exactly as `aot_eager` does
+        _log.warning("Braze could trace a graph only with PyTorch's own operators and layouts: %s", summarize(error))
+
+    def run_in_pytorch(*inputs: Any) -> Any:
+        why = "an input that it writes overlaps others, and not as it did at first"
+        compiler.report([Fallback("a whole call", why, "")])
+        return module(*inputs)
+
+    return _overlap.checked(compiled, run_in_pytorch, example_inputs, written)
+
+
+class _GraphCompiler:
+    """Compiles the forward and the backward graph that AOTAutograd makes of one graph of Dynamo's."""
+
+    def __init__(
+        self,
+        on_fallbacks: Callable[[list[Fallback]], None] | None,
+        segment_type: Callable[..., Segment],
+        is_copied: Callable[[Node], bool],
+    ) -> None:
+        self._may_fall_back = on_fallbacks is not None
+        self.report = on_fallbacks or _forbid
+        self._segment_type = segment_type
+        self._is_copied = is_copied
+        self._numbers = itertools.count()
+
+    def compile(self, module: GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        graph = copy.deepcopy(module.graph)
+        support = Support(module, graph)
+        self.report([Fallback(_name_of(node), why, _source_of(node)) for node, why in support.refusals.items()])
+
+        def make_segment(*nodes: list[Node]) -> Segment:
+            return self._segment_type(f"segment_{next(self._numbers)}", support.recipes, *nodes)
+
+        def make_replay(inputs: list[Node], nodes: list[Node], outputs: Any) -> Callable[..., Any]:
+            return GraphModule(module, replay(inputs, nodes, outputs, support.recipes, make_segment)).forward  # type: ignore[no-any-return]
+
+        def make_recovering_segment(*nodes: list[Node]) -> Segment:
+            segment = make_segment(*nodes)
+            if self._may_fall_back:
+                segment.recovery = Recovery(partial(make_replay, *nodes), partial(self._report_failure, "a piece"))
+            return segment
+
+        @cache
+        def in_pytorch() -> Callable[..., Any]:
+            nodes = [node for node in graph.nodes if node.op not in ("placeholder", "output")]
+            return make_replay(graph.find_nodes(op="placeholder"), nodes, graph.output_node().args[0])
+
+        try:
+            host = partition(graph, support.recipes, make_recovering_segment, self._is_copied)
+            host.set_codegen(_BoxedCodeGen())
+            forward = GraphModule(module, host).forward
+        except Exception as error:
+            if not self._may_fall_back:
+                raise
+            self._report_failure("a whole graph", error)
+            forward = make_boxed_func(in_pytorch())
 
         def run(values: list[Any]) -> Any:
             if not _carries_more_than_elements(values):
                 return forward(values)
-            why = "its inputs are batched, or have tangents"
-            if any(node.target in _checkpoint.WRAPPERS for node in graph.nodes):
-                raise Error(f"Braze cannot repeat the random numbers of a checkpoint in this call: {why}")
-            on_fallbacks([Fallback("a whole call", why, "")])
-            return aten_module(*values)
+            self.report([Fallback("a whole call", "its inputs are batched, or have tangents", "")])
+            return in_pytorch()(*values)
 
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
 
-    def compile_forward(aten_module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        written.update(_overlap.written_inputs(len(example_inputs)))
-        return compile_graph(aten_module, inputs)
-
-    compiler = aot_autograd(
-        fw_compiler=compile_forward,
-        bw_compiler=compile_graph,
-        partition_fn=min_cut_rematerialization_partition,
-        decompositions=_statistics.DECOMPOSITIONS,
-        keep_inference_input_mutations=True,
-    )
-    with _composites.kept_whole():
-        compiled = compiler(module, example_inputs)
-
-    def run_in_pytorch(*inputs: Any) -> Any:
-        on_fallbacks(
-            [Fallback("a whole call", "an input that it writes overlaps others, and not as it did at first", "")]
-        )
-        return module(*inputs)
-
-    return _overlap.checked(compiled, run_in_pytorch, example_inputs, written)
+    def _report_failure(self, part: str, error: Exception) -> None:
+        """`explain` makes one call, and so does not show what fails in a later one."""
+        _log.warning("Braze failed to compile %s, which runs in PyTorch: %s", part, summarize(error))
+        self.report([Fallback(part, summarize(error), "")])
 
 
 def _carries_more_than_elements(values: list[Any]) -> bool:

@@ -60,7 +60,7 @@ def choose(node: Node) -> Recipe | str:
         ]
         return tree_unflatten(leaves, structure)
 
-    return Recipe(run)
+    return Recipe(run, calls_back=True)
 
 
 def _mutated_arguments(node: Node) -> list[Node]:

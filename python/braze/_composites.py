@@ -14,6 +14,7 @@ from torch._export.utils import _get_decomp_for_cia
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx import Graph
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from braze._binding import name_arguments
@@ -45,11 +46,30 @@ def _find(name: str) -> OpOverload:
     return getattr(getattr(aten, packet), overload or "default")
 
 
+class _InParts(TorchDispatchMode):  # type: ignore[misc]
+    """Takes composite operators apart, as happens before a fake tensor meets one anywhere but in a fake kernel.
+
+    Left whole, one with symbolic sizes gets a namesake from `torch._refs`, whose arguments can mean something else.
+    """
+
+    def __torch_dispatch__(self, operator: OpOverload, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not torch._C._dispatch_has_kernel(operator.name()) or not operator._can_decompose():
+            return operator(*args, **(kwargs or {}))
+        with self:
+            result = operator.decompose(*args, **(kwargs or {}))
+        return operator(*args, **(kwargs or {})) if result is NotImplemented else result
+
+
+def _fake(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
+    with _InParts():
+        return operator(*args, **kwargs)
+
+
 def _define_twin(operator: OpOverload) -> OpOverload:
     name = operator.__name__.replace(".", "_")
     _library.define(name + "(" + str(operator._schema).partition("(")[2])
     _library.impl(name, operator, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"braze::{name}", operator, lib=_library)
+    torch.library.register_fake(f"braze::{name}", functools.partial(_fake, operator), lib=_library)
     return getattr(torch.ops.braze, name).default
 
 

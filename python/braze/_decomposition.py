@@ -44,4 +44,5 @@ def recipe(parts: Subgraph) -> Recipe:
     return Recipe(
         lambda tracer, node: parts.trace(tracer.generator, *map(tracer.value, node.all_input_nodes)),
         parts.draws_random_numbers,
+        calls_back=parts.calls_back,
     )

@@ -1,5 +1,6 @@
 """What Braze makes of a model."""
 
+import contextlib
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -37,10 +38,10 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanat
         def __call__(self, *values: Any) -> list[torch.Tensor]:
             if not self.is_explained:
                 self.is_explained = True
-                with torch.random.fork_rng(devices=[]):
-                    kernels, plan = self.function.explain(self.arguments(values))
-                explanation.kernels += kernels
-                explanation.plans.append(plan)
+                with contextlib.suppress(Exception):  # the call meets it again, and falls back
+                    kernels, plan = self.explain(values)
+                    explanation.kernels += kernels
+                    explanation.plans.append(plan)
             return super().__call__(*values)
 
     def backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:

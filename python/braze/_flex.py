@@ -10,6 +10,8 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from braze import _core, ops
 from braze._core import Tensor
+from braze._lowerings.gradients import share_of_attention
+from braze._lowerings.normalization import widened
 from braze._nodes import SUBGRAPH, example
 
 Body = Callable[..., Any]
@@ -82,14 +84,18 @@ def attend(
 
 
 def pull_back(*arguments: Any) -> list[Any]:
-    """It computes the forward pass again, and does not read the results that it is given."""
-    query, key, value, _, _, of_output, of_logsumexp, score_mod, _, *settings, score_captures, mask_captures = arguments
+    query, key, value, output, logsumexp, of_output, of_logsumexp, score_mod, _, *rest = arguments
+    block_mask, scale, options, score_captures, mask_captures = rest
     places = [i for i, each in enumerate(score_captures) if isinstance(each, Tensor) and each.dtype.is_floating_point]
 
     def forward(query: Tensor, key: Tensor, value: Tensor, *reals: Tensor) -> list[Tensor]:
         captures = [dict(zip(places, reals, strict=True)).get(i, each) for i, each in enumerate(score_captures)]
-        block_mask, scale, options = settings
-        return attend(query, key, value, score_mod, block_mask, scale, options, captures, mask_captures)[:2]
+        own, own_logsumexp, _ = attend(
+            query, key, value, score_mod, block_mask, scale, options, captures, mask_captures
+        )
+        weight = ops.exp2(own_logsumexp - ops.where(ops.isneginf(logsumexp), 0, logsumexp))
+        return [share_of_attention(own, output, weight), weight / math.log(2)]
 
-    gradients = _core.vjp(forward, [query, key, value, *(score_captures[i] for i in places)], [of_output, of_logsumexp])
+    cotangents = [None if of_output is None else widened(of_output), of_logsumexp]
+    gradients = _core.vjp(forward, [query, key, value, *(score_captures[i] for i in places)], cotangents)
     return [*gradients[:3], list(map(dict(zip(places, gradients[3:], strict=True)).get, range(len(score_captures))))]

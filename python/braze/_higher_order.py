@@ -94,7 +94,10 @@ def choose(node: Node, support: Callable[[GraphModule], Subgraph | str]) -> Reci
             *resolve(node.args, lambda each: bodies.get(each.target) if is_subgraph(each) else tracer.value(each))
         )
 
-    return Recipe(run, any(each.draws_random_numbers for each in subgraphs.values()))
+    parts = subgraphs.values()
+    return Recipe(
+        run, any(each.draws_random_numbers for each in parts), calls_back=any(each.calls_back for each in parts)
+    )
 
 
 def repeats(node: Node) -> Any:

@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from braze import _devices, ops
 from braze._core import Error, Function, Generator, Tensor
-from braze._nodes import example, inputs_of, is_integer, items_of
+from braze._nodes import example, inputs_of, is_integer, is_write, items_of
 from braze._segment import export, in_calling_order
 from braze._tracer import Recipe, Tracer
 
@@ -37,9 +37,15 @@ def object_to_values(node: Node) -> str | None:
             return f"Braze does not run on {value.device.type}"
         if value.layout != torch.strided or value.is_nested:
             return "Braze has only strided tensors"
-        if value.is_neg():
-            return "Braze has no negated views"
+    if _changes_a_negated_view(node):
+        return "Braze has no negated views"
     return "its tensors are on several devices" if len(_devices.devices_of(node)) > 1 else None
+
+
+def _changes_a_negated_view(node: Node) -> bool:
+    """One that is only read crosses as a copy of its values."""
+    written = example(node) if is_write(node) else None
+    return node.target is torch.ops.aten._neg_view.default or (isinstance(written, torch.Tensor) and written.is_neg())
 
 
 def object_to_recipe(node: Node, recipe: Recipe, constants: dict[Node, Any], trusts_sizes: bool = False) -> str | None:

@@ -1,20 +1,25 @@
 """A run of nodes as one jitted function."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch.fx import Node
 
-from braze._core import Dim, Function, Generator, Tensor, from_dlpack, on_stream, to_dlpack
+from braze._core import Dim, Error, Function, Generator, Tensor, from_dlpack, on_stream, to_dlpack
 from braze._devices import CPU, device_of, follow_pytorch
 from braze._layout import laid_out_like
-from braze._nodes import example, is_integer
+from braze._nodes import example, is_integer, is_write, root_of
 from braze._tracer import Recipe, Tracer
+
+if TYPE_CHECKING:
+    from braze._recovery import Recovery
 
 take_over = torch._C._from_dlpack
 _lend = torch._C._to_dlpack
+# DLPack loses PyTorch's lazy bits: that a tensor is zero and has no memory, or is the negative of its memory.
 _is_zero = torch.Tensor._is_zerotensor
+_is_negated = torch.Tensor.is_neg
 
 
 def in_calling_order(inputs: Sequence[Node]) -> list[Node]:
@@ -25,8 +30,11 @@ def in_calling_order(inputs: Sequence[Node]) -> list[Node]:
 def export(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
-    # Autograd hands on gradients that are known to be zero as tensors with no memory.
-    return _lend(torch.zeros_like(value) if _is_zero(value) else value)
+    return _lend(value.clone() if _is_lazy(value) else value)
+
+
+def _is_lazy(tensor: torch.Tensor) -> bool:
+    return _is_zero(tensor) or _is_negated(tensor)  # type: ignore[no-any-return]
 
 
 def draw_state() -> torch.Tensor:
@@ -53,21 +61,42 @@ class Segment:
             return [laid_out_like(tracer.value(node), example(node)) for node in outputs]
 
         symbolic = list(map(_symbolic_dims, [None] * draws + [example(node) for node in inputs]))
-        self._takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
+        takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
+        self.is_usual = takes_only_tensors and self._gpu is None
+        written = {root_of(node.args[0]) for node in nodes if is_write(node)}
+        self._written = [position for position, node in enumerate(inputs) if root_of(node) in written]
+        # On a GPU, PyTorch answers a bad index by ending the context.
+        self.may_run_again = self._gpu is None and not any(recipes[node].calls_back for node in nodes)
+        self.recovery: Recovery | None = None
         self.function = _Unjitted(trace) if recipes[nodes[0]].reads_values else Function(trace, name, symbolic, device)
 
     def __call__(self, *values: Any) -> list[torch.Tensor]:
-        # The usual call enters no further Python function, since each costs about as much as a tiny kernel.
-        if self._takes_only_tensors and self._gpu is None and not any(map(_is_zero, values)):
-            return list(map(take_over, self.function(list(map(_lend, values)))))
-        if self._gpu is None:
-            return list(map(take_over, self.function(self.arguments(values))))
-        capsules = on_stream(self._gpu, follow_pytorch(self._gpu), self.function, self.arguments(values))
+        if not self.is_usual and self.recovery and self.recovery.has_refused(values):
+            return self.recovery.run_in_pytorch(values)
+        try:
+            # The usual call enters no further Python function, since each costs about as much as a tiny kernel.
+            if self.is_usual and not any(map(_is_zero, values)) and not any(map(_is_negated, values)):
+                capsules = self.function(list(map(_lend, values)))
+            elif self._gpu is None:
+                capsules = self.function(self._arguments(values))
+            else:
+                capsules = on_stream(self._gpu, follow_pytorch(self._gpu), self.function, self._arguments(values))
+        except Exception as error:
+            if self.recovery is None:
+                raise
+            return self.recovery.recover(self, values, error)
         return list(map(take_over, capsules))
 
-    def arguments(self, values: Sequence[Any]) -> list[Any]:
+    def explain(self, values: Sequence[Any]) -> tuple[int, str]:
+        """Compiles as a call would, and runs nothing."""
+        with torch.random.fork_rng(devices=[]):
+            return self.function.explain(self._arguments(values))
+
+    def _arguments(self, values: Sequence[Any]) -> list[Any]:
+        if any(isinstance(values[each], torch.Tensor) and _is_lazy(values[each]) for each in self._written):
+            raise Error("Braze cannot write to a negated view, or to a tensor that PyTorch knows to be zero")
         return list(map(export, (draw_state(), *values) if self._draws else values))
 
 

@@ -1,10 +1,12 @@
 """The operators that address storage. Their meaning depends on strides, which inside a trace are not PyTorch's."""
 
+from collections.abc import Container
+from itertools import chain, dropwhile
 from typing import Any
 
 import torch
-from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import has_free_symbols
+from torch.fx import Graph, Node
+from torch.fx.experimental.symbolic_shapes import has_free_symbols, statically_known_true
 
 from braze import ops
 from braze._binding import name_arguments
@@ -25,6 +27,8 @@ def choose(node: Node) -> Recipe | str | None:
     source = node.args[0]
     if is_view(node) and (root_of(node).op == "placeholder" or (is_view(source) and has_free_symbols(example(source)))):
         return None
+    if _scatters_with_margins(node):
+        return None if is_view(node) else "its input has more storage than elements"
     if not is_dense(example(source)):
         return None if is_view(node) else "its input has gaps, or repeats elements"
 
@@ -49,11 +53,32 @@ def choose(node: Node) -> Recipe | str | None:
     return None if is_view(node) else objection
 
 
+def needing_real_storage(graph: Graph, traced: Container[Node]) -> list[Node]:
+    readers = [node for node in graph.nodes if node.target in OPERATORS]
+    return [each for each in dict.fromkeys(chain(*map(_scatters_with_margins, readers))) if each in traced]
+
+
+def _scatters_with_margins(reader: Node) -> list[Node]:
+    """PyTorch's scatters copy all of a storage, where its fake ones and Braze's copy only the tensor."""
+    scatters = [each for each in reversed(_sharers_before(reader)[:-1]) if not is_view(each)]
+    return list(dropwhile(lambda each: _fills_its_storage(example(each.args[0])), scatters))
+
+
+def _fills_its_storage(tensor: torch.Tensor) -> bool:
+    return statically_known_true(tensor.untyped_storage().nbytes() == tensor.numel() * tensor.itemsize)  # type: ignore[no-any-return]
+
+
+def _sharers_before(node: Node) -> list[Node]:
+    """From its first argument back to the node that has laid out the storage."""
+    sharers = [node.args[0]]
+    while is_view(sharers[-1]) or getattr(sharers[-1].target, "overloadpacket", None) in _KEEP_OFFSET:
+        sharers.append(sharers[-1].args[0])
+    return sharers
+
+
 def _find_start(node: Node) -> list[Node | int]:
     """The terms of the offset of its first argument in its storage."""
-    origin = node.args[0]
-    while is_view(origin) or getattr(origin.target, "overloadpacket", None) in _KEEP_OFFSET:
-        origin = origin.args[0]
+    origin = _sharers_before(node)[-1]
     with node.graph.inserting_before(node):
         within = example(node.args[0]).storage_offset() - example(origin).storage_offset()
         terms: list[Any] = node.graph.materialize_symints([within])

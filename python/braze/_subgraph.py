@@ -15,6 +15,7 @@ class Subgraph:
         self._module = module
         self._recipes = recipes
         self.draws_random_numbers = any(each.draws_random_numbers for each in recipes.values())
+        self.calls_back = any(each.calls_back for each in recipes.values())
 
     def trace(self, generator: Generator | None, *arguments: Any) -> Any:
         graph = self._module.graph

@@ -58,18 +58,27 @@ class Support:
             if node.target in _checkpoint.WRAPPERS:
                 self._unwrap(node)
                 continue
-            choice = self._choose(node)
+            choice = self._try_to_choose(node)
             if isinstance(choice, Recipe):
                 self.recipes[node] = choice
             elif choice is not None:
                 self.refusals[node] = choice
+        for node in _strided.needing_real_storage(graph, self.recipes):
+            del self.recipes[node]
+            self.refusals[node] = "`as_strided` may read its storage past its own elements"
 
     def _unwrap(self, wrapper: Node) -> None:
-        unwrapped = _checkpoint.unwrap(wrapper, self._choose)
+        unwrapped = _checkpoint.unwrap(wrapper, self._try_to_choose)
         if isinstance(unwrapped, str):
             self.refusals[wrapper] = unwrapped
         else:
             self.recipes.update([unwrapped])
+
+    def _try_to_choose(self, node: Node) -> Recipe | str | None:
+        try:
+            return self._choose(node)
+        except Exception as error:  # PyTorch can run the node, whatever has gone wrong here
+            return summarize(error)
 
     def _choose(self, node: Node) -> Recipe | str | None:
         if is_item(node):
@@ -136,6 +145,11 @@ def is_known(operator: Any) -> bool:
     )
 
 
+def summarize(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
+
+
 def _tidy(module: GraphModule, graph: Graph) -> None:
     for node in graph.nodes:
         if node.op == "get_attr" and isinstance(getattr(module, node.target, None), GraphModule):
@@ -160,7 +174,7 @@ def _check(node: Node, recipe: Recipe | str) -> Recipe | str:
     if object_to_recipe(node, recipe, {each: example(each).node.hint for each in varying}):
         return objection
     constants = {each: guard_scalar(example(each)) for each in varying}
-    return Recipe(lambda tracer, node: recipe.run(tracer.assuming(constants), node), recipe.draws_random_numbers)
+    return replace(recipe, run=lambda tracer, node: recipe.run(tracer.assuming(constants), node))
 
 
 def _lowering_recipe(lowering: Lowering) -> Recipe:

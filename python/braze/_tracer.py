@@ -19,6 +19,8 @@ class Recipe:
     run: Callable[["Tracer", Node], Any]
     draws_random_numbers: bool = False
     reads_values: bool = False  # so it runs outside `jit`, in a segment of its own
+    calls_back: bool = False  # into Python, with any effect
+    is_seeded: bool = False  # another graph draws the same numbers, so PyTorch cannot stand in for it
 
 
 class Tracer:

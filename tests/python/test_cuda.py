@@ -14,7 +14,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import braze
-from braze import _core, _segment
+from braze import _core, _ownership, _segment
 from braze._partition import partition
 from braze._support import Support
 
@@ -73,6 +73,11 @@ def test_a_graph_on_a_gpu_is_one_segment():
     result = module(upload(x), upload(weight), scale)
     assert "cuda(0)" in repr(result)
     torch.testing.assert_close(download(result), function(x, weight, scale))
+
+
+def test_a_result_on_a_gpu_moves_to_memory_that_pytorch_tracks():
+    module, support = lower(lambda a, b: (a.sin(), b.cos()), (torch.ones(2), GPU), (torch.ones(2), CPU))
+    assert list(map(_ownership.choose(module), support.recipes)) == [True, False]
 
 
 def test_each_device_has_its_own_segments():

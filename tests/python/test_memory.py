@@ -147,3 +147,37 @@ def test_threads_share_a_function():
     f(inputs[0])
     with ThreadPoolExecutor(4) as pool:
         torch.testing.assert_close(list(pool.map(f, inputs)), [(x * x).sum(0) for x in inputs])
+
+
+def test_as_strided_reads_the_storage_before_a_slice_that_was_written():
+    def f(x):
+        x.as_strided([2], [2], 1).mul_(3)
+        return x.as_strided([3], [1], 0) + 1
+
+    def g(x):
+        return torch.slice_scatter(x, x[:2] * 2, 0, 1, 3).as_strided([2], [1], 2)
+
+    for each in (f, g):
+        check(each, torch.arange(1.0, 8.0)[1:], compiled=torch.compile(each, backend="braze", fullgraph=True))
+
+
+def grown_by_resize(x):
+    y = x + 1
+    y.resize_(8)[4:] = 0
+    return y
+
+
+def grown_by_out(x):
+    buffer = x[:2] * 0
+    return torch.add(x, 1, out=buffer) * 2
+
+
+@pytest.mark.filterwarnings("ignore:An output with one or more elements was resized")
+@pytest.mark.parametrize("function", [grown_by_resize, grown_by_out])
+def test_a_function_can_grow_what_it_has_computed(function):
+    check(function, torch.randn(4), compiled=torch.compile(function, backend="braze"))
+
+
+def test_an_empty_result_can_grow():
+    buffer = strict(lambda x: x.new_empty(0))(torch.ones(1))
+    assert torch.add(torch.ones(3), 1, out=buffer).tolist() == [2, 2, 2]

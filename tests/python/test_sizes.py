@@ -30,6 +30,29 @@ def test_one_trace_serves_all_sizes(name):
     assert braze._core.count_traces() == traces
 
 
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("settings", [{}, {"ignore_index": 1, "weight": torch.rand(5)}, {"label_smoothing": 0.1}])
+def test_a_loss_at_its_second_batch_size(reduction, settings):
+    def f(x, y):
+        losses = functional.cross_entropy(x, y, reduction=reduction, **settings)
+        return losses, losses.mean()
+
+    compiled = strict(f)
+    for batch in (8, 6, 7):
+        check(f, torch.randn(batch, 5), torch.randint(5, (batch,)), compiled=compiled)
+
+
+@pytest.mark.filterwarnings("ignore:Using a target size", "ignore:reduction")
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+@pytest.mark.parametrize("name", ["mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "kl_div"])
+def test_a_loss_broadcasts_both_sides(name, reduction):
+    def f(x, y):
+        direct = getattr(torch.ops.aten, name)(x, y, ["none", "mean"].index(reduction))
+        return getattr(functional, name)(x, y, reduction=reduction), direct
+
+    check(f, torch.randn(2, 1), torch.rand(2))
+
+
 def test_no_elements_and_no_dimensions():
     compiled = strict(lambda x: (x.sum(), x.mean(), x * 2), dynamic=True)
     for shape in [(3, 2), (0, 2), (1, 2), ()]:

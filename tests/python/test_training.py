@@ -1,4 +1,5 @@
 import copy
+import math
 
 import pytest
 import torch
@@ -6,6 +7,7 @@ from helpers import strict
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional
+from torch.nn.attention.flex_attention import create_block_mask, noop_mask
 from torch.utils.checkpoint import checkpoint
 
 
@@ -138,3 +140,27 @@ def test_upsampling_at_symbolic_sizes():
     x = torch.randn(2, 3, 4, 5, requires_grad=True)
     strict(lambda x: functional.interpolate(x, scale_factor=2.0), dynamic=True)(x).sum().backward()
     assert x.grad.unique().tolist() == [4]
+
+
+@pytest.mark.parametrize("kind", ["flash", "flex"])
+def test_the_backward_operator_of_attention_over_a_part_of_the_keys(kind):
+    """As ring attention calls it: with the result and the statistics of all keys."""
+    query, key, value = inputs = [torch.randn(1, 2, 16, 8, requires_grad=True) for _ in range(3)]
+    weights, scores = torch.randn(1, 2, 16, 8), query @ key.mT / 2
+    result, logsumexp = scores.softmax(-1) @ value, scores.logsumexp(-1)
+    blocks = create_block_mask(noop_mask, None, None, 16, 8, device="cpu").as_tuple()
+
+    def backward(query, key, value, result, logsumexp):
+        if kind == "flash":
+            operator = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+            return operator(weights, query, key, value, result, logsumexp, 0.0, False, scale=0.5)
+        given = query, key, value, result, logsumexp / math.log(2), weights, None
+        return torch.ops.higher_order.flex_attention_backward(
+            *given, lambda score, *_: score, None, blocks, 0.5, {}, (), ()
+        )[:3]
+
+    with torch.no_grad():
+        parts = zip(key.chunk(2, 2), value.chunk(2, 2), strict=True)
+        first, second = (strict(backward)(query, *each, result, logsumexp) for each in parts)
+    ours = first[0] + second[0], *(torch.cat(each, 2) for each in zip(first[1:], second[1:], strict=True))
+    torch.testing.assert_close(ours, torch.autograd.grad(result, inputs, weights))

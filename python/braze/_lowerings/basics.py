@@ -98,15 +98,6 @@ def euclidean_distances(a: Tensor, b: Tensor) -> Tensor:
     return ops.cdist(a, b)
 
 
-@register(aten.nll_loss_forward, aten.nll_loss2d_forward)
-def nll_loss(x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignore_index: int) -> Results:
-    settings = {"weight": weight, "ignore_index": ignore_index}
-    loss = ops.nll_loss(x, target, reduction=reduction, **settings)
-    if reduction == 0 and x.dim() > 1:
-        return loss, ops.zeros([], dtype=x.dtype)
-    return loss, ops.nll_loss(ops.full_like(x, -1), target, reduction="sum", **settings)
-
-
 @register(aten.reflection_pad1d, aten.reflection_pad2d, aten.reflection_pad3d)
 def pad_reflecting(x: Tensor, padding: list[Dim]) -> Tensor:
     return ops.pad(x, padding, mode="reflect")

@@ -90,6 +90,11 @@ def group_norm_backward(
     )
 
 
+def share_of_attention(own: Tensor, whole: Tensor, weight: Tensor) -> Tensor:
+    """What moves a result that was taken over more keys than these, as in ring attention. These hold `weight` of it."""
+    return (widened(own) - widened(whole)) * ops.unsqueeze(weight, -1)
+
+
 @register(aten._scaled_dot_product_flash_attention_for_cpu_backward)
 def attention_backward(
     grad_out: Tensor,
@@ -103,8 +108,12 @@ def attention_backward(
 ) -> Results:
     if dropout_p != 0:
         raise NotImplementedError("it has dropout")
-    forward = functools.partial(ops.scaled_dot_product_attention, enable_gqa=True, **settings)
-    return tuple(_pull(grad_out, forward, query, key, value))
+
+    def share(*inputs: Tensor) -> Tensor:
+        own, own_logsumexp = ops.attention_with_logsumexp(*inputs, enable_gqa=True, **settings)
+        return share_of_attention(own, out, ops.exp(own_logsumexp - logsumexp))
+
+    return tuple(_pull(widened(grad_out), share, query, key, value))
 
 
 @register(aten.grid_sampler_2d_backward, aten.grid_sampler_3d_backward)
