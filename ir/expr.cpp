@@ -1,6 +1,7 @@
 #include "ir/expr.hpp"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "ir/bounds.hpp"
 #include "ir/diagnostics.hpp"
@@ -47,21 +48,44 @@ std::vector<Term> terms_with_constant(const Expr& expr) {
   return terms;
 }
 
-Expr substitute(const AtomRef& atom, const Substitution& replace) {
-  if (atom->is_leaf()) {
-    if (std::optional<Expr> replacement = replace(*atom)) return *replacement;
+/// Visits each atom once. A chain of reshapes shares its atoms, and written out as a tree it is exponentially larger.
+class Substituter {
+ public:
+  explicit Substituter(const Substitution& replace) : replace_(replace) {}
+
+  Expr operator()(const Expr& expr) {
+    if (expr.is_constant()) return expr;
+    Expr total = expr.constant();
+    for (const Term& term : expr.terms()) {
+      Expr product = term.coefficient;
+      for (const AtomRef& factor : term.factors) product *= factor->is_leaf() ? of_leaf(factor) : of_inner(*factor);
+      total += product;
+    }
+    return total;
+  }
+
+ private:
+  Expr of_leaf(const AtomRef& atom) {
+    if (std::optional<Expr> replacement = replace_(*atom)) return *replacement;
     if (atom->kind != AtomKind::axis || atom->left.is_constant()) return Expr::of(atom);
-    return Expr::axis(atom->id, substitute(atom->left, replace));
+    return Expr::axis(atom->id, (*this)(atom->left));
   }
-  const Expr left = substitute(atom->left, replace);
-  const Expr right = substitute(atom->right, replace);
-  switch (atom->kind) {
-    case AtomKind::floordiv: return floordiv(left, right);
-    case AtomKind::mod: return mod(left, right);
-    case AtomKind::min: return min(left, right);
-    default: return max(left, right);
+
+  Expr of_inner(const Atom& atom) {
+    if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
+    const Expr left = (*this)(atom.left);
+    const Expr right = (*this)(atom.right);
+    switch (atom.kind) {
+      case AtomKind::floordiv: return done_[&atom] = floordiv(left, right);
+      case AtomKind::mod: return done_[&atom] = mod(left, right);
+      case AtomKind::min: return done_[&atom] = min(left, right);
+      default: return done_[&atom] = max(left, right);
+    }
   }
-}
+
+  const Substitution& replace_;
+  std::unordered_map<const Atom*, Expr> done_;
+};
 
 template <class Leaf>
 int64_t evaluate_with(const Expr& expr, const Leaf& leaf) {
@@ -239,16 +263,7 @@ Expr max(const Expr& a, const Expr& b) {
   return compare(a, b) < 0 ? Expr::opaque(AtomKind::max, a, b) : Expr::opaque(AtomKind::max, b, a);
 }
 
-Expr substitute(const Expr& expr, const Substitution& replace) {
-  if (expr.is_constant()) return expr;
-  Expr total = expr.constant();
-  for (const Term& term : expr.terms()) {
-    Expr product = term.coefficient;
-    for (const AtomRef& factor : term.factors) product *= substitute(factor, replace);
-    total += product;
-  }
-  return total;
-}
+Expr substitute(const Expr& expr, const Substitution& replace) { return Substituter(replace)(expr); }
 
 Expr substitute_axis(const Expr& expr, int axis, const Expr& replacement) {
   if (!expr.contains(AtomKind::axis, axis)) return expr;
