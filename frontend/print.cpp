@@ -36,7 +36,7 @@ class Printer {
     const size_t inner = memory_.sizes.size() - dim - 1;
     const size_t per_line =
         inner > 0 ? 1 : std::max<size_t>((line_width + 1 - std::min(indent, line_width)) / (width_ + 2), 1);
-    const std::string line_break = "," + std::string(std::max<size_t>(inner, 1), '\n') + std::string(indent, ' ');
+    const std::string line_break = fmt::format(",{:\n>{}}{:{}}", "", std::max<size_t>(inner, 1), "", indent);
     std::string text = "[";
     size_t count = 0;
     for (const int64_t position : shown_along(dim)) {
