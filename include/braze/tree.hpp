@@ -18,9 +18,11 @@
   auto braze_fields() const { return std::tie(__VA_ARGS__); } \
   static constexpr std::string_view braze_field_names() { return #__VA_ARGS__; }
 
-/// Names the members that are no part of the tree on purpose. They are not trained, saved or loaded.
-#define BRAZE_IGNORE(...) \
-  auto braze_ignored() const { return std::tie(__VA_ARGS__); }
+/// Names the members that are left out on purpose: they are not trained, saved or loaded.
+#define BRAZE_IGNORE(...)                                      \
+  auto braze_ignored() { return std::tie(__VA_ARGS__); }       \
+  auto braze_ignored() const { return std::tie(__VA_ARGS__); } \
+  static constexpr std::string_view braze_ignored_names() { return #__VA_ARGS__; }
 
 namespace braze {
 
@@ -82,6 +84,20 @@ constexpr bool holds_tensors() {
   }
 }
 
+/// The ignored members, with `nullptr` for those that are not trees of tensors. The others still pass through `jit` and
+/// the transforms, as buffers do.
+template <HasIgnored T>
+auto ignored_trees(T& tree) {
+  auto as_tree = []<class Member>(Member& member) {
+    if constexpr (holds_tensors<std::remove_const_t<Member>>()) {
+      return std::tie(member);
+    } else {
+      return std::tuple(nullptr);
+    }
+  };
+  return std::apply([&](auto&... members) { return std::tuple_cat(as_tree(members)...); }, tree.braze_ignored());
+}
+
 /// Which child of its parent a tree is.
 struct Label {
   size_t position = 0;
@@ -110,6 +126,17 @@ void walk_tuple(Tuple&& tuple, Visitor& visitor, std::string_view field_names = 
     visitor.leave();
   };
   std::apply([&](auto&... children) { (walk_child(children), ...); }, tuple);
+}
+
+/// A visitor that treats these members differently has a method `ignored`, which is given the walk over them.
+template <class Tree, class Visitor>
+void walk_ignored(Tree& tree, Visitor& visitor) {
+  auto walk_them = [&] { walk_tuple<true>(ignored_trees(tree), visitor, Tree::braze_ignored_names()); };
+  if constexpr (requires { visitor.ignored(walk_them); }) {
+    visitor.ignored(walk_them);
+  } else {
+    walk_them();
+  }
 }
 
 template <bool allows_floats, class Range, class Visitor>
@@ -159,6 +186,7 @@ void walk(Tree& tree, Visitor& visitor) {
     walk<true>(tree.value, visitor);
   } else if constexpr (HasFields<T>) {
     walk_tuple<true>(tree.braze_fields(), visitor, T::braze_field_names());
+    if constexpr (HasIgnored<T>) walk_ignored(tree, visitor);
     if constexpr (!requires { Visitor::runs_in_every_call; }) require_listed(tree);
   } else if constexpr (is_instance<T, std::optional>) {
     visitor.length(tree.has_value() ? 1 : 0);

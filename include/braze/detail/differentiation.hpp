@@ -37,7 +37,7 @@ Tree with_leaves(const Tree& model, const Tensors& leaves) {
   return copy;
 }
 
-/// For each leaf, whether it is an `nn::Buffer`.
+/// For each leaf, whether it is an `nn::Buffer` or in an ignored member.
 template <class Tree>
 std::vector<bool> find_buffers(const Tree& tree) {
   struct Finder : IdleVisitor {
@@ -45,6 +45,11 @@ std::vector<bool> find_buffers(const Tree& tree) {
     void leaf(const nn::Buffer& /*buffer*/) { found.push_back(true); }
     void leaf(const Tensor& /*tensor*/) { found.push_back(false); }
     void leaf(const Dim& /*dim*/) {}
+    void ignored(const std::function<void()>& walk_them) {
+      const auto first = std::ssize(found);
+      walk_them();
+      std::fill(found.begin() + first, found.end(), true);
+    }
   } finder;
   walk<true>(tree, finder);
   return std::move(finder.found);

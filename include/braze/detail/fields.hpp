@@ -15,6 +15,8 @@ namespace braze::detail {
 
 template <class T>
 concept HasFields = requires(T& tree) { tree.braze_fields(); };
+template <class T>
+concept HasIgnored = requires(T& tree) { tree.braze_ignored(); };
 
 /// How many handles to tensors `action` copies.
 size_t count_copied_tensors(const std::function<void()>& action);
@@ -104,7 +106,7 @@ void require_no_others(const T& tree, const auto&... named) {
 template <HasFields T>
 void require_listed(const T& tree) {
   auto check = [&](const auto&... named) { require_no_others(tree, named...); };
-  if constexpr (requires { tree.braze_ignored(); }) {
+  if constexpr (HasIgnored<T>) {
     std::apply(check, std::tuple_cat(tree.braze_fields(), tree.braze_ignored()));
   } else {
     std::apply(check, tree.braze_fields());

@@ -53,6 +53,7 @@ class LeafNamer : public IdleVisitor {
     path_.push_back({std::move(name), found.values.size(), is_item, !label.has_key && path_.back().has_length});
     is_in_key_ |= label.has_key;
   }
+  void ignored(const auto& /*walk_them*/) {}
   void after_key() { is_in_key_ = false; }
   void leave() {
     if (const Step& step = path_.back(); step.is_item && found.values.size() > step.values_before) {

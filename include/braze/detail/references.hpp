@@ -26,6 +26,11 @@ void assign_tree(T& variable, T& updated) {
     auto fields = variable.braze_fields();
     auto updated_fields = updated.braze_fields();
     assign_tree(fields, updated_fields);
+    if constexpr (HasIgnored<T>) {
+      auto ignored = ignored_trees(variable);
+      auto updated_ignored = ignored_trees(updated);
+      assign_tree(ignored, updated_ignored);
+    }
   } else if constexpr (TupleLike<T>) {
     [&]<size_t... i>(std::index_sequence<i...>) {
       (assign_tree(std::get<i>(variable), std::get<i>(updated)), ...);
