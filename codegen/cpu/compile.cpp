@@ -24,13 +24,12 @@ using Module = Owned<LLVMModuleRef, LLVMDisposeModule>;
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
 /// Null if LLVM was linked without that architecture.
-Machine make_machine(const Target& target) {
+Machine make_machine(const Target& target, LLVMCodeGenOptLevel level = LLVMCodeGenLevelDefault) {
   initialize_llvm();
   LLVMTargetRef architecture = nullptr;
   if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, nullptr) != 0) return nullptr;
   return Machine(LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
-                                         target.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
-                                         LLVMCodeModelSmall));
+                                         target.features.c_str(), level, LLVMRelocPIC, LLVMCodeModelSmall));
 }
 
 void optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
@@ -76,7 +75,9 @@ void initialize_llvm() {
 }
 
 Compiled compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol) {
-  const Machine machine = make_machine(target);
+  // A checking build is several times as long, and nobody times it.
+  const Machine machine =
+      make_machine(target, kernel.bounds_report < 0 ? LLVMCodeGenLevelDefault : LLVMCodeGenLevelNone);
   const Context context(LLVMContextCreate());
   const Module module(LLVMModuleCreateWithNameInContext("braze", context.get()));
   LLVMSetTarget(module.get(), target.triple.c_str());
