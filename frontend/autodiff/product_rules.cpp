@@ -12,7 +12,7 @@ Tensor flipped(const Tensor& matrices) { return transpose(matrices, -1, -2); }
 
 /// A masked pair has a cotangent of zero, which would not clear a NaN or an infinity. One that a query does see has
 /// reached the cotangents by way of the result.
-Tensor finite_part(const Tensor& x) { return where(abs(x) < infinity, x, 0); }
+Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 
 Sparsity sparsity_of(const Step& step) {
   const ir::Attributes& at = step.node.attributes;
