@@ -29,6 +29,13 @@ braze_layer(frontend OBJECT
   control/shared_regions.cpp
   devices.cpp
   dlpack.cpp
+  door/checked_call.cpp
+  door/differences.cpp
+  door/fused.cpp
+  door/log.cpp
+  door/log_tracer.cpp
+  door/proxies.cpp
+  doubtful_copies.cpp
   eager.cpp
   explanation.cpp
   fields.cpp
@@ -54,7 +61,7 @@ braze_layer(frontend OBJECT
   jit/retrace.cpp
   jit/signature.cpp
   jit/specialization.cpp
-  jit/trace_and_run.cpp
+  jit/transform_plans.cpp
   nn/layers.cpp
   nn/multihead_attention.cpp
   operands.cpp
@@ -108,6 +115,8 @@ target_include_directories(braze_frontend SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})
 target_link_libraries(braze_frontend PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(braze_frontend SYSTEM PRIVATE ${BRAZE_LIBZIP_INCLUDE})
 set_property(SOURCE files/libzip.cpp PROPERTY COMPILE_DEFINITIONS BRAZE_LIBZIP_MAJOR=${braze_libzip_major})
+# The library binds its own functions, so they may be inlined. That shows in the time of a tiny call.
+target_compile_options(braze_frontend PRIVATE -fno-semantic-interposition -fno-plt)
 # Parsing these is half the time of compiling one of the sources.
 target_precompile_headers(braze_frontend PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
                           <ranges> <span> <unordered_map> <unordered_set> <variant> <fmt/format.h>)

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "frontend/control/agreement.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/files/formats.hpp"
 #include "frontend/files/saved_trace.hpp"
 #include "ir/text.hpp"
@@ -52,6 +53,7 @@ void write_model(const char* caller, const ModelFiles& files) {
 }
 
 Tensor as_tensor(const char* caller, const Tensor& x) {
+  if (is_checking()) return enter(caller, [](const Tensor& each) { return as_tensor("", each); }, x);
   const OperatorScope scope(caller);
   return is_weak(x) ? as_tensors({x})[0] : x;
 }

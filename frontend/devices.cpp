@@ -22,6 +22,7 @@ void set_allow_tf32(bool allowed) { runtime::Settings::get().allows_tf32 = allow
 void set_deterministic(bool enabled) { runtime::Settings::get().is_deterministic = enabled; }
 
 Device Tensor::device() const {
+  if (is_checking()) return enter("device", [](const Tensor& x) { return x.device(); }, *this);
   const TensorImpl& impl = resolve(*this);
   if (!impl.traced) return impl.memory.device;
   Trace& trace = *Trace::current();
@@ -30,7 +31,7 @@ Device Tensor::device() const {
 }
 
 Tensor Tensor::to(Device device) const {
-  const OperatorScope scope("to");
+  if (is_outermost()) return enter("to", [](const Tensor& x, const Device& to) { return x.to(to); }, *this, device);
   const TensorImpl& impl = resolve(*this);
   in_operator_name([&] { runtime::require_device(device); });
   if (!impl.traced) return device == impl.memory.device ? *this : Access::tensor(copy_to(*this, device));

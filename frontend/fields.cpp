@@ -1,21 +1,14 @@
-#include "frontend/fields.hpp"
+#include "braze/detail/fields.hpp"
 
 #include <algorithm>
 
-#include "braze/detail/fields.hpp"
-#include "ir/diagnostics.hpp"
+#include "frontend/operator_scope.hpp"
 
 namespace braze {
 
-size_t*& frontend::copy_counter() {
-  thread_local size_t* counter = nullptr;
-  return counter;
-}
-
 size_t detail::count_copied_tensors(const std::function<void()>& action) {
   size_t count = 0;
-  const std::shared_ptr<void> restore(
-      nullptr, [outer = std::exchange(frontend::copy_counter(), &count)](void*) { frontend::copy_counter() = outer; });
+  const frontend::Override counting(frontend::mode().copies, &count);
   action();
   return count;
 }
@@ -40,18 +33,18 @@ void detail::reject_omission(const char* where, Omission what) {
   name = name.substr(0, std::min(name.find(';'), name.find(", named:")));
   constexpr std::string_view on_purpose = "To leave a member out on purpose, name it in BRAZE_IGNORE.";
   if (what == Omission::tensor) {
-    ir::fail(
+    frontend::fail(
         "{} holds a tensor that its BRAZE_FIELDS does not list, and which would never be trained or saved. List the "
         "member. A derived struct lists those of its base too. {}",
         name, on_purpose);
   }
   if (what == Omission::pointer) {
-    ir::fail(
+    frontend::fail(
         "{} holds tensors through a pointer, which BRAZE_FIELDS cannot list, so they would never be trained or saved. "
         "Hold them by value or in a std::optional, and list that. {}",
         name, on_purpose);
   }
-  ir::fail(
+  frontend::fail(
       "{} cannot be copied, so Braze cannot tell whether the members that its BRAZE_FIELDS does not list hold tensors. "
       "{}",
       name, on_purpose);

@@ -1,5 +1,6 @@
 // What operators do to their arguments before any primitive sees them: check, promote and broadcast.
 #pragma once
+#include "frontend/door/door.hpp"
 #include "frontend/primitives.hpp"
 
 namespace braze::frontend {
@@ -76,8 +77,7 @@ class Promoted {
 
 /// An elementwise operator whose result is floating-point. `formula` gets the operands in their compute type.
 template <class Formula, class... Operands>
-Tensor real_formula(const char* name, const Formula& formula, const Operands&... operands) {
-  const OperatorScope scope(name);
+Tensor real_formula(const Formula& formula, const Operands&... operands) {
   const Promoted in({operands...}, real_result_type({operands...}));
   return [&]<size_t... i>(std::index_sequence<i...>) {
     return in.finish(formula(in[i]...));

@@ -1,37 +1,25 @@
 #include "frontend/operator_scope.hpp"
 
 #include "frontend/tensor_impl.hpp"
+#include "runtime/settings.hpp"
 
 namespace braze::frontend {
-namespace {
-
-struct Running {
-  const char* name = nullptr;
-  std::optional<Device> device{};
-};
-
-Running& outermost() {
-  thread_local Running running;
-  return running;
-}
-
-}  // namespace
-
-OperatorScope::OperatorScope(const char* name) : is_outermost_(outermost().name == nullptr) {
-  if (is_outermost_) outermost().name = name;
-}
 
 OperatorScope::~OperatorScope() {
-  if (is_outermost_) outermost() = {};
+  if (!is_outermost_) return;
+  mode().name = nullptr;
+  mode().device.reset();
 }
 
-std::string_view OperatorScope::current() { return outermost().name == nullptr ? "" : outermost().name; }
+std::string_view OperatorScope::current() { return mode().name == nullptr ? "" : mode().name; }
 
-Device OperatorScope::device() { return outermost().device.value_or(cpu); }
+Device OperatorScope::device() { return mode().device.value_or(cpu); }
 
 void OperatorScope::choose_device(Device device) {
-  if (Running& running = outermost(); running.name != nullptr && !running.device) running.device = device;
+  if (Mode& running = mode(); running.name != nullptr && !running.device) running.device = device;
 }
+
+ir::CallSite current_site() { return mode().site != nullptr ? *mode().site : runtime::capture_call_site(); }
 
 int64_t show(const Dim& dim) { return Access::value(dim); }
 
@@ -40,3 +28,7 @@ std::string show(const Shape& shape) {
 }
 
 }  // namespace braze::frontend
+
+void braze::detail::fail(const std::string& message) { frontend::fail("{}", message); }
+
+void braze::detail::hide_callers() { runtime::Settings::get().names_callers = false; }

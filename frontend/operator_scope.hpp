@@ -1,7 +1,8 @@
 #pragma once
-#include "braze/device.hpp"
 #include "braze/shape.hpp"
+#include "frontend/mode.hpp"
 #include "ir/diagnostics.hpp"
+#include "runtime/call_sites.hpp"
 
 namespace braze::frontend {
 
@@ -9,7 +10,9 @@ namespace braze::frontend {
 /// nodes and errors get.
 class OperatorScope {
  public:
-  explicit OperatorScope(const char* name);
+  explicit OperatorScope(const char* name) : is_outermost_(mode().name == nullptr) {
+    if (is_outermost_) mode().name = name;
+  }
   OperatorScope(const OperatorScope&) = delete;
   OperatorScope& operator=(const OperatorScope&) = delete;
   ~OperatorScope();
@@ -25,11 +28,20 @@ class OperatorScope {
   bool is_outermost_;
 };
 
-/// Throws a braze::Error that starts with the operator's name.
+/// Where the user's program has called the running operator.
+ir::CallSite current_site();
+
+/// Throws a braze::Error that ends with that place.
+template <class... Args>
+[[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
+  throw runtime::LocatedError(fmt::format(format, std::forward<Args>(args)...), current_site());
+}
+
+/// The same, and it starts with the operator's name.
 template <class... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
   const std::string_view name = OperatorScope::current();
-  ir::fail("{}{}{}", name, name.empty() ? "" : ": ", fmt::format(format, std::forward<Args>(args)...));
+  fail("{}{}{}", name, name.empty() ? "" : ": ", fmt::format(format, std::forward<Args>(args)...));
 }
 
 /// For calls into the layers below, whose errors know of no operator.
@@ -38,7 +50,7 @@ auto in_operator_name(const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    reject("{}", error.what());
+    reject("{}", runtime::message_of(error));
   }
 }
 

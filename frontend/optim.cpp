@@ -30,6 +30,37 @@ void require_not_negative(std::initializer_list<std::pair<std::string_view, doub
          ir::quote_name(first), ir::quote_name(second));
 }
 
+/// A leaf that holds its tensor, as the door needs it.
+struct Weight {
+  std::string name;
+  Tensor tensor;
+  bool is_buffer;
+};
+using Weights = std::vector<Weight>;
+
+Weights to_weights(const Parameters& parameters) {
+  Weights weights;
+  weights.reserve(parameters.leaves.size());
+  for (const auto& [name, tensor, is_buffer] : parameters.leaves) weights.emplace_back(name, *tensor, is_buffer);
+  return weights;
+}
+
+Parameters to_parameters(const Weights& weights) {
+  Parameters parameters;
+  for (const auto& [name, tensor, is_buffer] : weights) parameters.leaves.push_back({name, &tensor, is_buffer});
+  return parameters;
+}
+
+/// A copy of an optimizer shares its state.
+template <auto update, class Optimizer>
+void enter_step(const char* name, const Optimizer& optimizer, const Parameters& model, const Parameters& gradients,
+                const Tensor& rate) {
+  auto define = [](const Optimizer& self, const Weights& weights, const Weights& slopes, const Tensor& step) {
+    (Optimizer(self).*update)(to_parameters(weights), to_parameters(slopes), step);
+  };
+  enter(name, define, optimizer, to_weights(model), to_weights(gradients), rate);
+}
+
 }  // namespace
 
 detail::Optimizer::Optimizer(const char* name, const Parameters& model) {
@@ -38,14 +69,12 @@ detail::Optimizer::Optimizer(const char* name, const Parameters& model) {
   std::vector<std::string> names;
   for (const Parameters::Leaf& leaf : model.leaves) {
     if (!is_trained(leaf)) continue;
-    weights.push_back(&resolve(*leaf.tensor));
+    weights.push_back(is_tracing() ? nullptr : &resolve(*leaf.tensor));
     names.push_back(leaf.name);
   }
   if (weights.empty()) reject("the model has no floating-point tensor to train. Does its BRAZE_FIELDS list them?");
-  if (Trace::current() == nullptr) {
-    for (const Overlap& overlap : find_overlaps(weights, std::vector(weights.size(), true))) {
-      if (overlap.input != overlap.leader) reject_tie(names[overlap.leader], names[overlap.input]);
-    }
+  for (const Overlap& overlap : find_overlaps(weights, std::vector(weights.size(), true))) {
+    if (overlap.input != overlap.leader) reject_tie(names[overlap.leader], names[overlap.input]);
   }
   steps_ = zeros({std::ssize(weights)}, {i64, std::ranges::find_if(model.leaves, is_trained)->tensor->device()});
 }
@@ -108,7 +137,7 @@ optim::SGD::SGD(const SGDOptions& options, const Parameters& model) : Optimizer(
 }
 
 void optim::SGD::update(const Parameters& model, const Parameters& gradients, const Tensor& rate) {
-  const OperatorScope scope("SGD");
+  if (is_outermost()) return enter_step<&SGD::update>("SGD", *this, model, gradients, rate);
   for (const Update& update : begin_step(model, gradients, rate, momentum_buffer_)) {
     const auto& [name, position, parameter, gradient, is_used] = update;
     const Tensor wide = to_compute_type(parameter);
@@ -138,7 +167,8 @@ optim::Adam::Adam(const AdamOptions& options, bool is_decoupled, const Parameter
 }
 
 void optim::Adam::update(const Parameters& model, const Parameters& gradients, const Tensor& rate) {
-  const OperatorScope scope(decoupled_weight_decay_ ? "AdamW" : "Adam");
+  const char* title = decoupled_weight_decay_ ? "AdamW" : "Adam";
+  if (is_outermost()) return enter_step<&Adam::update>(title, *this, model, gradients, rate);
   std::vector<Update> updates = begin_step(model, gradients, rate, exp_avg_);
   const auto [first, second] = options_.betas;
   const Tensor count = steps_.to(f64);
@@ -161,7 +191,7 @@ void optim::Adam::update(const Parameters& model, const Parameters& gradients, c
 
 Tensor detail::clip_by_norm(const Tensors& gradients, const Tensor& max_norm, double norm_type) {
   constexpr double least_norm = 1e-6;  // PyTorch's, against a division by zero
-  const OperatorScope scope("clip_grad_norm_");
+  BRAZE_DOOR(direct, "clip_grad_norm_", clip_by_norm, gradients, max_norm, norm_type);
   require_rank(max_norm, "max_norm", 0, 0);
   if (!(norm_type > 0)) reject("norm_type must be positive, and is {}", norm_type);
   const bool is_maximum = std::isinf(norm_type);
@@ -184,7 +214,7 @@ Tensor detail::clip_by_norm(const Tensors& gradients, const Tensor& max_norm, do
 }
 
 void detail::clip_by_value(const Tensors& gradients, const Tensor& limit) {
-  const OperatorScope scope("clip_grad_value_");
+  BRAZE_DOOR(direct, "clip_grad_value_", clip_by_value, gradients, limit);
   for (Tensor each : gradients) {
     if (each.defined()) each.clamp_(-limit, limit);
   }

@@ -99,9 +99,8 @@ Tensor scalar(ir::Scalar value, bool is_weak) {
   if (Trace* trace = Trace::current()) {
     return trace->wrap(trace->add({.op = Op::full, .type = {value.dtype()}, .attributes = {.value = value}}), is_weak);
   }
-  std::shared_ptr<TensorImpl> impl = allocate(value.dtype(), {});
+  std::shared_ptr<TensorImpl> impl = allocate_number(value);
   impl->is_weak = is_weak;
-  value.store(impl->memory.data);
   return Access::tensor(std::move(impl));
 }
 
@@ -171,6 +170,7 @@ void require_writable(const Tensor& x) {
     reject("the tensor is read-only, since it was made from a const pointer. Write to a clone of it.");
   }
   const Layout dense = Layout::contiguous(layout.sizes);
+  const UnlessEmpty any_strides_serve(layout.sizes);
   for (int64_t d = 0; d < std::ssize(layout.sizes); ++d) {
     if (!known_equal(layout.strides[d], dense.strides[d]) && layout.strides[d] == 0 && layout.sizes[d] > 1 &&
         product(layout.sizes) != 0) {

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "frontend/devices.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/trace.hpp"
 
@@ -106,10 +107,12 @@ class Printer {
 
 std::string Tensor::text() const {
   if (!defined()) return "tensor(undefined)";
+  if (is_checking() && impl_->is_proxy)
+    return fmt::format("{}traced, shape={}, dtype={})", opening, show(shape()), to_string(dtype()));
   const TensorImpl& impl = *impl_;
   const bool is_on_gpu = !impl.traced && impl.memory.device != cpu;
   const std::string place = is_on_gpu ? ", device=" + ir::to_string(impl.memory.device) : "";
-  if (impl.traced || impl.memory.elements() == 0 || (is_on_gpu && Trace::current() != nullptr)) {
+  if (impl.traced || impl.memory.elements() == 0 || (is_on_gpu && detail::is_tracing())) {
     const Shape sizes = impl.traced ? impl.traced->layout.sizes : Shape(impl.memory.sizes);
     return fmt::format("{}{}, shape={}, dtype={}{})", opening,
                        impl.traced || impl.memory.elements() > 0 ? "traced" : "[]", show(sizes), to_string(impl.dtype),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/door/checked_call.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/trace.hpp"
 #include "ir/bounds.hpp"
@@ -38,7 +39,8 @@ void Symbols::assume(ir::Guard guard) {
     if (guard.relation == Relation::nonzero) guard = {ir::max(guard.expr, -guard.expr) - 1, Relation::nonnegative};
     guard.expr *= relevance;
   }
-  if (std::ranges::find(graph_.guards, guard) == graph_.guards.end()) graph_.guards.push_back(guard);
+  if (std::ranges::count(graph_.guards, guard) == 0)
+    (held_back != nullptr ? *held_back : graph_.guards).push_back(guard);
 }
 
 // Solves `c * s + k == 0` and `s - t == 0`. Other equations stay guards, and a reshape bridges the two forms.
@@ -61,7 +63,7 @@ bool Symbols::is_zero(const Expr& expr) {
   if (resolved == 0 || ir::provably_unequal(resolved, 0)) return resolved == 0;
   const bool holds = evaluate(resolved, values_) == 0;
   assume({resolved, holds ? Relation::zero : Relation::nonzero});
-  if (holds && relevance == 1) learn_from_equation(resolved);
+  if (holds && relevance == 1 && held_back == nullptr) learn_from_equation(resolved);
   return holds;
 }
 
@@ -83,7 +85,7 @@ UnlessEmpty::~UnlessEmpty() {
 
 Expr to_expr(const Dim& dim) {
   const detail::SymbolicDim* symbolic = Access::symbolic(dim);
-  if (symbolic == nullptr) return Access::value(dim);
+  if (symbolic == nullptr) return static_cast<int64_t>(dim);
   if (Trace::current() == nullptr || Trace::current()->id() != symbolic->trace) {
     reject("a symbolic Dim is used outside the trace that made it. Return it from the jitted function instead.");
   }
@@ -102,6 +104,7 @@ Dim to_dim(const Expr& expr) {
   Trace& trace = *Trace::current();
   const int64_t value = evaluate(expr, trace.symbols().values());
   if (expr.complexity() > most_complex_size) {
+    const Override needed(trace.symbols().held_back, nullptr);
     for_each_atom(expr, [&](const ir::Atom& atom) {
       if (atom.is_leaf()) trace.symbols().specialize(atom);
     });
@@ -117,6 +120,7 @@ Shape to_dims(const ir::Shape& shape) {
 }
 
 bool known_equal(const Dim& a, const Dim& b) {
+  if (mode().call != nullptr) return mode().call->are_the_same(a, b);
   const Expr difference = to_expr(a) - to_expr(b);
   return difference.is_constant() ? difference == 0 : Trace::current()->symbols().resolve(difference) == 0;
 }

@@ -18,6 +18,10 @@ class Symbols {
   /// Guards that it has its present value.
   void specialize(const ir::Atom& symbol);
 
+  void assume(ir::Guard guard);
+
+  /// While this is set, new guards go there, and nothing is learnt from them.
+  std::vector<ir::Guard>* held_back = nullptr;
   /// While this is not 1, it multiplies each new guard, which then holds wherever this is 0.
   ir::Expr relevance = 1;
 
@@ -26,7 +30,6 @@ class Symbols {
   std::optional<ir::Expr> replacement(const ir::Atom& symbol) const;
 
  private:
-  void assume(ir::Guard guard);
   void learn_from_equation(const ir::Expr& zero);
 
   ir::Graph& graph_;

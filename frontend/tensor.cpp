@@ -4,7 +4,8 @@
 
 #include "braze/detail/differentiation.hpp"
 #include "frontend/devices.hpp"
-#include "frontend/fields.hpp"
+#include "frontend/door/checked_call.hpp"
+#include "frontend/doubtful_copies.hpp"
 #include "frontend/operands.hpp"
 
 namespace braze {
@@ -14,97 +15,128 @@ using namespace frontend;
 namespace {
 
 const TensorImpl& readable(const Tensor& tensor) {
-  const TensorImpl& impl = resolve(tensor);
-  if (impl.traced) {
+  if (tensor.defined() && detail::is_tracing()) {
     reject(
         "the values of a tensor are unknown while tracing, so they cannot be read. Return the tensor and read it "
         "outside the jitted function, or choose between values with `where`.");
   }
-  return impl;
+  return resolve(tensor);
+}
+
+Tensor number(ir::Scalar value) { return is_checking() ? mode().call->number(value) : scalar(value, true); }
+
+/// Whether a move has to leave its source as it is, since that may be a variable outside the function or the body.
+bool must_be_copied(const TensorImpl& impl) {
+  if (is_own_proxy(impl)) return false;
+  const Mode& present = mode();
+  if (present.call != nullptr) return CheckedCall::is_outside(impl);
+  // Its variable then still holds it when it is next assigned to, as in std::swap, and that is when plans learn of it.
+  return impl.is_captured || (present.trace != nullptr && !impl.traced);
 }
 
 }  // namespace
 
-Tensor Tensor::weak_real(double number) { return scalar(ir::Scalar::from_real(number, f64), true); }
+Tensor Tensor::weak_real(double value) { return number(ir::Scalar::from_real(value, f64)); }
 
-Tensor Tensor::weak_integer(int64_t number, DType dtype) {
-  return scalar(ir::Scalar::from_integer(number, dtype), true);
-}
+Tensor Tensor::weak_integer(int64_t value, DType dtype) { return number(ir::Scalar::from_integer(value, dtype)); }
 
 Tensor::Tensor(const Dim& number) {
+  if (is_checking() && mode().call->knows(number)) {
+    *this = enter("", [](const Dim& size) { return Tensor(size); }, number);
+    return;
+  }
   const ir::Expr expr = to_expr(number);
   *this =
       expr.is_constant() ? weak_integer(expr.constant(), i64) : weaken(emit(ir::Op::size, {}, i64, {}, {.size = expr}));
 }
 
-// In a trace, a copy of a real tensor is its traced stand-in, so only outside variables hold real ones.
-Tensor::Tensor(const Tensor& other) : impl_(other.impl_) {
-  if (size_t* counter = copy_counter()) {
-    *counter += defined() ? 1 : 0;
-  } else if (Trace* trace = Trace::current()) {
-    impl_ = trace->copy_handle(impl_);
+// In a trace or a checked call, a copy of a real tensor is a stand-in, so only outside variables hold real ones.
+Tensor::Tensor(const Tensor& other) {
+  if (!other.impl_) return;
+  const Mode& present = mode();
+  if (present.copies != nullptr) {
+    ++*present.copies;
+    impl_ = other.impl_;
+  } else if (present.call != nullptr && CheckedCall::is_outside(*other.impl_)) {
+    impl_ = present.call->copy_handle(other);
+  } else {
+    impl_ = present.trace != nullptr ? present.trace->copy_handle(other.impl_) : other.impl_;
   }
 }
 
-// A captured tensor is copied and not moved. Its variable then still holds it when it is next assigned to, as in
-// std::swap, and that is the moment at which plans learn of the change.
-Tensor::Tensor(Tensor&& other) noexcept {
-  if (other.impl_ && (other.impl_->is_captured || (!other.impl_->traced && Trace::current() != nullptr))) {
-    impl_ = Tensor(std::as_const(other)).impl_;
-  } else {
-    impl_ = std::move(other.impl_);
-  }
+Tensor::Tensor(Tensor&& other) noexcept
+    : impl_(other.impl_ && must_be_copied(*other.impl_) ? Tensor(std::as_const(other)).impl_ : std::move(other.impl_)) {
 }
 
 Tensor& Tensor::operator=(Tensor other) & noexcept {
-  if (impl_ && Trace::current() != nullptr && !Trace::current()->allows_assignment_over(*impl_)) return *this;
-  // Outside a trace no code of the user's runs within an operator, which assigns only to its own copies of handles.
-  if (impl_ && impl_ != other.impl_ && impl_->is_captured && (impl_->traced || OperatorScope::current().empty()))
-    ++impl_->reassignments;
+  if (impl_ && !is_own_proxy(*impl_)) {
+    const Mode& present = mode();
+    if (present.call != nullptr && !present.call->allows_assignment_over(*impl_)) return *this;
+    if (present.trace != nullptr && !present.trace->allows_assignment_over(*impl_)) return *this;
+    // Outside a trace no code of the user's runs within an operator, which assigns only to its own copies of handles.
+    if (impl_ != other.impl_ && impl_->is_captured && (impl_->traced || OperatorScope::current().empty()))
+      ++impl_->reassignments;
+  }
   impl_.swap(other.impl_);
   return *this;
 }
 
 void detail::replace_copy(Tensor& copy, const Tensor& value, const Tensor* original) {
-  if (&copy == original && Access::impl(copy) != Access::impl(value))
-    ir::fail("a tree of references, as from std::tie, cannot hold new tensors. Pass a std::tuple of the same.");
-  const OperatorScope scope("tree_map");
-  copy = value;
+  if (&copy == original && !are_the_same_handle(copy, value))
+    fail("a tree of references, as from std::tie, cannot hold new tensors. Pass a std::tuple of the same.");
+  if (&copy != original) Access::rebind(copy, Access::impl(Tensor(value)));
 }
 
 void detail::inherit_unused_mark(const Tensor& derived, const Tensor& source) {
-  if (derived.defined() && is_marked_unused(source)) resolve(derived).is_unused_gradient = true;
+  if (!derived.defined() || !source.defined()) return;
+  BRAZE_DOOR(direct, "tree_map", inherit_unused_mark, derived, source);
+  if (is_marked_unused(source)) resolve(derived).is_unused_gradient = true;
 }
 
-DType Tensor::dtype() const { return resolve(*this).dtype; }
+DType Tensor::dtype() const {
+  if (is_checking()) return enter("dtype", [](const Tensor& x) { return x.dtype(); }, *this);
+  return resolve(*this).dtype;
+}
 
 int64_t Tensor::dim() const {
+  if (is_checking()) return enter("dim", [](const Tensor& x) { return x.dim(); }, *this);
   const TensorImpl& impl = resolve(*this);
   return impl.traced ? std::ssize(impl.traced->layout.sizes) : std::ssize(impl.memory.sizes);
 }
 
 Shape Tensor::shape() const {
+  if (is_checking()) return enter("shape", [](const Tensor& x) { return x.shape(); }, *this);
   const TensorImpl& impl = resolve(*this);
   return impl.traced ? impl.traced->layout.sizes : Shape(impl.memory.sizes);
 }
 
 Dim Tensor::size(int64_t dim) const {
+  if (is_checking()) return enter("size", [](const Tensor& x, const int64_t& d) { return x.size(d); }, *this, dim);
   const OperatorScope scope("size");
   return shape()[dim];
 }
 
-Dim Tensor::numel() const { return product(shape()); }
+Dim Tensor::numel() const {
+  if (is_checking()) return enter("numel", [](const Tensor& x) { return x.numel(); }, *this);
+  return product(shape());
+}
 
 std::vector<int64_t> Tensor::strides() const {
+  if (is_checking()) return enter("strides", [](const Tensor& x) { return x.strides(); }, *this);
+  before_reading_strides(*this);
   std::vector<int64_t> numbers;
   for (const Dim& stride : layout_of(*this).strides) numbers.push_back(static_cast<int64_t>(stride));
   return numbers;
 }
 
-bool Tensor::is_contiguous() const { return has_dense_strides(layout_of(*this)) || numel() == 0; }
+bool Tensor::is_contiguous() const {
+  if (is_checking()) return enter("is_contiguous", [](const Tensor& x) { return x.is_contiguous(); }, *this);
+  before_reading_strides(*this);
+  return has_dense_strides(layout_of(*this)) || numel() == 0;
+}
 
 Tensor Tensor::to(DType dtype) const {
-  const OperatorScope scope("to");
+  if (is_outermost()) return enter("to", [](const Tensor& x, const DType& as) { return x.to(as); }, *this, dtype);
   return is_weak(*this) ? copy_of(cast(*this, dtype)) : cast(*this, dtype);
 }
 

@@ -55,6 +55,13 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
   return impl;
 }
 
+std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value) {
+  std::shared_ptr<TensorImpl> impl = allocate(value.dtype(), {});
+  impl->is_weak = true;
+  value.store(impl->memory.data);
+  return impl;
+}
+
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
                                     std::span<const int64_t> strides, int64_t offset) {
   require_rank(sizes.size());

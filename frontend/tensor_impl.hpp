@@ -48,13 +48,14 @@ struct TensorImpl {
 
   DType dtype;
   bool is_weak = false;
+  bool is_proxy = false;  // see door/proxies.hpp
   /// It stems from the zeros that `grad` gives for a weight that the function did not use. It may hold other values by
   /// now, so nothing has to clear this.
   bool is_unused_gradient = false;
   frontend::Memory memory;                       // unless it is traced
   std::shared_ptr<frontend::TracedView> traced;  // if it is
 
-  // Once a plan has captured it, assigning to a variable that holds it makes that plan stale.
+  // Once the plan of a pure function has captured it, assigning to a variable that holds it makes that plan stale.
   std::atomic<bool> is_captured = false;
   std::atomic<uint64_t> reassignments = 0;
   std::atomic<frontend::DimSet> dynamic_dims = 0;  // as `dynamic` has marked them
@@ -70,7 +71,7 @@ struct Access {
   }
 
   /// An assignment that plans do not hear of.
-  static void rebind(Tensor& tensor, const Tensor& to) { tensor.impl_ = to.impl_; }
+  static void rebind(Tensor& tensor, std::shared_ptr<TensorImpl> to) { tensor.impl_ = std::move(to); }
 
   /// Its value in the present call.
   static int64_t value(const Dim& dim) { return dim.value_; }
@@ -78,6 +79,14 @@ struct Access {
   static Dim dim(int64_t value, std::shared_ptr<const SymbolicDim> symbolic) {
     Dim made(value);
     made.symbolic_ = std::move(symbolic);
+    return made;
+  }
+  /// -1 unless that checked call has given it.
+  static int slot(const Dim& dim, uint64_t call) { return dim.call_ == call ? dim.slot_ : -1; }
+  static Dim dim(int64_t value, uint64_t call, int slot) {
+    Dim made(value);
+    made.call_ = call;
+    made.slot_ = slot;
     return made;
   }
 };
@@ -95,6 +104,7 @@ inline bool is_marked_unused(const Tensor& x) { return x.defined() && Access::im
 void require_rank(size_t rank);
 /// A contiguous tensor whose elements are not initialized.
 std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu);
+std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value);
 /// Another view of the same storage, `offset` elements on from the first of `base`.
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
                                     std::span<const int64_t> strides, int64_t offset);

@@ -11,11 +11,6 @@
 namespace braze::frontend {
 namespace {
 
-Trace*& active() {
-  thread_local Trace* trace = nullptr;
-  return trace;
-}
-
 uint64_t next_id() {
   static std::atomic<uint64_t> count = 0;
   return ++count;
@@ -31,12 +26,7 @@ bool Nesting::is_open(int body) const { return body == 0 || std::ranges::count(o
 
 Trace::Trace(std::string name) : id_(std::make_shared<const uint64_t>(next_id())), symbols_(graph_) {
   graph_.name = std::move(name);
-  active() = this;
 }
-
-Trace::~Trace() { active() = nullptr; }
-
-Trace* Trace::current() { return active(); }
 
 std::vector<Draw> Trace::take_draws(size_t first) {
   std::vector<Draw> taken;
@@ -47,9 +37,8 @@ std::vector<Draw> Trace::take_draws(size_t first) {
 
 void Trace::work_on(Device device) {
   if (device_.value_or(device) != device) {
-    ir::fail(
-        "{}: a jitted function works on one device, and this one uses {} and {}. Move tensors outside it, with `to`.",
-        graph_.name, ir::to_string(*device_), ir::to_string(device));
+    fail("{}: a jitted function works on one device, and this one uses {} and {}. Move tensors outside it, with `to`.",
+         graph_.name, ir::to_string(*device_), ir::to_string(device));
   }
   device_ = device;
 }
@@ -68,8 +57,8 @@ void Trace::place(ir::Graph& graph) const {
     });
     const bool is_ticket = std::ranges::count(draws_, position, &Draw::parameter) > 0;
     if (is_written || (uses[value] > 0 && !is_ticket && !input.may_be_uploaded && !input.sizes.empty())) {
-      ir::fail("{}: {} is on the CPU, and the function {} on {}. Move it with `to`.", graph.name, name,
-               is_written ? "cannot write to it while it works" : "works", ir::to_string(device()));
+      fail("{}: {} is on the CPU, and the function {} on {}. Move it with `to`.", graph.name, name,
+           is_written ? "cannot write to it while it works" : "works", ir::to_string(device()));
     }
   }
 }
@@ -77,6 +66,7 @@ void Trace::place(ir::Graph& graph) const {
 ir::Value Trace::add(ir::Node node) {
   require_rank(node.type.shape.size());
   node.origin = OperatorScope::current();
+  if (mode().site != nullptr) node.site = *mode().site;
   return graph_.add(std::move(node));
 }
 
@@ -122,9 +112,13 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
 }
 
 Tensor Trace::add_constant(const std::shared_ptr<TensorImpl>& impl) {
-  add_input(impl, fmt::format("constant{}", inputs_.size()));
-  inputs_.back().may_be_uploaded = true;
-  return wrap(inputs_.back().parameter);
+  add_input(impl, name_constant());
+  return as_constant(static_cast<int>(inputs_.size()) - 1);
+}
+
+Tensor Trace::as_constant(int input) {
+  inputs_[input].may_be_uploaded = true;
+  return wrap(inputs_[input].parameter, inputs_[input].impl->is_weak);
 }
 
 ir::Value Trace::add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides) {
@@ -136,12 +130,13 @@ std::shared_ptr<TensorImpl> Trace::lift(const std::shared_ptr<TensorImpl>& impl)
   if (impl->traced) return impl;
   if (unlisted_.contains(impl.get())) {
     reject(
-        "a tensor of {} is a member of an argument that BRAZE_FIELDS does not list, so every call would use this "
+        "a tensor of {} is a member of an argument that BRAZE_FIELDS does not list, so every call of a pure function "
+        "would use this "
         "one. List it, as an nn::Buffer if it is not to be trained.",
         describe(*impl));
   }
   const auto [capture, is_new] = captures_.emplace(impl.get(), inputs_.size());
-  if (is_new) add_input(impl, fmt::format("capture{}", captures_.size() - 1));
+  if (is_new) add_input(impl, name_capture());
   return Access::impl(inputs_[capture->second].traced);
 }
 
@@ -169,16 +164,19 @@ bool Trace::has_leaked() {
   return has_refused_assignment_ || id_.use_count() > 1;
 }
 
+void reject_foreign(const TensorImpl& impl) {
+  if (*impl.traced->trace == UnusableView::no_trace) fail("{}", static_cast<UnusableView&>(*impl.traced).error);
+  reject(
+      "a traced tensor is used after its trace has ended, or on another thread. It has no elements. "
+      "Return it from the jitted function, or write it to an outside tensor with copy_.");
+}
+
 TensorImpl& resolve(const Tensor& tensor) {
   const std::shared_ptr<TensorImpl>& impl = Access::impl(tensor);
   if (!impl) reject("a tensor is undefined: it was never assigned, or has been moved from");
   Trace* trace = Trace::current();
-  if (impl->traced && (trace == nullptr || trace->id() != *impl->traced->trace)) {
-    if (*impl->traced->trace == UnusableView::no_trace) throw Error(static_cast<UnusableView&>(*impl->traced).error);
-    reject(
-        "a traced tensor is used after its trace has ended, or on another thread. It has no elements. "
-        "Return it from the jitted function, or write it to an outside tensor with copy_.");
-  }
+  ir::ensure(mode().call == nullptr, "a tensor is used in a checked call, and not through the door");
+  if (impl->traced && (trace == nullptr || trace->id() != *impl->traced->trace)) reject_foreign(*impl);
   if (impl->memory.device != cpu) OperatorScope::choose_device(impl->memory.device);
   if (trace == nullptr) return *impl;
   if (impl->traced && !trace->nesting().is_open(impl->traced->body)) {
@@ -205,4 +203,7 @@ Layout layout_of(const Tensor& tensor) {
 
 }  // namespace braze::frontend
 
-bool braze::detail::is_tracing() { return frontend::Trace::current() != nullptr; }
+bool braze::detail::is_tracing() {
+  const frontend::Mode& present = frontend::mode();
+  return present.trace != nullptr || present.call != nullptr;
+}

@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "frontend/autodiff/tape.hpp"
+#include "frontend/mode.hpp"
 #include "frontend/symbols.hpp"
 #include "frontend/tensor_impl.hpp"
 #include "ir/limits.hpp"
@@ -25,11 +26,14 @@ struct Layout {
 /// Lead from a storage's value to a view's; see traced_views.hpp.
 using ViewSteps = std::vector<std::shared_ptr<const ir::Node>>;
 
+struct DoubtfulCopies;
+
 struct TracedStorage {
   ir::Value value;
   int body = 0;                      // the one that `value` belongs to
   int input = -1;                    // the trace's input whose memory it is, if any
   std::vector<ViewSteps> written{};  // the views that were written through
+  std::shared_ptr<DoubtfulCopies> doubts{};
 };
 
 struct TracedView {
@@ -74,19 +78,23 @@ struct Nesting {
   std::multimap<std::shared_ptr<const void>, std::shared_ptr<const TracedRegion>> regions;  // by their functions
   ir::SizeLimiter limiter;
 
+  // For the regions of a checked call.
+  std::vector<uint64_t> choices;  // the options that its operators have been given, in order
+  std::map<std::pair<std::vector<uint64_t>, std::string>, ir::Region> graphs;  // by those and their text
+  bool inlines_next_region = false;
+
   int innermost() const;
   bool is_open(int body) const;
 };
 
-/// The trace of this thread for as long as it exists.
 class Trace {
  public:
   explicit Trace(std::string name);
   Trace(const Trace&) = delete;
   Trace& operator=(const Trace&) = delete;
-  ~Trace();
+  ~Trace() = default;
 
-  static Trace* current();
+  static Trace* current() { return mode().trace; }
 
   uint64_t id() const { return *id_; }
   ir::Graph& graph() { return graph_; }
@@ -115,8 +123,14 @@ class Trace {
   Tensor add_input(const std::shared_ptr<TensorImpl>& impl, std::string name, DimSet symbolic = 0);
   /// Like a capture, but each call starts from the elements that it has now.
   Tensor add_constant(const std::shared_ptr<TensorImpl>& impl);
+  Tensor as_constant(int input);
+  std::string name_capture() { return "capture" + std::to_string(named_captures_++); }
+  std::string name_constant() const { return "constant" + std::to_string(inputs_.size()); }
   /// A parameter that starts at the first element of that input.
   ir::Value add_parameter(int input, std::string name, ir::Type type, std::vector<ir::Expr> strides);
+
+  // For a pure function, whose C++ code runs in the trace.
+
   /// The traced tensor for `tensor`, which captures it if it is a real one.
   std::shared_ptr<TensorImpl> lift(const std::shared_ptr<TensorImpl>& impl);
   /// What a copy of a handle to `impl` holds.
@@ -128,6 +142,9 @@ class Trace {
 
   /// Lets go of its own traced tensors, and says whether anyone else still holds one, or tried to.
   bool has_leaked();
+
+  // See doubtful_copies.hpp. If the second is set, the trace is wrong, and has to be made again without the first.
+  bool holds_guards_back = false, has_copied_a_view = false;
 
  private:
   std::shared_ptr<const uint64_t> id_;
@@ -141,12 +158,15 @@ class Trace {
   std::vector<Draw> draws_;
   std::unordered_map<const TensorImpl*, int> captures_;
   std::unordered_set<const TensorImpl*> unlisted_;
+  int named_captures_ = 0;
   bool has_started_ = false;
   bool has_refused_assignment_ = false;
 };
 
 /// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.
 TensorImpl& resolve(const Tensor& tensor);
+/// For one that is neither real nor of the present trace or call.
+[[noreturn]] void reject_foreign(const TensorImpl& impl);
 Layout layout_of(const Tensor& tensor);
 /// In a trace, this makes symbolic sizes exact.
 Sizes to_sizes(const Shape& shape);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "frontend/control/body.hpp"
+#include "frontend/doubtful_copies.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -92,6 +93,7 @@ Value read(Trace& trace, TracedView& view) {
 }
 
 void write(Trace& trace, TracedView& view, Value value) {
+  before_write(view.storage);
   const bool has_inverse = is_invertible(view.steps);
   std::vector<Value> sources{value_held(trace, view.storage)};
   Value whole = value;

@@ -145,11 +145,11 @@ void place(Graph& graph, Device device) {
   }
 }
 
-void fail_check(const Node& check, int64_t offender, std::span<const int64_t> symbols) {
+std::string describe_failure(const Node& check, int64_t offender, std::span<const int64_t> symbols) {
   const std::string_view who = check.origin.empty() ? describe(check.op).name : check.origin;
-  if (check.op == Op::check) fail("{}: {}", who, check.attributes.message);
-  fail("{}: index {} is out of bounds for a dimension of size {}", who, offender,
-       evaluate(check.attributes.size, symbols));
+  if (check.op == Op::check) return fmt::format("{}: {}", who, check.attributes.message);
+  return fmt::format("{}: index {} is out of bounds for a dimension of size {}", who, offender,
+                     evaluate(check.attributes.size, symbols));
 }
 
 void fail_for_lack_of_callback(std::string_view name) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "braze/device.hpp"
+#include "ir/call_site.hpp"
 #include "ir/scalar.hpp"
 #include "ir/shape.hpp"
 
@@ -72,6 +73,7 @@ struct Node {
   std::vector<Region> regions{};
   std::string origin{};  // the user's operator
   std::shared_ptr<const Callback> callback{};
+  CallSite site{};
 };
 
 /// Something that tracing assumed about the symbols: how `expr` relates to zero.
@@ -158,8 +160,8 @@ void substitute_symbols(Graph& graph, const Substitution& replace);
 Device device_of(const Graph& graph);
 /// Puts every value there, in regions too.
 void place(Graph& graph, Device device);
-/// The error for a check that `offender` failed.
-[[noreturn]] void fail_check(const Node& check, int64_t offender, std::span<const int64_t> symbols);
+/// The message for a check that `offender` failed.
+std::string describe_failure(const Node& check, int64_t offender, std::span<const int64_t> symbols);
 /// For a custom operator that was parsed from text.
 [[noreturn]] void fail_for_lack_of_callback(std::string_view name);
 

@@ -7,6 +7,7 @@ braze_layer(runtime STATIC
   cache/eviction.cpp
   cache/folder.cpp
   cache/records.cpp
+  call_sites.cpp
   control.cpp
   cpu_kernel.cpp
   cross_check.cpp

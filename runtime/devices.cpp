@@ -14,6 +14,15 @@ using cuda::Gpu;
 
 std::shared_ptr<std::byte> allocate_on(Device device, int64_t bytes) {
   if (device != cpu) return Gpu::get(device).allocate(bytes, current_stream());
+  // Such a tensor costs a tiny call less if it lies with its count of owners.
+  struct alignas(std::max_align_t) Tiny {
+    std::array<std::byte, 64> bytes;
+  };
+  if (std::cmp_less_equal(bytes, sizeof(Tiny))) {
+    auto tiny = std::make_shared_for_overwrite<Tiny>();
+    std::byte* data = tiny->bytes.data();
+    return {std::move(tiny), data};
+  }
   auto block = std::make_shared<const Block>(bytes);
   std::byte* data = block->data();
   return {std::move(block), data};

@@ -4,6 +4,7 @@
 
 #include "ir/diagnostics.hpp"
 #include "ir/passes.hpp"
+#include "runtime/call_sites.hpp"
 #include "runtime/control.hpp"
 #include "runtime/cpu_kernel.hpp"
 #include "runtime/host.hpp"
@@ -133,7 +134,7 @@ class SizedStep {
   void execute(const fusion::Verdict& verdict, std::span<void* const> /*arrays*/, std::byte* /*workspace*/) const {
     for (int i = 0; i < verdict.checks; ++i) {
       const auto [failed, offender] = frame_.reports[i];
-      if (failed != 0) ir::fail_check(plan_.program->checks[i], offender, frame_.symbols);
+      if (failed != 0) fail_check(plan_.program->checks[i], offender, frame_.symbols);
     }
   }
 

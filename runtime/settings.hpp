@@ -29,6 +29,7 @@ class Settings {
   std::atomic<bool> allows_tf32 = false;
   std::atomic<bool> is_deterministic = false;
   Counters totals;
+  std::atomic<bool> names_callers = true;  // in errors
   std::atomic<int64_t> failed_checks = 0;  // calls whose results `check` has found to differ
 
  private:

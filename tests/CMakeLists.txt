@@ -68,6 +68,7 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
 set_property(SOURCE files/release_test.cpp PROPERTY COMPILE_DEFINITIONS
              BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files/0.1.0")
+set_source_files_properties(frontend/places_test.cpp PROPERTIES COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
@@ -122,6 +123,10 @@ set_tests_properties(fashion_mnist PROPERTIES PASS_REGULAR_EXPRESSION "temporary
 add_test(NAME train_mlp COMMAND train_mlp)
 set_tests_properties(train_mlp PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
                      PASS_REGULAR_EXPRESSION "traces: +1 for.*correct: +(86[5-9]|8[7-9].|9..). of 10000")
+
+add_test(NAME serve COMMAND serve)
+set_tests_properties(serve PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
+                     PASS_REGULAR_EXPRESSION "traces: 1, kernels compiled while serving: 0, torn answers: 0")
 
 add_test(NAME package COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/check ${PROJECT_BINARY_DIR}
                               "-DCOMPONENTS=$<$<BOOL:${BRAZE_MPI}>:distributed>;$<$<BOOL:${BRAZE_ONNX}>:onnx>")

@@ -226,6 +226,7 @@ class Command {
 }  // namespace braze::tools
 
 int main(int argc, char** argv) {
+  braze::detail::hide_callers();
   try {
     return braze::tools::Command().run(argc, argv);
   } catch (const std::exception& error) {

@@ -28,9 +28,22 @@ void require_grid(const Shape& sizes, int64_t block_size, int64_t largest_block)
     reject("the block size is {}, and must be from 1 to {}", block_size, largest_block);
 }
 
+void require_states(const Tensor& states, const Dim& queries, const Dim& keys, const int64_t& block_size) {
+  require_grid({1, 1, queries, keys}, block_size, longest);
+  require_rank(states, "states", 4, 4);
+  require_dtype(states, "states", u8);
+  require_shape(states, "states",
+                {states.size(0), states.size(1), blocks_in(queries, block_size), blocks_in(keys, block_size)});
+}
+
 /// Repeating the last query and key fills the last blocks, and changes no block's state.
-Tensor find_states(const MaskMod& mask_mod, const Shape& sizes, int64_t block) {
-  const Closure mask = trace_mask_mod(mask_mod);
+Tensor find_states(const Functions& mask_mod, const Shape& sizes, const BlockMaskOptions& options) {
+  constexpr int64_t largest_block = 1 << 15;  // whose pairs can be counted in i32
+  const OperatorScope scope("create_block_mask");
+  const int64_t block = options.block_size;
+  require_grid(sizes, block, largest_block);
+  work_on(options.device);
+  const Closure mask = trace_mask_mod(mask_mod[0]);
   const Dim key_blocks = blocks_in(sizes[3], block);
   auto for_a_row = [&](const detail::Scanned& given) {
     const Tensors positions{iota(sizes[0], i32), iota(sizes[1], i32), positions_from(given.rows[0], block, sizes[2]),
@@ -54,23 +67,16 @@ BlockMask::BlockMask(MaskMod mask_mod, const Tensor& states, const Dim& queries,
       keys_(keys),
       block_size_(block_size),
       id_(next_mask_id()) {
-  const OperatorScope scope("BlockMask");
-  require_grid({1, 1, queries, keys}, block_size, longest);
-  require_rank(states, "states", 4, 4);
-  require_dtype(states, "states", u8);
-  require_shape(states, "states",
-                {states.size(0), states.size(1), blocks_in(queries, block_size), blocks_in(keys, block_size)});
+  enter("BlockMask", require_states, states, queries, keys, block_size);
 }
 
 BlockMask create_block_mask(const MaskMod& mask_mod, const Dim& batch, const Dim& heads, const Dim& queries,
                             const Dim& keys, const BlockMaskOptions& options) {
-  constexpr int64_t largest_block = 1 << 15;  // whose pairs can be counted in i32
-  const Shape sizes{batch, heads, queries, keys};
-  const Tensor states = detail::in_a_trace("create_block_mask", [&] {
-    const OperatorScope scope("create_block_mask");
-    require_grid(sizes, options.block_size, largest_block);
-    work_on(options.device);
-    return find_states(mask_mod, sizes, options.block_size);
+  constexpr const char* name = "create_block_mask";
+  const Tensor states = detail::in_a_trace(name, [&] {
+    const OperatorScope scope(name);
+    return enter_with(name, {as_function(mask_mod)}, Runs::once, find_states, Shape{batch, heads, queries, keys},
+                      options);
   });
   return {mask_mod, states, queries, keys, options.block_size};
 }

@@ -1,4 +1,3 @@
-#include "braze/detail/differentiation.hpp"
 #include "braze/ops.hpp"
 #include "frontend/attention/parts.hpp"
 #include "frontend/autodiff/own_derivative.hpp"
@@ -28,31 +27,19 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
   return {inputs.attend(logits, gates, sparsity, keeps_statistics), value.size(-1)};
 }
 
-/// Outside `jit`, each primitive stores its result, the scores too. Where they are large, it pays to trace instead.
-template <class Body>
-auto with_few_scores(const char* name, const Tensor& query, const Tensor& key, const Body& body) {
-  constexpr double most_stored = 1 << 22;
-  const OperatorScope scope(name);
-  if (Trace::current() != nullptr || query.dim() < 2 || key.dim() < 2) return body();
-  const auto queries = static_cast<double>(show(product(part_of(query.shape(), 0, query.dim() - 1))));
-  return queries * static_cast<double>(show(key.size(-2))) > most_stored ? detail::in_a_trace(name, body) : body();
-}
-
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
-  return with_few_scores("scaled_dot_product_attention", query, key, [&] {
-    return attend(query, key, value, options, is_differentiating()).output(query.dtype());
-  });
+  BRAZE_OPERATOR(scaled_dot_product_attention, query, key, value, options);
+  return attend(query, key, value, options, is_differentiating()).output(query.dtype());
 }
 
 std::pair<Tensor, Tensor> attention_with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value,
                                                    const AttentionOptions& options) {
-  return with_few_scores("attention_with_logsumexp", query, key, [&] {
-    const Attended attended = attend(query, key, value, options, true);
-    return std::pair(attended.output(query.dtype()), attended.logsumexp());
-  });
+  BRAZE_OPERATOR(attention_with_logsumexp, query, key, value, options);
+  const Attended attended = attend(query, key, value, options, true);
+  return {attended.output(query.dtype()), attended.logsumexp()};
 }
 
 }  // namespace braze

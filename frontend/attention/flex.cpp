@@ -76,7 +76,8 @@ struct Flex {
     auto of_those = [&](const Tensors& those) {
       return Tensors{attend(joined(items(in, 0, first), those, items(in, end)), true, rows)};
     };
-    return detail::linearize(name, detail::Primals(items(in, first, end)), of_those)({cotangent});
+    return detail::call_pullback(detail::linearize(name, detail::Primals(items(in, first, end)), of_those),
+                                 {cotangent});
   }
 
   Tensors pull_to_captures(const Tensors& in, const Tensor& cotangent) const {
@@ -103,8 +104,22 @@ struct Flex {
   }
 };
 
-void require_fitting_mask(const BlockMask& mask, const Tensor& query, const Tensor& key) {
-  const Shape own{mask.states().size(0), mask.states().size(1), mask.queries(), mask.keys()};
+/// `FlexOptions` without the functions.
+struct PlainOptions {
+  struct Mask {
+    Tensor states;
+    Dim queries, keys;
+    int64_t block_size;
+  };
+
+  bool has_score_mod;
+  std::optional<Mask> block_mask;
+  std::optional<double> scale;
+  bool enable_gqa, keeps_statistics;
+};
+
+void require_fitting_mask(const PlainOptions::Mask& mask, const Tensor& query, const Tensor& key) {
+  const Shape own{mask.states.size(0), mask.states.size(1), mask.queries, mask.keys};
   const Shape needed{broadcast_shapes({query.size(0)}, {key.size(0)})[0], query.size(1), query.size(2), key.size(2)};
   for (int d = 0; d < 4; ++d) {
     if ((d >= 2 || own[d] != 1) && own[d] != needed[d])
@@ -113,8 +128,9 @@ void require_fitting_mask(const BlockMask& mask, const Tensor& query, const Tens
   }
 }
 
-Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, const FlexOptions& options,
-                bool keeps_statistics) {
+/// `mods` are the score_mod and the mask_mod, as far as there are any.
+Attended attend(const Functions& mods, const Tensor& query, const Tensor& key, const Tensor& value,
+                const PlainOptions& options) {
   require_rank(query, "query", 4, 4);
   require_rank(key, "key", 4, 4);
   require_rank(value, "value", 4, 4);
@@ -124,21 +140,21 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
            show(key.size(1)));
 
   Flex flex{.scale = options.scale, .shares_heads = options.enable_gqa};
-  Tensors in{query, key, value, options.block_mask ? options.block_mask->states() : Tensor()};
+  Tensors in{query, key, value, options.block_mask ? options.block_mask->states : Tensor()};
   auto add_captures = [&](const Closure& closure) {
     for (const Tensor& capture : tensors_of(closure.captures)) in.push_back(capture);
     return closure.region;
   };
-  if (options.score_mod) flex.score_mod = add_captures(trace_score_mod(options.score_mod, compute_type(query.dtype())));
+  if (options.has_score_mod) flex.score_mod = add_captures(trace_score_mod(mods.front(), compute_type(query.dtype())));
   flex.first_mask_capture = in.size();
   const bool captures_reals = std::ranges::any_of(items(in, Flex::first_capture), is_floating_point, &Tensor::dtype);
   if (options.block_mask) {
     require_fitting_mask(*options.block_mask, query, key);
-    flex.mask_mod = add_captures(trace_mask_mod(options.block_mask->mask_mod()));
-    flex.block_size = options.block_mask->block_size();
+    flex.mask_mod = add_captures(trace_mask_mod(mods.back()));
+    flex.block_size = options.block_mask->block_size;
   }
 
-  const Tensor all = flex.attend(in, keeps_statistics || is_differentiating());
+  const Tensor all = flex.attend(in, options.keeps_statistics || is_differentiating());
   if (!is_differentiating() || !captures_reals) return {all, value.size(3)};
   const Values inputs = values_of(in);
   const Tensor marked = stand_in_for(all);
@@ -146,22 +162,38 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
   return {marked, value.size(3)};
 }
 
+FlexResult define(const Functions& mods, const Tensor& query, const Tensor& key, const Tensor& value,
+                  const PlainOptions& options) {
+  const OperatorScope scope(name);
+  const Attended attended = attend(mods, query, key, value, options);
+  FlexResult result{attended.output(query.dtype()), {}, {}};
+  return options.keeps_statistics ? FlexResult{result.output, attended.logsumexp(), attended.max_scores()} : result;
+}
+
+FlexResult run(const Tensor& query, const Tensor& key, const Tensor& value, const FlexOptions& options,
+               bool keeps_statistics) {
+  return detail::in_a_trace(name, [&] {
+    const OperatorScope scope(name);
+    Functions mods;
+    PlainOptions plain{static_cast<bool>(options.score_mod), {}, options.scale, options.enable_gqa, keeps_statistics};
+    if (options.score_mod) mods.push_back(as_function(options.score_mod));
+    if (const std::optional<BlockMask>& mask = options.block_mask) {
+      mods.push_back(as_function(mask->mask_mod()));
+      plain.block_mask = {mask->states(), mask->queries(), mask->keys(), mask->block_size()};
+    }
+    return enter_with(name, std::move(mods), Runs::once, define, query, key, value, plain);
+  });
+}
+
 }  // namespace
 
 Tensor flex_attention(const Tensor& query, const Tensor& key, const Tensor& value, const FlexOptions& options) {
-  return detail::in_a_trace(name, [&] {
-    const OperatorScope scope(name);
-    return attend(query, key, value, options, false).output(query.dtype());
-  });
+  return run(query, key, value, options, false).output;
 }
 
 FlexResult flex_attention_with_statistics(const Tensor& query, const Tensor& key, const Tensor& value,
                                           const FlexOptions& options) {
-  return detail::in_a_trace(name, [&] {
-    const OperatorScope scope(name);
-    const Attended attended = attend(query, key, value, options, true);
-    return FlexResult{attended.output(query.dtype()), attended.logsumexp(), attended.max_scores()};
-  });
+  return run(query, key, value, options, true);
 }
 
 }  // namespace braze

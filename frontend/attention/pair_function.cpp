@@ -12,13 +12,13 @@ namespace {
 constexpr size_t grid_rank = 4;
 
 Closure trace_on_elements(std::string_view name, const std::vector<DType>& dtypes, DType result_dtype,
-                          const std::function<Tensor(const Tensors&)>& function) {
+                          const detail::LeafFunction& function) {
   Body body;
   body.randomness = Randomness::error;
   Tensors arguments;
   for (const DType dtype : dtypes) arguments.push_back(body.placeholder({dtype}));
   Body::Cut cut{values_of(arguments), {}};
-  const Tensor result = function(arguments);
+  const Tensor result = function(arguments).front();
   if (!result.defined() || result.numel() != 1) reject("{} must return a tensor of one element", name);
   if (result_dtype == boolean && result.dtype() != boolean)
     reject("{} returns {}, and must return a boolean", name, to_string(result.dtype()));
@@ -40,15 +40,21 @@ Tensor apply_from(size_t dim, const ir::Region& function, const Tensor& scores, 
 
 }  // namespace
 
-Closure trace_score_mod(const ScoreMod& score_mod, DType dtype) {
-  return trace_on_elements("score_mod", {dtype, i32, i32, i32, i32}, dtype,
-                           [&](const Tensors& x) { return score_mod(x[0], x[1], x[2], x[3], x[4]); });
+detail::LeafFunction as_function(const ScoreMod& score_mod) {
+  return [&](const Tensors& x) { return Tensors{score_mod(x[0], x[1], x[2], x[3], x[4])}; };
 }
 
-Closure trace_mask_mod(const MaskMod& mask_mod) {
+detail::LeafFunction as_function(const MaskMod& mask_mod) {
   if (!mask_mod) reject("the mask_mod is empty");
-  return trace_on_elements("mask_mod", {i32, i32, i32, i32}, boolean,
-                           [&](const Tensors& x) { return mask_mod(x[0], x[1], x[2], x[3]); });
+  return [&](const Tensors& x) { return Tensors{mask_mod(x[0], x[1], x[2], x[3])}; };
+}
+
+Closure trace_score_mod(const detail::LeafFunction& score_mod, DType dtype) {
+  return trace_on_elements("score_mod", {dtype, i32, i32, i32, i32}, dtype, score_mod);
+}
+
+Closure trace_mask_mod(const detail::LeafFunction& mask_mod) {
+  return trace_on_elements("mask_mod", {i32, i32, i32, i32}, boolean, mask_mod);
 }
 
 Tensor apply_to_grid(const ir::Region& function, const Tensor& scores, const Tensors& positions,

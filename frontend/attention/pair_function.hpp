@@ -1,12 +1,17 @@
 // A `score_mod` or a `mask_mod`: traced once on single elements, and then applied to whole grids of them.
 #pragma once
+#include "braze/detail/differentiation.hpp"
 #include "braze/flex_attention.hpp"
 #include "frontend/control/regions.hpp"
 
 namespace braze::frontend {
 
-Closure trace_score_mod(const ScoreMod& score_mod, DType dtype);
-Closure trace_mask_mod(const MaskMod& mask_mod);
+/// The user's functions as those of a list of tensors, which the door can call.
+detail::LeafFunction as_function(const ScoreMod& score_mod);
+detail::LeafFunction as_function(const MaskMod& mask_mod);
+
+Closure trace_score_mod(const detail::LeafFunction& score_mod, DType dtype);
+Closure trace_mask_mod(const detail::LeafFunction& mask_mod);
 
 /// For each combination of the four lists of `positions`. `scores` is undefined for a mask.
 Tensor apply_to_grid(const ir::Region& function, const Tensor& scores, const Tensors& positions,

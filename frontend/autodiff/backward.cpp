@@ -22,9 +22,9 @@ Tensor pull_through(const Step& step, size_t operand) {
 }
 
 /// One sweep over the nodes from the first input to the last result.
-class Backward {
+class BackwardPass {
  public:
-  Backward(std::span<const Value> inputs, std::span<const Value> results, Purpose purpose)
+  BackwardPass(std::span<const Value> inputs, std::span<const Value> results, Purpose purpose)
       : inputs_(inputs),
         results_(results),
         purpose_(purpose),
@@ -87,7 +87,7 @@ class Backward {
     };
     const auto own = own_derivative(value);
     if (own && own->is_users && any_active(node.operands)) {
-      ir::fail(
+      fail(
           "custom_vjp: the function captures a tensor that is being differentiated, whose gradient would be lost. "
           "Pass it as an argument.");
     }
@@ -122,6 +122,7 @@ class Backward {
     const ir::Node node = trace_.graph()[value];
     const std::string name = backward_name(node);
     const OperatorScope scope(name.c_str());
+    const Override at_its_line(mode().site, &node.site);
     const Tensors shares = pull_through_control(
         {forward(value), tensors(node.operands), state.active_operands, state.cotangents, purpose_});
     for (size_t i = 0; i < shares.size(); ++i) add_cotangent(node.operands[i], shares[i]);
@@ -133,8 +134,7 @@ class Backward {
     const Value begin = trace_.graph().size();
     Tensors shares = own.rule(cotangents, in, out);
     if (!is_linear(trace_.graph(), begin, inputs, values_of(only_defined(shares)))) {
-      ir::fail(
-          "jvp: a custom backward function is not linear in its cotangent, so no forward derivative follows from it");
+      fail("jvp: a custom backward function is not linear in its cotangent, so no forward derivative follows from it");
     }
     return shares;
   }
@@ -152,6 +152,7 @@ class Backward {
     const ir::Node node = trace_.graph()[value];  // a copy, since the graph grows
     const std::string name = backward_name(node);
     const OperatorScope scope(name.c_str());
+    const Override at_its_line(mode().site, &node.site);
     const std::vector<Value>& sources = own ? own->inputs : node.operands;
     const Tensors operands = tensors(sources);
     Tensors cotangents;
@@ -200,7 +201,7 @@ class Backward {
 Tensors pull_back(std::span<const Value> inputs, std::span<const Value> results, const Tensors& cotangents,
                   Purpose purpose) {
   if (inputs.empty() || results.empty()) return Tensors(inputs.size());
-  return Backward(inputs, results, purpose).run(cotangents);
+  return BackwardPass(inputs, results, purpose).run(cotangents);
 }
 
 }  // namespace braze::frontend

@@ -69,7 +69,7 @@ class ControlRule {
       case Op::loop: return through_loop();
       case Op::while_loop: return through_while();
       default:
-        ir::fail(
+        fail(
             "{}: a gradient passes through this custom operator, which has no `backward`. Give it one, or `detach` its "
             "inputs.",
             node_.attributes.message);
@@ -193,7 +193,7 @@ class ControlRule {
   /// There is no backward pass to run. For `jvp`, it is enough to have values whose own derivative is the forward one.
   Tensors through_while() {
     if (request_.purpose != Purpose::transposition) {
-      ir::fail(
+      fail(
           "while_loop: its gradient needs a bound on the trips, since the backward pass keeps values for each. Set "
           "`max_trips`, or use `scan` or `jvp`.");
     }

@@ -1,6 +1,7 @@
 #include "frontend/autodiff/own_derivative.hpp"
 
 #include "braze/ops/elementwise.hpp"
+#include "frontend/control/regions.hpp"
 #include "frontend/traced_views.hpp"
 
 namespace braze::frontend {
@@ -23,6 +24,17 @@ ir::Value value_of(const Tensor& x) { return read(*Trace::current(), *resolve(x)
 Tensor stand_in_for(const Tensor& x) {
   const Tensor same = emit(ir::Op::cast, {x}, x.dtype(), x.shape());
   return is_weak(x) ? weaken(same) : same;
+}
+
+std::function<Tensors(const Tensors&)> as_function(Rule rule, size_t inputs) {
+  return [rule = std::move(rule), inputs](const Tensors& all) {
+    const size_t results = (all.size() - inputs) / 2;
+    return rule(items(all, 0, results), items(all, results, results + inputs), items(all, results + inputs));
+  };
+}
+
+Rule as_rule(std::function<Tensors(const Tensors&)> function) {
+  return [function = std::move(function)](const auto&... lists) { return function(joined(lists...)); };
 }
 
 Tensor with_derivative(const Tensor& result, std::initializer_list<Tensor> inputs, const SingleRule& rule) {

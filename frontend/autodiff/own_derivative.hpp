@@ -11,6 +11,10 @@ ir::Value value_of(const Tensor& x);
 /// A new node with the same value, so that its cotangent can be told from that of `x`.
 Tensor stand_in_for(const Tensor& x);
 
+/// A rule as a function of one list, which the door can call, and back.
+std::function<Tensors(const Tensors&)> as_function(Rule rule, size_t inputs);
+Rule as_rule(std::function<Tensors(const Tensors&)> function);
+
 /// As a `Rule` for one result. It may give fewer cotangents than there are inputs, and the rest are then only saved for
 /// it. It must capture no tensor.
 using SingleRule = std::function<Tensors(const Tensor& cotangent, const Tensors& inputs, const Tensor& result)>;

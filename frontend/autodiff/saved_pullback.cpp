@@ -1,36 +1,39 @@
 // Outside `jit`, the trace of a `vjp` ends before its pullback is called. So the backward pass is traced at once, and
 // cut out as a graph of its own. What it needs of the forward pass is returned with the results.
+#include "frontend/autodiff/saved_pullback.hpp"
+
 #include <map>
 
-#include "braze/detail/differentiation.hpp"
 #include "braze/ops.hpp"
 #include "frontend/autodiff/seeds.hpp"
 #include "frontend/control/regions.hpp"
+#include "frontend/door/door.hpp"
 
-namespace braze::detail {
+namespace braze::frontend {
 
-using namespace frontend;
 using ir::Value;
-
-namespace {
 
 /// Its parameters are the cotangents, and then the residuals.
 struct Backward {
-  std::shared_ptr<ir::Graph> graph = std::make_shared<ir::Graph>();
+  ir::Graph graph;
   size_t cotangents = 0;
   std::vector<bool> has_gradient, is_unused;  // for each leaf
 
-  Tensors replay(const Tensors& residuals, const Tensors& given) const {
+  Tensors replay(const Tensors& residuals, const Shape& symbols, const Tensors& given) const {
+    const auto sized = std::make_shared<ir::Graph>(graph);
+    ir::substitute_symbols(*sized, [&](const ir::Atom& symbol) { return to_expr(symbols[symbol.id]); });
+    auto type_at = [&](size_t position) { return sized->type(sized->parameters[position].value); };
+    for (size_t i = 0; i < residuals.size(); ++i)
+      ir::ensure(residuals[i].shape() == to_dims(type_at(cotangents + i).shape), "a residual has another shape");
     Tensors zeros;
-    for (const ir::Parameter& each : std::span(graph->parameters).first(cotangents))
-      zeros.push_back(zeros_of(graph->type(each.value)));
+    for (size_t i = 0; i < cotangents; ++i) zeros.push_back(zeros_of(type_at(i)));
     Tensors arguments = fit_seeds("vjp", "cotangent", given, zeros);
     for (size_t i = 0; i < cotangents; ++i) {
       if (!arguments[i].defined()) arguments[i] = zeros[i];
     }
     arguments.insert(arguments.end(), residuals.begin(), residuals.end());
 
-    const Tensors found = frontend::replay(graph, arguments);
+    const Tensors found = frontend::replay(sized, arguments);
     Tensors gradients;
     auto next = found.begin();
     for (size_t i = 0; i < has_gradient.size(); ++i) {
@@ -41,6 +44,8 @@ struct Backward {
   }
 };
 
+namespace {
+
 /// Views and constants cost nothing to make again, and could be far larger than what they are made of.
 bool is_made_again(const ir::Node& node) {
   return category(node.op) == ir::Category::view || category(node.op) == ir::Category::source;
@@ -48,19 +53,35 @@ bool is_made_again(const ir::Node& node) {
 
 }  // namespace
 
-SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results) {
+detail::LeafFunction make_pullback(std::shared_ptr<const Backward> backward, Tensors residuals, Shape symbols) {
+  return [backward = std::move(backward), residuals = std::move(residuals),
+          symbols = std::move(symbols)](const Tensors& cotangents) {
+    auto define = [](const auto& pass, const auto&... args) { return pass->replay(args...); };
+    auto body = [&] { return enter("vjp", define, backward, residuals, symbols, cotangents); };
+    return detail::in_a_trace("vjp", body, backward.get());
+  };
+}
+
+}  // namespace braze::frontend
+
+void braze::detail::save_pullback(const Tensor& handle, const Tensors& results) {
+  using namespace frontend;
+  if (is_checking()) {
+    auto define = [](const Functions&, const auto&... args) { save_pullback(args...); };
+    return enter_with("vjp", {}, Runs::once, define, handle, results);
+  }
   Trace& trace = *Trace::current();
   const ir::Graph& whole = trace.graph();
-  Backward backward{.cotangents = results.size(), .has_gradient = {}, .is_unused = {}};
+  Backward backward{.graph = {}, .cotangents = results.size(), .has_gradient = {}, .is_unused = {}};
   std::map<Value, Value> renamed;
   Tensors placeholders;
   for (const Tensor& result : results) {
     const Value value = value_of(placeholders.emplace_back(result.defined() ? zeros_like(result) : zeros({}, {i64})));
-    renamed[value] = backward.graph->add_parameter("cotangent", whole.type(value));
+    renamed[value] = backward.graph.add_parameter("cotangent", whole.type(value));
   }
   const Value begin = whole.size();
   std::vector<Value> ends;
-  for (const Tensor& gradient : pullback(placeholders)) {
+  for (const Tensor& gradient : call_pullback(handle, placeholders)) {
     backward.has_gradient.push_back(gradient.defined());
     backward.is_unused.push_back(is_marked_unused(gradient));
     if (gradient.defined()) ends.push_back(value_of(gradient));
@@ -84,18 +105,13 @@ SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results
     ir::Node node = whole[value];
     if (is_copied(value)) {
       for (Value& operand : node.operands) operand = renamed.at(operand);
-      renamed[value] = backward.graph->add(std::move(node));
+      renamed[value] = backward.graph.add(std::move(node));
     } else {
-      renamed[value] = backward.graph->add_parameter("residual", node.type);
-      saved.residuals.push_back(trace.wrap(value));
+      renamed[value] = backward.graph.add_parameter("residual", node.type);
+      saved.residuals.push_back(value);
     }
   }
-  for (const Value end : ends) backward.graph->results.push_back(renamed.at(end));
-  saved.replay = [kept = std::make_shared<const Backward>(std::move(backward))](const Tensors& residuals,
-                                                                                const Tensors& cotangents) {
-    return in_a_trace("vjp", [&] { return kept->replay(residuals, cotangents); });
-  };
-  return saved;
+  for (const Value end : ends) backward.graph.results.push_back(renamed.at(end));
+  saved.backward = std::make_shared<const Backward>(std::move(backward));
+  trace.tape().saved_pullback = std::move(saved);
 }
-
-}  // namespace braze::detail

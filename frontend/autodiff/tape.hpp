@@ -50,12 +50,21 @@ struct DerivativeNotes {
   }
 };
 
+struct Backward;
 struct RegionSplit;
+
+/// A backward pass that outlives its trace, and the values that it needs of that.
+struct SavedPullback {
+  std::shared_ptr<const Backward> backward;
+  Values residuals;
+};
 
 struct Tape : DerivativeNotes {
   int depth = 0;  // how many transforms are running; at 0, operators note nothing
   std::map<ir::Region, DerivativeNotes> regions{};
   std::multimap<ir::Region, std::shared_ptr<const RegionSplit>> splits{};
+  std::map<std::shared_ptr<detail::TensorImpl>, std::function<Tensors(const Tensors&)>> pullbacks{};  // by handle
+  std::optional<SavedPullback> saved_pullback{};
 };
 
 inline bool passes_derivatives(const ir::Node& node) {

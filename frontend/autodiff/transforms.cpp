@@ -39,7 +39,8 @@ Tensors call_reading_only(const char* name, const LeafFunction& function, const 
   const std::vector<ir::Value> before = contents();
   Tensors results = copies_of(function(arguments));
   if (contents() != before)
-    ir::fail("{}: the function writes to an argument that is being differentiated. Write to a clone of it.", name);
+    frontend::fail("{}: the function writes to an argument that is being differentiated. Write to a clone of it.",
+                   name);
   return results;
 }
 
@@ -75,9 +76,6 @@ class Linearization {
       seeds.push_back(cotangents[i]);
     }
     Tensors gradients = stand_ins_;
-    for (Tensor& each : gradients) {
-      if (each.defined()) resolve(each);  // which rejects a pullback from another trace
-    }
     const Tensors found = pull_back(inputs_, ends, seeds, purpose);
     auto next = found.begin();
     for (Tensor& each : gradients) {
@@ -103,7 +101,7 @@ class Linearization {
     for (const ir::Value input : inputs_) {
       if (used.contains(input) || !captured.contains(graph[input].operands[0])) continue;
       const ir::Type& type = graph.type(input);
-      ir::fail(
+      frontend::fail(
           "{}: the function ignores a tensor of its argument, of {}{}, and uses the same tensor as a capture, which "
           "gets no gradient. Use the parameter, or `detach` the capture if it is meant to be a constant.",
           name_, to_string(type.dtype), show(to_dims(type.shape)));
@@ -119,27 +117,52 @@ class Linearization {
 
 void require_inputs(const char* name, const Linearization& linear) {
   if (!linear.has_inputs() && !linear.stand_ins().empty())
-    ir::fail("{}: no tensor of the arguments can have a gradient. It needs a floating-point dtype.", name);
+    frontend::fail("{}: no tensor of the arguments can have a gradient. It needs a floating-point dtype.", name);
 }
 
 }  // namespace
 
-bool is_in_a_transform() { return is_differentiating(); }
+bool is_in_a_transform() {
+  return is_checking() ? enter("custom_vjp", [] { return is_differentiating(); }) : is_differentiating();
+}
 
-LeafFunction linearize(const char* name, const Primals& primals, const LeafFunction& function) {
+Tensor linearize(const char* name, const Primals& primals, const LeafFunction& function) {
+  if (is_checking()) {
+    auto define = [](const Functions& f, const char* const& caller, const Primals& p) {
+      return linearize(caller, p, f[0]);
+    };
+    return enter_with(name, {std::cref(function)}, Runs::once, define, name, primals);
+  }
   Linearization linear(name, primals, function);
   require_inputs(name, linear);
-  return linear;
+  Tensor handle = scalar(ir::Scalar());
+  Trace::current()->tape().pullbacks[Access::impl(handle)] = std::move(linear);
+  return handle;
+}
+
+Tensors call_pullback(const Tensor& handle, const Tensors& cotangents) {
+  if (is_checking()) {
+    auto define = [](const Functions&, const auto&... args) { return call_pullback(args...); };
+    return enter_with("vjp", {}, Runs::once, define, handle, cotangents);  // it may call the rules of `custom_vjp`
+  }
+  resolve(handle);  // which rejects one from another trace
+  return Trace::current()->tape().pullbacks.at(Access::impl(handle))(cotangents);
 }
 
 Tensors gradient(const char* name, const Primals& primals, const LeafFunction& function) {
+  if (is_checking()) {
+    auto define = [](const Functions& f, const char* const& caller, const Primals& p) {
+      return gradient(caller, p, f[0]);
+    };
+    return enter_with(name, {std::cref(function)}, Runs::once, define, name, primals);
+  }
   const Linearization linear(name, primals, function);
   require_inputs(name, linear);
   const Tensors& results = linear.results();
-  if (results.empty() || !results[0].defined()) ir::fail("{}: the function returns no tensor", name);
+  if (results.empty() || !results[0].defined()) frontend::fail("{}: the function returns no tensor", name);
   if (!is_real(results[0]) || results[0].numel() != 1) {
-    ir::fail("{}: the function must return one floating-point element, and returns {}{}. Sum it, or use `vjp`.", name,
-             to_string(results[0].dtype()), show(results[0].shape()));
+    frontend::fail("{}: the function must return one floating-point element, and returns {}{}. Sum it, or use `vjp`.",
+                   name, to_string(results[0].dtype()), show(results[0].shape()));
   }
   Tensors cotangents(results.size());
   cotangents[0] = ones_like(results[0]);
@@ -149,6 +172,10 @@ Tensors gradient(const char* name, const Primals& primals, const LeafFunction& f
 // A pullback is linear, so its own pullback is its transpose, at whatever point. The nodes that compute it at that
 // point are dead, which leaves just the forward derivative.
 Tensors push_forward(const Primals& primals, const Tensors& tangents, const LeafFunction& function) {
+  if (is_checking()) {
+    auto define = [](const Functions& f, const auto&... args) { return push_forward(args..., f[0]); };
+    return enter_with("jvp", {std::cref(function)}, Runs::once, define, primals, tangents);
+  }
   const Linearization linear("jvp", primals, function);
   require_inputs("jvp", linear);
   const Tensors seeds = fit_seeds("jvp", "tangent", tangents, linear.stand_ins());
@@ -159,6 +186,11 @@ Tensors push_forward(const Primals& primals, const Tensors& tangents, const Leaf
 }
 
 Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, const LeafRule& rule) {
+  if (is_checking()) {
+    auto define = [](const Functions& f, const Tensors& given) { return call_with_rule(given, f[0], as_rule(f[1])); };
+    return enter_with("custom_vjp", {std::cref(function), as_function(rule, inputs.size())}, Runs::once, define,
+                      inputs);
+  }
   OwnDerivative own{.inputs = {}, .results = {}, .rule = {}, .is_users = true};
   Tensors detached = inputs;
   for (Tensor& each : detached) {
@@ -187,6 +219,11 @@ Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, cons
 }
 
 void call_as_checkpoint(const std::function<void()>& function) {
+  if (is_checking()) {
+    auto call = [&](const Tensors& nothing) { return function(), nothing; };
+    auto define = [](const Functions& f) { call_as_checkpoint([&] { f[0]({}); }); };
+    return enter_with("checkpoint", {call}, Runs::once, define);
+  }
   if (!is_differentiating()) return function();
   Trace& trace = *Trace::current();
   const ir::Value begin = trace.graph().size();

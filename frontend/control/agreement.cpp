@@ -98,9 +98,11 @@ Tensor frontend::as_condition(const char* name, const Tensor& x) {
 
 void detail::require_same_structure(const char* name, const char* what, const Flattened& a, const Flattened& b) {
   if (a.tensors.size() != b.tensors.size())
-    ir::fail("{}: {} have {} and {} tensors, and must have as many", name, what, a.tensors.size(), b.tensors.size());
+    frontend::fail("{}: {} have {} and {} tensors, and must have as many", name, what, a.tensors.size(),
+                   b.tensors.size());
   if (a.structure != b.structure || !std::ranges::equal(a.dims, b.dims, [](auto* x, auto* y) { return *x == *y; }))
-    ir::fail("{}: {} differ in a size, a key or a plain value. Only the elements of tensors may differ.", name, what);
+    frontend::fail("{}: {} differ in a size, a key or a plain value. Only the elements of tensors may differ.", name,
+                   what);
 }
 
 }  // namespace braze

@@ -6,6 +6,7 @@
 #include "braze/ops/view.hpp"
 #include "frontend/control/agreement.hpp"
 #include "frontend/control/body.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/ops/views.hpp"
 #include "frontend/traced_views.hpp"
 
@@ -196,6 +197,10 @@ namespace braze::detail {
 Tensors map_samples(const LeafFunction& function, const Tensors& leaves,
                     const std::vector<std::optional<int64_t>>& dims, int64_t out_dim, Randomness randomness) {
   using namespace frontend;
+  if (is_checking()) {
+    auto define = [](const Functions& f, const auto&... args) { return map_samples(f[0], args...); };
+    return enter_with("vmap", {std::cref(function)}, Runs::once, define, leaves, dims, out_dim, randomness);
+  }
   BatchedList arguments;
   std::optional<Dim> size;
   for (size_t i = 0; i < leaves.size(); ++i) {
@@ -209,7 +214,7 @@ Tensors map_samples(const LeafFunction& function, const Tensors& leaves,
     if (size && own != *size) reject("tensor {} has {} samples, and an earlier one has {}", i, show(own), show(*size));
     if (!size) size = own;
   }
-  if (!size) ir::fail("vmap: no tensor is mapped over");
+  if (!size) frontend::fail("vmap: no tensor is mapped over");
   Tensors results = vectorize(function, arguments, {*size}, randomness);
   const OperatorScope scope("vmap");
   for (Tensor& each : results) {

@@ -101,6 +101,16 @@ class Branching {
 
 Tensors choose_branch(Selector kind, const Tensor& selector, const std::vector<Branch>& branches) {
   const char* name = name_of(kind);
+  if (is_checking()) {
+    Functions functions;
+    for (const Branch& branch : branches) functions.emplace_back([&](const Tensors&) { return branch(); });
+    auto define = [](const Functions& all, const auto&... args) {
+      std::vector<Branch> own;
+      for (const LeafFunction& each : all) own.emplace_back([&] { return each({}); });
+      return choose_branch(args..., own);
+    };
+    return enter_with(name, std::move(functions), Runs::repeatedly, define, kind, selector);
+  }
   const Value chosen =
       value_of(kind == Selector::index ? as_index(name, selector, branches.size()) : as_condition(name, selector));
   LeafTypes types;

@@ -6,6 +6,7 @@
 #include "braze/detail/differentiation.hpp"
 #include "frontend/control/agreement.hpp"
 #include "frontend/devices.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/jit/overlap.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/fork.hpp"
@@ -40,7 +41,7 @@ void run_kernel(const CustomOpDefinition& definition, const Wiring& wiring, std:
   Device place = device;
   if (device == cpu ? !definition.cpu : !definition.cuda) place = device == cpu ? cuda(0) : cpu;
   if (device == cpu && place != cpu && runtime::count_gpus() == 0)
-    ir::fail("{}: it has no `cpu` kernel, and there is no GPU", definition.name);
+    frontend::fail("{}: it has no `cpu` kernel, and there is no GPU", definition.name);
   std::vector<std::pair<Tensor, Tensor>> staged;  // what the kernel writes on another device, and where that belongs
   auto lend = [&](const ir::Argument& argument, bool is_written) {
     const Tensor own = borrow(argument, device);
@@ -59,8 +60,8 @@ void run_kernel(const CustomOpDefinition& definition, const Wiring& wiring, std:
   (place == cpu ? definition.cpu : definition.cuda)(call);
   if (!detail::holds_the_same(std::tie(before.inputs, before.outputs),
                               std::tie(std::as_const(call).inputs, std::as_const(call).outputs)))
-    ir::fail("{}: the kernel assigns to a tensor of its call. Write to its elements, as with `copy_`.",
-             definition.name);
+    frontend::fail("{}: the kernel assigns to a tensor of its call. Write to its elements, as with `copy_`.",
+                   definition.name);
   for (auto& [from, to] : staged) to.copy_(from);
 }
 
@@ -78,19 +79,30 @@ class Operator {
   explicit Operator(CustomOpDefinition definition)
       : definition_(std::make_shared<const CustomOpDefinition>(std::move(definition))) {}
 
-  Tensors trace(const Tensors& inputs) {
-    auto forward = [&](const Tensors& given) { return add_node(given); };
-    if (!definition_->backward || !is_differentiating()) return forward(inputs);
-    auto backward = [definition = definition_](const Tensors& cotangents, const Tensors& in, const Tensors& out) {
-      Tensors gradients = definition->backward(cotangents, in, out);
+  static Tensors call(const std::shared_ptr<Operator>& self, const Tensors& inputs) {
+    const CustomOpDefinition& definition = *self->definition_;
+    auto outputs = [&](const Tensors& given) { return definition.outputs ? definition.outputs(given) : Tensors(); };
+    auto backward = [kept = self->definition_](const Tensors& cotangents, const Tensors& in, const Tensors& out) {
+      Tensors gradients = kept->backward(cotangents, in, out);
       if (gradients.size() != in.size())
-        ir::fail("{}: its `backward` gives {} gradients for {} inputs", definition->name, gradients.size(), in.size());
+        fail("{}: its `backward` gives {} gradients for {} inputs", kept->name, gradients.size(), in.size());
       return gradients;
     };
-    return detail::call_with_rule(inputs, forward, backward);
+    if (!is_checking()) return self->trace(outputs, backward, inputs);
+    auto define = [](const Functions& f, const std::shared_ptr<Operator>& op, const Tensors& given) {
+      return op->trace(f[0], as_rule(f[1]), given);
+    };
+    return enter_with(definition.name.c_str(), {outputs, as_function(backward, inputs.size())}, Runs::once, define,
+                      self, inputs);
   }
 
  private:
+  Tensors trace(const detail::LeafFunction& outputs, const Rule& backward, const Tensors& inputs) {
+    auto forward = [&](const Tensors& given) { return add_node(outputs, given); };
+    if (!definition_->backward || !is_differentiating()) return forward(inputs);
+    return detail::call_with_rule(inputs, forward, backward);
+  }
+
   /// An input that is given twice is one operand, so the kernel sees its own writes through both.
   Wiring wire(const Tensors& inputs, Tensors& operands) const {
     Wiring wiring{std::vector(inputs.size(), no_operand)};
@@ -117,7 +129,7 @@ class Operator {
     return wiring;
   }
 
-  /// Equal nodes get the same one, which lets a transform outside `jit` find its plan again.
+  /// Equal nodes get the same one, so that they compare equal.
   std::shared_ptr<const ir::Callback> callback_for(const Wiring& wiring) {
     const std::scoped_lock lock(mutex_);
     std::shared_ptr<const ir::Callback>& callback = callbacks_[wiring];
@@ -130,12 +142,11 @@ class Operator {
     return callback;
   }
 
-  Tensors add_node(const Tensors& given) {
+  Tensors add_node(const detail::LeafFunction& shape_rule, const Tensors& given) {
     const OperatorScope scope(definition_->name.c_str());
     Tensors inputs;
     for (const Tensor& each : given) inputs.push_back(each.defined() && is_weak(each) ? as_tensors({each})[0] : each);
-    const LeafTypes outputs =
-        types_of(as_tensors(definition_->outputs ? definition_->outputs(as_tensors(inputs)) : Tensors()));
+    const LeafTypes outputs = types_of(as_tensors(shape_rule(as_tensors(inputs))));
     Tensors operands;
     const Wiring wiring = wire(inputs, operands);
 
@@ -167,11 +178,12 @@ class Operator {
 
 CustomOp custom_op(CustomOpDefinition definition) {
   const JitOptions options{.name = definition.name};
-  if (definition.name.empty()) ir::fail("custom_op: it needs a name");
-  if (!definition.cpu && !definition.cuda) ir::fail("custom_op: {} needs a `cpu` or a `cuda` kernel", definition.name);
+  if (definition.name.empty()) frontend::fail("custom_op: it needs a name");
+  if (!definition.cpu && !definition.cuda)
+    frontend::fail("custom_op: {} needs a `cpu` or a `cuda` kernel", definition.name);
   if (definition.backward && !definition.mutates.empty())
-    ir::fail("custom_op: {} mutates its inputs, and so cannot have a `backward`", definition.name);
-  return CustomOp(std::bind_front(&Operator::trace, std::make_shared<Operator>(std::move(definition))), options);
+    frontend::fail("custom_op: {} mutates its inputs, and so cannot have a `backward`", definition.name);
+  return CustomOp(std::bind_front(&Operator::call, std::make_shared<Operator>(std::move(definition))), options);
 }
 
 }  // namespace braze

@@ -98,6 +98,8 @@ Dim count_steps(const Tensors& xs, std::optional<Dim> length) {
   return *length;
 }
 
+Scanned split_at(const Tensors& all, size_t carried) { return {items(all, 0, carried), items(all, carried)}; }
+
 constexpr const char* while_name = "while_loop";
 
 void require_within_bound(const Tensor& holds) {
@@ -134,6 +136,19 @@ Tensors add_padded_while(const LeafFunction& advance, const Tensors& state, cons
 
 Scanned scan_leaves(const char* name, const ScanStep& step, const Scanned& inputs, const std::optional<Dim>& length,
                     bool reverse) {
+  if (is_checking()) {
+    auto on_one_list = [&](const Tensors& given) {
+      const Scanned made = step(split_at(given, inputs.carry.size()));
+      return joined(made.carry, made.rows);
+    };
+    auto define = [](const Functions& f, const char* const& caller, const Scanned& first, const auto&... rest) {
+      auto own = [&](const Scanned& given) {
+        return split_at(f[0](joined(given.carry, given.rows)), first.carry.size());
+      };
+      return scan_leaves(caller, own, first, rest...);
+    };
+    return enter_with(name, {on_one_list}, Runs::repeatedly, define, name, inputs, length, reverse);
+  }
   Scanned fitted{first_carry(name, inputs.carry), {}};
   ir::Node node{.op = Op::loop, .attributes = {.descending = reverse}, .origin = name};
   {
@@ -151,7 +166,15 @@ Scanned scan_leaves(const char* name, const ScanStep& step, const Scanned& input
 
 Tensors repeat_while(const std::function<Tensor(const Tensors&)>& test, const LeafFunction& step, const Tensors& carry,
                      const std::optional<Dim>& max_trips) {
-  if (max_trips && *max_trips < 0) ir::fail("while_loop: max_trips is {}, and must not be negative", show(*max_trips));
+  if (is_checking()) {
+    auto goes_on = [&](const Tensors& leaves) { return Tensors{test(leaves)}; };
+    auto define = [](const Functions& f, const auto&... args) {
+      return repeat_while([&](const Tensors& leaves) { return f[0](leaves)[0]; }, f[1], args...);
+    };
+    return enter_with(while_name, {goes_on, std::cref(step)}, Runs::repeatedly, define, carry, max_trips);
+  }
+  if (max_trips && *max_trips < 0)
+    frontend::fail("while_loop: max_trips is {}, and must not be negative", show(*max_trips));
   auto with_condition = [&](const Tensors& leaves) {
     return joined(Tensors{as_condition(while_name, test(leaves))}, leaves);
   };

@@ -73,7 +73,10 @@ Tensors replay(const ir::Region& region, const Tensors& arguments) {
   return results;
 }
 
-Tensors add_control(ir::Node node) { return results_of(Trace::current()->graph().add(std::move(node))); }
+Tensors add_control(ir::Node node) {
+  if (!node.site) node.site = current_site();
+  return results_of(Trace::current()->graph().add(std::move(node)));
+}
 
 Tensors results_of(Value control, size_t first) {
   ir::Graph& graph = Trace::current()->graph();

@@ -1,10 +1,14 @@
+#include "frontend/control/shared_regions.hpp"
+
 #include <algorithm>
 
 #include "braze/detail/control.hpp"
 #include "frontend/control/agreement.hpp"
 #include "frontend/control/body.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/random_state.hpp"
 #include "frontend/traced_views.hpp"
+#include "ir/text.hpp"
 
 namespace braze::frontend {
 
@@ -71,8 +75,7 @@ bool is_current(const TracedRegion& traced) {
          });
 }
 
-std::shared_ptr<const TracedRegion> trace_region(const RegionSignature& signature,
-                                                 const detail::RegionFunction& function) {
+TracedRegion trace_region(const RegionSignature& signature, const detail::RegionFunction& function) {
   Trace& trace = *Trace::current();
   TracedRegion traced{signature};
   const size_t earlier_draws = trace.draws().size();
@@ -109,7 +112,7 @@ std::shared_ptr<const TracedRegion> trace_region(const RegionSignature& signatur
     traced.handles.push_back({impl, impl->reassignments});
   }
   traced.region = body.make_region(cut);
-  return std::make_shared<const TracedRegion>(std::move(traced));
+  return traced;
 }
 
 /// A region takes its arguments and captures to be apart, which matters only for what it writes.
@@ -153,6 +156,31 @@ Tensors add_call(const TracedRegion& traced, const Tensors& leaves) {
   return results;
 }
 
+/// A rule of the user's may differ from another in ways that only a backward pass shows.
+bool has_users_rule(const ir::Region& region) {
+  auto is_users = [](const auto& each) { return each.second->is_users; };
+  return std::ranges::any_of(Trace::current()->tape().regions[region].own_derivatives, is_users) ||
+         std::ranges::any_of(region->nodes,
+                             [](const ir::Node& node) { return std::ranges::any_of(node.regions, has_users_rule); });
+}
+
+/// In a checked call the function runs every time, and calls that turn out the same share a graph.
+Tensors call_and_compare(const Functions& functions, const Tensors& leaves) {
+  Nesting& nesting = Trace::current()->nesting();
+  if (nesting.inlines_next_region) return copies_of(functions[0](leaves));
+  const auto earlier_choices = std::ssize(nesting.choices);
+  const RegionSignature signature = signature_of({}, leaves);
+  TracedRegion traced =
+      trace_region(signature, [&](const Tensors& given) { return detail::RegionResult{{}, functions[0](given)}; });
+  if (writes_what_is_shared(traced, leaves)) throw RegionMustBeInlined();
+  if (!has_users_rule(traced.region)) {
+    std::vector choices(nesting.choices.begin() + earlier_choices, nesting.choices.end());
+    choices.push_back(signature.is_differentiated ? 1 : 0);
+    traced.region = nesting.graphs.try_emplace({choices, print(*traced.region)}, traced.region).first->second;
+  }
+  return add_call(traced, leaves);
+}
+
 }  // namespace
 }  // namespace braze::frontend
 
@@ -163,12 +191,23 @@ RegionResult call_region(const std::shared_ptr<const void>& identity, const Flat
   using namespace frontend;
   Tensors leaves;
   for (const Tensor* leaf : arguments.tensors) leaves.push_back(*leaf);
+  if (is_checking()) {
+    RegionResult made;
+    auto call = [&](const Tensors& given) {
+      RegionResult own = function(given);
+      made.model = std::move(own.model);
+      return std::move(own.leaves);
+    };
+    made.leaves = enter_with(name, {call}, Runs::once, call_and_compare, leaves);
+    return made;
+  }
   const RegionSignature signature = signature_of(arguments, leaves);
   auto& known = Trace::current()->nesting().regions;
   const auto [first, end] = known.equal_range(identity);
   auto found = std::find_if(
       first, end, [&](const auto& each) { return each.second->signature == signature && is_current(*each.second); });
-  if (found == end) found = known.emplace(identity, trace_region(signature, function));
+  if (found == end)
+    found = known.emplace(identity, std::make_shared<const TracedRegion>(trace_region(signature, function)));
   const TracedRegion& traced = *found->second;
   if (is_current(traced) && !writes_what_is_shared(traced, leaves)) return {traced.model, add_call(traced, leaves)};
   const RegionResult inlined = function(leaves);

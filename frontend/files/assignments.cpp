@@ -88,7 +88,7 @@ std::optional<Assignments> read_assignments(std::string_view trace, const ir::Gr
     each.was_undefined = skip(rest, "undefined");
     if (!(each.was_undefined || skip(rest, "parameter")) || !take_number(rest, each.tensor) || !skip(rest, "=result") ||
         !take_number(rest, each.result) || each.result >= graph.results.size())
-      ir::fail("the comment `{}` after the graph is damaged", comment_start);
+      fail("the comment `{}` after the graph is damaged", comment_start);
   }
   return found;
 }

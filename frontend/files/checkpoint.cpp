@@ -138,7 +138,7 @@ std::map<std::string, Tensor> load(const fs::path& path) {
     try {
       tensors.emplace(name, stored.read(name));
     } catch (const UnreadableTensor& error) {
-      tensors.emplace(name, unusable_tensor(error.what()));
+      tensors.emplace(name, unusable_tensor(std::string(runtime::message_of(error))));
     }
   }
   return tensors;

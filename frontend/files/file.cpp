@@ -6,6 +6,7 @@
 #include <bit>
 #include <random>
 
+#include "braze/detail/call.hpp"
 #include "frontend/trace.hpp"
 #include "ir/text.hpp"
 
@@ -131,8 +132,7 @@ bool is_there(const fs::path& path) {
 std::string show_name(std::string_view name) { return ir::quote_name(ir::abridge(name)); }
 
 void reject_in_trace() {
-  if (Trace::current() != nullptr)
-    reject("files cannot be read or written while tracing. Call it outside the function.");
+  if (detail::is_tracing()) reject("files cannot be read or written while tracing. Call it outside the function.");
 }
 
 }  // namespace braze::frontend

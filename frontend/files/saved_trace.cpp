@@ -13,7 +13,7 @@ template <class Action>
 auto in_file(const fs::path& path, const Action& action) try {
   return action();
 } catch (const Error& error) {
-  reject("{}: {}", path.string(), error.what());
+  reject("{}: {}", path.string(), runtime::message_of(error));
 }
 
 std::string read_text(const fs::path& path) {

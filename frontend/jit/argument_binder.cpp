@@ -1,5 +1,6 @@
 #include "frontend/jit/argument_binder.hpp"
 
+#include "frontend/operator_scope.hpp"
 #include "ir/text.hpp"
 
 namespace braze::frontend {
@@ -10,34 +11,27 @@ void ArgumentBinder::enter(const detail::Label& label) {
 
 void ArgumentBinder::show(std::string_view text) { note(ir::quote_name(text)); }
 
-void ArgumentBinder::leaf(Tensor& tensor) {
+void ArgumentBinder::leaf(const Tensor& tensor) {
   const int position = static_cast<int>(patterns.size());
-  const std::shared_ptr<TensorImpl> impl = Access::impl(tensor);
-  if (impl != Access::impl(*arguments_.tensors[position])) {
-    ir::fail("{}: a copy of {} holds its tensors in another order. Use an ordered container.", trace_.graph().name,
-             path_.front());
-  }
+  const std::shared_ptr<TensorImpl>& impl = Access::impl(tensor);
   if (!impl) {
     trace_.inputs().emplace_back();
+    tensors.emplace_back();
     patterns.emplace_back();
     return note("undefined");
   }
-  if (impl->traced) resolve(tensor);  // which rejects it, as it is from another trace
+  if (impl->traced) reject_foreign(*impl);
 
   const DimSet symbolic = sizes_(position, *impl);
-  Access::rebind(tensor, trace_.add_input(impl, path_.back(), symbolic));
+  tensors.push_back(trace_.add_input(impl, path_.back(), symbolic));
   const Input& input = trace_.inputs().back();
-  patterns.push_back({true, impl->dtype, impl->is_weak, input.sizes, input.strides, symbolic | impl->dynamic_dims,
-                      impl->memory.device, impl->is_unused_gradient});
-  // Symbols are numbered as they are made, so one that is next in line is new.
-  auto find_sources = [&](const ir::Shape& exprs, Signature::Source::Kind kind) {
-    for (int d = 0; d < std::ssize(exprs); ++d) {
-      const ir::Atom* symbol = exprs[d].as_atom();
-      if (symbol != nullptr && symbol->id == std::ssize(sources)) sources.push_back({kind, position, d});
-    }
-  };
-  find_sources(input.sizes, Signature::Source::Kind::size);
-  find_sources(input.strides, Signature::Source::Kind::stride);
+  patterns.push_back(pattern_of(input, symbolic));
+  for (const Signature::Source& source : sources_in(input, position, std::ssize(sources))) {
+    sources.push_back(source);
+    symbol_names.push_back(fmt::format("{} {} of {}",
+                                       source.kind == Signature::Source::Kind::size ? "dimension" : "stride",
+                                       source.dim, in_words(path_.back())));
+  }
 
   const bool is_dense = input.strides == ir::contiguous_strides(input.sizes);
   const std::string_view kind = kind_of(*impl);
@@ -50,12 +44,24 @@ void ArgumentBinder::leaf(Tensor& tensor) {
                    symbolic});
 }
 
-void ArgumentBinder::leaf(Dim& dim) {
+void ArgumentBinder::leaf(const Dim& dim) {
   const auto value = static_cast<int64_t>(dim);
   const ir::Expr symbol = trace_.symbols().add(value, true);
-  sources.push_back({Signature::Source::Kind::dim_argument, dim_count_++});
+  sources.push_back({Signature::Source::Kind::dim_argument, static_cast<int>(dims.size())});
+  symbol_names.push_back(in_words(path_.back()));
   texts.push_back({path_.back(), std::to_string(value), to_string(symbol)});
-  dim = to_dim(symbol);
+  dims.push_back(to_dim(symbol));
+}
+
+std::string in_words(std::string name) {
+  if (const size_t dot = name.find('.'); dot != std::string::npos) name.replace(dot, 1, " at ");
+  return name.starts_with("arg") ? "argument " + name.substr(3) : name;
+}
+
+void require_same_order(const std::string& name, const detail::Flattened& arguments, const detail::Slots& copy) {
+  auto impl_of = [](const Tensor* tensor) { return Access::impl(*tensor).get(); };
+  if (!std::ranges::equal(arguments.tensors, copy.tensors, {}, impl_of, impl_of))
+    fail("{}: a copy of an argument holds its tensors in another order. Use an ordered container.", name);
 }
 
 }  // namespace braze::frontend

@@ -10,21 +10,21 @@ namespace braze::frontend {
 /// Gives each leaf of the arguments a name and a traced stand-in, and notes what the signature must say of it.
 class ArgumentBinder final : public detail::ArgumentVisitor {
  public:
-  ArgumentBinder(Trace& trace, const detail::Flattened& arguments, const SizeChoice& sizes,
-                 std::function<void()> on_finish)
-      : trace_(trace), arguments_(arguments), sizes_(sizes), on_finish_(std::move(on_finish)) {}
+  ArgumentBinder(Trace& trace, SizeChoice sizes) : trace_(trace), sizes_(std::move(sizes)) {}
 
+  Tensors tensors;
+  std::vector<Dim> dims;
   std::vector<Signature::Pattern> patterns;
   std::vector<Signature::Source> sources;
   std::vector<ArgumentText> texts;
+  std::vector<std::string> symbol_names;  // in the user's terms
 
  private:
   void enter(const detail::Label& label) override;
   void leave() override { path_.pop_back(); }
   void length(size_t count) override { note(fmt::format("{} item{}", count, count == 1 ? "" : "s")); }
-  void leaf(Tensor& tensor) override;
-  void leaf(Dim& dim) override;
-  void finish() override { on_finish_(); }
+  void leaf(const Tensor& tensor) override;
+  void leaf(const Dim& dim) override;
   void show(std::string_view text) override;
   void show(double number) override { note(fmt::format("{}", number)); }
   void show(int64_t number) override { note(std::to_string(number)); }
@@ -32,11 +32,14 @@ class ArgumentBinder final : public detail::ArgumentVisitor {
   void note(const std::string& value) { texts.push_back({path_.back(), value, value}); }
 
   Trace& trace_;
-  const detail::Flattened& arguments_;
-  const SizeChoice& sizes_;
-  std::function<void()> on_finish_;
+  SizeChoice sizes_;
   std::vector<std::string> path_;  // the names of the trees that are open
-  int dim_count_ = 0;
 };
+
+/// "arg0.weight" is "argument 0 at weight".
+std::string in_words(std::string name);
+
+/// Rejects a copy of the arguments whose leaves are not in their order.
+void require_same_order(const std::string& name, const detail::Flattened& arguments, const detail::Slots& copy);
 
 }  // namespace braze::frontend

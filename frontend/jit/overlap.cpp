@@ -4,8 +4,8 @@
 #include <bit>
 #include <map>
 
+#include "frontend/operator_scope.hpp"
 #include "frontend/traced_views.hpp"
-#include "ir/diagnostics.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -70,12 +70,12 @@ void share_storage(Trace& trace, int leader, std::vector<Overlap> members) {
   for (const Overlap& member : members) {
     const TensorImpl& impl = *trace.inputs()[member.input].impl;
     if (impl.dtype != dtype) {
-      ir::fail("{}: {} and {} overlap in memory with different dtypes, and one is written to. Pass a clone of one.",
-               trace.graph().name, describe(*first.impl), describe(impl));
+      fail("{}: {} and {} overlap in memory with different dtypes, and one is written to. Pass a clone of one.",
+           trace.graph().name, describe(*first.impl), describe(impl));
     }
     if (member.offset % itemsize(dtype) != 0) {
-      ir::fail("{}: the elements of {} and {} overlap in part, and one is written to. Pass a clone of one.",
-               trace.graph().name, describe(*first.impl), describe(impl));
+      fail("{}: the elements of {} and {} overlap in part, and one is written to. Pass a clone of one.",
+           trace.graph().name, describe(*first.impl), describe(impl));
     }
     end = std::max(end, impl.memory.extent(dtype).second);
   }

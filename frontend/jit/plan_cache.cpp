@@ -1,13 +1,11 @@
-// Signature to plan: the cache that every call goes through.
+#include "frontend/jit/plan_cache.hpp"
+
 #include <algorithm>
-#include <chrono>
 #include <mutex>
 #include <shared_mutex>
 
-#include "braze/jit.hpp"
+#include "frontend/door/checked_call.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "frontend/jit/record.hpp"
-#include "frontend/jit/retrace.hpp"
 #include "frontend/operands.hpp"
 #include "ir/text.hpp"
 #include "runtime/cache/disk_cache.hpp"
@@ -26,6 +24,8 @@ namespace {
 constexpr size_t most_plans = 128;
 // More traces than this are seldom meant.
 constexpr int64_t traces_before_warning = 32;
+
+constexpr const char* misfit = "a plan does not fit the call that it was made for";
 
 /// `dynamic = true` makes every size symbolic, but those after the first of a tensor seldom change.
 std::map<int, int64_t> inner_sizes(const ir::Graph& graph, std::span<const int64_t> symbols) {
@@ -53,118 +53,146 @@ std::optional<std::vector<int64_t>> with_one_row(const ir::Graph& graph, std::ve
 
 void reject_in_trace(std::string_view method) {
   if (is_tracing())
-    ir::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
+    frontend::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
 }
 
 }  // namespace
 
-class PlanCache {
- public:
-  using Plan = std::shared_ptr<const Specialization>;
+PlanCache::PlanCache(const JitOptions& options, Owner owner)
+    : options_(options),
+      owner_(owner),
+      sizes_(options.dynamic),
+      tracing_{options.name, std::ref(sizes_), frontend::RecordFor::running, options.dynamic == false} {}
 
-  explicit PlanCache(const JitOptions& options)
-      : name_(options.name),
-        is_all_symbolic_(options.dynamic == true),
-        sizes_(frontend::SizeHistory(options.dynamic)) {}
+std::shared_ptr<const PlanCache::Plans> PlanCache::snapshot() const {
+  const std::shared_lock lock(mutex_);
+  return plans_;
+}
 
-  Plan find_or_make(Call& call, Binding& binding) {
-    if (Plan plan = find(call.arguments, binding)) return plan;
-    const std::scoped_lock one_at_a_time(compiling_);
-    if (Plan plan = find(call.arguments, binding)) return plan;
-    if (is_frozen) frontend::reject_frozen(name_, plans_, call.arguments);
-    return make(call, binding);
-  }
+PlanCache::Found PlanCache::find_or_make(Call& call, Binding& binding) {
+  return options_.pure ? find_or_trace(call, binding) : check_or_trace(call, binding);
+}
 
-  void run(Call& call) {
-    Binding binding;
-    const Plan plan = find_or_make(call, binding);
-    if (runtime::Settings::get().check) {
-      const std::scoped_lock one_at_a_time(compiling_);
-      frontend::require_unchanged(name_, *plan, call);
-    }
-    if (runtime::Timeline* timeline = runtime::Timeline::current()) timeline->enter_function(name_);
-    plan->run(call, binding);
-  }
-
-  /// It takes the sizes that a call would, and leaves no mark on those of later calls.
-  frontend::Recording record_for_saving(Call& call) {
-    const std::scoped_lock one_at_a_time(compiling_);
-    return frontend::record(name_, call, frontend::SizeChoice(sizes_), frontend::RecordFor::saving);
-  }
-
-  std::atomic<bool> is_frozen = false;
-  runtime::Counters counters;
-
- private:
-  Plan find(const Flattened& arguments, Binding& binding) const {
+PlanCache::Found PlanCache::find_or_trace(Call& call, Binding& binding) {
+  auto find = [&]() -> Found {
     const std::shared_lock lock(mutex_);
-    for (const Plan& plan : std::views::reverse(plans_)) {
-      if (plan->signature.match(arguments, binding) == Mismatch::none) return plan;
+    for (const auto& plan : std::views::reverse(*plans_)) {
+      if (plan->signature.match(call.arguments, binding) == Mismatch::none) return {plan, plan.get()};
     }
-    return nullptr;
-  }
+    return {};
+  };
+  if (Found found = find(); found.plan != nullptr) return found;
+  const std::scoped_lock one_at_a_time(compiling_);
+  if (Found found = find(); found.plan != nullptr) return found;
+  if (is_frozen) frontend::reject_frozen(options_.name, frontend::find_closest_misfit(*plans_, call));
+  const Clock::time_point start = Clock::now();
+  Found made = add(frontend::record(tracing_, call), call, std::nullopt, start);
+  ir::ensure(made.plan->signature.match(call.arguments, binding) == Mismatch::none, misfit);
+  return made;
+}
 
-  Plan make(Call& call, Binding& binding) {
-    const auto start = std::chrono::steady_clock::now();
-    const int64_t compiled_before = counters.kernels_compiled;
-    auto [graph, made] = frontend::record(name_, call, sizes_);
-    const std::vector<int64_t>& symbols = made->traced_symbols;
-    made->cause = plans_.empty() ? frontend::first_call : frontend::find_cause(plans_, *made, call.arguments);
+// The user's code runs with no lock held, so several threads may trace the same call. One of them compiles it.
+PlanCache::Found PlanCache::check_or_trace(Call& call, Binding& binding) {
+  std::shared_ptr<const Plans> known = snapshot();
+  frontend::CheckedCall checked(tracing_, *known, call, binding);
+  if (checked.plan() == nullptr && is_frozen)
+    frontend::reject_frozen(options_.name, frontend::find_closest_misfit(*known, call));
+  checked.run();
+  if (checked.plan() != nullptr) return {std::move(known), checked.plan()};
+
+  const std::scoped_lock one_at_a_time(compiling_);
+  for (const auto& plan : std::views::reverse(*plans_)) {
+    if (checked.bind(*plan)) return {plan, plan.get()};
+  }
+  const auto difference = owner_ == Owner::function ? checked.difference() : std::nullopt;
+  if (is_frozen)
+    frontend::reject_frozen(options_.name, difference ? difference->what : frontend::find_closest_misfit(*known, call));
+  Found made = add(checked.record(), call, difference, checked.start_of_tracing());
+  ir::ensure(checked.bind(*made.plan), misfit);
+  return made;
+}
+
+void PlanCache::run(Call& call) {
+  Binding binding;
+  const Found found = find_or_make(call, binding);
+  if (options_.pure && runtime::Settings::get().check) {
+    const std::scoped_lock one_at_a_time(compiling_);
+    frontend::require_unchanged(options_.name, *found.plan, call);
+  }
+  if (runtime::Timeline* timeline = runtime::Timeline::current()) timeline->enter_function(options_.name);
+  found.plan->run(call, binding);
+}
+
+frontend::Recording PlanCache::record_for_saving(Call& call) {
+  const frontend::TraceOptions options{options_.name, frontend::SizeHistory(sizes_), frontend::RecordFor::saving};
+  if (options_.pure) {
+    const std::scoped_lock one_at_a_time(compiling_);
+    return frontend::record(options, call);
+  }
+  Binding binding;
+  frontend::CheckedCall checked(options, {}, call, binding);
+  checked.run();
+  return checked.record();
+}
+
+PlanCache::Found PlanCache::add(frontend::Recording recording, const Call& call,
+                                const std::optional<frontend::Difference>& difference, Clock::time_point start) {
+  auto& [graph, made] = recording;
+  const int64_t compiled_before = counters.kernels_compiled;
+  const std::vector<int64_t>& symbols = made->traced_symbols;
+  if (owner_ == Owner::function) {
+    made->cause = difference        ? difference->in_full()
+                  : plans_->empty() ? std::string(frontend::first_call)
+                                    : frontend::find_cause(*plans_, *made, call.arguments);
     count_trace(made->cause);
-    auto usual = is_all_symbolic_ ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
-    const auto single = with_one_row(graph, symbols);
-    made->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters,
-                                                              made->signature.is_interpreted, std::move(usual));
-    made->plans->tune(symbols, counters);
-    if (single) made->plans->tune(*single, counters);
-    ir::ensure(made->signature.match(call.arguments, binding) == Mismatch::none,
-               "a plan does not fit the call that it was made for");
-    if (!made->signature.is_interpreted)
-      store_record(*made, std::chrono::steady_clock::now() - start, counters.kernels_compiled - compiled_before);
-
-    // What is dropped is destroyed after the lock is gone, since unloading code takes time.
-    std::vector<Plan> kept;
-    std::ranges::copy_if(plans_, std::back_inserter(kept),
-                         [](const Plan& plan) { return !plan->signature.is_stale(); });
-    if (kept.size() == most_plans) kept.erase(kept.begin());
-    Plan plan = kept.emplace_back(std::move(made));
-    const std::scoped_lock lock(mutex_);
-    plans_.swap(kept);
-    return plan;
   }
+  auto usual = options_.dynamic == true ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
+  const auto single = with_one_row(graph, symbols);
+  made->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted,
+                                                            std::move(usual));
+  made->plans->tune(symbols, counters);
+  if (single) made->plans->tune(*single, counters);
+  if (owner_ == Owner::function && !made->signature.is_interpreted)
+    store_record(*made, Clock::now() - start, counters.kernels_compiled - compiled_before);
 
-  void count_trace(const std::string& cause) {
-    ++runtime::Settings::get().totals.traces;
-    const std::string name = ir::quote_name(name_);
-    runtime::log_info(fmt::format("traced {}: {}", name, cause));
-    if (++counters.traces == traces_before_warning) {
-      runtime::log_warning(
-          fmt::format("{} has been traced {} times. The last cause: {}", name, traces_before_warning, cause));
-    }
+  Plans kept;
+  std::ranges::copy_if(*plans_, std::back_inserter(kept), [](const auto& plan) { return !plan->signature.is_stale(); });
+  if (kept.size() == most_plans) kept.erase(kept.begin());
+  const std::shared_ptr<const Specialization> plan = kept.emplace_back(std::move(made));
+  // What is dropped is destroyed after the lock is gone, since unloading code takes time.
+  auto plans = std::make_shared<const Plans>(std::move(kept));
+  const std::scoped_lock lock(mutex_);
+  plans_.swap(plans);
+  return {plan, plan.get()};
+}
+
+void PlanCache::count_trace(const std::string& cause) {
+  ++runtime::Settings::get().totals.traces;
+  const std::string name = ir::quote_name(options_.name);
+  runtime::log_info(fmt::format("traced {}: {}", name, cause));
+  if (++counters.traces == traces_before_warning) {
+    runtime::log_warning(
+        fmt::format("{} has been traced {} times. The last cause: {}", name, traces_before_warning, cause));
   }
+}
 
-  void store_record(const Specialization& plan, std::chrono::duration<double> cost, int64_t kernels_compiled) const {
-    if (runtime::Settings::get().cache_dir().empty()) return;
-    const int64_t now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-    runtime::FunctionRecord record{.name = name_,
-                                   .signature = plan.describe_arguments(),
-                                   .causes = {{plan.cause, now, 1, kernels_compiled, cost.count()}},
-                                   .trace = plan.trace,
-                                   .arguments = plan.arguments};
-    for (const Explanation::Kernel& kernel : plan.plans->kernels(plan.traced_symbols))
-      record.kernels.push_back({kernel.id, kernel.operators});
-    runtime::store_function(std::move(record));
-  }
+void PlanCache::store_record(const Specialization& plan, std::chrono::duration<double> cost,
+                             int64_t kernels_compiled) const {
+  if (runtime::Settings::get().cache_dir().empty()) return;
+  const int64_t now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
+  runtime::FunctionRecord record{.name = options_.name,
+                                 .signature = plan.describe_arguments(),
+                                 .causes = {{plan.cause, now, 1, kernels_compiled, cost.count()}},
+                                 .trace = plan.trace,
+                                 .arguments = plan.arguments};
+  for (const Explanation::Kernel& kernel : plan.plans->kernels(plan.traced_symbols))
+    record.kernels.push_back({kernel.id, kernel.operators});
+  runtime::store_function(std::move(record));
+}
 
-  std::string name_;
-  bool is_all_symbolic_;
-  runtime::Turns compiling_;  // guards sizes_ and changes to plans_; a hit never takes it
-  frontend::SizeChoice sizes_;
-  mutable runtime::Mutex mutex_;
-  std::vector<Plan> plans_;
-};
-
-std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) { return std::make_shared<PlanCache>(options); }
+std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) {
+  return std::make_shared<PlanCache>(options, PlanCache::Owner::function);
+}
 
 void run(PlanCache& cache, Call& call) {
   ++cache.counters.calls;
@@ -175,8 +203,8 @@ void run(PlanCache& cache, Call& call) {
 void compile(PlanCache& cache, Call& call) {
   reject_in_trace("compile");
   Binding binding;
-  const PlanCache::Plan plan = cache.find_or_make(call, binding);
-  if (!cache.is_frozen) plan->plans->tune(binding.symbols, cache.counters);
+  const PlanCache::Found found = cache.find_or_make(call, binding);
+  if (!cache.is_frozen) found.plan->plans->tune(binding.symbols, cache.counters);
 }
 
 void freeze(PlanCache& cache) { cache.is_frozen = true; }
@@ -184,8 +212,8 @@ void freeze(PlanCache& cache) { cache.is_frozen = true; }
 Explanation explain(PlanCache& cache, Call& call) {
   reject_in_trace("explain");
   Binding binding;
-  const PlanCache::Plan plan = cache.find_or_make(call, binding);
-  return plan->explain(binding.symbols);
+  const PlanCache::Found found = cache.find_or_make(call, binding);
+  return found.plan->explain(binding.symbols);
 }
 
 void save_trace(PlanCache& cache, Call& call, const std::filesystem::path& path) {

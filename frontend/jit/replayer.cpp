@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "braze/saved_trace.hpp"
+#include "frontend/door/door.hpp"
 #include "frontend/files/file.hpp"
 #include "frontend/jit/overlap.hpp"
 #include "frontend/random_state.hpp"
@@ -212,17 +213,20 @@ Tensors Replayer::call(const detail::LoadedCall& call) const {
 }
 
 Tensors Replayer::replay(const detail::Flattened& arguments) const {
-  const OperatorScope scope(graph_.name.c_str());
-  Trace::current()->work_on(device_);
   Tensors given;
   for (const Tensor* tensor : arguments.tensors) {
     if (tensor->defined()) given.push_back(*tensor);
   }
-  std::vector<Expr> passed;
-  for (const Dim* dim : arguments.dims) passed.push_back(to_expr(*dim));
+  Shape dims;
+  for (const Dim* dim : arguments.dims) dims.push_back(*dim);
+  auto define = [](const auto& self, const auto&... args) { return self->add_nodes(args...); };
+  return enter(graph_.name.c_str(), define, shared_from_this(), given, dims);
+}
 
+Tensors Replayer::add_nodes(const Tensors& given, const Shape& dims) const {
+  Trace::current()->work_on(device_);
   const Tensors parameters = fill_parameters(given);
-  const std::vector<Expr> values = bind_symbols(parameters, passed);
+  const std::vector<Expr> values = bind_symbols(parameters, to_exprs(dims));
   require_separate(parameters);
   ir::Graph graph = graph_;
   ir::substitute_symbols(graph, [&](const ir::Atom& symbol) { return values[symbol.id]; });

@@ -8,7 +8,7 @@
 
 namespace braze::frontend {
 
-class Replayer {
+class Replayer : public std::enable_shared_from_this<Replayer> {
  public:
   Replayer(SavedTrace saved, std::optional<Device> device);
 
@@ -25,6 +25,7 @@ class Replayer {
   Tensors call(const detail::LoadedCall& call) const;
 
  private:
+  Tensors add_nodes(const Tensors& given, const Shape& dims) const;
   Tensors fill_parameters(const Tensors& arguments) const;
   Tensor accept(const Tensor& given, const ir::Parameter& parameter) const;
   std::vector<ir::Expr> bind_symbols(const Tensors& parameters, std::span<const ir::Expr> passed) const;

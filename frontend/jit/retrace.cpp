@@ -4,31 +4,54 @@
 #include <cstring>
 
 #include "frontend/jit/record.hpp"
+#include "frontend/operator_scope.hpp"
 
 namespace braze::frontend {
 namespace {
 
-// Enough to recognize a signature by, and still a readable message.
-constexpr size_t most_plans_shown = 4;
+// A message names no more sizes than these.
+constexpr size_t most_symbols_shown = 3;
 
 /// The cause, unless it lies in the types and constants of the arguments.
-std::optional<std::string> find_hidden_cause(const Signature& signature, const detail::Flattened& arguments) {
-  if (signature.is_interpreted != runtime::Settings::get().interpret) return "the interpreter was turned on or off";
+std::optional<Difference> find_hidden_cause(const Specialization& plan, const detail::Flattened& arguments) {
+  const Signature& signature = plan.signature;
+  if (signature.is_interpreted != runtime::Settings::get().interpret) return {{"the interpreter was turned on or off"}};
   if (signature.is_deterministic != runtime::Settings::get().is_deterministic)
-    return "deterministic mode was turned on or off";
+    return {{"deterministic mode was turned on or off"}};
   Binding binding;
-  switch (signature.match(arguments, binding)) {
-    case Mismatch::capture:
-      return "a captured tensor was replaced or destroyed. To keep the plan, update it with copy_";
-    case Mismatch::overlap: return "a tensor that is written to overlaps others in a new way";
+  switch (plan.log.empty() ? signature.match(arguments, binding) : signature.match_arguments(arguments, binding)) {
+    case Mismatch::capture: return {{std::string(capture_is_gone)}};
+    case Mismatch::overlap: return {{std::string(overlaps_anew)}};
     case Mismatch::guard: {
       const auto broken =
           std::ranges::find_if(signature.guards, [&](const ir::Guard& guard) { return !guard.holds(binding.symbols); });
-      return fmt::format("{} no longer holds", to_string(*broken));
+      return describe_broken_guard("the function", *broken, plan.symbol_names, binding.symbols);
     }
     default: return std::nullopt;
   }
 }
+
+bool fits(const ArgumentText& before, const ArgumentText& now) {
+  return before.pattern == now.pattern && (before.value == now.value || before.pattern != before.value);
+}
+
+/// The sizes that were to be symbolic in the plan.
+SizeChoice sizes_of(const Signature& signature) {
+  return [&](int argument, const TensorImpl& impl) {
+    return impl.dynamic_dims |
+           (argument < std::ssize(signature.tensors) ? signature.tensors[argument].dynamic_dims : 0);
+  };
+}
+
+std::vector<ArgumentText> describe_arguments(detail::Call& call, const SizeChoice& sizes) {
+  Trace trace("");
+  const Override tracing(mode(), {.trace = &trace});
+  ArgumentBinder binder(trace, sizes);
+  call.describe(binder);
+  return std::move(binder.texts);
+}
+
+constexpr std::string_view other_layout = "a stride changed, or a tensor became read-only";
 
 /// With its columns closed up.
 std::string line_around(std::string_view text, size_t position) {
@@ -45,12 +68,6 @@ bool is_the_same(const Signature::Capture& before, const Signature::Capture& now
   if (before.owner->memory.device != cpu) return before.owner->memory.data == now.owner->memory.data;
   const auto [begin, end] = before.owner->memory.extent(before.owner->dtype);
   return begin == end || std::memcmp(before.owner->memory.data, now.owner->memory.data, end - begin) == 0;
-}
-
-/// "arg0.weight" is "argument 0 at weight".
-std::string in_words(std::string name) {
-  if (const size_t dot = name.find('.'); dot != std::string::npos) name.replace(dot, 1, " at ");
-  return name.starts_with("arg") ? "argument " + name.substr(3) : name;
 }
 
 /// What differs between two tensors of one rank, if that is a dtype or a size.
@@ -70,9 +87,7 @@ std::vector<std::string> changes_of_type(const ArgumentText& before, const Argum
 
 std::optional<std::string> find_changed_argument(std::span<const ArgumentText> before,
                                                  std::span<const ArgumentText> now) {
-  const auto [old, fresh] = std::ranges::mismatch(before, now, [](const auto& a, const auto& b) {
-    return a.pattern == b.pattern && (a.value == b.value || a.pattern != a.value);
-  });
+  const auto [old, fresh] = std::ranges::mismatch(before, now, fits);
   if (old == before.end() || fresh == now.end()) return std::nullopt;
   const std::string name = in_words(fresh->name);
   if (const std::vector<std::string> changes = changes_of_type(*old, *fresh); !changes.empty())
@@ -96,38 +111,49 @@ std::string find_cause(Plans plans, const Specialization& fresh, const detail::F
   // Of those that nearly fit, the oldest is the one for the usual case.
   for (const auto& plan : plans) {
     const bool is_comparable = plan == plans.back() || plan->signature.is_interpreted == fresh.signature.is_interpreted;
-    if (auto cause = is_comparable ? find_hidden_cause(plan->signature, arguments) : std::nullopt)
-      return *std::move(cause);
+    if (auto cause = is_comparable ? find_hidden_cause(*plan, arguments) : std::nullopt) return cause->in_full();
   }
   const std::optional<std::string> change = find_changed_argument(plans.back()->arguments, fresh.arguments);
-  if (!change) return "a stride changed, or a tensor became read-only";
+  if (!change) return std::string(other_layout);
   const bool is_held_exact = !fresh.signature.overlaps.empty() && fresh.signature.symbols.empty();
   return *change + (is_held_exact ? ". Written tensors that overlap have exact sizes" : "");
 }
 
-void reject_frozen(const std::string& name, Plans plans, const detail::Flattened& arguments) {
-  const std::string given = ir::join(arguments.tensors, [](const Tensor* tensor) {
-    return tensor->defined() ? describe(resolve(*tensor)) : "undefined";
+Difference describe_broken_guard(std::string_view subject, const ir::Guard& guard, std::span<const std::string> names,
+                                 std::span<const int64_t> symbols) {
+  std::set<int> ids;
+  for_each_atom(guard.expr, [&](const ir::Atom& atom) {
+    if (atom.is_leaf() && ids.size() < most_symbols_shown) ids.insert(atom.id);
   });
-  const std::string known = ir::join(
-      plans.last(std::min(plans.size(), most_plans_shown)),
-      [&](const auto& plan) {
-        const std::optional<std::string> cause = find_hidden_cause(plan->signature, arguments);
-        return plan->describe_arguments() + (cause ? ", but " + *cause : "");
-      },
-      "; ");
-  ir::fail(
-      "{}: the function is frozen, and no plan fits a call with the tensors ({}). Give such arguments to `compile` "
-      "before `freeze`. It has {}",
-      name, given,
-      plans.empty() ? "no plan." : fmt::format("{} for {}.", plans.size() == 1 ? "a plan" : "plans", known));
+  auto fact = [&](int id) { return fmt::format("{} is {}", names[id], symbols[id]); };
+  return {fmt::format("{} takes another way when {}", subject, ir::join(ids, fact, " and ")),
+          fmt::format("{} no longer holds", to_string(guard))};
+}
+
+std::string find_closest_misfit(Plans plans, detail::Call& call) {
+  std::string why = "nothing was compiled";
+  size_t fewest = SIZE_MAX;
+  for (const auto& plan : std::views::reverse(plans)) {
+    if (const std::optional<Difference> cause = find_hidden_cause(*plan, call.arguments)) return cause->what;
+    const std::vector<ArgumentText> given = describe_arguments(call, sizes_of(plan->signature));
+    size_t misfits = std::max(given.size(), plan->arguments.size());
+    for (size_t i = 0; i < std::min(given.size(), plan->arguments.size()); ++i)
+      misfits -= fits(plan->arguments[i], given[i]) ? 1 : 0;
+    if (misfits >= fewest) continue;
+    fewest = misfits;
+    why = find_changed_argument(plan->arguments, given).value_or(std::string(other_layout));
+  }
+  return why;
+}
+
+void reject_frozen(const std::string& name, const std::string& why) {
+  fail("{}: the function is frozen, and no plan fits this call: {}. Give such a call to `compile` before `freeze`.",
+       name, why);
 }
 
 void require_unchanged(const std::string& name, const Specialization& plan, detail::Call& call) {
   const Signature& signature = plan.signature;
-  const auto fresh = record(name, call, [&](int argument, const TensorImpl&) {
-                       return signature.tensors[argument].dynamic_dims;
-                     }).specialization;
+  const auto fresh = record({name, sizes_of(signature)}, call).specialization;
   // At other sizes an operator may take another way to the same result, and then the texts cannot be compared.
   const bool may_differ = fresh->traced_symbols != plan.traced_symbols && fresh->signature.guards != signature.guards;
   if (may_differ || fresh->describe_arguments() != plan.describe_arguments()) return;
@@ -138,9 +164,9 @@ void require_unchanged(const std::string& name, const Specialization& plan, deta
   if (!change && (fresh->result_tensors != plan.result_tensors || fresh->result_dims != plan.result_dims))
     change = "it returns another view or size";
   if (!change) return;
-  ir::fail(
-      "{}: BRAZE_CHECK finds that the function has changed since it was traced: {}. Captured C++ values are constants "
-      "of a plan. Pass those that change as arguments.",
+  fail(
+      "{}: BRAZE_CHECK finds that the function has changed since it was traced: {}. It is not pure, so leave that "
+      "option out, or pass what changes as an argument.",
       name, *change);
 }
 

@@ -3,32 +3,56 @@
 #include <algorithm>
 
 #include "braze/jit.hpp"
+#include "frontend/door/door.hpp"
+#include "frontend/door/proxies.hpp"
 #include "frontend/operands.hpp"
 #include "runtime/settings.hpp"
 
 namespace braze::frontend {
-namespace {
 
-bool has_type_of(const Signature::Pattern& pattern, const TensorImpl* impl) {
-  if (impl == nullptr) return !pattern.is_defined;
-  return pattern.is_defined && !impl->traced && impl->dtype == pattern.dtype && impl->is_weak == pattern.is_weak &&
-         impl->memory.device == pattern.device && impl->memory.sizes.size() == pattern.sizes.size() &&
-         (impl->dynamic_dims & ~pattern.dynamic_dims) == 0 && impl->is_unused_gradient == pattern.is_unused_gradient;
+bool Signature::Pattern::has_type_of(const TensorImpl* impl) const {
+  if (impl == nullptr) return !is_defined;
+  return is_defined && !impl->traced && impl->dtype == dtype && impl->is_weak == is_weak &&
+         impl->memory.device == device && impl->memory.sizes.size() == sizes.size() &&
+         (impl->dynamic_dims & ~dynamic_dims) == 0 && impl->is_unused_gradient == is_unused_gradient;
 }
 
-/// The stride of a size of 1, and every stride of an empty tensor, can be anything.
-bool has_layout_of(const Signature::Pattern& pattern, const Memory& memory, std::span<const int64_t> symbols) {
-  for (size_t d = 0; d < pattern.sizes.size(); ++d) {
-    if (memory.sizes[d] != evaluate(pattern.sizes[d], symbols)) return false;
+// The stride of a size of 1, and every stride of an empty tensor, can be anything.
+bool Signature::Pattern::has_layout_of(const Memory& memory, std::span<const int64_t> symbols) const {
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (memory.sizes[d] != evaluate(sizes[d], symbols)) return false;
   }
-  for (size_t d = 0; d < pattern.sizes.size(); ++d) {
-    if (memory.sizes[d] != 1 && memory.strides[d] != evaluate(pattern.strides[d], symbols))
-      return memory.elements() == 0;
+  for (size_t d = 0; d < sizes.size(); ++d) {
+    if (memory.sizes[d] != 1 && memory.strides[d] != evaluate(strides[d], symbols)) return memory.elements() == 0;
   }
   return true;
 }
 
-}  // namespace
+Signature::Pattern pattern_of(const Input& input, DimSet symbolic) {
+  const TensorImpl& impl = *input.impl;
+  return {true,
+          impl.dtype,
+          impl.is_weak,
+          input.sizes,
+          input.strides,
+          symbolic | impl.dynamic_dims,
+          impl.memory.device,
+          impl.is_unused_gradient};
+}
+
+// Symbols are numbered as they are made, so one that is next in line is new.
+std::vector<Signature::Source> sources_in(const Input& input, int position, int64_t known) {
+  std::vector<Signature::Source> sources;
+  auto search = [&](const ir::Shape& exprs, Signature::Source::Kind kind) {
+    for (int d = 0; d < std::ssize(exprs); ++d) {
+      const ir::Atom* symbol = exprs[d].as_atom();
+      if (symbol != nullptr && symbol->id == known + std::ssize(sources)) sources.push_back({kind, position, d});
+    }
+  };
+  search(input.sizes, Signature::Source::Kind::size);
+  search(input.strides, Signature::Source::Kind::stride);
+  return sources;
+}
 
 std::shared_ptr<TensorImpl> Signature::Capture::lock() const {
   std::shared_ptr<TensorImpl> held = impl.lock();
@@ -36,10 +60,15 @@ std::shared_ptr<TensorImpl> Signature::Capture::lock() const {
 }
 
 bool Signature::is_stale() const {
-  return std::ranges::any_of(captures, [](const Capture& capture) { return !capture.lock(); });
+  return std::ranges::any_of(captures, [](const Capture& capture) { return !capture.is_passed && !capture.lock(); });
 }
 
 Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) const {
+  const Mismatch mismatch = match_arguments(arguments, binding);
+  return mismatch != Mismatch::none ? mismatch : match_captures(binding);
+}
+
+Mismatch Signature::match_arguments(const detail::Flattened& arguments, Binding& binding) const {
   const runtime::Settings& settings = runtime::Settings::get();
   if (arguments.structure != structure || is_interpreted != settings.interpret ||
       is_deterministic != settings.is_deterministic)
@@ -49,7 +78,7 @@ Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) 
   binding.captures.clear();
   for (size_t i = 0; i < tensors.size(); ++i) {
     const TensorImpl* impl = Access::impl(*arguments.tensors[i]).get();
-    if (!has_type_of(tensors[i], impl)) return Mismatch::arguments;
+    if (!tensors[i].has_type_of(impl)) return Mismatch::arguments;
     if (!written.empty() && written[i] && impl->memory.is_read_only) return Mismatch::arguments;
     binding.inputs.push_back(impl);
   }
@@ -62,17 +91,21 @@ Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) 
     }
   }
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (tensors[i].is_defined && !has_layout_of(tensors[i], binding.inputs[i]->memory, binding.symbols))
+    if (tensors[i].is_defined && !tensors[i].has_layout_of(binding.inputs[i]->memory, binding.symbols))
       return Mismatch::arguments;
   }
   for (const ir::Guard& guard : guards) {
     if (!guard.holds(binding.symbols)) return Mismatch::guard;
   }
-  for (const Capture& capture : captures) {
-    std::shared_ptr<TensorImpl> held = capture.lock();
-    if (!held) return Mismatch::capture;
-    binding.inputs.push_back(held.get());
-    binding.captures.push_back(std::move(held));
+  return Mismatch::none;
+}
+
+Mismatch Signature::match_captures(Binding& binding) const {
+  for (size_t i = 0; i < captures.size(); ++i) {
+    if (i == binding.captures.size()) binding.captures.push_back(nullptr);
+    if (!captures[i].is_passed) binding.captures[i] = captures[i].lock();
+    if (!binding.captures[i]) return Mismatch::capture;
+    binding.inputs.push_back(binding.captures[i].get());
   }
   return written.empty() || find_overlaps(binding.inputs, written) == overlaps ? Mismatch::none : Mismatch::overlap;
 }
@@ -86,12 +119,12 @@ bool braze::detail::have_the_same_form(const Flattened& a, const Flattened& b) {
 
 bool braze::detail::have_the_same_leaves(const Flattened& a, const Flattened& b) {
   return have_the_same_form(a, b) && std::ranges::equal(a.tensors, b.tensors, [](const Tensor* x, const Tensor* y) {
-           return Access::impl(*x) == Access::impl(*y);
+           return frontend::are_the_same_handle(*x, *y);
          });
 }
 
 braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {
-  const frontend::OperatorScope scope("dynamic");
+  BRAZE_DIRECT_OPERATOR(dynamic, x, dims);
   for (const int dim : frontend::wrap_dims(dims, x.dim())) frontend::resolve(x).dynamic_dims |= frontend::bit_of(dim);
   return x;
 }

@@ -23,6 +23,9 @@ struct Signature {
     DimSet dynamic_dims = 0;  // those that were to be symbolic
     Device device{};
     bool is_unused_gradient = false;
+
+    bool has_type_of(const TensorImpl* impl) const;
+    bool has_layout_of(const Memory& memory, std::span<const int64_t> symbols) const;
   };
 
   /// Where a symbol gets its value.
@@ -35,9 +38,10 @@ struct Signature {
   };
 
   struct Capture {
-    std::weak_ptr<TensorImpl> impl;
-    std::shared_ptr<TensorImpl> owner;  // only if the function made it, and so nothing else holds it
+    std::weak_ptr<TensorImpl> impl{};
+    std::shared_ptr<TensorImpl> owner{};  // only if the function made it, and so nothing else holds it
     uint64_t reassignments = 0;
+    bool is_passed = false;  // by each checked call, so the plan holds none
 
     /// Null if it is gone, or if a variable that held it has been given another.
     std::shared_ptr<TensorImpl> lock() const;
@@ -54,7 +58,14 @@ struct Signature {
 
   /// Fills `binding`, at least as far as the symbols if the answer is `guard`.
   Mismatch match(const detail::Flattened& arguments, Binding& binding) const;
+  /// Its two halves. Between them, a checked call adds its own symbols, and the captures that it passes.
+  Mismatch match_arguments(const detail::Flattened& arguments, Binding& binding) const;
+  Mismatch match_captures(Binding& binding) const;
   bool is_stale() const;
 };
+
+Signature::Pattern pattern_of(const Input& input, DimSet symbolic);
+/// Of the symbols that came with the input, after the `known` ones.
+std::vector<Signature::Source> sources_in(const Input& input, int position, int64_t known);
 
 }  // namespace braze::frontend

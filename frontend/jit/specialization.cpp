@@ -1,5 +1,6 @@
 #include "frontend/jit/specialization.hpp"
 
+#include "frontend/autodiff/saved_pullback.hpp"
 #include "frontend/random_state.hpp"
 #include "ir/diagnostics.hpp"
 
@@ -13,6 +14,21 @@ Sizes evaluate_all(const ir::Shape& exprs, std::span<const int64_t> symbols) {
 }
 
 }  // namespace
+
+void Specialization::set_log(Log steps) {
+  log = std::move(steps);
+  for (size_t i = 0; i < log.size(); ++i) {
+    signature.guards.resize(signature.guards.size() - log[i].guards.size());
+    if (log[i].input >= 0) input_steps.push_back(i);
+  }
+}
+
+bool Specialization::bind(const History& history, Binding& binding) const {
+  while (binding.captures.size() < signature.captures.size()) binding.captures.push_back(nullptr);
+  for (const size_t i : input_steps)
+    binding.captures[log[i].input - signature.tensors.size()] = history.input_of(log[i]);
+  return signature.match_captures(binding) == Mismatch::none;
+}
 
 void Specialization::run(detail::Call& call, const Binding& binding) const {
   detail::SmallVector<void*, 32> parameters;
@@ -37,6 +53,11 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
     throw;
   }
 
+  if (backward) {
+    Tensors kept;
+    for (const int residual : residuals) kept.push_back(Access::tensor(made[residual]));
+    call.pullback = make_pullback(backward, std::move(kept), Shape(binding.symbols));
+  }
   for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
     using Kind = ResultRecipe::Kind;

@@ -1,6 +1,6 @@
 // A function for one signature: the plan, and how to make the caller's results from what the plan computes.
 #pragma once
-#include "frontend/jit/signature.hpp"
+#include "frontend/door/log.hpp"
 #include "runtime/cache/records.hpp"
 #include "runtime/tuned_plans.hpp"
 
@@ -32,12 +32,22 @@ struct Specialization {
   Device device;  // of the plans, and of all outputs
   std::vector<ResultRecipe> result_tensors;
   std::vector<ir::Expr> result_dims;
-  std::shared_ptr<const void> outcome;  // the C++ result, with its leaves empty
+  std::shared_ptr<const void> outcome;       // the C++ result, with its leaves empty; only of a pure function
+  std::shared_ptr<const Backward> backward;  // of a `vjp` outside `jit`
+  std::vector<int> residuals;                // the results of the graph that it needs
+
+  Log log;                          // empty for a pure function
+  std::vector<size_t> input_steps;  // those that give an input
 
   std::vector<ArgumentText> arguments;
+  std::vector<std::string> symbol_names;  // of those that the arguments give
   std::vector<int64_t> traced_symbols;
   std::string cause, trace;
 
+  /// Its steps take their guards over from the signature.
+  void set_log(Log steps);
+  /// Completes the binding of a call that has matched the whole log. False if its inputs overlap in another way.
+  bool bind(const History& history, Binding& binding) const;
   void run(detail::Call& call, const Binding& binding) const;
   Explanation explain(std::span<const int64_t> symbols) const;
   std::string describe_arguments() const;

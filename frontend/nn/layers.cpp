@@ -107,7 +107,6 @@ BatchNorm::BatchNorm(int64_t num_features, const BatchNormOptions& options)
 }
 
 Tensor BatchNorm::operator()(const Tensor& x, bool training) const {
-  const OperatorScope scope("batch_norm");
   Tensor result = batch_norm(x, running_mean, running_var,
                              {.weight = weight, .bias = bias, .training = training, .momentum = momentum, .eps = eps});
   if (training) Tensor(num_batches_tracked).add_(1);

@@ -47,7 +47,10 @@ MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t heads, const M
 
 Tensor MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                       const AttendOptions& options) const {
-  const OperatorScope scope("multi_head_attention");
+  if (is_outermost()) {
+    auto define = [](const MultiheadAttention& self, const auto&... args) { return self(args...); };
+    return enter<Eagerly::fused>("multi_head_attention", define, *this, query, key, value, options);
+  }
   require_rank(query, "query", 2, 3);
   const bool has_batch = query.dim() == 3;
   const Dim width = in_proj_weight.size(1);

@@ -12,10 +12,9 @@ namespace {
 
 /// As `real_formula`, but it rejects integers.
 template <class Formula>
-Tensor activation(const char* name, const Tensor& x, const Formula& formula) {
-  const OperatorScope scope(name);
+Tensor activation(const Tensor& x, const Formula& formula) {
   require_floating_point(x);
-  return real_formula(name, formula, x);
+  return real_formula(formula, x);
 }
 
 /// `x`, or 0 where `is_unused`. An overflow in the branch that is not taken would make the gradient NaN.
@@ -37,7 +36,7 @@ Tensor shift_to_zero(const Tensor& x, int64_t dim) {
 }  // namespace
 
 Tensor relu(const Tensor& x) {
-  const OperatorScope scope("relu");
+  BRAZE_OPERATOR(relu, x);
   reject_boolean(x.dtype());
   // By the result, which the next layer keeps anyway.
   return with_derivative(clamp_min(x, 0), {x},
@@ -45,29 +44,29 @@ Tensor relu(const Tensor& x) {
 }
 
 Tensor relu6(const Tensor& x) {
-  const OperatorScope scope("relu6");
+  BRAZE_OPERATOR(relu6, x);
   return hardtanh(x, 0, 6);
 }
 
 Tensor hardtanh(const Tensor& x, double min_val, double max_val) {
-  const OperatorScope scope("hardtanh");
+  BRAZE_OPERATOR(hardtanh, x, min_val, max_val);
   reject_boolean(x.dtype());
   if (min_val > max_val) reject("min_val {} is greater than max_val {}", min_val, max_val);
   if (x.dtype() == u8 && min_val < 0) reject("min_val {} does not fit in u8", min_val);
   if (!is_floating_point(x.dtype())) return clamp(x, full({}, min_val, {x.dtype()}), full({}, max_val, {x.dtype()}));
   require_numbers_fit({min_val, max_val}, x.dtype());
   // Unlike `clamp`'s, its gradient in PyTorch goes by the bounds as they are given.
-  return activation("hardtanh", x, [&](const Tensor& v) { return clamp(v, min_val, max_val); });
+  return activation(x, [&](const Tensor& v) { return clamp(v, min_val, max_val); });
 }
 
 Tensor threshold(const Tensor& x, const Tensor& limit, const Tensor& value) {
-  const OperatorScope scope("threshold");
+  BRAZE_OPERATOR(threshold, x, limit, value);
   reject_boolean(x.dtype());
   return masked_fill(x, to_compute_type(x) <= full({}, limit, {compute_type(x.dtype())}), value);
 }
 
 Tensor prelu(const Tensor& x, const Tensor& weight) {
-  const OperatorScope scope("prelu");
+  BRAZE_OPERATOR(prelu, x, weight);
   require_floating_point(x);
   require_dtype(weight, "weight", x.dtype());
   require_rank(weight, "weight", 0, 1);
@@ -76,55 +75,66 @@ Tensor prelu(const Tensor& x, const Tensor& weight) {
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
-  return activation("leaky_relu", x, [&](const Tensor& v) { return where(v > 0, v, v * negative_slope); });
+  BRAZE_OPERATOR(leaky_relu, x, negative_slope);
+  return activation(x, [&](const Tensor& v) { return where(v > 0, v, v * negative_slope); });
 }
 
 Tensor elu(const Tensor& x, double alpha) {
-  return activation("elu", x, [&](const Tensor& v) { return where(v > 0, v, expm1(unless(v > 0, v)) * alpha); });
+  BRAZE_OPERATOR(elu, x, alpha);
+  return activation(x, [&](const Tensor& v) { return where(v > 0, v, expm1(unless(v > 0, v)) * alpha); });
 }
 
 Tensor celu(const Tensor& x, double alpha) {
-  return activation("celu", x, [&](const Tensor& v) {
+  BRAZE_OPERATOR(celu, x, alpha);
+  return activation(x, [&](const Tensor& v) {
     if (alpha == 0) reject("alpha must not be zero");
     return where(v > 0, v, expm1(unless(v > 0, v) / alpha) * alpha);
   });
 }
 
 Tensor selu(const Tensor& x) {
-  return activation("selu", x, [](const Tensor& v) { return elu(v, 1.6732632423543772848) * 1.0507009873554804934; });
+  BRAZE_OPERATOR(selu, x);
+  return activation(x, [](const Tensor& v) { return elu(v, 1.6732632423543772848) * 1.0507009873554804934; });
 }
 
 Tensor silu(const Tensor& x) {
-  return activation("silu", x, [](const Tensor& v) { return v * sigmoid(v); });
+  BRAZE_OPERATOR(silu, x);
+  return activation(x, [](const Tensor& v) { return v * sigmoid(v); });
 }
 
 Tensor mish(const Tensor& x) {
-  return activation("mish", x, [](const Tensor& v) {
+  BRAZE_OPERATOR(mish, x);
+  return activation(x, [](const Tensor& v) {
     return v * tanh(with_slope(log1p(exp(v)), v, [](const Tensor& u, const Tensor&) { return sigmoid(u); }));
   });
 }
 
 Tensor logsigmoid(const Tensor& x) {
-  return activation("logsigmoid", x, [](const Tensor& v) {
+  BRAZE_OPERATOR(logsigmoid, x);
+  return activation(x, [](const Tensor& v) {
     return with_slope(clamp_max(v, 0) - log1p(exp(-abs(v))), v,
                       [](const Tensor& u, const Tensor&) { return sigmoid(-u); });
   });
 }
 
 Tensor hardsigmoid(const Tensor& x) {
-  return activation("hardsigmoid", x, [](const Tensor& v) { return clamp(v + 3, 0, 6) / 6; });
+  BRAZE_OPERATOR(hardsigmoid, x);
+  return activation(x, [](const Tensor& v) { return clamp(v + 3, 0, 6) / 6; });
 }
 
 Tensor hardswish(const Tensor& x) {
-  return activation("hardswish", x, [](const Tensor& v) { return v * clamp(v + 3, 0, 6) / 6; });
+  BRAZE_OPERATOR(hardswish, x);
+  return activation(x, [](const Tensor& v) { return v * clamp(v + 3, 0, 6) / 6; });
 }
 
 Tensor hardshrink(const Tensor& x, double lambd) {
-  return activation("hardshrink", x, [&](const Tensor& v) { return where(abs(v) <= rounded(lambd, x.dtype()), 0, v); });
+  BRAZE_OPERATOR(hardshrink, x, lambd);
+  return activation(x, [&](const Tensor& v) { return where(abs(v) <= rounded(lambd, x.dtype()), 0, v); });
 }
 
 Tensor softshrink(const Tensor& x, double lambd) {
-  return activation("softshrink", x, [&](const Tensor& v) {
+  BRAZE_OPERATOR(softshrink, x, lambd);
+  return activation(x, [&](const Tensor& v) {
     if (!(lambd >= 0 && lambd < infinity)) reject("lambd must be finite and not negative, and is {}", lambd);
     const double limit = rounded(lambd, x.dtype());
     return where(abs(v) <= limit, 0, v - clamp(v, -limit, limit));
@@ -132,7 +142,8 @@ Tensor softshrink(const Tensor& x, double lambd) {
 }
 
 Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
-  return activation("softplus", x, [&](const Tensor& v) {
+  BRAZE_OPERATOR(softplus, x, options);
+  return activation(x, [&](const Tensor& v) {
     const Tensor scaled = v * options.beta;
     const Tensor is_linear = scaled > options.threshold;
     return where(is_linear, v, log1p(exp(unless(is_linear, scaled))) / options.beta);
@@ -140,7 +151,8 @@ Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
 }
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
-  return activation("gelu", x, [&](const Tensor& v) {
+  BRAZE_OPERATOR(gelu, x, options);
+  return activation(x, [&](const Tensor& v) {
     if (options.approximate == Approximate::none) return v * (erf(v * (1 / std::numbers::sqrt2)) * 0.5 + 0.5);
     // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
     constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -150,19 +162,20 @@ Tensor gelu(const Tensor& x, const GeluOptions& options) {
 }
 
 Tensor softsign(const Tensor& x) {
-  const OperatorScope scope("softsign");
+  BRAZE_OPERATOR(softsign, x);
   const Tensor wide = to_compute_type(x);
   return cast(wide / (abs(wide) + 1), real_result_type({x}));
 }
 
 Tensor tanhshrink(const Tensor& x) {
-  const OperatorScope scope("tanhshrink");
+  BRAZE_OPERATOR(tanhshrink, x);
   const Tensor wide = to_compute_type(x);
   return cast(wide - tanh(wide), real_result_type({x}));
 }
 
 Tensor glu(const Tensor& x, int64_t dim) {
-  return activation("glu", x, [&](const Tensor& v) {
+  BRAZE_OPERATOR(glu, x, dim);
+  return activation(x, [&](const Tensor& v) {
     require_rank(v, "tensor", 1);
     const int axis = wrap_dim(dim, v.dim());
     if (v.size(axis) % 2 != 0) reject("dimension {} of shape {} must have an even size", axis, show(v.shape()));
@@ -172,14 +185,14 @@ Tensor glu(const Tensor& x, int64_t dim) {
 }
 
 Tensor softmax(const Tensor& x, Dims::One dim, const DTypeOptions& options) {
-  const OperatorScope scope("softmax");
+  BRAZE_OPERATOR(softmax, x, dim, options);
   const DType dtype = options.dtype.value_or(x.dtype());
   const Tensor weights = exp(shift_to_zero(cast(x, dtype), dim.dim));
   return cast(weights * reciprocal(sum(weights, dim.dim, {.keepdim = true})), dtype);
 }
 
 Tensor log_softmax(const Tensor& x, Dims::One dim, const DTypeOptions& options) {
-  const OperatorScope scope("log_softmax");
+  BRAZE_OPERATOR(log_softmax, x, dim, options);
   const DType dtype = options.dtype.value_or(x.dtype());
   const Tensor shifted = shift_to_zero(cast(x, dtype), dim.dim);
   return cast(shifted - log(sum(exp(shifted), dim.dim, {.keepdim = true})), dtype);

@@ -72,13 +72,13 @@ struct Selection {
 }  // namespace
 
 Tensor index(const Tensor& x, const Indices& indices) {
-  const OperatorScope scope("index");
+  BRAZE_OPERATOR(index, x, indices);
   const Selection selection(x, indices);
   return take_slices(selection.joined, selection.places.front(), selection.positions);
 }
 
 Tensor index_put(const Tensor& x, const Indices& indices, const Tensor& values, const IndexPutOptions& options) {
-  const OperatorScope scope("index_put");
+  BRAZE_OPERATOR(index_put, x, indices, values, options);
   const Tensor source = is_weak(values) ? scalar_tensor(values, {x.dtype()}) : values;
   const auto given = std::ranges::find_if(indices, [](const auto& each) { return each.has_value(); });
   if (source.dim() == 0 && given != indices.end() && is_mask(*given) &&

@@ -11,8 +11,7 @@ namespace {
 
 enum class Order : uint8_t { given, swapped };
 
-Tensor binary(const char* name, Op op, const Tensor& a, const Tensor& b, Order order = Order::given) {
-  const OperatorScope scope(name);
+Tensor binary(Op op, const Tensor& a, const Tensor& b, Order order = Order::given) {
   const Promoted in{a, b};
   return in.finish(order == Order::given ? map(op, {in[0], in[1]}) : map(op, {in[1], in[0]}));
 }
@@ -34,21 +33,18 @@ Tensors through_limits(const Tensor& g, const Tensors& in, const Tensor& /*resul
   return {own, where((x <= low) & (low <= high), g - own, 0), where((x >= high) | (low > high), g - own, 0)};
 }
 
-Tensor bound(const char* name, Op op, const Tensor& x, const Tensor& limit) {
-  const OperatorScope scope(name);
+Tensor bound(Op op, const Tensor& x, const Tensor& limit) {
   const Promoted in{x, limit};
   require_numbers_fit({x, limit}, in.dtype());
   return in.finish(limited(op, in[0], in[1], is_weak(limit)));
 }
 
-Tensor logical(const char* name, Op op, const Tensor& a, const Tensor& b) {
-  const OperatorScope scope(name);
+Tensor logical(Op op, const Tensor& a, const Tensor& b) {
   const Promoted in({a, b}, boolean);
   return in.finish(map(op, {in[0], in[1]}));
 }
 
-Tensor without_nan(const char* name, Op op, const Tensor& a, const Tensor& b) {
-  const OperatorScope scope(name);
+Tensor without_nan(Op op, const Tensor& a, const Tensor& b) {
   const Promoted in{a, b};
   return in.finish(where(isnan(in[0]), in[1], where(isnan(in[1]), in[0], map(op, {in[0], in[1]}))));
 }
@@ -60,34 +56,93 @@ double largest_finite(DType dtype) {
 
 }  // namespace
 
-Tensor eq(const Tensor& a, const Tensor& b) { return binary("eq", Op::eq, a, b); }
-Tensor ne(const Tensor& a, const Tensor& b) { return binary("ne", Op::ne, a, b); }
-Tensor lt(const Tensor& a, const Tensor& b) { return binary("lt", Op::lt, a, b); }
-Tensor le(const Tensor& a, const Tensor& b) { return binary("le", Op::le, a, b); }
-Tensor gt(const Tensor& a, const Tensor& b) { return binary("gt", Op::lt, a, b, Order::swapped); }
-Tensor ge(const Tensor& a, const Tensor& b) { return binary("ge", Op::le, a, b, Order::swapped); }
-Tensor isnan(const Tensor& x) { return binary("isnan", Op::ne, x, x); }
-Tensor maximum(const Tensor& a, const Tensor& b) { return binary("maximum", Op::max, a, b); }
-Tensor minimum(const Tensor& a, const Tensor& b) { return binary("minimum", Op::min, a, b); }
-Tensor clamp_min(const Tensor& x, const Tensor& min) { return bound("clamp_min", Op::max, x, min); }
-Tensor clamp_max(const Tensor& x, const Tensor& max) { return bound("clamp_max", Op::min, x, max); }
-Tensor fmax(const Tensor& a, const Tensor& b) { return without_nan("fmax", Op::max, a, b); }
-Tensor fmin(const Tensor& a, const Tensor& b) { return without_nan("fmin", Op::min, a, b); }
-Tensor isposinf(const Tensor& x) { return binary("isposinf", Op::eq, x, infinity); }
-Tensor isneginf(const Tensor& x) { return binary("isneginf", Op::eq, x, -infinity); }
+Tensor eq(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(eq, a, b);
+  return binary(Op::eq, a, b);
+}
+
+Tensor ne(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(ne, a, b);
+  return binary(Op::ne, a, b);
+}
+
+Tensor lt(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(lt, a, b);
+  return binary(Op::lt, a, b);
+}
+
+Tensor le(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(le, a, b);
+  return binary(Op::le, a, b);
+}
+
+Tensor gt(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(gt, a, b);
+  return binary(Op::lt, a, b, Order::swapped);
+}
+
+Tensor ge(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(ge, a, b);
+  return binary(Op::le, a, b, Order::swapped);
+}
+
+Tensor isnan(const Tensor& x) {
+  BRAZE_OPERATOR(isnan, x);
+  return binary(Op::ne, x, x);
+}
+
+Tensor maximum(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(maximum, a, b);
+  return binary(Op::max, a, b);
+}
+
+Tensor minimum(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(minimum, a, b);
+  return binary(Op::min, a, b);
+}
+
+Tensor clamp_min(const Tensor& x, const Tensor& min) {
+  BRAZE_OPERATOR(clamp_min, x, min);
+  return bound(Op::max, x, min);
+}
+
+Tensor clamp_max(const Tensor& x, const Tensor& max) {
+  BRAZE_OPERATOR(clamp_max, x, max);
+  return bound(Op::min, x, max);
+}
+
+Tensor fmax(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(fmax, a, b);
+  return without_nan(Op::max, a, b);
+}
+
+Tensor fmin(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(fmin, a, b);
+  return without_nan(Op::min, a, b);
+}
+
+Tensor isposinf(const Tensor& x) {
+  BRAZE_OPERATOR(isposinf, x);
+  return binary(Op::eq, x, infinity);
+}
+
+Tensor isneginf(const Tensor& x) {
+  BRAZE_OPERATOR(isneginf, x);
+  return binary(Op::eq, x, -infinity);
+}
 
 Tensor isinf(const Tensor& x) {
-  const OperatorScope scope("isinf");
+  BRAZE_OPERATOR(isinf, x);
   return isposinf(is_floating_point(x.dtype()) ? abs(x) : x);
 }
 
 Tensor isfinite(const Tensor& x) {
-  const OperatorScope scope("isfinite");
+  BRAZE_OPERATOR(isfinite, x);
   return (is_floating_point(x.dtype()) ? abs(x) : x) < infinity;
 }
 
 Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
-  const OperatorScope scope("isclose");
+  BRAZE_OPERATOR(isclose, a, b, options);
   if (!is_weak(a) && !is_weak(b)) require_dtype(b, "second tensor", a.dtype());
   if (!(options.rtol >= 0 && options.atol >= 0))
     reject("rtol {} and atol {} must not be negative", options.rtol, options.atol);
@@ -97,17 +152,28 @@ Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   return options.equal_nan ? is_close | (isnan(a) & isnan(b)) : is_close;
 }
 
-Tensor logical_and(const Tensor& a, const Tensor& b) { return logical("logical_and", Op::bit_and, a, b); }
-Tensor logical_or(const Tensor& a, const Tensor& b) { return logical("logical_or", Op::bit_or, a, b); }
-Tensor logical_xor(const Tensor& a, const Tensor& b) { return logical("logical_xor", Op::bit_xor, a, b); }
+Tensor logical_and(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(logical_and, a, b);
+  return logical(Op::bit_and, a, b);
+}
+
+Tensor logical_or(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(logical_or, a, b);
+  return logical(Op::bit_or, a, b);
+}
+
+Tensor logical_xor(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(logical_xor, a, b);
+  return logical(Op::bit_xor, a, b);
+}
 
 Tensor logical_not(const Tensor& x) {
-  const OperatorScope scope("logical_not");
+  BRAZE_OPERATOR(logical_not, x);
   return logical_xor(x, true);
 }
 
 Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("where");
+  BRAZE_OPERATOR(where, condition, a, b);
   if (condition.dtype() != boolean) reject("needs a boolean condition, and got {}", to_string(condition.dtype()));
   const DType dtype = result_type({condition, a, b});
   require_numbers_fit({a, b}, compute_type(dtype));
@@ -118,7 +184,7 @@ Tensor where(const Tensor& condition, const Tensor& a, const Tensor& b) {
 }
 
 Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
-  const OperatorScope scope("clamp");
+  BRAZE_OPERATOR(clamp, x, min, max);
   if (min && max) {
     const Promoted in{x, *min, *max};
     require_numbers_fit({x, *min, *max}, in.dtype());
@@ -132,7 +198,7 @@ Tensor clamp(const Tensor& x, const std::optional<Tensor>& min, const std::optio
 }
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
-  const OperatorScope scope("masked_fill");
+  BRAZE_OPERATOR(masked_fill, x, mask, value);
   require_dtype(mask, "mask", boolean);
   const Tensor filler = full({}, value, {x.dtype()});
   if (!is_weak(value)) require_fits(value, x.dtype());  // as PyTorch does here, and not in `full`
@@ -140,7 +206,7 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
 }
 
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
-  const OperatorScope scope("nan_to_num");
+  BRAZE_OPERATOR(nan_to_num, x, options);
   if (!is_floating_point(x.dtype())) return clone(x);
   const double largest = largest_finite(x.dtype());
   const Tensor bounded =

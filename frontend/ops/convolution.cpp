@@ -105,43 +105,43 @@ std::vector<Window> patch_windows(const Extents& kernel_size, const PatchOptions
 }  // namespace
 
 Tensor conv1d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
-  const OperatorScope scope("conv1d");
+  BRAZE_OPERATOR(conv1d, x, weight, options);
   return convolve(1, x, weight, options);
 }
 
 Tensor conv2d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
-  const OperatorScope scope("conv2d");
+  BRAZE_OPERATOR(conv2d, x, weight, options);
   return convolve(2, x, weight, options);
 }
 
 Tensor conv3d(const Tensor& x, const Tensor& weight, const ConvOptions& options) {
-  const OperatorScope scope("conv3d");
+  BRAZE_OPERATOR(conv3d, x, weight, options);
   return convolve(3, x, weight, options);
 }
 
 Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
-  const OperatorScope scope("conv_transpose1d");
+  BRAZE_OPERATOR(conv_transpose1d, x, weight, options);
   return convolve_transposed(1, x, weight, options);
 }
 
 Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
-  const OperatorScope scope("conv_transpose2d");
+  BRAZE_OPERATOR(conv_transpose2d, x, weight, options);
   return convolve_transposed(2, x, weight, options);
 }
 
 Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const ConvTransposeOptions& options) {
-  const OperatorScope scope("conv_transpose3d");
+  BRAZE_OPERATOR(conv_transpose3d, x, weight, options);
   return convolve_transposed(3, x, weight, options);
 }
 
 Tensor im2col(const Tensor& x, const Extents& kernel_size, const PatchOptions& options) {
-  const OperatorScope scope("im2col");
+  BRAZE_OPERATOR(im2col, x, kernel_size, options);
   require_rank(x, "input", 3, 4);
   return flatten(flatten(copy_of(slide(x, patch_windows(kernel_size, options), 0)), -2, -1), -4, -2);
 }
 
 Tensor col2im(const Tensor& x, const Shape& output_size, const Extents& kernel_size, const PatchOptions& options) {
-  const OperatorScope scope("col2im");
+  BRAZE_OPERATOR(col2im, x, output_size, kernel_size, options);
   require_rank(x, "input", 2, 3);
   if (output_size.size() != 2) reject("the output size {} must be a height and a width", show(output_size));
   const Tensor positions = patch_positions(output_size, patch_windows(kernel_size, options));

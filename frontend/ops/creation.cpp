@@ -5,6 +5,8 @@
 
 #include "braze/ops.hpp"
 #include "frontend/devices.hpp"
+#include "frontend/door/checked_call.hpp"
+#include "frontend/doubtful_copies.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/ops/views.hpp"
 #include "runtime/devices.hpp"
@@ -49,7 +51,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
   in_operator_name([&] { runtime::require_device(options.device); });
   if (options.device != cpu && std::bit_cast<uintptr_t>(data) % itemsize(dtype) != 0)
     reject("on a GPU the pointer must be aligned to the {} bytes of {}", itemsize(dtype), to_string(dtype));
-  if (Trace::current() != nullptr && !options.owner) {
+  if (detail::is_tracing() && !options.owner) {
     reject(
         "memory with no owner could be gone when the plan runs, which is after the traced function has returned. "
         "Make the tensor outside the function, give it an owner, or copy the values with `tensor`.");
@@ -65,13 +67,14 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
   const std::shared_ptr<TensorImpl> impl = view_of(base, sizes, strides, 0);
   if (data == nullptr && impl->memory.elements() > 0)
     reject("the pointer is null, and the shape {} is not empty", show(shape));
+  if (is_checking()) return mode().call->own(impl, Step::Kind::blob);
   return Access::tensor(Trace::current() != nullptr ? Trace::current()->lift(impl) : impl);
 }
 
 }  // namespace
 
 Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& options) {
-  const OperatorScope scope("full");
+  BRAZE_DIRECT_OPERATOR(full, shape, value, options);
   work_on(options.device);
   require_sizes(shape);
   if (value.dim() != 0)
@@ -84,24 +87,24 @@ Tensor full(const Shape& shape, const Tensor& value, const TensorOptions& option
 }
 
 Tensor zeros(const Shape& shape, const TensorOptions& options) {
-  const OperatorScope scope("zeros");
+  BRAZE_DIRECT_OPERATOR(zeros, shape, options);
   return full(shape, 0.0, options);
 }
 
 Tensor ones(const Shape& shape, const TensorOptions& options) {
-  const OperatorScope scope("ones");
+  BRAZE_DIRECT_OPERATOR(ones, shape, options);
   return full(shape, 1.0, options);
 }
 
 Tensor empty(const Shape& shape, const TensorOptions& options) {
-  const OperatorScope scope("empty");
+  BRAZE_DIRECT_OPERATOR(empty, shape, options);
   work_on(options.device);
   if (Trace::current() != nullptr) return zeros(shape, options);
   return Access::tensor(allocate(options.dtype.value_or(f32), exact_sizes(shape), OperatorScope::device()));
 }
 
 Tensor empty_strided(const Shape& shape, const std::vector<int64_t>& strides, const TensorOptions& options) {
-  const OperatorScope scope("empty_strided");
+  BRAZE_DIRECT_OPERATOR(empty_strided, shape, strides, options);
   work_on(options.device);
   require_sizes(shape);
   require_strides(shape, strides);
@@ -109,7 +112,7 @@ Tensor empty_strided(const Shape& shape, const std::vector<int64_t>& strides, co
 }
 
 Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options) {
-  const OperatorScope scope("eye");
+  BRAZE_OPERATOR(eye, rows, columns, options);
   work_on(options.device);
   require_sizes({rows, columns});
   return cast(unsqueeze(iota(rows), 1) == iota(columns), options.dtype.value_or(f32));
@@ -118,7 +121,7 @@ Tensor eye(const Dim& rows, const Dim& columns, const TensorOptions& options) {
 Tensor eye(const Dim& size, const TensorOptions& options) { return eye(size, size, options); }
 
 Tensor scalar_tensor(const Tensor& value, const TensorOptions& options) {
-  const OperatorScope scope("scalar_tensor");
+  BRAZE_DIRECT_OPERATOR(scalar_tensor, value, options);
   work_on(options.device);
   const DType dtype = options.dtype.value_or(f32);
   // As in PyTorch, it may overflow a 16-bit float: masks are written with such numbers.
@@ -126,30 +129,30 @@ Tensor scalar_tensor(const Tensor& value, const TensorOptions& options) {
 }
 
 Tensor full_like(const Tensor& x, const Tensor& value, const TensorOptions& options) {
-  const OperatorScope scope("full_like");
+  BRAZE_DIRECT_OPERATOR(full_like, x, value, options);
   work_on(options.device);
   return full(x.shape(), value, {options.dtype.value_or(x.dtype())});
 }
 
 Tensor zeros_like(const Tensor& x, const TensorOptions& options) {
-  const OperatorScope scope("zeros_like");
+  BRAZE_DIRECT_OPERATOR(zeros_like, x, options);
   return full_like(x, 0, options);
 }
 
 Tensor ones_like(const Tensor& x, const TensorOptions& options) {
-  const OperatorScope scope("ones_like");
+  BRAZE_DIRECT_OPERATOR(ones_like, x, options);
   return full_like(x, 1, options);
 }
 
 Tensor empty_like(const Tensor& x, const TensorOptions& options) {
-  const OperatorScope scope("empty_like");
+  BRAZE_DIRECT_OPERATOR(empty_like, x, options);
   work_on(options.device);
   return empty(x.shape(), {options.dtype.value_or(x.dtype())});
 }
 
 Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, const detail::RangeBound& step,
               const TensorOptions& options) {
-  const OperatorScope scope("arange");
+  BRAZE_DIRECT_OPERATOR(arange, start, end, step, options);
   work_on(options.device);
   reject_boolean(options.dtype.value_or(i64));
   const Dim* first = std::get_if<Dim>(&start.value);
@@ -167,7 +170,7 @@ Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, co
 Tensor arange(const detail::RangeBound& end, const TensorOptions& options) { return arange(0, end, 1, options); }
 
 Tensor linspace(double start, double end, const Dim& steps, const TensorOptions& options) {
-  const OperatorScope scope("linspace");
+  BRAZE_OPERATOR(linspace, start, end, steps, options);
   work_on(options.device);
   const DType dtype = options.dtype.value_or(f32);
   reject_boolean(dtype);
@@ -184,7 +187,7 @@ Tensor linspace(double start, double end, const Dim& steps, const TensorOptions&
 }
 
 Tensor logspace(double start, double end, const Dim& steps, const LogspaceOptions& options) {
-  const OperatorScope scope("logspace");
+  BRAZE_OPERATOR(logspace, start, end, steps, options);
   work_on(options.device);
   reject_boolean(options.dtype.value_or(f32));
   if (ir::is_integer(options.dtype.value_or(f32)) && steps != 1)
@@ -196,6 +199,7 @@ Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, co
   const OperatorScope scope("tensor");
   const std::shared_ptr<TensorImpl> impl = allocate(dtype, std::array{static_cast<int64_t>(count)});
   if (count > 0) std::memcpy(impl->memory.data, elements, count * itemsize(dtype));
+  if (is_checking()) return reshape(mode().call->own(impl, Step::Kind::literal), shape);
   return reshape(Trace::current() != nullptr ? Trace::current()->add_constant(impl)
                                              : Access::tensor(impl).to(OperatorScope::device()),
                  shape);
@@ -210,13 +214,14 @@ Tensor from_blob(const void* data, const Shape& shape, DType dtype, const BlobOp
 }
 
 Tensor clone(const Tensor& x) {
-  const OperatorScope scope("clone");
+  BRAZE_DIRECT_OPERATOR(clone, x);
   return is_weak(x) ? weaken(copy_of(x)) : copy_of(x);
 }
 
 Tensor contiguous(const Tensor& x) {
-  const OperatorScope scope("contiguous");
-  return has_dense_strides(layout_of(x)) ? x : copy_of(x);
+  BRAZE_DIRECT_OPERATOR(contiguous, x);
+  const Tensor copy = copy_unless(x, [&] { return has_dense_strides(layout_of(x)); });
+  return copy.defined() ? copy : x;
 }
 
 }  // namespace braze

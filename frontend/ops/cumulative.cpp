@@ -25,17 +25,17 @@ ValuesAndIndices running_extreme(Combine how, const Tensor& x, int64_t dim) {
 }  // namespace
 
 Tensor cumsum(const Tensor& x, int64_t dim, const DTypeOptions& options) {
-  const OperatorScope scope("cumsum");
+  BRAZE_OPERATOR(cumsum, x, dim, options);
   return accumulate(Combine::add, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor cumprod(const Tensor& x, int64_t dim, const DTypeOptions& options) {
-  const OperatorScope scope("cumprod");
+  BRAZE_OPERATOR(cumprod, x, dim, options);
   return accumulate(Combine::mul, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t dim) {
-  const OperatorScope scope("logcumsumexp");
+  BRAZE_OPERATOR(logcumsumexp, x, dim);
   require_floating_point(x);
   // In f32 a long run would stop growing once its terms are small beside their sum.
   const Tensor sums = accumulate(Combine::logaddexp, x, dim, f64);
@@ -43,25 +43,24 @@ Tensor logcumsumexp(const Tensor& x, int64_t dim) {
 }
 
 ValuesAndIndices cummax(const Tensor& x, int64_t dim) {
-  const OperatorScope scope("cummax");
+  BRAZE_OPERATOR(cummax, x, dim);
   return running_extreme(Combine::max, x, dim);
 }
 
 ValuesAndIndices cummin(const Tensor& x, int64_t dim) {
-  const OperatorScope scope("cummin");
+  BRAZE_OPERATOR(cummin, x, dim);
   return running_extreme(Combine::min, x, dim);
 }
 
 Tensor diff(const Tensor& x, int64_t n, int64_t dim) {
-  const OperatorScope scope("diff");
+  BRAZE_OPERATOR(diff, x, n, dim);
   require_rank(x, "tensor", 1);
   const int axis = wrap_dim(dim, x.dim());
   if (n < 0) reject("n must not be negative, and is {}", n);
   Tensor result = x;
-  for (int64_t i = 0; i < n && result.size(axis) > 0; ++i) {
-    const Dim count = result.size(axis) - 1;
-    const Tensor later = run_of(result, axis, 1, count);
-    const Tensor earlier = run_of(result, axis, 0, count);
+  for (int64_t i = 0; i < n && (i == 0 || result.size(axis) > 0); ++i) {
+    const Tensor later = slice(result, axis, 1);
+    const Tensor earlier = slice(result, axis, 0, -1);
     result = x.dtype() == boolean ? later ^ earlier : later - earlier;
   }
   return n == 0 ? copy_of(x) : result;

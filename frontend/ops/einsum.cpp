@@ -142,7 +142,7 @@ Operand multiply(Operand a, Operand b, const Labels& kept) {
 }  // namespace
 
 Tensor einsum(std::string_view equation, const std::vector<Tensor>& operands) {
-  const OperatorScope scope("einsum");
+  BRAZE_OPERATOR(einsum, equation, operands);
   std::string text(equation);
   std::erase(text, ' ');
   const size_t arrow = text.find("->");

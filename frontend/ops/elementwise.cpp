@@ -12,15 +12,13 @@ using ir::Op;
 
 namespace {
 
-Tensor number_function(const char* name, Op op, const Tensor& x) {
-  const OperatorScope scope(name);
+Tensor number_function(Op op, const Tensor& x) {
   reject_boolean(x.dtype());
   const Promoted in{x};
   return in.finish(admits(describe(op).dtypes, in[0].dtype()) ? map(op, {in[0]}) : copy_of(x));  // an integer is round
 }
 
-Tensor bitwise(const char* name, Op op, const Tensor& a, const Tensor& b) {
-  const OperatorScope scope(name);
+Tensor bitwise(Op op, const Tensor& a, const Tensor& b) {
   const Promoted in{a, b};
   if (!admits(describe(op).dtypes, in.dtype()))
     reject("is not defined for {} and {}", to_string(a.dtype()), to_string(b.dtype()));
@@ -106,13 +104,13 @@ Tensor power_of_reals(const Tensor& base, const Tensor& exponent, const Tensor& 
 }  // namespace
 
 Tensor add(const Tensor& a, const Tensor& b, const AddOptions& options) {
-  const OperatorScope scope("add");
+  BRAZE_OPERATOR(add, a, b, options);
   const Promoted in{a, b};
   return in.finish(map(in.dtype() == boolean ? Op::bit_or : Op::add, {in[0], scaled(in[1], options.alpha)}));
 }
 
 Tensor sub(const Tensor& a, const Tensor& b, const AddOptions& options) {
-  const OperatorScope scope("sub");
+  BRAZE_OPERATOR(sub, a, b, options);
   reject_boolean(a.dtype());
   reject_boolean(b.dtype());
   const Promoted in{a, b};
@@ -120,13 +118,13 @@ Tensor sub(const Tensor& a, const Tensor& b, const AddOptions& options) {
 }
 
 Tensor mul(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("mul");
+  BRAZE_OPERATOR(mul, a, b);
   const Promoted in({a, b}, result_type({a, b}), Promoted::Scalars::exact);
   return in.finish(map(in.dtype() == boolean ? Op::bit_and : Op::mul, {in[0], in[1]}));
 }
 
 Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
-  const OperatorScope scope("div");
+  BRAZE_OPERATOR(div, a, b, options);
   if (options.rounding_mode == RoundingMode::floor) return floor_divide(a, b);
   if (options.rounding_mode == RoundingMode::trunc) {
     const Promoted in = dividend_and_divisor(a, b, Promoted::Scalars::exact);
@@ -138,7 +136,7 @@ Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
 }
 
 Tensor floor_divide(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("floor_divide");
+  BRAZE_OPERATOR(floor_divide, a, b);
   const Promoted in = dividend_and_divisor(a, b, Promoted::Scalars::exact);
   if (is_floating_point(in.dtype())) return in.finish(floor_divide_reals(in[0], in[1]));
   const Tensor quotient = map(Op::div, {in[0], in[1]});
@@ -146,20 +144,20 @@ Tensor floor_divide(const Tensor& a, const Tensor& b) {
 }
 
 Tensor remainder(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("remainder");
+  BRAZE_OPERATOR(remainder, a, b);
   const Promoted in = dividend_and_divisor(a, b);
   const Tensor truncated = map(Op::rem, {in[0], in[1]});
   return in.finish(where(is_rounded_up(truncated, in[1]), truncated + in[1], truncated));
 }
 
 Tensor fmod(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("fmod");
+  BRAZE_OPERATOR(fmod, a, b);
   const Promoted in = dividend_and_divisor(a, b);
   return in.finish(map(Op::rem, {in[0], in[1]}));
 }
 
 Tensor pow(const Tensor& base, const Tensor& exponent) {
-  const OperatorScope scope("pow");
+  BRAZE_DIRECT_OPERATOR(pow, base, exponent);
   const Promoted in{base, exponent};
   reject_boolean(in.dtype());
   const bool is_real = is_floating_point(in.dtype());
@@ -168,15 +166,34 @@ Tensor pow(const Tensor& base, const Tensor& exponent) {
   return in.finish(is_real ? power_of_reals(in[0], in[1], exponent) : power_of_integers(in[0], in[1], exponent));
 }
 
-Tensor neg(const Tensor& x) { return number_function("neg", Op::neg, x); }
-Tensor abs(const Tensor& x) { return number_function("abs", Op::abs, x); }
-Tensor floor(const Tensor& x) { return number_function("floor", Op::floor, x); }
-Tensor ceil(const Tensor& x) { return number_function("ceil", Op::ceil, x); }
-Tensor trunc(const Tensor& x) { return number_function("trunc", Op::trunc, x); }
+Tensor neg(const Tensor& x) {
+  BRAZE_OPERATOR(neg, x);
+  return number_function(Op::neg, x);
+}
+
+Tensor abs(const Tensor& x) {
+  BRAZE_OPERATOR(abs, x);
+  return number_function(Op::abs, x);
+}
+
+Tensor floor(const Tensor& x) {
+  BRAZE_OPERATOR(floor, x);
+  return number_function(Op::floor, x);
+}
+
+Tensor ceil(const Tensor& x) {
+  BRAZE_OPERATOR(ceil, x);
+  return number_function(Op::ceil, x);
+}
+
+Tensor trunc(const Tensor& x) {
+  BRAZE_OPERATOR(trunc, x);
+  return number_function(Op::trunc, x);
+}
 
 Tensor round(const Tensor& x, const RoundOptions& options) {
-  if (!options.decimals) return number_function("round", Op::round, x);
-  const OperatorScope scope("round");
+  BRAZE_OPERATOR(round, x, options);
+  if (!options.decimals) return number_function(Op::round, x);
   require_floating_point(x);
   const Promoted in{x};
   const double scale = std::pow(10, std::abs(static_cast<double>(*options.decimals)));
@@ -184,30 +201,30 @@ Tensor round(const Tensor& x, const RoundOptions& options) {
 }
 
 Tensor frac(const Tensor& x) {
-  const OperatorScope scope("frac");
+  BRAZE_OPERATOR(frac, x);
   require_floating_point(x);
   return x - trunc(x);
 }
 
 Tensor sign(const Tensor& x) {
-  const OperatorScope scope("sign");
+  BRAZE_OPERATOR(sign, x);
   if (x.dtype() == boolean) return clone(x);
   const Promoted in{x};
   return in.finish(cast(in[0] > 0, in[0].dtype()) - cast(in[0] < 0, in[0].dtype()));
 }
 
 Tensor signbit(const Tensor& x) {
-  const OperatorScope scope("signbit");
+  BRAZE_OPERATOR(signbit, x);
   return (is_floating_point(x.dtype()) ? copysign(1, x) : x) < 0;
 }
 
 Tensor copysign(const Tensor& magnitude, const Tensor& sign) {
-  return real_formula(
-      "copysign", [](const Tensor& a, const Tensor& b) { return map(Op::copysign, {a, b}); }, magnitude, sign);
+  BRAZE_OPERATOR(copysign, magnitude, sign);
+  return real_formula([](const Tensor& a, const Tensor& b) { return map(Op::copysign, {a, b}); }, magnitude, sign);
 }
 
 Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
-  const OperatorScope scope("lerp");
+  BRAZE_OPERATOR(lerp, start, end, weight);
   require_floating_point(start);
   if (!is_weak(end)) require_dtype(end, "end", start.dtype());
   if (weight.dim() > 0) require_dtype(weight, "weight", start.dtype());
@@ -218,7 +235,7 @@ Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
 }
 
 Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options) {
-  const OperatorScope scope("addcmul");
+  BRAZE_OPERATOR(addcmul, x, a, b, options);
   const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
   reject_boolean(in.dtype());
   require_numbers_fit({options.value}, compute_type(in.dtype()));
@@ -226,30 +243,45 @@ Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOpti
 }
 
 Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options) {
-  const OperatorScope scope("addcdiv");
+  BRAZE_OPERATOR(addcdiv, x, a, b, options);
   if (!is_floating_point(a.dtype())) require_floating_point(b);
   const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
   return in.finish(in[0] + in[3] * in[1] / in[2]);
 }
 
 Tensor square(const Tensor& x) {
-  const OperatorScope scope("square");
+  BRAZE_OPERATOR(square, x);
   const Promoted in({x}, x.dtype() == boolean ? i64 : x.dtype());
   return in.finish(map(Op::mul, {in[0], in[0]}));
 }
 
-Tensor bitwise_and(const Tensor& a, const Tensor& b) { return bitwise("bitwise_and", Op::bit_and, a, b); }
-Tensor bitwise_or(const Tensor& a, const Tensor& b) { return bitwise("bitwise_or", Op::bit_or, a, b); }
-Tensor bitwise_xor(const Tensor& a, const Tensor& b) { return bitwise("bitwise_xor", Op::bit_xor, a, b); }
-Tensor bitwise_left_shift(const Tensor& a, const Tensor& b) {
-  return bitwise("bitwise_left_shift", Op::shift_left, a, b);
+Tensor bitwise_and(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(bitwise_and, a, b);
+  return bitwise(Op::bit_and, a, b);
 }
+
+Tensor bitwise_or(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(bitwise_or, a, b);
+  return bitwise(Op::bit_or, a, b);
+}
+
+Tensor bitwise_xor(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(bitwise_xor, a, b);
+  return bitwise(Op::bit_xor, a, b);
+}
+
+Tensor bitwise_left_shift(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(bitwise_left_shift, a, b);
+  return bitwise(Op::shift_left, a, b);
+}
+
 Tensor bitwise_right_shift(const Tensor& a, const Tensor& b) {
-  return bitwise("bitwise_right_shift", Op::shift_right, a, b);
+  BRAZE_OPERATOR(bitwise_right_shift, a, b);
+  return bitwise(Op::shift_right, a, b);
 }
 
 Tensor bitwise_not(const Tensor& x) {
-  const OperatorScope scope("bitwise_not");
+  BRAZE_OPERATOR(bitwise_not, x);
   if (is_floating_point(x.dtype())) reject("is not defined for {}", to_string(x.dtype()));
   return x ^ (x.dtype() == boolean ? Tensor(true) : Tensor(-1));
 }

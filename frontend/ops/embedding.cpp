@@ -22,7 +22,7 @@ Tensor bags_from(const Tensor& offsets, const Dim& count) {
 }  // namespace
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
-  const OperatorScope scope("embedding");
+  BRAZE_OPERATOR(embedding, indices, weight, options);
   require_index(indices);
   require_rank(weight, "weight", 2, 2);
   check_index(indices, weight.size(0));
@@ -35,7 +35,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
 }
 
 Tensor embedding_bag(const Tensor& indices, const Tensor& weight, const EmbeddingBagOptions& options) {
-  const OperatorScope scope("embedding_bag");
+  BRAZE_OPERATOR(embedding_bag, indices, weight, options);
   require_floating_point(weight);
   const int rank = options.offsets ? 1 : 2;
   require_rank(indices, options.offsets ? "tensor of indices, with offsets," : "tensor of indices, with no offsets,",

@@ -9,136 +9,130 @@ using namespace frontend;
 namespace {
 
 /// Stores the result of an operator in its first operand, which cannot change its kind of dtype or grow.
-Tensor& store_result(Tensor& destination, const Tensor& result) {
+void store_result(Tensor destination, const Tensor& result) {
   const DType from = result.dtype();
   const DType to = destination.dtype();
   if ((is_floating_point(from) && !is_floating_point(to)) || (from != boolean && to == boolean)) {
     reject("the result is {}, which cannot be stored in a tensor of {}", to_string(from), to_string(to));
   }
-  return destination.copy_(result);
+  destination.copy_(result);
+}
+
+void fill(const Tensor& x, const Tensor& value) {
+  // Elements that share one place in memory all get the same value, so one write serves them.
+  Tensor distinct = x;
+  for (int d = 0; d < x.dim(); ++d) {
+    if (known_equal(layout_of(x).strides[d], 0) && x.size(d) > 1) distinct = run_of(distinct, d, 0, 1);
+  }
+  distinct.copy_(full({}, value, {x.dtype()}));
+}
+
+/// `Formula` is a lambda with no captures, of the tensor and the other arguments.
+template <class Formula>
+Tensor& in_place(const char* name, Formula /*formula*/, Tensor& x, const auto&... others) {
+  auto define = [](const Tensor& own, const auto&... rest) { store_result(own, Formula()(own, rest...)); };
+  enter<Eagerly::fused>(name, define, x, others...);
+  return x;
 }
 
 }  // namespace
 
 Tensor& Tensor::copy_(const Tensor& source) {
-  const OperatorScope scope("copy_");
-  assign(*this, spread_to(cast(source, dtype()), shape()));
+  auto define = [](const Tensor& x, const Tensor& from) { assign(x, spread_to(cast(from, x.dtype()), x.shape())); };
+  enter("copy_", define, *this, source);
   return *this;
 }
 
 Tensor& Tensor::fill_(const Tensor& value) {
-  const OperatorScope scope("fill_");
-  // Elements that share one place in memory all get the same value, so one write serves them.
-  Tensor distinct = *this;
-  for (int d = 0; d < dim(); ++d) {
-    if (known_equal(layout_of(*this).strides[d], 0) && size(d) > 1) distinct = run_of(distinct, d, 0, 1);
-  }
-  distinct.copy_(full({}, value, {dtype()}));
+  enter("fill_", fill, *this, value);
   return *this;
 }
 
 Tensor& Tensor::zero_() {
-  const OperatorScope scope("zero_");
-  return fill_(0);
+  enter("zero_", [](const Tensor& x) { fill(x, 0); }, *this);
+  return *this;
 }
 
 Tensor& Tensor::add_(const Tensor& other) { return add_(other, {}); }
 
 Tensor& Tensor::add_(const Tensor& other, const AddOptions& options) {
-  const OperatorScope scope("add_");
-  return store_result(*this, add(*this, other, options));
+  return in_place("add_", [](const auto&... args) { return add(args...); }, *this, other, options);
 }
 
 Tensor& Tensor::sub_(const Tensor& other) { return sub_(other, {}); }
 
 Tensor& Tensor::sub_(const Tensor& other, const AddOptions& options) {
-  const OperatorScope scope("sub_");
-  return store_result(*this, sub(*this, other, options));
+  return in_place("sub_", [](const auto&... args) { return sub(args...); }, *this, other, options);
 }
 
 Tensor& Tensor::mul_(const Tensor& other) {
-  const OperatorScope scope("mul_");
-  return store_result(*this, mul(*this, other));
+  return in_place("mul_", [](const auto&... args) { return mul(args...); }, *this, other);
 }
 
 Tensor& Tensor::div_(const Tensor& other) {
-  const OperatorScope scope("div_");
-  return store_result(*this, div(*this, other));
+  return in_place("div_", [](const auto&... args) { return div(args...); }, *this, other);
 }
 
 Tensor& Tensor::operator%=(const Tensor& other) {
-  const OperatorScope scope("remainder_");
-  return store_result(*this, *this % other);
+  return in_place("remainder_", [](const Tensor& a, const Tensor& b) { return a % b; }, *this, other);
 }
 
 Tensor& Tensor::operator&=(const Tensor& other) {
-  const OperatorScope scope("bitwise_and_");
-  return store_result(*this, *this & other);
+  return in_place("bitwise_and_", [](const Tensor& a, const Tensor& b) { return a & b; }, *this, other);
 }
 
 Tensor& Tensor::operator|=(const Tensor& other) {
-  const OperatorScope scope("bitwise_or_");
-  return store_result(*this, *this | other);
+  return in_place("bitwise_or_", [](const Tensor& a, const Tensor& b) { return a | b; }, *this, other);
 }
 
 Tensor& Tensor::operator^=(const Tensor& other) {
-  const OperatorScope scope("bitwise_xor_");
-  return store_result(*this, *this ^ other);
+  return in_place("bitwise_xor_", [](const Tensor& a, const Tensor& b) { return a ^ b; }, *this, other);
 }
 
 Tensor& Tensor::operator<<=(const Tensor& other) {
-  const OperatorScope scope("bitwise_left_shift_");
-  return store_result(*this, *this << other);
+  return in_place("bitwise_left_shift_", [](const Tensor& a, const Tensor& b) { return a << b; }, *this, other);
 }
 
 Tensor& Tensor::operator>>=(const Tensor& other) {
-  const OperatorScope scope("bitwise_right_shift_");
-  return store_result(*this, *this >> other);
+  return in_place("bitwise_right_shift_", [](const Tensor& a, const Tensor& b) { return a >> b; }, *this, other);
 }
 
 Tensor& Tensor::clamp_(const std::optional<Tensor>& min, const std::optional<Tensor>& max) {
-  const OperatorScope scope("clamp_");
-  return store_result(*this, clamp(*this, min, max));
+  return in_place("clamp_", [](const auto&... args) { return clamp(args...); }, *this, min, max);
 }
 
 Tensor& Tensor::masked_fill_(const Tensor& mask, const Tensor& value) {
-  const OperatorScope scope("masked_fill_");
-  return store_result(*this, masked_fill(*this, mask, value));
+  return in_place("masked_fill_", [](const auto&... args) { return masked_fill(args...); }, *this, mask, value);
 }
 
 Tensor& Tensor::scatter_(int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("scatter_");
-  return store_result(*this, scatter(*this, dim, index, source));
+  return in_place("scatter_", [](const auto&... args) { return scatter(args...); }, *this, dim, index, source);
 }
 
 Tensor& Tensor::scatter_add_(int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("scatter_add_");
-  return store_result(*this, scatter_add(*this, dim, index, source));
+  return in_place("scatter_add_", [](const auto&... args) { return scatter_add(args...); }, *this, dim, index, source);
 }
 
 Tensor& Tensor::index_add_(int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("index_add_");
-  return store_result(*this, index_add(*this, dim, index, source));
+  return in_place("index_add_", [](const auto&... args) { return index_add(args...); }, *this, dim, index, source);
 }
 
 Tensor& Tensor::index_copy_(int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("index_copy_");
-  return store_result(*this, index_copy(*this, dim, index, source));
+  return in_place("index_copy_", [](const auto&... args) { return index_copy(args...); }, *this, dim, index, source);
 }
 
 Tensor& Tensor::index_put_(const Indices& indices, const Tensor& values, const IndexPutOptions& options) {
-  const OperatorScope scope("index_put_");
-  return store_result(*this, index_put(*this, indices, values, options));
+  return in_place(
+      "index_put_", [](const auto&... args) { return index_put(args...); }, *this, indices, values, options);
 }
 
 Tensor& Tensor::resize_(const Shape& shape) & {
-  auto resized = [&] {
-    const OperatorScope scope("resize_");
-    require_sizes(shape);
-    const Dim added = product(shape) - numel();
-    return reshape(added > 0 ? pad(flatten(*this), {0, added}) : run_of(flatten(*this), 0, 0, product(shape)), shape);
+  auto define = [](const Tensor& x, const Shape& sizes) {
+    require_sizes(sizes);
+    const Dim added = product(sizes) - x.numel();
+    return reshape(added > 0 ? pad(flatten(x), {0, added}) : run_of(flatten(x), 0, 0, product(sizes)), sizes);
   };
-  return *this = resized();  // outside the scope, so that plans which have captured the variable hear of it
+  return *this = enter("resize_", define, *this, shape);
 }
 
 }  // namespace braze

@@ -80,7 +80,7 @@ Combine to_combine(Reduce reduce) {
 }  // namespace
 
 Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
-  const OperatorScope scope("gather");
+  BRAZE_OPERATOR(gather, x, dim, index);
   const int axis = wrap_dim(dim, x.dim());
   require_index(index);
   const Tensor source = with_a_dimension(x);
@@ -92,7 +92,7 @@ Tensor gather(const Tensor& x, int64_t dim, const Tensor& index) {
 }
 
 Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
-  const OperatorScope scope("index_select");
+  BRAZE_OPERATOR(index_select, x, dim, index);
   const int axis = wrap_dim(dim, x.dim());
   require_list(index, x);
   if (x.dim() == 0) return gather(x, 0, squeeze(index));
@@ -101,7 +101,7 @@ Tensor index_select(const Tensor& x, int64_t dim, const Tensor& index) {
 }
 
 Tensor take_along_dim(const Tensor& x, const Tensor& index, int64_t dim) {
-  const OperatorScope scope("take_along_dim");
+  BRAZE_OPERATOR(take_along_dim, x, index, dim);
   require_rank(index, "index", x.dim(), x.dim());
   const int axis = wrap_dim(dim, x.dim());
   if (x.dim() == 0) return take(x, index);
@@ -112,23 +112,23 @@ Tensor take_along_dim(const Tensor& x, const Tensor& index, int64_t dim) {
 }
 
 Tensor take(const Tensor& x, const Tensor& index) {
-  const OperatorScope scope("take");
+  BRAZE_OPERATOR(take, x, index);
   return take_slices(flatten(x), 0, wrap_positions(index, x.numel()));
 }
 
 Tensor scatter(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("scatter");
+  BRAZE_OPERATOR(scatter, x, dim, index, source);
   return scatter_with(Combine::set, x, dim, index, source);
 }
 
 Tensor scatter_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("scatter_add");
+  BRAZE_OPERATOR(scatter_add, x, dim, index, source);
   return scatter_with(Combine::add, x, dim, index, source);
 }
 
 Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, Reduce reduce,
                       const ScatterReduceOptions& options) {
-  const OperatorScope scope("scatter_reduce");
+  BRAZE_OPERATOR(scatter_reduce, x, dim, index, source, reduce, options);
   if (reduce == Reduce::mean) reject_boolean(x.dtype());
   const Combine how = to_combine(reduce);
   const Tensor start = options.include_self ? x : scatter(x, dim, index, scalar(ir::identity(how, x.dtype()), true));
@@ -140,17 +140,17 @@ Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const T
 }
 
 Tensor index_add(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source, const AddOptions& options) {
-  const OperatorScope scope("index_add");
+  BRAZE_OPERATOR(index_add, x, dim, index, source, options);
   return with_slices(Combine::add, x, dim, index, scaled(source, options.alpha));
 }
 
 Tensor index_copy(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& source) {
-  const OperatorScope scope("index_copy");
+  BRAZE_OPERATOR(index_copy, x, dim, index, source);
   return with_slices(Combine::set, x, dim, index, source);
 }
 
 Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Tensor& value) {
-  const OperatorScope scope("index_fill");
+  BRAZE_OPERATOR(index_fill, x, dim, index, value);
   const int axis = wrap_dim(dim, x.dim());
   require_rank(index, "index", 0, 1);
   const Dim size = with_a_dimension(x).size(axis);
@@ -159,7 +159,7 @@ Tensor index_fill(const Tensor& x, int64_t dim, const Tensor& index, const Tenso
 }
 
 Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source) {
-  const OperatorScope scope("masked_scatter");
+  BRAZE_OPERATOR(masked_scatter, x, mask, source);
   require_dtype(mask, "mask", boolean);
   require_dtype(source, "source", x.dtype());
   const Tensor spread = spread_to(mask, broadcast_shapes(x.shape(), mask.shape()));
@@ -169,7 +169,7 @@ Tensor masked_scatter(const Tensor& x, const Tensor& mask, const Tensor& source)
 }
 
 Tensor one_hot(const Tensor& labels, const Dim& num_classes) {
-  const OperatorScope scope("one_hot");
+  BRAZE_DIRECT_OPERATOR(one_hot, labels, num_classes);
   require_index(labels);
   Shape shape = labels.shape();
   shape.push_back(num_classes);

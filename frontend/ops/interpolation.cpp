@@ -124,7 +124,7 @@ std::vector<Corner> corners_along(const std::vector<Corner>& outer, const Tensor
 }  // namespace
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
-  const OperatorScope scope("interpolate");
+  BRAZE_OPERATOR(interpolate, x, options);
   const Interpolation mode = options.mode;
   const bool is_planar = mode == Interpolation::bilinear || mode == Interpolation::bicubic;
   require_rank(x, "input", is_planar ? 4 : mode == Interpolation::trilinear ? 5 : 3, is_planar ? 4 : 5);
@@ -144,7 +144,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
 }
 
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSampleOptions& options) {
-  const OperatorScope scope("grid_sample");
+  BRAZE_OPERATOR(grid_sample, x, grid, options);
   require_floating_point(x);
   require_rank(x, "input", 4, options.mode == Interpolation::bicubic ? 4 : 5);
   require_rank(grid, "grid", x.dim(), x.dim());

@@ -73,49 +73,49 @@ Tensor frontend::sum_of_products(const Tensor& left, const Tensor& right, int ba
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("matmul");
+  BRAZE_OPERATOR(matmul, a, b);
   return cast(wide_matmul(a, b), a.dtype());
 }
 
 Tensor mm(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("mm");
+  BRAZE_OPERATOR(mm, a, b);
   return cast(wide_product(a, 2, b, 2), a.dtype());
 }
 
 Tensor bmm(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("bmm");
+  BRAZE_OPERATOR(bmm, a, b);
   return cast(wide_product(a, 3, b, 3), a.dtype());
 }
 
 Tensor mv(const Tensor& matrix, const Tensor& vector) {
-  const OperatorScope scope("mv");
+  BRAZE_OPERATOR(mv, matrix, vector);
   return cast(wide_product(matrix, 2, vector, 1), matrix.dtype());
 }
 
 Tensor dot(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("dot");
+  BRAZE_OPERATOR(dot, a, b);
   return cast(wide_product(a, 1, b, 1), a.dtype());
 }
 
 Tensor addmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options) {
-  const OperatorScope scope("addmm");
+  BRAZE_OPERATOR(addmm, x, a, b, options);
   return add_product(x, a, b, 2, options);
 }
 
 Tensor baddbmm(const Tensor& x, const Tensor& a, const Tensor& b, const AddmmOptions& options) {
-  const OperatorScope scope("baddbmm");
+  BRAZE_OPERATOR(baddbmm, x, a, b, options);
   return add_product(x, a, b, 3, options);
 }
 
 Tensor outer(const Tensor& a, const Tensor& b) {
-  const OperatorScope scope("outer");
+  BRAZE_OPERATOR(outer, a, b);
   require_rank(a, "first operand", 1, 1);
   require_rank(b, "second operand", 1, 1);
   return unsqueeze(a, 1) * b;
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias) {
-  const OperatorScope scope("linear");
+  BRAZE_OPERATOR(linear, x, weight, bias);
   require_rank(x, "input", 1);
   require_rank(weight, "weight", 1, 2);
   require_dtype(weight, "weight", x.dtype());
@@ -129,7 +129,7 @@ Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {
-  const OperatorScope scope("tensordot");
+  BRAZE_OPERATOR(tensordot, a, b, dims_a, dims_b);
   const std::vector<int> from_a = wrap_dims(dims_a, a.dim());
   const std::vector<int> from_b = wrap_dims(dims_b, b.dim());
   const auto count = static_cast<int>(from_a.size());
@@ -151,20 +151,20 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, int64_t dims) {
-  const OperatorScope scope("tensordot");
+  BRAZE_OPERATOR(tensordot, a, b, dims);
   if (dims < 0 || dims > std::min(a.dim(), b.dim()))
     reject("shapes {} and {} have no {} dimensions to sum over", show(a.shape()), show(b.shape()), dims);
   return tensordot(a, b, dims_between(a.dim() - dims, a.dim()), dims_between(0, dims));
 }
 
 Tensor trace(const Tensor& matrix) {
-  const OperatorScope scope("trace");
+  BRAZE_OPERATOR(trace, matrix);
   require_rank(matrix, "matrix", 2, 2);
   return sum(diagonal(matrix));
 }
 
 Tensor cdist(const Tensor& a, const Tensor& b, double p) {
-  const OperatorScope scope("cdist");
+  BRAZE_OPERATOR(cdist, a, b, p);
   require_rank(a, "first operand", 2);
   require_rank(b, "second operand", 2);
   if (a.size(-1) != b.size(-1))
@@ -173,7 +173,7 @@ Tensor cdist(const Tensor& a, const Tensor& b, double p) {
 }
 
 Tensor pdist(const Tensor& x, double p) {
-  const OperatorScope scope("pdist");
+  BRAZE_OPERATOR(pdist, x, p);
   require_rank(x, "tensor", 2, 2);
   // Counted from the last pair, the first rows of the pairs follow the triangular numbers.
   const Dim rows = x.size(0);

@@ -91,7 +91,7 @@ Tensor times_weight(const Tensor& losses, const std::optional<Tensor>& weight) {
 }  // namespace
 
 Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
-  const OperatorScope scope("l1_loss");
+  BRAZE_OPERATOR(l1_loss, x, target, options);
   reject_boolean(x.dtype());
   reject_boolean(target.dtype());
   const Promoted in = paired(x, target);
@@ -100,12 +100,12 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {
-  const OperatorScope scope("mse_loss");
+  BRAZE_OPERATOR(mse_loss, x, target, options);
   return pointwise_loss(x, target, options.reduction, [](const Tensor& a, const Tensor& b) { return square(a - b); });
 }
 
 Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, const SmoothL1Options& options) {
-  const OperatorScope scope("smooth_l1_loss");
+  BRAZE_OPERATOR(smooth_l1_loss, x, target, options);
   if (options.beta == 0) return l1_loss(x, target, {options.reduction});
   if (!(options.beta > 0)) reject("beta must not be negative, and is {}", options.beta);
   return pointwise_loss(x, target, options.reduction,
@@ -113,7 +113,7 @@ Tensor smooth_l1_loss(const Tensor& x, const Tensor& target, const SmoothL1Optio
 }
 
 Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberOptions& options) {
-  const OperatorScope scope("huber_loss");
+  BRAZE_OPERATOR(huber_loss, x, target, options);
   if (!(options.delta > 0)) reject("delta must be positive, and is {}", options.delta);
   require_floating_point(x);
   auto formula = [&](const Tensor& a, const Tensor& b) { return huber(a - b, options.delta); };
@@ -121,12 +121,12 @@ Tensor huber_loss(const Tensor& x, const Tensor& target, const HuberOptions& opt
 }
 
 Tensor nll_loss(const Tensor& x, const Tensor& target, const NllOptions& options) {
-  const OperatorScope scope("nll_loss");
+  BRAZE_OPERATOR(nll_loss, x, target, options);
   return class_loss(to_compute_type(x), target, options, 0, x.dtype());
 }
 
 Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOptions& options) {
-  const OperatorScope scope("cross_entropy");
+  BRAZE_OPERATOR(cross_entropy, x, target, options);
   const double smoothing = options.label_smoothing;
   if (!(smoothing >= 0 && smoothing <= 1)) reject("label_smoothing must be from 0 to 1, and is {}", smoothing);
   const int dim = class_dim(x);
@@ -143,7 +143,7 @@ Tensor cross_entropy(const Tensor& x, const Tensor& target, const CrossEntropyOp
 }
 
 Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const BinaryCrossEntropyOptions& options) {
-  const OperatorScope scope("binary_cross_entropy");
+  BRAZE_OPERATOR(binary_cross_entropy, x, target, options);
   require_shape(target, "target", x.shape());
   require_dtype(target, "target", x.dtype());
   return pointwise_loss(x, target, options.reduction, [&](const Tensor& p, const Tensor& t) {
@@ -156,7 +156,7 @@ Tensor binary_cross_entropy(const Tensor& x, const Tensor& target, const BinaryC
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, const BinaryLogitsOptions& options) {
-  const OperatorScope scope("binary_cross_entropy_with_logits");
+  BRAZE_OPERATOR(binary_cross_entropy_with_logits, x, target, options);
   require_shape(target, "target", x.shape());
   require_floating_point(x);
   require_floating_point(target);
@@ -169,7 +169,7 @@ Tensor binary_cross_entropy_with_logits(const Tensor& x, const Tensor& target, c
 }
 
 Tensor kl_div(const Tensor& x, const Tensor& target, const KlDivOptions& options) {
-  const OperatorScope scope("kl_div");
+  BRAZE_OPERATOR(kl_div, x, target, options);
   require_floating_point(x);
   require_floating_point(target);
   const bool is_per_batch = options.reduction == Reduction::batchmean;

@@ -17,14 +17,14 @@ constexpr double ln2 = std::numbers::ln2;
 constexpr double swallows_one = 0x1p28;
 
 template <class... Operands>
-Tensor primitive(const char* name, Op op, const Operands&... operands) {
-  return real_formula(name, [&](const auto&... wide) { return map(op, {wide...}); }, operands...);
+Tensor primitive(Op op, const Operands&... operands) {
+  return real_formula([&](const auto&... wide) { return map(op, {wide...}); }, operands...);
 }
 
 /// For a formula whose own derivative would be wrong at 0, or overflow. `slope` gets the operand and the result.
 template <class Formula, class Slope>
-Tensor smooth_function(const char* name, const Tensor& x, const Formula& formula, const Slope& slope) {
-  return real_formula(name, [&](const Tensor& v) { return with_slope(formula(v), v, slope); }, x);
+Tensor smooth_function(const Tensor& x, const Formula& formula, const Slope& slope) {
+  return real_formula([&](const Tensor& v) { return with_slope(formula(v), v, slope); }, x);
 }
 
 /// sqrt(1 - x * x), with no cancellation near 1.
@@ -61,58 +61,128 @@ Tensor digamma_of_positive(const Tensor& x) {
 
 }  // namespace
 
-Tensor sqrt(const Tensor& x) { return primitive("sqrt", Op::sqrt, x); }
-Tensor exp(const Tensor& x) { return primitive("exp", Op::exp, x); }
-Tensor expm1(const Tensor& x) { return primitive("expm1", Op::expm1, x); }
-Tensor log(const Tensor& x) { return primitive("log", Op::log, x); }
-Tensor log2(const Tensor& x) { return primitive("log2", Op::log2, x); }
-Tensor log10(const Tensor& x) { return primitive("log10", Op::log10, x); }
-Tensor log1p(const Tensor& x) { return primitive("log1p", Op::log1p, x); }
-Tensor sin(const Tensor& x) { return primitive("sin", Op::sin, x); }
-Tensor cos(const Tensor& x) { return primitive("cos", Op::cos, x); }
-Tensor tanh(const Tensor& x) { return primitive("tanh", Op::tanh, x); }
-Tensor erf(const Tensor& x) { return primitive("erf", Op::erf, x); }
-Tensor erfc(const Tensor& x) { return primitive("erfc", Op::erfc, x); }
-Tensor lgamma(const Tensor& x) { return primitive("lgamma", Op::lgamma, x); }
-Tensor sigmoid(const Tensor& x) { return primitive("sigmoid", Op::sigmoid, x); }
-Tensor atan2(const Tensor& y, const Tensor& x) { return primitive("atan2", Op::atan2, y, x); }
-Tensor logaddexp(const Tensor& a, const Tensor& b) { return primitive("logaddexp", Op::logaddexp, a, b); }
+Tensor sqrt(const Tensor& x) {
+  BRAZE_OPERATOR(sqrt, x);
+  return primitive(Op::sqrt, x);
+}
+
+Tensor exp(const Tensor& x) {
+  BRAZE_OPERATOR(exp, x);
+  return primitive(Op::exp, x);
+}
+
+Tensor expm1(const Tensor& x) {
+  BRAZE_OPERATOR(expm1, x);
+  return primitive(Op::expm1, x);
+}
+
+Tensor log(const Tensor& x) {
+  BRAZE_OPERATOR(log, x);
+  return primitive(Op::log, x);
+}
+
+Tensor log2(const Tensor& x) {
+  BRAZE_OPERATOR(log2, x);
+  return primitive(Op::log2, x);
+}
+
+Tensor log10(const Tensor& x) {
+  BRAZE_OPERATOR(log10, x);
+  return primitive(Op::log10, x);
+}
+
+Tensor log1p(const Tensor& x) {
+  BRAZE_OPERATOR(log1p, x);
+  return primitive(Op::log1p, x);
+}
+
+Tensor sin(const Tensor& x) {
+  BRAZE_OPERATOR(sin, x);
+  return primitive(Op::sin, x);
+}
+
+Tensor cos(const Tensor& x) {
+  BRAZE_OPERATOR(cos, x);
+  return primitive(Op::cos, x);
+}
+
+Tensor tanh(const Tensor& x) {
+  BRAZE_OPERATOR(tanh, x);
+  return primitive(Op::tanh, x);
+}
+
+Tensor erf(const Tensor& x) {
+  BRAZE_OPERATOR(erf, x);
+  return primitive(Op::erf, x);
+}
+
+Tensor erfc(const Tensor& x) {
+  BRAZE_OPERATOR(erfc, x);
+  return primitive(Op::erfc, x);
+}
+
+Tensor lgamma(const Tensor& x) {
+  BRAZE_OPERATOR(lgamma, x);
+  return primitive(Op::lgamma, x);
+}
+
+Tensor sigmoid(const Tensor& x) {
+  BRAZE_OPERATOR(sigmoid, x);
+  return primitive(Op::sigmoid, x);
+}
+
+Tensor atan2(const Tensor& y, const Tensor& x) {
+  BRAZE_OPERATOR(atan2, y, x);
+  return primitive(Op::atan2, y, x);
+}
+
+Tensor logaddexp(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(logaddexp, a, b);
+  return primitive(Op::logaddexp, a, b);
+}
 
 Tensor reciprocal(const Tensor& x) {
-  return real_formula("reciprocal", [](const Tensor& v) { return 1 / v; }, x);
+  BRAZE_OPERATOR(reciprocal, x);
+  return real_formula([](const Tensor& v) { return 1 / v; }, x);
 }
 
 Tensor rsqrt(const Tensor& x) {
-  return real_formula("rsqrt", [](const Tensor& v) { return 1 / sqrt(v); }, x);
+  BRAZE_OPERATOR(rsqrt, x);
+  return real_formula([](const Tensor& v) { return 1 / sqrt(v); }, x);
 }
 
 Tensor exp2(const Tensor& x) {
-  return real_formula("exp2", [](const Tensor& v) { return pow(2, v); }, x);
+  BRAZE_OPERATOR(exp2, x);
+  return real_formula([](const Tensor& v) { return pow(2, v); }, x);
 }
 
 Tensor tan(const Tensor& x) {
-  return real_formula("tan", [](const Tensor& v) { return sin(v) / cos(v); }, x);
+  BRAZE_OPERATOR(tan, x);
+  return real_formula([](const Tensor& v) { return sin(v) / cos(v); }, x);
 }
 
 Tensor asin(const Tensor& x) {
+  BRAZE_OPERATOR(asin, x);
   return smooth_function(
-      "asin", x, [](const Tensor& v) { return atan2(v, other_leg(v)); },
+      x, [](const Tensor& v) { return atan2(v, other_leg(v)); },
       [](const Tensor& v, const Tensor&) { return 1 / other_leg(v); });
 }
 
 Tensor acos(const Tensor& x) {
+  BRAZE_OPERATOR(acos, x);
   return smooth_function(
-      "acos", x, [](const Tensor& v) { return atan2(other_leg(v), v); },
+      x, [](const Tensor& v) { return atan2(other_leg(v), v); },
       [](const Tensor& v, const Tensor&) { return -1 / other_leg(v); });
 }
 
 Tensor atan(const Tensor& x) {
-  return real_formula("atan", [](const Tensor& v) { return atan2(v, 1); }, x);
+  BRAZE_OPERATOR(atan, x);
+  return real_formula([](const Tensor& v) { return atan2(v, 1); }, x);
 }
 
 Tensor sinc(const Tensor& x) {
+  BRAZE_OPERATOR(sinc, x);
   return real_formula(
-      "sinc",
       [](const Tensor& v) {
         const Tensor angle = where(v == 0, 1, v) * pi;
         return where(v == 0, 1 - square(v * pi) / 6, sin(angle) / angle);  // the series has the right derivatives at 0
@@ -121,17 +191,20 @@ Tensor sinc(const Tensor& x) {
 }
 
 Tensor deg2rad(const Tensor& x) {
-  return real_formula("deg2rad", [](const Tensor& v) { return v * (pi / 180); }, x);
+  BRAZE_OPERATOR(deg2rad, x);
+  return real_formula([](const Tensor& v) { return v * (pi / 180); }, x);
 }
 
 Tensor rad2deg(const Tensor& x) {
-  return real_formula("rad2deg", [](const Tensor& v) { return v * (180 / pi); }, x);
+  BRAZE_OPERATOR(rad2deg, x);
+  return real_formula([](const Tensor& v) { return v * (180 / pi); }, x);
 }
 
 // exp(x) overflows a little before these two do, so they go through exp(x / 2).
 Tensor sinh(const Tensor& x) {
+  BRAZE_OPERATOR(sinh, x);
   return smooth_function(
-      "sinh", x,
+      x,
       [](const Tensor& v) {
         const Tensor less_one = expm1(abs(v) / 2);
         const Tensor root = less_one + 1;
@@ -142,8 +215,9 @@ Tensor sinh(const Tensor& x) {
 }
 
 Tensor cosh(const Tensor& x) {
+  BRAZE_OPERATOR(cosh, x);
   return smooth_function(
-      "cosh", x,
+      x,
       [](const Tensor& v) {
         const Tensor root = exp(abs(v) / 2);
         return root / 2 * root + 0.5 / square(root);
@@ -152,8 +226,9 @@ Tensor cosh(const Tensor& x) {
 }
 
 Tensor asinh(const Tensor& x) {
+  BRAZE_OPERATOR(asinh, x);
   return smooth_function(
-      "asinh", x,
+      x,
       [](const Tensor& v) {
         const Tensor a = abs(v);
         return copysign(where(a > swallows_one, log(a) + ln2, log1p(a + a * a / (1 + sqrt(1 + a * a)))), v);
@@ -162,8 +237,9 @@ Tensor asinh(const Tensor& x) {
 }
 
 Tensor acosh(const Tensor& x) {
+  BRAZE_OPERATOR(acosh, x);
   return smooth_function(
-      "acosh", x,
+      x,
       [](const Tensor& v) {
         const Tensor above = where(v < 1, not_a_number, v - 1);
         return where(v > swallows_one, log(v) + ln2, log1p(above + sqrt(above * (above + 2))));
@@ -172,20 +248,21 @@ Tensor acosh(const Tensor& x) {
 }
 
 Tensor atanh(const Tensor& x) {
+  BRAZE_OPERATOR(atanh, x);
   return smooth_function(
-      "atanh", x, [](const Tensor& v) { return copysign(log1p(2 * abs(v) / (1 - abs(v))) / 2, v); },
+      x, [](const Tensor& v) { return copysign(log1p(2 * abs(v) / (1 - abs(v))) / 2, v); },
       [](const Tensor& v, const Tensor&) { return 1 / ((1 - v) * (1 + v)); });
 }
 
 Tensor erfinv(const Tensor& x) {
-  return smooth_function("erfinv", x, inverse_erf, [](const Tensor&, const Tensor& y) {
-    return exp(square(y)) / (2 * std::numbers::inv_sqrtpi);
-  });
+  BRAZE_OPERATOR(erfinv, x);
+  return smooth_function(
+      x, inverse_erf, [](const Tensor&, const Tensor& y) { return exp(square(y)) / (2 * std::numbers::inv_sqrtpi); });
 }
 
 Tensor digamma(const Tensor& x) {
+  BRAZE_OPERATOR(digamma, x);
   return real_formula(
-      "digamma",
       [](const Tensor& v) {
         const Tensor wide = v.to(f64);  // the terms cancel around its zero
         const Tensor turn = where(wide < 0, frac(wide), 0.25);
@@ -196,6 +273,7 @@ Tensor digamma(const Tensor& x) {
 }
 
 Tensor hypot(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(hypot, a, b);
   auto formula = [](const Tensor& x, const Tensor& y) {
     const Tensor longer = maximum(abs(x), abs(y));
     const Tensor ratio = where(longer == 0, 0, minimum(abs(x), abs(y)) / longer);
@@ -204,25 +282,27 @@ Tensor hypot(const Tensor& a, const Tensor& b) {
                              return Tensors{g * (in[0] / length), g * (in[1] / length)};
                            });
   };
-  return real_formula("hypot", formula, a, b);
+  return real_formula(formula, a, b);
 }
 
 Tensor xlogy(const Tensor& a, const Tensor& b) {
+  BRAZE_OPERATOR(xlogy, a, b);
   auto formula = [](const Tensor& x, const Tensor& y) {
     return with_derivative(where((x == 0) & ~isnan(y), 0, x * log(y)), {x, y},
                            [](const Tensor& g, const Tensors& in, const Tensor&) {
                              return Tensors{g * log(where((in[0] == 0) & (in[1] <= 0), 1, in[1])), g * (in[0] / in[1])};
                            });
   };
-  return real_formula("xlogy", formula, a, b);
+  return real_formula(formula, a, b);
 }
 
 Tensor logit(const Tensor& x, std::optional<double> eps) {
+  BRAZE_OPERATOR(logit, x, eps);
   auto formula = [&](const Tensor& v) {
     const Tensor p = eps && *eps >= 0 ? where(v < *eps, *eps, clamp_max(v, 1 - *eps)) : v;
     return log(p / (1 - p));
   };
-  return smooth_function("logit", x, formula, [eps](const Tensor& v, const Tensor&) {
+  return smooth_function(x, formula, [eps](const Tensor& v, const Tensor&) {
     if (!eps || *eps < 0) return where((v < 0) | (v > 1), not_a_number, 1 / (v * (1 - v)));
     const Tensor is_clamped = (v < *eps) | (v > 1 - *eps);
     return where(is_clamped, 0, 1 / where(is_clamped, 1, v * (1 - v)));

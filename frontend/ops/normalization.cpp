@@ -64,13 +64,13 @@ void require_several(const Dim& count, const Tensor& x) {
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const NormOptions& options) {
-  const OperatorScope scope("layer_norm");
+  BRAZE_OPERATOR(layer_norm, x, normalized_shape, options);
   const int64_t first = first_normalized(x, normalized_shape);
   return affine(standardize(x, first, options.eps), x, first, x.dim(), options);
 }
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOptions& options) {
-  const OperatorScope scope("rms_norm");
+  BRAZE_OPERATOR(rms_norm, x, normalized_shape, options);
   require_floating_point(x);
   const int64_t first = first_normalized(x, normalized_shape);
   const Tensor wide = to_compute_type(x);
@@ -83,7 +83,7 @@ Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOpt
 }
 
 Tensor group_norm(const Tensor& x, const Dim& num_groups, const NormOptions& options) {
-  const OperatorScope scope("group_norm");
+  BRAZE_OPERATOR(group_norm, x, num_groups, options);
   require_rank(x, "input", 2);
   if (num_groups < 1 || x.size(1) % num_groups != 0)
     reject("{} channels do not divide into {} groups", show(x.size(1)), show(num_groups));
@@ -92,7 +92,7 @@ Tensor group_norm(const Tensor& x, const Dim& num_groups, const NormOptions& opt
 }
 
 Tensor instance_norm(const Tensor& x, const NormOptions& options) {
-  const OperatorScope scope("instance_norm");
+  BRAZE_OPERATOR(instance_norm, x, options);
   require_rank(x, "input", 3);
   require_several(product(part_of(x.shape(), 2, x.dim())), x);
   return affine(standardize(x, 2, options.eps), x, 1, 2, options);
@@ -100,7 +100,7 @@ Tensor instance_norm(const Tensor& x, const NormOptions& options) {
 
 Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, const std::optional<Tensor>& running_var,
                   const BatchNormOptions& options) {
-  const OperatorScope scope("batch_norm");
+  BRAZE_OPERATOR(batch_norm, x, running_mean, running_var, options);
   require_floating_point(x);
   require_rank(x, "input", 2);
   if (running_mean.has_value() != running_var.has_value() || (!running_mean && !options.training)) {
@@ -134,13 +134,13 @@ Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, co
 }
 
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {
-  const OperatorScope scope("normalize");
+  BRAZE_OPERATOR(normalize, x, options);
   const Tensor wide = to_compute_type(x);
   return cast(wide / clamp_min(norm(wide, options.p, options.dim, {.keepdim = true}), options.eps), x.dtype());
 }
 
 Tensor cosine_similarity(const Tensor& a, const Tensor& b, int64_t dim, double eps) {
-  const OperatorScope scope("cosine_similarity");
+  BRAZE_OPERATOR(cosine_similarity, a, b, dim, eps);
   if (!(eps >= 0)) reject("eps must not be negative, and is {}", eps);
   const Promoted in{a, b};
   return in.finish(sum(normalize(in[0], {2, dim, eps}) * normalize(in[1], {2, dim, eps}), dim));

@@ -53,7 +53,7 @@ Tensor pad_along(const Tensor& x, int dim, const Dim& before, const Dim& after, 
 }  // namespace
 
 Tensor pad(const Tensor& x, const Shape& widths, const PadOptions& options) {
-  const OperatorScope scope("pad");
+  BRAZE_OPERATOR(pad, x, widths, options);
   if (widths.size() % 2 != 0 || std::ssize(widths) > 2 * x.dim()) {
     reject("the widths {} must be pairs, and at most one for each dimension of shape {}", show(widths),
            show(x.shape()));

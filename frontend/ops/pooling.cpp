@@ -95,7 +95,8 @@ Tensor pool_along(Combine how, const Tensor& x, int dim) {
 Tensor pool_to_count(Combine how, const Tensor& x, int dim, const Dim& count) {
   const Dim size = x.size(dim);
   if (count == 0) return copy_of(run_of(x, dim, 0, 0));
-  if (size % count == 0) {
+  // The other way is right for any size, so only this one needs a guard.
+  if (show(size) % show(count) == 0 && size % count == 0) {
     const Tensor reduced = pool_along(how, unflatten(x, dim, {count, size / count}), dim + 1);
     return how == Combine::add ? reduced / (size / count) : reduced;
   }
@@ -128,77 +129,77 @@ Tensor frontend::pool_to_sizes(Combine how, const Tensor& x, const Shape& sizes)
 }
 
 Tensor max_pool1d(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool1d");
+  BRAZE_OPERATOR(max_pool1d, x, kernel_size, options);
   return max_pool(1, x, kernel_size, options);
 }
 
 Tensor max_pool2d(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool2d");
+  BRAZE_OPERATOR(max_pool2d, x, kernel_size, options);
   return max_pool(2, x, kernel_size, options);
 }
 
 Tensor max_pool3d(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool3d");
+  BRAZE_OPERATOR(max_pool3d, x, kernel_size, options);
   return max_pool(3, x, kernel_size, options);
 }
 
 ValuesAndIndices max_pool1d_with_indices(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool1d_with_indices");
+  BRAZE_OPERATOR(max_pool1d_with_indices, x, kernel_size, options);
   return max_pool_with_indices(1, x, kernel_size, options);
 }
 
 ValuesAndIndices max_pool2d_with_indices(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool2d_with_indices");
+  BRAZE_OPERATOR(max_pool2d_with_indices, x, kernel_size, options);
   return max_pool_with_indices(2, x, kernel_size, options);
 }
 
 ValuesAndIndices max_pool3d_with_indices(const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  const OperatorScope scope("max_pool3d_with_indices");
+  BRAZE_OPERATOR(max_pool3d_with_indices, x, kernel_size, options);
   return max_pool_with_indices(3, x, kernel_size, options);
 }
 
 Tensor avg_pool1d(const Tensor& x, const Extents& kernel_size, const AvgPoolOptions& options) {
-  const OperatorScope scope("avg_pool1d");
+  BRAZE_OPERATOR(avg_pool1d, x, kernel_size, options);
   return avg_pool(1, x, kernel_size, options);
 }
 
 Tensor avg_pool2d(const Tensor& x, const Extents& kernel_size, const AvgPoolOptions& options) {
-  const OperatorScope scope("avg_pool2d");
+  BRAZE_OPERATOR(avg_pool2d, x, kernel_size, options);
   return avg_pool(2, x, kernel_size, options);
 }
 
 Tensor avg_pool3d(const Tensor& x, const Extents& kernel_size, const AvgPoolOptions& options) {
-  const OperatorScope scope("avg_pool3d");
+  BRAZE_OPERATOR(avg_pool3d, x, kernel_size, options);
   return avg_pool(3, x, kernel_size, options);
 }
 
 Tensor adaptive_avg_pool1d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_avg_pool1d");
+  BRAZE_OPERATOR(adaptive_avg_pool1d, x, output_size);
   return adaptive_pool(Combine::add, 1, x, output_size);
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_avg_pool2d");
+  BRAZE_OPERATOR(adaptive_avg_pool2d, x, output_size);
   return adaptive_pool(Combine::add, 2, x, output_size);
 }
 
 Tensor adaptive_avg_pool3d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_avg_pool3d");
+  BRAZE_OPERATOR(adaptive_avg_pool3d, x, output_size);
   return adaptive_pool(Combine::add, 3, x, output_size);
 }
 
 Tensor adaptive_max_pool1d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_max_pool1d");
+  BRAZE_OPERATOR(adaptive_max_pool1d, x, output_size);
   return adaptive_pool(Combine::max, 1, x, output_size);
 }
 
 Tensor adaptive_max_pool2d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_max_pool2d");
+  BRAZE_OPERATOR(adaptive_max_pool2d, x, output_size);
   return adaptive_pool(Combine::max, 2, x, output_size);
 }
 
 Tensor adaptive_max_pool3d(const Tensor& x, const Extents& output_size) {
-  const OperatorScope scope("adaptive_max_pool3d");
+  BRAZE_OPERATOR(adaptive_max_pool3d, x, output_size);
   return adaptive_pool(Combine::max, 3, x, output_size);
 }
 

@@ -4,6 +4,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/devices.hpp"
+#include "frontend/door/checked_call.hpp"
 #include "frontend/ops/views.hpp"
 #include "frontend/random_state.hpp"
 #include "runtime/fork.hpp"
@@ -15,6 +16,14 @@ using namespace frontend;
 namespace {
 
 const Tensor& state_of(const Generator& generator) { return std::get<0>(generator.braze_fields()); }
+
+void write_state(const Tensor& state, const Tensor& saved) {
+  require_dtype(saved, "state", i64);
+  require_shape(saved, "state", {2});
+  if (Trace::current() != nullptr) return assign(state, conform(saved, state.shape()));
+  const std::vector<int64_t> words = saved.to_vector<int64_t>();
+  set_random_state(resolve(state), {words[0], words[1]});
+}
 
 /// 64 random bits for each element.
 Tensor random_bits(const Shape& shape, const std::optional<Generator>& generator) {
@@ -88,7 +97,9 @@ Generator::Generator(std::shared_ptr<TensorImpl> state) : state_(Access::tensor(
 
 Generator::Generator(uint64_t seed) : Generator(make_random_state({static_cast<int64_t>(seed), 0})) {
   // One that a traced function makes starts from its seed in every call.
-  if (Trace* trace = Trace::current()) Access::rebind(state_, trace->add_constant(Access::impl(state_)));
+  const std::shared_ptr<TensorImpl> state = Access::impl(state_);
+  if (is_checking()) Access::rebind(state_, Access::impl(mode().call->own(state, Step::Kind::literal)));
+  if (Trace* trace = Trace::current()) Access::rebind(state_, Access::impl(trace->add_constant(state)));
 }
 
 void Generator::manual_seed(uint64_t seed) {
@@ -97,18 +108,10 @@ void Generator::manual_seed(uint64_t seed) {
 }
 
 Tensor Generator::get_state() const {
-  const OperatorScope scope("get_state");
-  return reserve_streams(state_, 0);
+  return enter("get_state", [](const Tensor& state) { return reserve_streams(state, 0); }, state_);
 }
 
-void Generator::set_state(const Tensor& saved) {
-  const OperatorScope scope("set_state");
-  require_dtype(saved, "state", i64);
-  require_shape(saved, "state", {2});
-  if (Trace::current() != nullptr) return assign(state_, conform(saved, state_.shape()));
-  const std::vector<int64_t> words = saved.to_vector<int64_t>();
-  set_random_state(resolve(state_), {words[0], words[1]});
-}
+void Generator::set_state(const Tensor& saved) { enter("set_state", write_state, state_, saved); }
 
 Generator default_generator() {
   return runtime::forever([] {
@@ -120,7 +123,7 @@ Generator default_generator() {
 void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }
 
 Tensor rand(const Shape& shape, const RandomOptions& options) {
-  const OperatorScope scope("rand");
+  BRAZE_OPERATOR(rand, shape, options);
   work_on(options.device);
   const DType dtype = real_dtype(options);
   return cast(uniform(shape, dtype, options.generator), dtype);
@@ -128,7 +131,7 @@ Tensor rand(const Shape& shape, const RandomOptions& options) {
 
 // Box and Muller's. The radius gets 31 bits in f32, so the tails reach 6.6 standard deviations.
 Tensor randn(const Shape& shape, const RandomOptions& options) {
-  const OperatorScope scope("randn");
+  BRAZE_OPERATOR(randn, shape, options);
   work_on(options.device);
   const DType dtype = real_dtype(options);
   const Tensor bits = random_bits(shape, options.generator);
@@ -138,19 +141,19 @@ Tensor randn(const Shape& shape, const RandomOptions& options) {
 }
 
 Tensor rand_like(const Tensor& x, const RandomOptions& options) {
-  const OperatorScope scope("rand_like");
+  BRAZE_OPERATOR(rand_like, x, options);
   work_on(options.device);
   return rand(x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
 }
 
 Tensor randn_like(const Tensor& x, const RandomOptions& options) {
-  const OperatorScope scope("randn_like");
+  BRAZE_OPERATOR(randn_like, x, options);
   work_on(options.device);
   return randn(x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
 }
 
 Tensor uniform_like(const Tensor& x, double low, double high, const RandomOptions& options) {
-  const OperatorScope scope("uniform_like");
+  BRAZE_OPERATOR(uniform_like, x, low, high, options);
   work_on(options.device);
   const DType dtype = real_dtype(options, x.dtype());
   if (!(low <= high)) reject("low {} must not be above high {}", low, high);
@@ -162,7 +165,7 @@ Tensor uniform_like(const Tensor& x, double low, double high, const RandomOption
 }
 
 Tensor normal(const Tensor& mean, const Tensor& std, const GeneratorOptions& options) {
-  const OperatorScope scope("normal");
+  BRAZE_OPERATOR(normal, mean, std, options);
   const Tensor& first = is_weak(mean) ? std : mean;
   if (!is_weak(first)) require_floating_point(first);
   const DType dtype = is_weak(first) ? f32 : first.dtype();
@@ -174,7 +177,7 @@ Tensor normal(const Tensor& mean, const Tensor& std, const GeneratorOptions& opt
 }
 
 Tensor randint(const Dim& low, const Dim& high, const Shape& shape, const RandomOptions& options) {
-  const OperatorScope scope("randint");
+  BRAZE_OPERATOR(randint, low, high, shape, options);
   work_on(options.device);
   const DType dtype = options.dtype.value_or(i64);
   if (low >= high) reject("low {} must be less than high {}", show(low), show(high));
@@ -193,13 +196,13 @@ Tensor randint(const Dim& high, const Shape& shape, const RandomOptions& options
 }
 
 Tensor randint_like(const Tensor& x, const Dim& low, const Dim& high, const RandomOptions& options) {
-  const OperatorScope scope("randint_like");
+  BRAZE_OPERATOR(randint_like, x, low, high, options);
   work_on(options.device);
   return randint(low, high, x.shape(), {options.generator, options.dtype.value_or(x.dtype())});
 }
 
 Tensor randperm(const Dim& count, const RandomOptions& options) {
-  const OperatorScope scope("randperm");
+  BRAZE_OPERATOR(randperm, count, options);
   work_on(options.device);
   const DType dtype = options.dtype.value_or(i64);
   require_exact(0, count - 1, dtype);
@@ -207,7 +210,7 @@ Tensor randperm(const Dim& count, const RandomOptions& options) {
 }
 
 Tensor bernoulli(const Tensor& probabilities, const GeneratorOptions& options) {
-  const OperatorScope scope("bernoulli");
+  BRAZE_OPERATOR(bernoulli, probabilities, options);
   require_floating_point(probabilities);
   check((probabilities >= 0) & (probabilities <= 1), "a probability is not between 0 and 1");
   const Tensor wide = to_compute_type(probabilities);
@@ -215,7 +218,7 @@ Tensor bernoulli(const Tensor& probabilities, const GeneratorOptions& options) {
 }
 
 Tensor dropout(const Tensor& x, double p, bool training, const GeneratorOptions& options) {
-  const OperatorScope scope("dropout");
+  BRAZE_OPERATOR(dropout, x, p, training, options);
   if (!(p >= 0 && p <= 1)) reject("p must be from 0 to 1, and is {}", p);
   if (!training || p == 0) return x;
   require_floating_point(x);
@@ -226,7 +229,7 @@ Tensor dropout(const Tensor& x, double p, bool training, const GeneratorOptions&
 }
 
 Tensor multinomial(const Tensor& weights, const Dim& num_samples, const MultinomialOptions& options) {
-  const OperatorScope scope("multinomial");
+  BRAZE_OPERATOR(multinomial, weights, num_samples, options);
   require_weights(weights, num_samples, options.replacement);
   const Tensor wide = weights.to(f64) / amax(weights, -1, {.keepdim = true});  // so that their sum cannot overflow
   if (!options.replacement && num_samples != 1) {

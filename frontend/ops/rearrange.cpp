@@ -48,7 +48,7 @@ Tensor shuffle(const Tensor& x, const Shape& digits, const Dims& order, const Sh
 }  // namespace
 
 Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
-  const OperatorScope scope("cat");
+  BRAZE_OPERATOR(cat, tensors, dim);
   if (tensors.empty()) reject("needs at least one tensor");
   for (const Tensor& each : tensors) require_rank(each, "tensor", 1);
   const DType dtype = result_type(tensors);
@@ -69,7 +69,7 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
-  const OperatorScope scope("stack");
+  BRAZE_OPERATOR(stack, tensors, dim);
   std::vector<Tensor> slices;
   for (const Tensor& each : tensors) {
     require_shape(each, fmt::format("tensor at position {}", slices.size()), tensors.front().shape());
@@ -79,14 +79,14 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
-  const OperatorScope scope("flip");
+  BRAZE_OPERATOR(flip, x, dims);
   Tensor flipped = x;
   for (const int dim : wrap_dims(dims, x.dim())) flipped = reversed(flipped, dim);
   return copy_of(flipped);
 }
 
 Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
-  const OperatorScope scope("roll");
+  BRAZE_OPERATOR(roll, x, shifts, dims);
   if (dims.listed().empty() && shifts.size() == 1) return reshape(roll(flatten(x), shifts, 0), x.shape());
   if (shifts.empty() || shifts.size() != dims.listed().size())
     reject("the shifts {} need one dimension each, and got [{}]", show(shifts), ir::join(dims.listed()));
@@ -103,7 +103,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
 }
 
 Tensor repeat(const Tensor& x, const Shape& counts) {
-  const OperatorScope scope("repeat");
+  BRAZE_OPERATOR(repeat, x, counts);
   if (std::ssize(counts) < x.dim())
     reject("needs a count for each dimension of shape {}, and got {}", show(x.shape()), show(counts));
   require_sizes(counts);
@@ -120,13 +120,13 @@ Tensor repeat(const Tensor& x, const Shape& counts) {
 }
 
 Tensor tile(const Tensor& x, const Shape& counts) {
-  const OperatorScope scope("tile");
+  BRAZE_OPERATOR(tile, x, counts);
   return repeat(x, spliced(counts, 0, 0, std::vector<int64_t>(std::max<int64_t>(x.dim() - std::ssize(counts), 0), 1)));
 }
 
 Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<int64_t> dim,
                          const RepeatInterleaveOptions& options) {
-  const OperatorScope scope("repeat_interleave");
+  BRAZE_DIRECT_OPERATOR(repeat_interleave, x, repeats, dim, options);
   const Tensor source = dim ? with_a_dimension(x) : flatten(x);
   const int axis = wrap_dim(dim.value_or(0), source.dim());
   if (repeats.dtype() != i32) require_dtype(repeats, "tensor of repeats", i64);
@@ -145,17 +145,17 @@ Tensor repeat_interleave(const Tensor& x, const Tensor& repeats, std::optional<i
 }
 
 Tensor tril(const Tensor& x, const Dim& diagonal) {
-  const OperatorScope scope("tril");
+  BRAZE_OPERATOR(tril, x, diagonal);
   return triangle(x, diagonal, le);
 }
 
 Tensor triu(const Tensor& x, const Dim& diagonal) {
-  const OperatorScope scope("triu");
+  BRAZE_OPERATOR(triu, x, diagonal);
   return triangle(x, diagonal, ge);
 }
 
 Tensor diag_embed(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
-  const OperatorScope scope("diag_embed");
+  BRAZE_OPERATOR(diag_embed, x, offset, dim1, dim2);
   require_rank(x, "tensor", 1);
   const Dim margin = offset < 0 ? -Dim(offset) : offset;
   const Tensor columns = pad(x, offset < 0 ? Shape{0, margin} : Shape{margin, 0});
@@ -165,24 +165,24 @@ Tensor diag_embed(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
 }
 
 Tensor diag(const Tensor& x, int64_t diagonal) {
-  const OperatorScope scope("diag");
+  BRAZE_OPERATOR(diag, x, diagonal);
   require_rank(x, "tensor", 1, 2);
   return x.dim() == 1 ? diag_embed(x, diagonal) : copy_of(braze::diagonal(x, diagonal));
 }
 
 Tensor slice_scatter(const Tensor& x, const Tensor& source, int64_t dim, const std::optional<Dim>& start,
                      const std::optional<Dim>& end, int64_t step) {
-  const OperatorScope scope("slice_scatter");
+  BRAZE_OPERATOR(slice_scatter, x, source, dim, start, end, step);
   return with_view_replaced(x, source, [&](const Tensor& whole) { return slice(whole, dim, start, end, step); });
 }
 
 Tensor select_scatter(const Tensor& x, const Tensor& source, int64_t dim, const Dim& index) {
-  const OperatorScope scope("select_scatter");
+  BRAZE_OPERATOR(select_scatter, x, source, dim, index);
   return with_view_replaced(x, source, [&](const Tensor& whole) { return select(whole, dim, index); });
 }
 
 Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
-  const OperatorScope scope("pixel_shuffle");
+  BRAZE_OPERATOR(pixel_shuffle, x, factor);
   require_rank(x, "tensor", 3);
   const Dim area = Dim(factor) * factor;
   if (factor < 1 || x.size(-3) % area != 0)
@@ -193,7 +193,7 @@ Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
 }
 
 Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {
-  const OperatorScope scope("pixel_unshuffle");
+  BRAZE_OPERATOR(pixel_unshuffle, x, factor);
   require_rank(x, "tensor", 3);
   if (factor < 1 || x.size(-2) % factor != 0 || x.size(-1) % factor != 0)
     reject("shape {} is not made of squares of side {}", show(x.shape()), factor);

@@ -99,17 +99,17 @@ Tensor without_nans(const Tensor& x) { return is_floating_point(x.dtype()) ? whe
 }  // namespace
 
 Tensor sum(const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("sum");
+  BRAZE_OPERATOR(sum, x, dims, options);
   return accumulate(Combine::add, x, dims, options);
 }
 
 Tensor prod(const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("prod");
+  BRAZE_OPERATOR(prod, x, dims, options);
   return accumulate(Combine::mul, x, dims, options);
 }
 
 Tensor mean(const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("mean");
+  BRAZE_OPERATOR(mean, x, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(typed);
   const std::vector<int> axes = reduced_dims(x, dims);
@@ -128,32 +128,32 @@ Moments frontend::moments(const Tensor& x, const Dims& dims) {
 }
 
 Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
-  const OperatorScope scope("var");
+  BRAZE_OPERATOR(var, x, dims, options);
   return cast(variance(x, dims, options), x.dtype());
 }
 
 Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
-  const OperatorScope scope("std");
+  BRAZE_OPERATOR(std, x, dims, options);
   return cast(power_of_size(variance(x, dims, options), 0.5), x.dtype());
 }
 
 std::pair<Tensor, Tensor> var_mean(const Tensor& x, const Dims& dims, const VarOptions& options) {
-  const OperatorScope scope("var_mean");
+  BRAZE_OPERATOR(var_mean, x, dims, options);
   return {var(x, dims, options), mean(x, dims, {options.keepdim})};
 }
 
 std::pair<Tensor, Tensor> std_mean(const Tensor& x, const Dims& dims, const VarOptions& options) {
-  const OperatorScope scope("std_mean");
+  BRAZE_OPERATOR(std_mean, x, dims, options);
   return {std(x, dims, options), mean(x, dims, {options.keepdim})};
 }
 
 Tensor nansum(const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("nansum");
+  BRAZE_OPERATOR(nansum, x, dims, options);
   return sum(without_nans(x), dims, options);
 }
 
 Tensor nanmean(const Tensor& x, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("nanmean");
+  BRAZE_OPERATOR(nanmean, x, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(x);
   require_floating_point(typed);
@@ -162,12 +162,12 @@ Tensor nanmean(const Tensor& x, const Dims& dims, const SumOptions& options) {
 }
 
 Tensor count_nonzero(const Tensor& x, const Dims& dims) {
-  const OperatorScope scope("count_nonzero");
+  BRAZE_OPERATOR(count_nonzero, x, dims);
   return sum(cast(x, boolean), dims);
 }
 
 Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  const OperatorScope scope("logsumexp");
+  BRAZE_OPERATOR(logsumexp, x, dims, options);
   const std::vector<int> axes = reduced_dims(x, dims);
   const DType dtype = real_result_type({x});
   const Tensor wide = cast(x, compute_type(dtype));
@@ -178,7 +178,7 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options
 }
 
 Tensor norm(const Tensor& x, double p, const Dims& dims, const SumOptions& options) {
-  const OperatorScope scope("norm");
+  BRAZE_OPERATOR(norm, x, p, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(x);
   require_floating_point(typed);
@@ -193,54 +193,54 @@ Tensor norm(const Tensor& x, double p, const Dims& dims, const SumOptions& optio
 }
 
 Tensor max(const Tensor& x) {
-  const OperatorScope scope("max");
+  BRAZE_OPERATOR(max, x);
   return extreme(Combine::max, x, all_dims, false);
 }
 
 ValuesAndIndices max(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
-  const OperatorScope scope("max");
+  BRAZE_OPERATOR(max, x, dim, options);
   return extreme_along(Combine::max, x, dim.dim, options.keepdim);
 }
 
 Tensor min(const Tensor& x) {
-  const OperatorScope scope("min");
+  BRAZE_OPERATOR(min, x);
   return extreme(Combine::min, x, all_dims, false);
 }
 
 ValuesAndIndices min(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
-  const OperatorScope scope("min");
+  BRAZE_OPERATOR(min, x, dim, options);
   return extreme_along(Combine::min, x, dim.dim, options.keepdim);
 }
 
 Tensor amax(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  const OperatorScope scope("amax");
+  BRAZE_OPERATOR(amax, x, dims, options);
   return extreme(Combine::max, x, dims, options.keepdim);
 }
 
 Tensor amin(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  const OperatorScope scope("amin");
+  BRAZE_OPERATOR(amin, x, dims, options);
   return extreme(Combine::min, x, dims, options.keepdim);
 }
 
 Tensor argmax(const Tensor& x, const Dims& dim, const ReduceOptions& options) {
-  const OperatorScope scope("argmax");
+  BRAZE_OPERATOR(argmax, x, dim, options);
   reject_boolean(x.dtype());
   return position_of_extreme(Combine::max, x, dim, options.keepdim);
 }
 
 Tensor argmin(const Tensor& x, const Dims& dim, const ReduceOptions& options) {
-  const OperatorScope scope("argmin");
+  BRAZE_OPERATOR(argmin, x, dim, options);
   reject_boolean(x.dtype());
   return position_of_extreme(Combine::min, x, dim, options.keepdim);
 }
 
 Tensor any(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  const OperatorScope scope("any");
+  BRAZE_OPERATOR(any, x, dims, options);
   return test(Combine::max, x, dims, options.keepdim);
 }
 
 Tensor all(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  const OperatorScope scope("all");
+  BRAZE_OPERATOR(all, x, dims, options);
   return test(Combine::min, x, dims, options.keepdim);
 }
 

@@ -22,7 +22,7 @@ constexpr std::string_view advice_for_unique = "Use `sort` and compare neighbour
 }  // namespace
 
 Tensor nonzero_static(const Tensor& x, const Dim& size, const NonzeroStaticOptions& options) {
-  const OperatorScope scope("nonzero_static");
+  BRAZE_OPERATOR(nonzero_static, x, size, options);
   require_sizes({size});
   if (x.dim() == 0) return empty({size, 0}, {i64});
   const Tensor positions = true_positions(flatten(cast(x, boolean)), size);
@@ -38,13 +38,13 @@ Tensor nonzero_static(const Tensor& x, const Dim& size, const NonzeroStaticOptio
 }
 
 Tensor nonzero(const Tensor& x) {
-  const OperatorScope scope("nonzero");
+  BRAZE_DIRECT_OPERATOR(nonzero, x);
   require_values("Use `nonzero_static`, which takes the number of rows.");
   return nonzero_static(x, count_nonzero(x).item<int64_t>());
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {
-  const OperatorScope scope("masked_select");
+  BRAZE_DIRECT_OPERATOR(masked_select, x, mask);
   require_dtype(mask, "mask", boolean);
   require_values("Use `where` to keep the shape, or take the positions from `nonzero_static`.");
   const std::vector<Tensor> spread = broadcast_tensors({x, mask});
@@ -52,14 +52,14 @@ Tensor masked_select(const Tensor& x, const Tensor& mask) {
 }
 
 Tensor unique(const Tensor& x) {
-  const OperatorScope scope("unique");
+  BRAZE_DIRECT_OPERATOR(unique, x);
   require_values(advice_for_unique);
   const Tensor sorted = sort(flatten(x)).values;
   return masked_select(sorted, starts_a_run(sorted));
 }
 
 UniqueAll unique_all(const Tensor& x) {
-  const OperatorScope scope("unique_all");
+  BRAZE_DIRECT_OPERATOR(unique_all, x);
   require_values(advice_for_unique);
   const auto [sorted, order] = sort(flatten(x));
   const Tensor is_first = starts_a_run(sorted);
@@ -69,7 +69,7 @@ UniqueAll unique_all(const Tensor& x) {
 }
 
 Tensor bincount(const Tensor& x, const BincountOptions& options) {
-  const OperatorScope scope("bincount");
+  BRAZE_DIRECT_OPERATOR(bincount, x, options);
   require_rank(x, "tensor", 1, 1);
   if (!ir::is_integer(x.dtype())) reject("needs integers, and got {}", to_string(x.dtype()));
   if (options.minlength < 0) reject("minlength must not be negative, and is {}", options.minlength);

@@ -48,18 +48,18 @@ int halvings_for(const Dim& length) {
 }  // namespace
 
 ValuesAndIndices sort(const Tensor& x, Dims::One dim, const SortOptions& options) {
-  const OperatorScope scope("sort");
+  BRAZE_OPERATOR(sort, x, dim, options);
   const int axis = wrap_dim(dim, x.dim());
   return first_sorted(x, axis, length_of(x, axis), options.descending);
 }
 
 Tensor argsort(const Tensor& x, Dims::One dim, const SortOptions& options) {
-  const OperatorScope scope("argsort");
+  BRAZE_OPERATOR(argsort, x, dim, options);
   return sort(x, dim, options).indices;
 }
 
 ValuesAndIndices topk(const Tensor& x, const Dim& k, Dims::One dim, const TopkOptions& options) {
-  const OperatorScope scope("topk");
+  BRAZE_OPERATOR(topk, x, k, dim, options);
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());
   if (k < 0 || k > length_of(x, axis))
@@ -68,7 +68,7 @@ ValuesAndIndices topk(const Tensor& x, const Dim& k, Dims::One dim, const TopkOp
 }
 
 ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, Dims::One dim, const ReduceOptions& options) {
-  const OperatorScope scope("kthvalue");
+  BRAZE_OPERATOR(kthvalue, x, k, dim, options);
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());
   if (k < 1 || k > length_of(x, axis))
@@ -77,7 +77,7 @@ ValuesAndIndices kthvalue(const Tensor& x, const Dim& k, Dims::One dim, const Re
 }
 
 ValuesAndIndices median(const Tensor& x, Dims::One dim, const ReduceOptions& options) {
-  const OperatorScope scope("median");
+  BRAZE_OPERATOR(median, x, dim, options);
   reject_boolean(x.dtype());
   const int axis = wrap_dim(dim, x.dim());
   const ValuesAndIndices largest = max(x, axis, {.keepdim = true});
@@ -88,7 +88,7 @@ ValuesAndIndices median(const Tensor& x, Dims::One dim, const ReduceOptions& opt
 }
 
 Tensor median(const Tensor& x) {
-  const OperatorScope scope("median");
+  BRAZE_OPERATOR(median, x);
   if (x.numel() == 0) return Tensor(not_a_number).to(x.dtype());
   return with_derivative(median(flatten(x), 0).values, {x}, [](const Tensor& g, const Tensors& in, const Tensor& y) {
     const Tensor is_median = (in[0] == y) | isnan(in[0]);  // equal elements share the gradient
@@ -97,7 +97,7 @@ Tensor median(const Tensor& x) {
 }
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOptions& options) {
-  const OperatorScope scope("searchsorted");
+  BRAZE_OPERATOR(searchsorted, sorted, values, options);
   require_rank(sorted, "sorted tensor", 1);
   const int last = static_cast<int>(sorted.dim()) - 1;
   if (last > 0 &&
@@ -122,7 +122,7 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchOpti
 }
 
 Tensor bucketize(const Tensor& values, const Tensor& boundaries, const SearchOptions& options) {
-  const OperatorScope scope("bucketize");
+  BRAZE_OPERATOR(bucketize, values, boundaries, options);
   require_rank(boundaries, "tensor of boundaries", 1, 1);
   return searchsorted(boundaries, values, options);
 }

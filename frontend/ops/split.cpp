@@ -17,7 +17,7 @@ size_t count_of_pieces(const Dim& count) {
 }  // namespace
 
 std::vector<Tensor> split_with_sizes(const Tensor& x, const Shape& sizes, int64_t dim) {
-  const OperatorScope scope("split_with_sizes");
+  BRAZE_DIRECT_OPERATOR(split_with_sizes, x, sizes, dim);
   require_rank(x, "tensor", 1);
   const int axis = wrap_dim(dim, x.dim());
   std::vector<Tensor> pieces;
@@ -38,12 +38,12 @@ std::vector<Tensor> split(const Tensor& x, std::initializer_list<Dim> sizes, int
 }
 
 std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t dim) {
-  const OperatorScope scope("split");
+  BRAZE_DIRECT_OPERATOR(split, x, sizes, dim);
   return split_with_sizes(x, sizes, dim);
 }
 
 std::vector<Tensor> split(const Tensor& x, const Dim& size, int64_t dim) {
-  const OperatorScope scope("split");
+  BRAZE_DIRECT_OPERATOR(split, x, size, dim);
   require_rank(x, "tensor", 1);
   const Dim whole = x.size(wrap_dim(dim, x.dim()));
   if (size < 0 || (size == 0 && whole != 0))
@@ -54,7 +54,7 @@ std::vector<Tensor> split(const Tensor& x, const Dim& size, int64_t dim) {
 }
 
 std::vector<Tensor> chunk(const Tensor& x, const Dim& chunks, int64_t dim) {
-  const OperatorScope scope("chunk");
+  BRAZE_DIRECT_OPERATOR(chunk, x, chunks, dim);
   require_rank(x, "tensor", 1);
   if (chunks < 1) reject("needs at least one chunk, and got {}", show(chunks));
   const Dim size = x.size(wrap_dim(dim, x.dim()));
@@ -64,7 +64,7 @@ std::vector<Tensor> chunk(const Tensor& x, const Dim& chunks, int64_t dim) {
 }
 
 std::vector<Tensor> unbind(const Tensor& x, int64_t dim) {
-  const OperatorScope scope("unbind");
+  BRAZE_DIRECT_OPERATOR(unbind, x, dim);
   require_rank(x, "tensor", 1);
   std::vector<Tensor> slices(count_of_pieces(x.size(wrap_dim(dim, x.dim()))));
   for (size_t i = 0; i < slices.size(); ++i) slices[i] = select(x, dim, i);

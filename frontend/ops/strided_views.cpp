@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "braze/ops.hpp"
+#include "frontend/doubtful_copies.hpp"
 #include "frontend/ops/views.hpp"
 
 namespace braze {
@@ -20,7 +21,7 @@ std::vector<int> memory_order(const Strides& strides) {
 }  // namespace
 
 Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
-  const OperatorScope scope("diagonal");
+  BRAZE_DIRECT_OPERATOR(diagonal, x, offset, dim1, dim2);
   require_rank(x, "tensor", 2);
   const Tensor matrices = movedim(x, {dim1, dim2}, {-2, -1});
   const int rows = static_cast<int>(x.dim()) - 2;
@@ -37,7 +38,7 @@ Tensor diagonal(const Tensor& x, int64_t offset, int64_t dim1, int64_t dim2) {
 }
 
 Tensor unfold(const Tensor& x, int64_t dim, const Dim& size, int64_t step) {
-  const OperatorScope scope("unfold");
+  BRAZE_DIRECT_OPERATOR(unfold, x, dim, size, step);
   const int axis = wrap_dim(dim, x.dim());
   const Tensor source = with_a_dimension(x);
   if (step < 1 || size < 0 || size > source.size(axis)) {
@@ -49,9 +50,10 @@ Tensor unfold(const Tensor& x, int64_t dim, const Dim& size, int64_t step) {
 }
 
 Tensor as_strided(const Tensor& x, const Shape& shape, const std::vector<int64_t>& strides, const Dim& offset) {
-  const OperatorScope scope("as_strided");
+  BRAZE_DIRECT_OPERATOR(as_strided, x, shape, strides, offset);
   require_sizes(shape);
   require_strides(shape, strides);
+  before_reading_strides(x);
   const Tensor in_order = permute(x, memory_order(layout_of(x).strides));
   if (!in_order.is_contiguous()) {
     reject("shape {} with strides {} has gaps or repeats. Pass the tensor that it is a view of.", show(x.shape()),

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "braze/ops.hpp"
+#include "frontend/doubtful_copies.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/ops/views.hpp"
 
@@ -67,16 +68,17 @@ std::optional<Shape> strides_for(const Layout& from, const Shape& shape) {
 }  // namespace
 
 Tensor reshape(const Tensor& x, const Shape& shape) {
-  const OperatorScope scope("reshape");
+  BRAZE_DIRECT_OPERATOR(reshape, x, shape);
   const Layout from = layout_of(x);
   const Shape sizes = infer_size(shape, from.sizes);
-  if (const std::optional<Shape> strides = strides_for(from, sizes))
-    return view(x, Op::reshape, {sizes, *strides, from.offset});
-  return view(copy_of(x), Op::reshape, Layout::contiguous(sizes));
+  std::optional<Shape> strides;
+  const Tensor copy = copy_unless(x, [&] { return (strides = strides_for(from, sizes)).has_value(); });
+  if (copy.defined()) return view(copy, Op::reshape, Layout::contiguous(sizes));
+  return view(x, Op::reshape, {sizes, strides.value(), from.offset});
 }
 
 Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
-  const OperatorScope scope("flatten");
+  BRAZE_DIRECT_OPERATOR(flatten, x, start_dim, end_dim);
   const int first = wrap_dim(start_dim, x.dim());
   const int last = wrap_dim(end_dim, x.dim());
   if (first > last) reject("start_dim {} comes after end_dim {}", start_dim, end_dim);
@@ -89,7 +91,7 @@ Tensor flatten(const Tensor& x, int64_t start_dim, int64_t end_dim) {
 }
 
 Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
-  const OperatorScope scope("unflatten");
+  BRAZE_DIRECT_OPERATOR(unflatten, x, dim, sizes);
   require_rank(x, "tensor", 1);
   if (sizes.empty()) reject("needs at least one size");
   const int axis = wrap_dim(dim, x.dim());
@@ -97,7 +99,7 @@ Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
 }
 
 Tensor view(const Tensor& x, const Shape& shape) {
-  const OperatorScope scope("view");
+  BRAZE_DIRECT_OPERATOR(view, x, shape);
   const Layout from = layout_of(x);
   if (!strides_for(from, infer_size(shape, from.sizes)) && x.numel() != 0) {
     reject("shape {} with strides {} has no view of shape {}. Use `reshape`, which copies.", show(from.sizes),
@@ -107,17 +109,17 @@ Tensor view(const Tensor& x, const Shape& shape) {
 }
 
 Tensor alias(const Tensor& x) {
-  const OperatorScope scope("alias");
+  BRAZE_DIRECT_OPERATOR(alias, x);
   return view(x, Op::reshape, layout_of(x));
 }
 
 Tensor detach(const Tensor& x) {
-  const OperatorScope scope("detach");
+  BRAZE_DIRECT_OPERATOR(detach, x);
   return view(x, Op::detach, layout_of(x));
 }
 
 Tensor permute(const Tensor& x, const Dims& dims) {
-  const OperatorScope scope("permute");
+  BRAZE_DIRECT_OPERATOR(permute, x, dims);
   const Layout from = layout_of(x);
   if (!dims.is_all() && dims.listed().size() != from.sizes.size()) {
     reject("[{}] is not an order of the dimensions of shape {}", ir::join(dims.listed()), show(from.sizes));
@@ -132,7 +134,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
 }
 
 Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
-  const OperatorScope scope("transpose");
+  BRAZE_DIRECT_OPERATOR(transpose, x, dim0, dim1);
   const int first = wrap_dim(dim0, x.dim());
   const int second = wrap_dim(dim1, x.dim());
   std::vector<int> order = wrap_dims(all_dims, x.dim());
@@ -141,7 +143,7 @@ Tensor transpose(const Tensor& x, int64_t dim0, int64_t dim1) {
 }
 
 Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination) {
-  const OperatorScope scope("movedim");
+  BRAZE_DIRECT_OPERATOR(movedim, x, source, destination);
   const std::vector<int> from = wrap_dims(source, x.dim());
   const std::vector<int> to = wrap_dims(destination, x.dim());
   if (from.size() != to.size())
@@ -156,7 +158,7 @@ Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination) {
 }
 
 Tensor unsqueeze(const Tensor& x, int64_t dim) {
-  const OperatorScope scope("unsqueeze");
+  BRAZE_DIRECT_OPERATOR(unsqueeze, x, dim);
   Layout layout = layout_of(x);
   const int at = wrap_dim(dim, x.dim() + 1);
   layout.strides.insert(layout.strides.begin() + at, at < x.dim() ? layout.sizes[at] * layout.strides[at] : 1);
@@ -165,14 +167,14 @@ Tensor unsqueeze(const Tensor& x, int64_t dim) {
 }
 
 Tensor squeeze(const Tensor& x, const Dims& dims) {
-  const OperatorScope scope("squeeze");
+  BRAZE_DIRECT_OPERATOR(squeeze, x, dims);
   std::vector<int> ones = wrap_dims(dims, x.dim());
   std::erase_if(ones, [&](int dim) { return x.size(dim) != 1; });
   return drop(x, ones);
 }
 
 Tensor expand(const Tensor& x, const Shape& shape) {
-  const OperatorScope scope("expand");
+  BRAZE_DIRECT_OPERATOR(expand, x, shape);
   Shape sizes = shape;
   for (int64_t d = -1; d >= -std::min(x.dim(), std::ssize(shape)); --d) {
     if (sizes[d] < 0 && sizes[d] == -1) sizes[d] = x.size(d);
@@ -182,12 +184,12 @@ Tensor expand(const Tensor& x, const Shape& shape) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  const OperatorScope scope("broadcast_to");
+  BRAZE_DIRECT_OPERATOR(broadcast_to, x, shape);
   return expand(x, shape);
 }
 
 std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
-  const OperatorScope scope("broadcast_tensors");
+  BRAZE_DIRECT_OPERATOR(broadcast_tensors, tensors);
   Shape shape;
   for (const Tensor& each : tensors) shape = broadcast_shapes(shape, each.shape());
   std::vector<Tensor> spread;
@@ -197,7 +199,7 @@ std::vector<Tensor> broadcast_tensors(const std::vector<Tensor>& tensors) {
 }
 
 std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, const MeshgridOptions& options) {
-  const OperatorScope scope("meshgrid");
+  BRAZE_DIRECT_OPERATOR(meshgrid, tensors, options);
   if (tensors.empty()) reject("needs at least one tensor");
   const bool swaps = options.indexing == Indexing::xy && tensors.size() > 1;
   std::vector<Tensor> lines;
@@ -211,7 +213,7 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& tensors, const MeshgridO
 
 Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, const std::optional<Dim>& end,
              int64_t step) {
-  const OperatorScope scope("slice");
+  BRAZE_DIRECT_OPERATOR(slice, x, dim, start, end, step);
   require_rank(x, "tensor", 1);
   const int along = wrap_dim(dim, x.dim());
   if (step <= 0) reject("the step must be positive, and is {}. Use `flip` to reverse.", step);
@@ -220,12 +222,21 @@ Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, cons
   static constexpr int64_t beyond = int64_t{1} << 62;
   auto clamped = [&](Dim bound) -> Dim {
     if (show(bound) > beyond || show(bound) < -beyond) bound = std::clamp(static_cast<int64_t>(bound), -beyond, beyond);
+    // A constant is clamped with no guard, so that `x[1:]` and `x[:512]` serve every size.
+    if (to_expr(bound).is_constant() && std::abs(show(bound)) <= std::numeric_limits<int32_t>::max()) {
+      const Dim reach = to_dim(ir::min(std::abs(show(bound)), to_expr(size)));
+      return bound < 0 ? size - reach : reach;
+    }
     if (bound < 0) return bound + size < 0 ? 0 : bound + size;
     return bound > size ? size : bound;
   };
   const Dim first = start ? clamped(*start) : 0;
-  const Dim last = end ? clamped(*end) : size;
-  if (last < first) return run_of(x, along, first, 0, 1);
+  Dim last = end ? clamped(*end) : size;
+  if (to_expr(start.value_or(0)).is_constant() && to_expr(end.value_or(0)).is_constant()) {
+    last = first + to_dim(ir::max(to_expr(last - first), 0));
+  } else if (last < first) {
+    last = first;
+  }
   if (step > std::numeric_limits<int32_t>::max() && size < step) {
     return run_of(x, along, first, last > first ? 1 : 0, 1);  // the stride of so long a step could overflow
   }
@@ -233,7 +244,7 @@ Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, cons
 }
 
 Tensor select(const Tensor& x, int64_t dim, const Dim& index) {
-  const OperatorScope scope("select");
+  BRAZE_DIRECT_OPERATOR(select, x, dim, index);
   require_rank(x, "tensor", 1);
   const int along = wrap_dim(dim, x.dim());
   const Dim size = x.size(along);
@@ -244,7 +255,7 @@ Tensor select(const Tensor& x, int64_t dim, const Dim& index) {
 }
 
 Tensor narrow(const Tensor& x, int64_t dim, const Dim& start, const Dim& length) {
-  const OperatorScope scope("narrow");
+  BRAZE_DIRECT_OPERATOR(narrow, x, dim, start, length);
   require_rank(x, "tensor", 1);
   const int axis = wrap_dim(dim, x.dim());
   const Dim first = start < 0 ? start + x.size(axis) : start;

@@ -3,6 +3,7 @@
 // A gradient is a tree like its argument. Its leaf is undefined for an `nn::Buffer`, and for a tensor of integers.
 #pragma once
 #include "braze/detail/differentiation.hpp"
+#include "braze/ops/creation.hpp"
 
 namespace braze {
 
@@ -12,9 +13,9 @@ template <size_t first = 0, size_t... others, class Callable>
 auto value_and_grad(Callable f) {
   return []<class R, class... Args>(std::function<R(Args...)> typed) {
     return [function = std::move(typed)](detail::Parameter<Args>... args) {
-      return detail::evaluate_with_gradient<first, others...>("value_and_grad", function, args...);
+      return detail::evaluate_with_gradient<Callable, first, others...>("value_and_grad", function, args...);
     };
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
 /// The gradient alone. If `f` returns a pair, this gives the pair of the gradient and `f`'s second result.
@@ -22,7 +23,7 @@ template <size_t first = 0, size_t... others, class Callable>
 auto grad(Callable f) {
   return []<class R, class... Args>(std::function<R(Args...)> typed) {
     return [function = std::move(typed)](detail::Parameter<Args>... args) {
-      auto both = detail::evaluate_with_gradient<first, others...>("grad", function, args...);
+      auto both = detail::evaluate_with_gradient<Callable, first, others...>("grad", function, args...);
       if constexpr (std::same_as<R, Tensor>) {
         return std::move(both.second);
       } else {
@@ -30,7 +31,7 @@ auto grad(Callable f) {
         return std::pair(std::move(both.second), std::get<1>(std::move(both.first)));
       }
     };
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
 /// The pair of `f(primals...)` and its pullback. That takes a cotangent like the result, in which an undefined tensor
@@ -46,18 +47,18 @@ auto vjp(const Callable& f, const Primals&... primals) {
     return detail::linearize("vjp", detail::Primals(model, {}), detail::on_leaves(model, kept, call));
   };
   if (detail::is_tracing()) {
-    pullback = linearize(value);
+    pullback = std::bind_front(detail::call_pullback, linearize(value));
   } else {
-    decltype(detail::SavedPullback::replay) replay;
-    auto outcome = detail::in_a_trace("vjp", [&] {
+    const std::function<Result()> body = [&] {
       std::optional<Result> traced;
-      const detail::LeafFunction within = linearize(traced);
-      detail::SavedPullback saved = detail::save_pullback(within, detail::leaves_of(traced));
-      replay = std::move(saved.replay);
-      return std::pair(std::move(traced), std::move(saved.residuals));
-    });
-    value.emplace(std::move(outcome.first).value());
-    pullback = std::bind_front(std::move(replay), std::move(outcome.second));
+      const Tensor handle = linearize(traced);
+      detail::save_pullback(handle, detail::leaves_of(traced));
+      return std::move(traced).value();
+    };
+    detail::TypedCall<Result> call(body);
+    detail::run_transform("vjp", &detail::identity_of<Callable>, call);
+    value.emplace(call.finish());
+    pullback = std::move(call.pullback);
   }
   return std::pair(std::move(value).value(), [model, pullback](const Result& cotangent) {
     return detail::with_leaves(model, pullback(detail::leaves_of(cotangent)));
@@ -98,7 +99,7 @@ auto custom_vjp(Callable f, Backward backward) {
           });
       return detail::with_leaves(value->value(), results);
     };
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
 /// `f`, of which a backward pass keeps only what goes in, and computes the rest again with the same random numbers.
@@ -110,17 +111,17 @@ auto checkpoint(Callable f) {
       detail::call_as_checkpoint([&] { value.emplace(function(args...)); });
       return std::move(value).value();
     };
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
 /// A tree like the first, whose tensors are `f` of the tensors at that place in all of them. Where one of those is
 /// undefined, or `f` works in place and returns nothing, it keeps the first's.
-template <class Callable, class Tree, std::same_as<Tree>... Others>
+template <class Callable = Tensor(const Tensor&), class Tree, std::same_as<Tree>... Others>
 Tree tree_map(const Callable& f, const Tree& tree, const Others&... others) {
   detail::Tensors leaves = detail::leaves_of(tree);
   [&](const auto&... further) {
     if (((further.size() != leaves.size()) || ...))
-      throw Error("tree_map: the trees have different numbers of tensors");
+      detail::fail("tree_map: the trees have different numbers of tensors");
     for (size_t i = 0; i < leaves.size(); ++i) {
       if (!(leaves[i].defined() && ... && further[i].defined())) continue;
       if constexpr (std::is_void_v<decltype(f(leaves[i], further[i]...))>) {
@@ -134,6 +135,13 @@ Tree tree_map(const Callable& f, const Tree& tree, const Others&... others) {
     }
   }(detail::leaves_of(others)...);
   return detail::with_leaves(tree, leaves);
+}
+
+/// A copy of a tree that shares no elements with it. A plain copy of a model shares its weights.
+template <class Tree>
+  requires(!std::convertible_to<Tree, Tensor>)
+Tree clone(const Tree& tree) {
+  return tree_map([](const Tensor& leaf) { return clone(leaf); }, tree);
 }
 
 }  // namespace braze

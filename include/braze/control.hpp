@@ -1,7 +1,7 @@
 // Operators that take functions. They stay inside one compiled function, nest freely, and have gradients.
 //
-// Each function is traced, and not called for every step. It may capture tensors and write to them. What these
-// operators return shares no memory with anything else.
+// A function is not called for every step, so it must do the same each time that it is. It may capture tensors and
+// write to them. What these operators return shares no memory with anything else.
 #pragma once
 #include "braze/detail/control.hpp"
 
@@ -86,7 +86,7 @@ template <class Callable>
 auto vmap(Callable f, const VmapOptions& options = {}) {
   return [&]<class R, class... Args>(std::function<R(Args...)> typed) {
     if (!options.in_dims.empty() && options.in_dims.size() != sizeof...(Args))
-      throw Error("vmap: in_dims needs one entry for each of " + std::to_string(sizeof...(Args)) + " arguments");
+      detail::fail("vmap: in_dims needs one entry for each of " + std::to_string(sizeof...(Args)) + " arguments");
     return [function = std::move(typed), options](detail::Parameter<Args>... args) {
       return detail::in_a_trace("vmap", [&] {
         const std::tuple<std::decay_t<Args>...> batch(args...);
@@ -101,10 +101,10 @@ auto vmap(Callable f, const VmapOptions& options = {}) {
         return detail::with_leaves(model.value(), leaves);
       });
     };
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
-/// As `jit`, but within another jitted function it stays a unit, which is traced and compiled once for each signature.
+/// As `jit`, but within another jitted function it stays a unit, and calls that do the same are compiled once.
 template <class Callable>
 auto region(Callable f, const JitOptions& options = {.name = "region"}) {
   return [&]<class R, class... Args>(std::function<R(Args...)> typed) {
@@ -123,7 +123,7 @@ auto region(Callable f, const JitOptions& options = {.name = "region"}) {
         return detail::with_leaves(static_cast<const std::optional<Tree>*>(result.model.get())->value(), result.leaves);
     };
     return Function<R(Args...)>(std::move(body), options);
-  }(detail::FunctionOf<Callable>(std::move(f)));
+  }(detail::to_function(std::move(f)));
 }
 
 }  // namespace braze

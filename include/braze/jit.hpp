@@ -18,6 +18,9 @@ struct JitOptions {
   std::string name = "function";
   /// True makes all sizes symbolic, and false keeps them exact. Unset, a size turns symbolic with its third value.
   std::optional<bool> dynamic{};
+  /// Your word that nothing which the function reads changes, but its arguments and the elements of tensors. Its C++
+  /// code then runs only to be traced, and not in each call.
+  bool pure = false;
 };
 
 /// Marks dimensions of `x`, and of all copies of its handle, to be symbolic wherever it is an argument. Returns `x`.
@@ -37,30 +40,39 @@ class TypedCall final : public Call {
     walk_tuple<false>(args_, arguments);
   }
 
-  std::shared_ptr<const void> trace(ArgumentVisitor& visitor, Slots& slots) override {
+  void describe(ArgumentVisitor& visitor) const override { walk_tuple<true>(args_, visitor); }
+
+  void invoke(const Binder& bind, Slots& slots) override {
     std::tuple<std::decay_t<Args>...> copies = args_;
-    walk_tuple<true>(copies, visitor);
-    visitor.finish();
-    auto outcome = std::apply(
-        [&](auto&... each) {
-          const References before{keep<Args>(each)...};
-          Result result = call(pass<Args>(each)...);
-          References after{keep<Args>(each)...};
-          const bool reassigns = !holds_the_same(before, after);
-          keeps_form_ = holds_the_same(before, after, have_the_same_form);
-          return std::make_shared<Outcome>(Outcome{std::move(result), std::move(after), reassigns});
-        },
-        copies);
-    walk<true>(outcome->result, slots);
+    Slots leaves;
+    walk_tuple<true>(copies, leaves);
+    bind(leaves);
+    auto run = [&](auto&... each) -> Outcome& {
+      const References before{keep<Args>(each)...};
+      const auto references = std::tuple_cat(tie_if_reference<Args>(each)...);
+      const UnlistedBytes unlisted(references);
+      Result result = call(pass<Args>(each)...);
+      Outcome& own = outcome_.emplace(Outcome{std::move(result), References{keep<Args>(each)...}, false});
+      if constexpr ((MutableReference<Args> || ...)) {
+        own.reassigns = !holds_the_same(before, own.references);
+        keeps_form_ = holds_the_same(before, own.references, have_the_same_form);
+        changes_unlisted_ = UnlistedBytes(references) != unlisted;
+      }
+      return own;
+    };
+    Outcome& outcome = std::apply(run, copies);
+    walk<true>(outcome.result, slots);
     slots.returned_tensors = slots.tensors.size();
     slots.returned_dims = slots.dims.size();
-    walk<true>(outcome->references, slots);
-    return outcome;
+    walk<true>(outcome.references, slots);
   }
 
-  void receive(const void* outcome, Slots& slots) override {
-    Outcome& own = outcome_.emplace(*static_cast<const Outcome*>(outcome));
-    if (own.reassigns) reject_aliased_references(std::index_sequence_for<Args...>());
+  std::shared_ptr<const void> share_outcome() const override { return std::make_shared<Outcome>(outcome_.value()); }
+
+  void receive(const void* shared, Slots& slots) override {
+    Outcome& own = shared != nullptr ? outcome_.emplace(*static_cast<const Outcome*>(shared)) : outcome_.value();
+    if (shared != nullptr) changes_unlisted_ = false;  // a pure function has none that change
+    if (own.reassigns || changes_unlisted_) reject_aliased_references(std::index_sequence_for<Args...>());
     walk<true>(own, slots);
   }
 
@@ -78,7 +90,8 @@ class TypedCall final : public Call {
 
   R finish() {
     Outcome& outcome = outcome_.value();
-    if (outcome.reassigns) update_references(outcome.references, std::index_sequence_for<Args...>());
+    if (outcome.reassigns || changes_unlisted_)
+      update_references(outcome.references, std::index_sequence_for<Args...>());
     if constexpr (!std::is_void_v<R>) return std::move(outcome.result);
   }
 
@@ -130,15 +143,47 @@ class TypedCall final : public Call {
     }
   }
   template <class T>
-  static void update([[maybe_unused]] Parameter<T> variable, [[maybe_unused]] Kept<T>& kept) {
-    if constexpr (MutableReference<T>) assign_tree(variable, kept);
+  static auto tie_if_reference([[maybe_unused]] const std::decay_t<T>& copy) {
+    if constexpr (MutableReference<T>) {
+      return std::tie(copy);
+    } else {
+      return std::tuple();
+    }
+  }
+  template <class T>
+  void update([[maybe_unused]] Parameter<T> variable, [[maybe_unused]] Kept<T>& kept) const {
+    if constexpr (MutableReference<T>) assign_tree(variable, kept, changes_unlisted_);
   }
 
   const std::function<R(Args...)>& body_;
   std::tuple<Parameter<Args>...> args_;
   std::optional<Outcome> outcome_;
-  bool keeps_form_ = true;
+  bool keeps_form_ = true, changes_unlisted_ = false;
 };
+
+template <class Callable>
+using FunctionOf = decltype(std::function(std::declval<Callable>()));
+
+template <class Callable>
+FunctionOf<Callable> to_function(Callable callable) {
+  if constexpr (std::is_copy_constructible_v<Callable>) {
+    return callable;
+  } else {
+    return [shared = std::make_shared<Callable>(std::move(callable))](auto&&... args) -> decltype(auto) {
+      return (*shared)(std::forward<decltype(args)>(args)...);
+    };
+  }
+}
+
+template <class R, class Object, class... Args>
+std::function<R(const Object&, Args...)> to_function(R (Object::*method)(Args...) const) {
+  return method;
+}
+
+template <class R, class Object, class... Args>
+std::function<R(Object&, Args...)> to_function(R (Object::*method)(Args...)) {
+  return method;
+}
 
 }  // namespace detail
 
@@ -160,7 +205,8 @@ class Function<R(Args...)> {
     (void)&Function::explain;
   }
 
-  /// Traces and compiles if the signature is new, and runs. Inside another trace, it becomes part of that one.
+  /// Runs the C++ code to see which plan fits, makes one if none does, and runs that. Inside another trace, it becomes
+  /// part of that one.
   R operator()(detail::Parameter<Args>... args) const {
     const State& self = state();
     if (detail::is_tracing()) return self.body(args...);
@@ -202,20 +248,21 @@ class Function<R(Args...)> {
   };
 
   const State& state() const {
-    if (!state_) throw Error("this braze::Function is empty. Assign the result of braze::jit to it first.");
+    if (!state_) detail::fail("this braze::Function is empty. Assign the result of braze::jit to it first.");
     return *state_;
   }
 
   std::shared_ptr<const State> state_;
 };
 
-/// Takes a function, or a lambda or other object whose parameters have fixed types.
+/// Takes a function, or a lambda or other object whose parameters have fixed types. A member function takes its object
+/// as the first argument.
 template <class Callable>
 auto jit(Callable body, const JitOptions& options = {}) {
   auto wrap = [&]<class Signature>(std::function<Signature> typed) {
     return Function<Signature>(std::move(typed), options);
   };
-  return wrap(std::function(std::move(body)));
+  return wrap(detail::to_function(std::move(body)));
 }
 
 }  // namespace braze

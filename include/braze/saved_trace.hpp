@@ -53,14 +53,14 @@ Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity
       R result{};
       Slots slots;
       walk<true>(result, slots);
-      if (!slots.dims.empty()) throw Error("load_trace: a saved trace returns a size as a tensor, and not as a Dim");
+      if (!slots.dims.empty()) fail("load_trace: a saved trace returns a size as a tensor, and not as a Dim");
       call.result_count = slots.tensors.size();
       const std::vector<Tensor> results = replay(call);
       for (size_t i = 0; i < results.size(); ++i) *slots.tensors[i] = results[i];
       return result;
     }
   };
-  return Function<R(Args...)>(body, {.name = trace.name});
+  return Function<R(Args...)>(body, {.name = trace.name, .pure = true});
 }
 
 }  // namespace detail

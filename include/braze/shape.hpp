@@ -24,7 +24,7 @@ concept Integer = std::integral<T> && !std::same_as<T, bool>;
 template <std::integral T>
 int64_t to_int64(T value) {
   if (value > 0 && static_cast<int64_t>(value) < 0)
-    throw Error("the number " + std::to_string(value) + " does not fit in i64");
+    fail("the number " + std::to_string(value) + " does not fit in i64");
   return static_cast<int64_t>(value);
 }
 
@@ -32,8 +32,8 @@ template <class R>
 concept IntegerRange = std::ranges::input_range<const R> && Integer<std::ranges::range_value_t<const R>>;
 }  // namespace detail
 
-/// An integer that may be symbolic while a function is traced. It computes as `int64_t` does. Comparing it, or
-/// converting it to a C++ number, makes the trace depend on the answer.
+/// An integer that may be symbolic while a function is traced. It computes as `int64_t` does. What you compute
+/// from it as a C++ number is no longer symbolic.
 class Dim {
  public:
   Dim() = default;
@@ -49,7 +49,7 @@ class Dim {
   template <class T>
     requires detail::Integer<T> || std::floating_point<T>
   explicit operator T() const {
-    return static_cast<T>(symbolic_ ? specialize() : value_);
+    return static_cast<T>(symbolic_ || call_ != 0 ? specialize() : value_);
   }
 
   friend Dim operator+(const Dim& a, const Dim& b);
@@ -83,6 +83,8 @@ class Dim {
 
   int64_t value_ = 0;
   std::shared_ptr<const detail::SymbolicDim> symbolic_;
+  uint64_t call_ = 0;  // the checked call that gave it, and its slot there
+  int slot_ = 0;
 };
 
 /// The sizes of a tensor.

@@ -46,6 +46,14 @@ class Tensor {
   Tensor& operator=(Tensor) && = delete;  // it would change no elements: write select(x, 0, i).copy_(y)
   ~Tensor() = default;
 
+  template <bool is_condition = false>
+  explicit operator bool() const {
+    static_assert(is_condition,
+                  "A Tensor is not a C++ condition. Choose between values with braze::where, or between functions with "
+                  "braze::cond. Outside jit, read it with item<bool>(). To see whether it is set, call defined().");
+    return false;
+  }
+
   bool defined() const { return impl_ != nullptr; }
   DType dtype() const;
   Device device() const;

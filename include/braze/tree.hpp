@@ -179,12 +179,13 @@ void walk(Tree& tree, Visitor& visitor) {
     walk_tuple<allows_floats>(std::tuple(), visitor);
   } else if constexpr (Text<T>) {
     if constexpr (std::is_pointer_v<T>) {
-      if (tree == nullptr) throw Error("a jitted function got a null pointer for a string");
+      if (tree == nullptr) fail("a jitted function got a null pointer for a string");
     }
     visitor.constant(std::string_view(tree));
   } else if constexpr (is_instance<T, Static>) {
     walk<true>(tree.value, visitor);
   } else if constexpr (HasFields<T>) {
+    if constexpr (requires { visitor.whole(tree); }) visitor.whole(tree);
     walk_tuple<true>(tree.braze_fields(), visitor, T::braze_field_names());
     if constexpr (HasIgnored<T>) walk_ignored(tree, visitor);
     if constexpr (!requires { Visitor::runs_in_every_call; }) require_listed(tree);

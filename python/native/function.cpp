@@ -63,7 +63,7 @@ JittedFunction::JittedFunction(nb::callable body, const nb::str& name, nb::handl
     : body_(std::move(body)),
       symbolic_(convert_argument<std::vector<Dims>>("Function", "symbolic", symbolic)),
       function_(std::bind_front(trace, nb::handle(body_), convert_argument<Device>("Function", "device", device)),
-                {.name = name.c_str(), .dynamic = false}) {}
+                {.name = name.c_str(), .dynamic = false, .pure = true}) {}
 
 JittedFunction::Inputs JittedFunction::take(const nb::list& values) const {
   Inputs inputs;

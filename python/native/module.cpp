@@ -159,4 +159,7 @@ void define_module(nb::module_& module) {
 }  // namespace
 }  // namespace braze::python
 
-NB_MODULE(_core, module) { braze::python::define_module(module); }
+NB_MODULE(_core, module) {
+  braze::detail::hide_callers();
+  braze::python::define_module(module);
+}

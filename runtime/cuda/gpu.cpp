@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/diagnostics.hpp"
+#include "runtime/call_sites.hpp"
 #include "runtime/log.hpp"
 
 namespace braze::runtime::cuda {
@@ -114,7 +115,8 @@ Report* Gpu::failure_of(Stream stream) {
 int64_t Gpu::number_of(const ir::Node& check) {
   const std::scoped_lock lock(mutex_);
   auto known = std::ranges::find_if(checks_, [&](const ir::Node& each) {
-    return each.op == check.op && each.origin == check.origin && each.attributes.message == check.attributes.message;
+    return each.op == check.op && each.origin == check.origin && each.attributes.message == check.attributes.message &&
+           (each.site && check.site ? *each.site == *check.site : each.site == check.site);
   });
   if (known == checks_.end()) known = checks_.insert(known, check);
   return known - checks_.begin();
@@ -149,7 +151,7 @@ void Gpu::synchronize(Stream stream) {
   const std::scoped_lock lock(mutex_);
   ir::Node check = checks_.at(report.check);
   check.attributes.size = report.size;
-  ir::fail_check(check, report.offender, {});
+  fail_check(check, report.offender, {}, nullptr);  // the present line only waits for it
 }
 
 }  // namespace braze::runtime::cuda

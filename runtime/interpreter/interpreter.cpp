@@ -1,6 +1,7 @@
 // Runs a graph one node at a time, with no compiler.
 #include <algorithm>
 
+#include "runtime/call_sites.hpp"
 #include "runtime/executable.hpp"
 #include "runtime/interpreter/dense.hpp"
 
@@ -103,7 +104,7 @@ class Evaluation {
       const bool fails = node.op == Op::check ? value == 0 : value < start || value >= size;
       if (fails) offender = std::max(offender.value_or(value), value);
     }
-    if (offender) ir::fail_check(node, *offender, symbols_);
+    if (offender) fail_check(node, *offender, symbols_);
   }
 
   std::vector<Dense> run_control(const ir::Node& node) const {

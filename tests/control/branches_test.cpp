@@ -88,7 +88,8 @@ TEST_CASE("a tensor cannot leave a body through a variable", "[control]") {
     bz::cond(true, [&] { kept = x + 1; }, [] {});
     return kept;
   };
-  CHECK_ERROR(bz::jit(leak)(make({1})), "used outside it");
+  CHECK_ERROR(bz::jit(leak)(make({1})), "cond: its function assigns to a tensor outside it");
+  CHECK_ERROR(bz::jit(leak, {.pure = true})(make({1})), "used outside it");
 }
 
 TEST_CASE("a trace goes on after an error in a body", "[control]") {

@@ -17,17 +17,19 @@ Tensor stack_of(const Layer& each, const Tensors& in) {
 
 }  // namespace
 
-TEST_CASE("48 equal layers are traced once, and have the kernels of a few", "[control]") {
+TEST_CASE("48 equal layers have the kernels of a few, and a pure function traces them once", "[control]") {
+  const bool is_pure = GENERATE(false, true);
   int traced = 0;
   const auto shared = bz::region([&](const Tensor& x, const Tensor& w) { return ++traced, layer(x, w); });
   auto kernels_of = [&](int layers) {
     Tensors in;
     for (int i = 0; i <= layers; ++i) in.push_back(real({4, 4}, i));
-    const auto gradient = bz::jit(bz::grad([&](const Tensors& all) { return bz::sum(stack_of(shared, all)); }));
+    const auto gradient =
+        bz::jit(bz::grad([&](const Tensors& all) { return bz::sum(stack_of(shared, all)); }), {.pure = is_pure});
     return gradient.explain(in).kernels.size();
   };
   CHECK(kernels_of(48) == kernels_of(3));
-  CHECK(traced == 2);
+  CHECK(traced == (is_pure ? 2 : 51));
 }
 
 TEST_CASE("derivatives pass through regions", "[control]") {
@@ -65,8 +67,9 @@ TEST_CASE("a region is traced again for another signature, or another captured t
     results.push_back(scaled(x, 1));
     return bz::cat(results);
   };
-  CHECK_HOLDS(bz::jit(body)(make({1})), {2, 4, 4, 2, 2, 3, 6});
+  CHECK_HOLDS(bz::jit(body, {.pure = true})(make({1})), {2, 4, 4, 2, 2, 3, 6});
   CHECK(traced == 4);
+  CHECK_HOLDS(bz::jit(body)(make({1})), {2, 4, 4, 2, 2, 3, 6});
 }
 
 TEST_CASE("a region notices an assignment to what it captured in the rule of a derivative too", "[control]") {

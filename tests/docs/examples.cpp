@@ -3,6 +3,7 @@
 #include <braze/distributed.hpp>
 #include <braze/onnx.hpp>
 #include <iostream>
+#include <mutex>
 #include <source_location>
 
 namespace bz = braze;
@@ -20,9 +21,20 @@ void expect(bool holds, std::source_location where = std::source_location::curre
 bool is_written(const char* file) { return std::filesystem::file_size(file) > 0 && std::filesystem::remove(file); }
 
 void functions() {
-  const bz::nn::Linear model(784, 10);
-#include "jit_2.inc"
-  expect(serve(bz::ones({3, 784})).shape() == bz::Shape{3, 10} && serve.stats().traces == 1);
+  struct Model {
+    bz::nn::Linear layer{784, 10};
+    BRAZE_FIELDS(layer)
+
+    Tensor forward(const Tensor& x) const { return layer(x); }
+  };
+  auto current = std::make_shared<const Model>();
+  std::mutex mutex;
+  bz::save("model.safetensors", Model());
+#include "service_1.inc"
+  const Tensor before = forward(*current, bz::ones({3, 784}));
+#include "service_2.inc"
+  expect(!bz::equal(forward(*current, bz::ones({3, 784})), before) && forward.stats().traces == 1);
+  expect(is_written("model.safetensors"));
 
   const Tensor x = bz::ones({2, 3});
 #include "traces_1.inc"

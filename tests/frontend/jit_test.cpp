@@ -26,15 +26,13 @@ TEST_CASE("functions, lambdas and BRAZE_JIT can be jitted, copied and nested", "
 }
 
 TEST_CASE("a function is traced once for each signature, and says why", "[jit]") {
-  int traced = 0;
   const auto function = bz::jit([&](const Tensor& x, const Tensor& by, bool flag, const std::string& text) {
-    ++traced;
     return flag ? x * by : x + text.size();
   });
   const Tensor x = test::normal({2, 2});
   CHECK(function.explain(x, 0.5, true, "a").cause == "the first call");
   CHECK_HOLDS(function(bz::ones({2, 2}), 4.0, true, "a"), {4, 4, 4, 4});
-  CHECK(traced == 1);
+  CHECK(function.stats().traces == 1);
   CHECK(function.explain(x, 1, true, "a").cause == "argument 1, dtype: weak f64, then weak i64");
   CHECK(function.explain(x, 1, false, "a").cause == "argument 2: 1, then 0");
   CHECK(function.explain(x, 1, false, "a b").cause == "argument 3: a, then \"a b\"");
@@ -43,7 +41,6 @@ TEST_CASE("a function is traced once for each signature, and says why", "[jit]")
   CHECK(function.explain(x.to(bz::f16), 1, false, "a b").signature ==
         R"((arg0: f16[2, 2], arg1: weak i64[], arg2: 0, arg3: "a b"))");
   function(x, 0.25, true, "a");
-  CHECK(traced == 6);
   std::ostringstream text;
   text << function.stats();
   CHECK(text.str().starts_with("calls: 2, traces: 6, kernels compiled: "));
@@ -73,15 +70,19 @@ TEST_CASE("reading a value while tracing is an error", "[jit]") {
 
 TEST_CASE("a traced tensor or size cannot outlive its trace", "[jit]") {
   Tensor leaked;
-  CHECK_ERROR(bz::jit([&](const Tensor& x) { leaked = x * 2; }, {.name = "leaky"})(make({1})),
-              "leaky: ", "left in a variable outside");
+  CHECK_ERROR(
+      bz::jit([&](const Tensor& x) { leaked = x * 2; }, {.name = "leaky", .pure = GENERATE(false, true)})(make({1})),
+      "leaky: ", "left in a variable outside");
   CHECK_ERROR(leaked + 1, "add: ", "after its trace");
   CHECK_ERROR(leaked.item<float>(), "item: ", "after its trace");
   CHECK_ERROR(bz::jit(plain_function)(leaked), "after its trace");
   CHECK_ERROR(bz::jit([&](const Tensor& x) { return x * leaked; })(make({1})), "mul: ", "after its trace");
 
   bz::Dim size;
-  bz::jit([&](const Tensor& x) { size = x.size(0); }, {.dynamic = true})(make({1, 2}));
+  auto keep_size = [&](const Tensor& x) { size = x.size(0); };
+  bz::jit(keep_size, {.dynamic = true})(make({1, 2}));
+  CHECK_HOLDS(bz::zeros({size}), {0, 0});  // it is a plain number by now
+  bz::jit(keep_size, {.dynamic = true, .pure = true})(make({1, 2}));
   CHECK_ERROR(bz::zeros({size}), "zeros: ", "outside the trace");
 }
 
@@ -96,7 +97,8 @@ TEST_CASE("an exception from the function leaves it usable", "[jit]") {
 TEST_CASE("a captured tensor stays live", "[jit]") {
   Tensor weight = make({1, 2});
   Tensor other = make({10, 20});
-  const auto function = bz::jit([&] { return bz::sum(weight); });
+  const bool is_pure = GENERATE(false, true);
+  const auto function = bz::jit([&] { return bz::sum(weight); }, {.pure = is_pure});
   CHECK_HOLDS(function(), {3});
   weight *= 2;
   weight.data_ptr<float>()[0] = 0;
@@ -110,7 +112,8 @@ TEST_CASE("a captured tensor stays live", "[jit]") {
   const Tensor still_alive = weight;
   weight = make({5});
   CHECK_HOLDS(function(), {5});
-  CHECK(function.explain().cause.starts_with("a captured tensor was replaced"));
+  CHECK(function.explain().cause.starts_with(is_pure ? "a captured tensor was replaced"
+                                                     : "a captured tensor that `sum` gets"));
 }
 
 TEST_CASE("a plan does not keep a captured tensor alive, and notices when it dies", "[jit]") {
@@ -118,7 +121,7 @@ TEST_CASE("a plan does not keep a captured tensor alive, and notices when it die
   const std::weak_ptr<float> watch = memory;
   std::optional<Tensor> held = bz::from_blob(memory.get(), {}, {.owner = memory});
   memory.reset();
-  const auto function = bz::jit([&] { return held.value() + 1; });
+  const auto function = bz::jit([&] { return held.value() + 1; }, {.pure = GENERATE(false, true)});
   CHECK_HOLDS(function(), {8});
   held.emplace(make({1}));
   CHECK(watch.expired());
@@ -166,23 +169,27 @@ TEST_CASE("memory with no owner cannot be wrapped inside a trace", "[jit]") {
 TEST_CASE("assigning one captured tensor to another is an error, since later calls would not repeat it", "[jit]") {
   Tensor a = make({1});
   Tensor b = make({2});
-  const auto local = bz::jit([&] {
-    Tensor chosen = a;
-    chosen = b;
-    return chosen + a;
-  });
+  const bz::JitOptions options{.pure = GENERATE(false, true)};
+  const auto local = bz::jit(
+      [&] {
+        Tensor chosen = a;
+        chosen = b;
+        return chosen + a;
+      },
+      options);
   CHECK_HOLDS(local(), {3});
   CHECK_HOLDS(local(), {3});
   CHECK(local.stats().traces == 1);
-  CHECK_ERROR(bz::jit([&] { std::swap(a, b); })(), "left in a variable outside");
-  CHECK_ERROR(bz::jit([&] { a = a * 2; })(), "left in a variable outside");
+  CHECK_ERROR(bz::jit([&] { std::swap(a, b); }, options)(), "left in a variable outside");
+  CHECK_ERROR(bz::jit([&] { a = a * 2; }, options)(), "left in a variable outside");
   CHECK_HOLDS(a, {1});
   CHECK_HOLDS(b, {2});
 }
 
 TEST_CASE("saving, mapping and computing with captured tensors does not make plans stale, and resizing does", "[jit]") {
   std::vector weights{make({1, 2}), make({3, 4}, bz::f64)};
-  const auto total = bz::jit([&] { return bz::sum(weights[0]) + bz::sum(weights[1]); });
+  const auto total =
+      bz::jit([&] { return bz::sum(weights[0]) + bz::sum(weights[1]); }, {.pure = GENERATE(false, true)});
   CHECK_HOLDS(total(), {10});
   const test::TemporaryFolder folder;
   bz::save(folder.path() / "weights", weights);
@@ -201,7 +208,8 @@ TEST_CASE("saving, mapping and computing with captured tensors does not make pla
 
 TEST_CASE("passing a captured tensor as an argument does not make plans stale", "[jit]") {
   const Tensor weight = make({2});
-  const auto function = bz::jit([&](const Tensor& x, int times) { return x * weight * times; });
+  const auto function =
+      bz::jit([&](const Tensor& x, int times) { return x * weight * times; }, {.pure = GENERATE(false, true)});
   for (const int times : {1, 2, 1, 2}) CHECK_HOLDS(function(weight, times), {4.0 * times});
   CHECK(function.stats().traces == 2);
 }

@@ -33,21 +33,22 @@ TEST_CASE("compile runs nothing, and after freeze a miss is an error", "[jit]") 
   const auto copy = bump;  // NOLINT(performance-unnecessary-copy-initialization)
   copy.freeze();
   bump(x, 5);
-  CHECK_ERROR(bump(x, 6), "bump: the function is frozen", "(arg0: f32[2], arg1: 5)");
-  CHECK_ERROR(bump(make({1, 2, 3}), 5), "frozen", "f32[3]");
+  CHECK_ERROR(bump(x, 6), "bump: the function is frozen", "argument 1: 5, then 6");
+  CHECK_ERROR(bump(make({1, 2, 3}), 5), "frozen", "argument 0, dimension 0: 2, then 3");
   CHECK_ERROR(bump.compile(x, 6), "frozen");
   CHECK_HOLDS(x, {6, 7});
   CHECK(bump.stats().traces == 1);
   CHECK_ERROR(bz::jit([&](const Tensor& t) { bump.compile(t, 1); })(x), "compile: ", "inside another");
 }
 
-TEST_CASE("a frozen function names the guard or the capture that turned a call away", "[jit]") {
+TEST_CASE("a frozen pure function names the size or the capture that turned a call away", "[jit]") {
   Tensor weight = make({2});
-  const auto function = bz::jit([&](const Tensor& x) { return bz::select(x, 0, 1) * weight; }, {.dynamic = true});
+  const auto function =
+      bz::jit([&](const Tensor& x) { return bz::select(x, 0, 1) * weight; }, {.dynamic = true, .pure = true});
   function.compile(make({1, 2}));
   function.freeze();
   CHECK_HOLDS(function(make({1, 2, 3})), {4});
-  CHECK_ERROR(function(make({1})), "frozen", "s0 >= 2 no longer holds");
+  CHECK_ERROR(function(make({1})), "frozen", "when dimension 0 of argument 0 is 1");
   weight = make({3});
   CHECK_ERROR(function(make({1, 2})), "frozen", "captured tensor was replaced");
 }
@@ -141,7 +142,7 @@ TEST_CASE("BRAZE_CHECK reports a captured value that has changed, before anythin
   size_t chosen = 0;
   const auto step =
       bz::jit([&](Tensor x) { x += (bz::sum(bz::tensor(table)) * rate + bz::rand({}) * 0) * kept.at(chosen); },
-              {.name = "step", .dynamic = GENERATE(false, true)});
+              {.name = "step", .dynamic = GENERATE(false, true), .pure = true});
   const Tensor x = make({0, 0});
   CHECK(test::standard_error_of([&] { step(x); }).empty());
   rate = 0.500001;
@@ -163,7 +164,7 @@ TEST_CASE("BRAZE_CHECK notices a changed size or view, and allows writes that in
   int k = 1;
   const auto function = bz::jit(GENERATE_REF(std::function([&](const Tensor& x) { return bz::slice(x, 0, 0, k) * 2; }),
                                              std::function([&](const Tensor& x) { return bz::select(x, 0, k); })),
-                                {.dynamic = true});
+                                {.dynamic = true, .pure = true});
   const Tensor matrix = bz::ones({4, 2});
   function(matrix);
   k = 2;

@@ -30,13 +30,14 @@ TEST_CASE("a size of 1 needs a new trace only where it broadcasts", "[jit]") {
 }
 
 TEST_CASE("a decision about a size is guarded", "[jit]") {
-  const auto function =
-      bz::jit([](const Tensor& x) { return bz::sum(x) * (x.size(0) % 2 == 1 ? 1 : -1); }, {.dynamic = true});
+  const bz::JitOptions options{.dynamic = true, .pure = GENERATE(false, true)};
+  const auto function = bz::jit([](const Tensor& x) { return bz::sum(x) * (x.size(0) % 2 == 1 ? 1 : -1); }, options);
   for (const int64_t n : {3, 5, 4, 6, 7}) CHECK(function(bz::ones({n})).item<int64_t>() == (n % 2 == 1 ? n : -n));
   CHECK(function.stats().traces == 2);
-  CHECK(function.explain(bz::ones({8})).cause == "mod(s0, 2) == 1 no longer holds");
+  CHECK(function.explain(bz::ones({8}))
+            .cause.ends_with(options.pure ? "is 4 (mod(s0, 2) == 1 no longer holds)" : ": 1, then -1"));
 
-  const auto exact = bz::jit([](const Tensor& x) { return x * static_cast<int>(x.size(0)); }, {.dynamic = true});
+  const auto exact = bz::jit([](const Tensor& x) { return x * static_cast<int>(x.size(0)); }, options);
   CHECK_HOLDS(exact(make({1, 1})), {2, 2});
   CHECK_HOLDS(exact(make({1, 1, 1})), {3, 3, 3});
 }

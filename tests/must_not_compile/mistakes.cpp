@@ -48,6 +48,8 @@ void program(Tensor x, const Tensor& y) {
   bz::while_loop([](const Tensor& i) { return i < 3; }, [](Tensor i) { i += 1; }, x);
 #elif MISTAKE == 20  // All branches return
   bz::cond(y, [] { return 0; }, [&] { return x; });
+#elif MISTAKE == 21  // braze::where.*braze::cond
+  if (bz::sum(x) > 0) x = -x;
 #else
   bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
   bz::select(x, 0, 1).copy_(y);

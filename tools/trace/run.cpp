@@ -99,7 +99,8 @@ bool run_trace(const TraceOptions& trace, const RunOptions& options) {
   frontend::SavedTrace saved = frontend::read_trace(trace.file);
   const Device device = chosen_device(saved.graph, trace);
   const std::map<int, int64_t> sizes = given_sizes(saved.graph, trace);
-  const frontend::Replayer replayer(std::move(saved), device);
+  const auto shared = std::make_shared<const frontend::Replayer>(std::move(saved), device);
+  const frontend::Replayer& replayer = *shared;
   const std::vector<Dim> dims = passed_dims(replayer, sizes);
   Tensors arguments = read_inputs(replayer, options, sizes);
   for (Tensor& argument : arguments) argument = argument.to(device);
@@ -113,7 +114,7 @@ bool run_trace(const TraceOptions& trace, const RunOptions& options) {
         detail::walk_tuple<false>(std::tie(tensors, dims), flattened);
         return replayer.replay(flattened);
       },
-      {.name = replayer.graph().name});
+      {.name = replayer.graph().name, .pure = true});
   if (options.checks) set_check(true);
   Outputs outputs;
   for (const Tensor& result : function(arguments))

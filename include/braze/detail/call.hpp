@@ -1,7 +1,9 @@
 // The seam between Function<R(Args...)>, which knows the C++ types, and the library, which knows only leaves.
 #pragma once
 #include <bit>
+#include <cstring>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 #include "braze/detail/small_vector.hpp"
@@ -31,7 +33,12 @@ struct Flattened : IdleVisitor {
   void constant(double value) { structure.push_back(std::bit_cast<uint64_t>(value)); }
   void constant(std::string_view text) {
     length(text.size());
-    for (const char c : text) structure.push_back(static_cast<unsigned char>(c));
+    for (uint64_t word = 0; !text.empty(); word = 0) {
+      const size_t count = std::min(text.size(), sizeof(word));
+      std::memcpy(&word, text.data(), count);
+      structure.push_back(word);
+      text.remove_prefix(count);
+    }
   }
   void constant(auto value) { structure.push_back(static_cast<uint64_t>(value)); }
 };
@@ -53,16 +60,14 @@ struct Slots : IdleVisitor {
   void leaf(Dim& dim) { dims.push_back(&dim); }
 };
 
-/// Is shown a copy of the arguments, whose leaves it replaces with traced ones.
+/// Is shown the arguments with their names, when a trace starts.
 class ArgumentVisitor {
  public:
   virtual void enter(const Label& label) = 0;
   virtual void leave() = 0;
   virtual void length(size_t count) = 0;
-  virtual void leaf(Tensor& tensor) = 0;
-  virtual void leaf(Dim& dim) = 0;
-  /// It has seen them all, and the function is about to run.
-  virtual void finish() = 0;
+  virtual void leaf(const Tensor& tensor) = 0;
+  virtual void leaf(const Dim& dim) = 0;
 
   template <class T>
   void constant(T value) {
@@ -87,16 +92,24 @@ class ArgumentVisitor {
 /// One call, as the library sees it. Its outcome is the result and the new values of reference parameters.
 class Call {
  public:
-  /// Runs the user's function on traced arguments. Returns the outcome, and its leaves in `slots`.
-  virtual std::shared_ptr<const void> trace(ArgumentVisitor& visitor, Slots& slots) = 0;
-  /// Takes a copy of what `trace` returned, and gives its leaves to be filled.
-  virtual void receive(const void* outcome, Slots& slots) = 0;
+  using Binder = std::function<void(const Slots& arguments)>;
+
+  virtual void describe(ArgumentVisitor& visitor) const = 0;
+  /// Runs the user's function on a copy of the arguments, whose leaves `bind` replaces. Keeps the outcome, and gives
+  /// its leaves.
+  virtual void invoke(const Binder& bind, Slots& slots) = 0;
+  /// A copy of that outcome, for calls that do not run the function.
+  virtual std::shared_ptr<const void> share_outcome() const = 0;
+  /// Gives the leaves to be filled: of a copy of `shared`, or if that is null of its own outcome.
+  virtual void receive(const void* shared, Slots& slots) = 0;
 
   /// Where the tensors of the reference parameters are among those of the arguments. Nothing if the last trace changed
   /// more of those parameters than which tensors they hold.
   virtual std::optional<std::vector<size_t>> reference_positions() const = 0;
 
   Flattened arguments;
+  /// Once it has run, if the function has called `save_pullback`.
+  std::function<std::vector<Tensor>(const std::vector<Tensor>&)> pullback;
 
  protected:
   ~Call() = default;

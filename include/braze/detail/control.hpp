@@ -33,7 +33,7 @@ struct RegionResult {
   Tensors leaves;
 };
 using RegionFunction = std::function<RegionResult(const Tensors&)>;
-/// Calls `function` unless this trace has a region for the same `identity` and such arguments.
+/// Calls `function`, unless the trace of a pure function has a region for the same `identity` and such arguments.
 RegionResult call_region(const std::shared_ptr<const void>& identity, const Flattened& arguments,
                          const RegionFunction& function);
 

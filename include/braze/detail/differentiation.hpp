@@ -55,17 +55,21 @@ std::vector<bool> find_buffers(const Tree& tree) {
   return std::move(finder.found);
 }
 
-/// Traces the call, and runs it with a plan that is kept for as long as the same graph keeps coming.
-void trace_and_run(const char* name, Call& call);
+/// Its address tells one of the user's functions from most others.
+template <class Callable>
+inline constexpr char identity_of = 0;
 
-/// Runs `body` as part of the present trace, or else in a trace of its own.
+/// Runs the call with the plans that are kept for `identity`.
+void run_transform(const char* name, const void* identity, Call& call);
+
+/// Runs `body` as part of the present trace, or else as a jitted function with no arguments.
 template <class Body>
-auto in_a_trace(const char* name, const Body& body) {
+auto in_a_trace(const char* name, const Body& body, const void* identity = &identity_of<Body>) {
   if (is_tracing()) return body();
   using Result = decltype(body());
   const std::function<Result()> erased = std::cref(body);
   TypedCall<Result> call(erased);
-  trace_and_run(name, call);
+  run_transform(name, identity, call);
   return call.finish();
 }
 
@@ -83,32 +87,27 @@ struct Primals {
   Tensors leaves;
   std::vector<bool> is_buffer;
   std::optional<Tensors> other_arguments;  // which get no gradient
+  BRAZE_FIELDS(leaves, is_buffer, other_arguments)
 };
 
 // These need a trace. Each calls `function` once.
 
-/// Returns the pullback, from cotangents of the function's results to those of the primals.
-LeafFunction linearize(const char* name, const Primals& primals, const LeafFunction& function);
+/// Returns a handle to the pullback, which goes from cotangents of the function's results to those of the primals.
+Tensor linearize(const char* name, const Primals& primals, const LeafFunction& function);
+Tensors call_pullback(const Tensor& handle, const Tensors& cotangents);
 /// Of the function's first result, which has one element.
 Tensors gradient(const char* name, const Primals& primals, const LeafFunction& function);
 Tensors push_forward(const Primals& primals, const Tensors& tangents, const LeafFunction& function);
 using LeafRule = std::function<Tensors(const Tensors& cotangents, const Tensors& inputs, const Tensors& results)>;
 Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, const LeafRule& rule);
 
-/// A pullback that outlives its trace.
-struct SavedPullback {
-  Tensors residuals;  // for the trace to return
-  std::function<Tensors(const Tensors& residuals, const Tensors& cotangents)> replay;
-};
-SavedPullback save_pullback(const LeafFunction& pullback, const Tensors& results);
+/// Makes it outlive the trace, as `Call::pullback`.
+void save_pullback(const Tensor& handle, const Tensors& results);
 
 // These need none.
 
 bool is_in_a_transform();
 void call_as_checkpoint(const std::function<void()>& function);
-
-template <class Callable>
-using FunctionOf = decltype(std::function(std::declval<Callable>()));
 
 /// The function of leaves that calls `call` with a tree like `primals`, and keeps what that returns.
 template <class Tree, class Result, class Callable>
@@ -118,7 +117,7 @@ LeafFunction on_leaves(const Tree& primals, std::optional<Result>& kept, Callabl
     Tree own = given;
     kept.emplace(call(own));
     if (!holds_the_same(given, own))
-      throw Error("a transformed function assigns to an argument. Return the new value, or write it with `copy_`.");
+      fail("a transformed function assigns to an argument. Return the new value, or write it with `copy_`.");
     return leaves_of(*kept);
   };
 }
@@ -150,12 +149,12 @@ Tensors other_leaves(const auto&... args) {
   return found;
 }
 
-template <size_t... positions, class R, class... Args>
+template <class Callable, size_t... positions, class R, class... Args>
 auto evaluate_with_gradient(const char* name, const std::function<R(Args...)>& function, Parameter<Args>... args) {
   static_assert(((positions < sizeof...(Args)) && ...), "The function has no argument at that position.");
   static_assert(std::same_as<R, Tensor> || TupleLike<R>,
                 "A function with a gradient returns a Tensor, or a pair or tuple that starts with one.");
-  return in_a_trace(name, [&] {
+  auto evaluate = [&] {
     const auto given = std::tie(args...);
     const auto primals = std::make_tuple(std::get<positions>(given)...);
     std::optional<R> value;
@@ -170,7 +169,8 @@ auto evaluate_with_gradient(const char* name, const std::function<R(Args...)>& f
     } else {
       return std::pair(std::move(value).value(), std::move(gradients));
     }
-  });
+  };
+  return in_a_trace(name, evaluate, &identity_of<Callable>);
 }
 
 }  // namespace braze::detail

@@ -32,10 +32,12 @@ class SmallVector {
       grow();
     std::construct_at(end_++, std::move(element));
   }
-  void clear() {
-    std::destroy(begin_, end_);
-    end_ = begin_;
+  /// Keeps the first `count` elements.
+  void truncate(size_t count) {
+    std::destroy(begin_ + count, end_);
+    end_ = begin_ + count;
   }
+  void clear() { truncate(0); }
 
   size_t size() const { return end_ - begin_; }
   bool empty() const { return end_ == begin_; }

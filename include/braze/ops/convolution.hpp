@@ -11,6 +11,7 @@ inline constexpr SamePadding same{};
 
 struct ConvPadding : Extents {
   using Extents::Extents;
+  ConvPadding() : Extents(0) {}
   ConvPadding(const Extents& numbers) : Extents(numbers) {}
   ConvPadding(SamePadding /*unused*/) : Extents(0), keeps_sizes(true) {}
 

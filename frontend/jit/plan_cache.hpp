@@ -1,0 +1,53 @@
+// Signature to plan: the cache that every call goes through.
+#pragma once
+#include <chrono>
+
+#include "braze/jit.hpp"
+#include "frontend/jit/record.hpp"
+#include "frontend/jit/retrace.hpp"
+
+namespace braze::detail {
+
+class PlanCache {
+ public:
+  /// A transform outside `jit` is no function of the user's: it is not counted, logged or listed.
+  enum class Owner : uint8_t { function, transform };
+
+  struct Found {
+    std::shared_ptr<const void> owner;  // another thread may drop the plan from the cache
+    const frontend::Specialization* plan = nullptr;
+  };
+
+  PlanCache(const JitOptions& options, Owner owner);
+
+  Found find_or_make(Call& call, frontend::Binding& binding);
+  void run(Call& call);
+  /// It takes the sizes that a call would, and leaves no mark on those of later calls.
+  frontend::Recording record_for_saving(Call& call);
+
+  std::atomic<bool> is_frozen = false;
+  runtime::Counters counters;
+
+ private:
+  using Plans = std::vector<std::shared_ptr<const frontend::Specialization>>;
+  using Clock = std::chrono::steady_clock;
+
+  std::shared_ptr<const Plans> snapshot() const;
+  Found find_or_trace(Call& call, frontend::Binding& binding);
+  Found check_or_trace(Call& call, frontend::Binding& binding);
+  Found add(frontend::Recording recording, const Call& call, const std::optional<frontend::Difference>& difference,
+            Clock::time_point start);
+  void count_trace(const std::string& cause);
+  void store_record(const frontend::Specialization& plan, std::chrono::duration<double> cost,
+                    int64_t kernels_compiled) const;
+
+  JitOptions options_;
+  Owner owner_;
+  frontend::SizeHistory sizes_;
+  frontend::TraceOptions tracing_;
+  runtime::Turns compiling_;  // guards changes to plans_; a hit never takes it
+  mutable runtime::Mutex mutex_;
+  std::shared_ptr<const Plans> plans_ = std::make_shared<const Plans>();
+};
+
+}  // namespace braze::detail

@@ -1,0 +1,151 @@
+#include "runtime/call_sites.hpp"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <llvm/DebugInfo/Symbolize/Symbolize.h>
+#include <llvm/Demangle/Demangle.h>
+#include <unwind.h>
+
+#include <algorithm>
+#include <bit>
+#include <filesystem>
+#include <mutex>
+
+#include "ir/diagnostics.hpp"
+#include "runtime/fork.hpp"
+#include "runtime/settings.hpp"
+
+namespace braze::runtime {
+namespace {
+
+// Braze's own frames come first, and an error deep in an operator has some 20 of them.
+constexpr size_t most_frames = 40;
+// A layer, its block and the model: enough to find the place, on a screen.
+constexpr size_t most_frames_shown = 3;
+
+/// Braze's or the standard library's. A lambda that was inlined has no mangled name, and is known by its file.
+bool is_library_code(const llvm::DILineInfo& frame) {
+  std::string_view name = frame.FunctionName;
+  if (name.starts_with("_Z")) {
+    name.remove_prefix(std::min(name.find_first_not_of("_ZNKRO"), name.size()));
+    if (name.starts_with("5braze") || name.starts_with("St") || name.starts_with("9__gnu_cxx")) return true;
+  }
+  return frame.FileName.find("include/braze/") != std::string::npos ||
+         frame.FileName.find("include/c++/") != std::string::npos;
+}
+
+/// Without what stands in brackets: parameters and template arguments can fill a screen.
+std::string short_name(const std::string& symbol) {
+  llvm::ItaniumPartialDemangler demangler;
+  const std::string mangled = symbol.substr(0, symbol.find('.'));  // the compiler's clones have suffixes
+  if (demangler.partialDemangle(mangled.c_str())) return mangled;
+  const std::unique_ptr<char, decltype(&std::free)> whole(demangler.getFunctionName(nullptr, nullptr), std::free);
+  std::string name;
+  int depth = 0;
+  for (const char c : std::string_view(whole ? whole.get() : "")) {
+    const bool is_of_operator =
+        depth == 0 && (name.ends_with("operator") || name.ends_with("operator(") || name.ends_with("operator["));
+    if (!is_of_operator && (c == '(' || c == '<' || c == '[')) ++depth;
+    if (depth == 0) name += c;
+    if (depth > 0 && (c == ')' || c == '>' || c == ']')) --depth;
+  }
+  name.erase(0, name.find_first_not_of(':'));  // what is left of an anonymous namespace
+  return name;
+}
+
+std::string describe(const llvm::DILineInfo& frame) {
+  std::string name = short_name(frame.FunctionName);
+  if (const size_t closure = std::min(name.find("::'lambda"), name.find("::$_")); closure != std::string::npos)
+    name = "a lambda in " + name.substr(0, closure);
+  if (name == "operator()") name = "a lambda";
+  if (frame.Line == 0) return name;
+  return fmt::format("{} ({}:{})", name, std::filesystem::path(frame.FileName).filename().string(), frame.Line);
+}
+
+class Symbolizer {
+ public:
+  static Symbolizer& get() {
+    return forever([] { return Symbolizer(); });
+  }
+
+  std::vector<std::string> users_frames(const ir::CallSite& site, size_t count) {
+    std::vector<std::string> found;
+    if (!site || !Settings::get().names_callers) return found;
+    for (void* address : *site) {
+      const llvm::DIInliningInfo frames = look_up(address);
+      for (uint32_t i = 0; i < frames.getNumberOfFrames(); ++i) {
+        const llvm::DILineInfo& frame = frames.getFrame(i);
+        if (frame.FunctionName == llvm::DILineInfo::BadString || is_library_code(frame)) continue;
+        found.push_back(describe(frame));
+        if (found.size() == count || frame.FunctionName == "main") return found;
+      }
+    }
+    return found;
+  }
+
+ private:
+  llvm::DIInliningInfo look_up(void* return_address) {
+    Dl_info info;
+    link_map* module = nullptr;
+    if (dladdr1(return_address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) return {};
+    const std::string path = *module->l_name == 0 ? "/proc/self/exe" : module->l_name;
+    if (path.find("/libc.so") != std::string::npos || path.find("/libstdc++.so") != std::string::npos) return {};
+    const uint64_t call = std::bit_cast<uintptr_t>(return_address) - module->l_addr - 1;
+    const std::scoped_lock lock(mutex_);
+    auto frames = llvm_.symbolizeInlinedCode(path, {call, llvm::object::SectionedAddress::UndefSection});
+    if (frames) return *frames;
+    llvm::consumeError(frames.takeError());
+    return {};
+  }
+
+  static llvm::symbolize::LLVMSymbolizer::Options mangled_names() {
+    llvm::symbolize::LLVMSymbolizer::Options options;
+    options.Demangle = false;
+    return options;
+  }
+
+  Mutex mutex_;
+  llvm::symbolize::LLVMSymbolizer llvm_{mangled_names()};
+};
+
+std::string with_frames(std::string message, const ir::CallSite& site) {
+  const char* preposition = "at";
+  for (const std::string& frame : Symbolizer::get().users_frames(site, most_frames_shown))
+    message += fmt::format("\n  {} {}", std::exchange(preposition, "from"), frame);
+  return message;
+}
+
+}  // namespace
+
+ir::CallSite capture_call_site() {
+  if (!Settings::get().names_callers) return nullptr;
+  std::vector<void*> addresses;
+  addresses.reserve(most_frames);
+  _Unwind_Backtrace(
+      [](_Unwind_Context* frame, void* list) {
+        auto& found = *static_cast<std::vector<void*>*>(list);
+        found.push_back(std::bit_cast<void*>(_Unwind_GetIP(frame)));
+        return found.size() < most_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
+      },
+      &addresses);
+  return std::make_shared<const std::vector<void*>>(std::move(addresses));
+}
+
+std::string describe(const ir::CallSite& site) {
+  return ir::join(Symbolizer::get().users_frames(site, 1), std::identity());
+}
+
+LocatedError::LocatedError(const std::string& message, const ir::CallSite& site)
+    : Error(with_frames(message, site)), message_length(message.size()) {}
+
+std::string_view message_of(const Error& error) {
+  const auto* located = dynamic_cast<const LocatedError*>(&error);
+  return std::string_view(error.what()).substr(0, located != nullptr ? located->message_length : std::string::npos);
+}
+
+void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols,
+                const ir::CallSite& otherwise) {
+  throw LocatedError(ir::describe_failure(check, offender, symbols), check.site ? check.site : otherwise);
+}
+
+}  // namespace braze::runtime
