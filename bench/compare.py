@@ -9,13 +9,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from report import Result, Timing, draw_chart, print_calls, print_first_calls
+from report import Result, Timing, draw_chart, print_calls, print_eager, print_first_calls
 from torch_applications import APPLICATIONS
+from torch_eager import EAGER
 from torch_held_out import HELD_OUT
 from torch_peer import WORKLOADS
 from torch_workloads import CORE
 
-SETS = {"core": CORE, "applications": APPLICATIONS, "held_out": HELD_OUT}
+SETS = {"core": CORE, "applications": APPLICATIONS, "held_out": HELD_OUT, "eager": EAGER}
 TORCH_PEER = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
 TOLERANCE = 1e-4
 BF16_TOLERANCE = 2**-6  # two units in the last place, since eager PyTorch rounds after every operator
@@ -84,11 +85,14 @@ def measure(names: list[str], options: argparse.Namespace) -> list[Result]:
     with tempfile.TemporaryDirectory() as caches:
         for number in range(options.rounds):
             for engine, command in commands.items():
+                chosen = [name for name in names if name not in EAGER or engine in ("cpp", "eager")]
+                if not chosen:
+                    continue
                 print(f"round {number + 1} of {options.rounds}: {engine}", file=sys.stderr)
                 settings = dict.fromkeys(["BRAZE_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR"], f"{caches}/{engine}")
                 settings["BRAZE_BENCH_SCALE"] = str(options.scale)
                 settings |= {} if engine == "cpp" else peer_environment(engine)
-                for name, timing in run([*command, *results], settings).items():
+                for name, timing in run([*command, *chosen], settings).items():
                     results[name].rounds.setdefault(engine, []).append(timing)
     return list(results.values())
 
@@ -103,7 +107,10 @@ def main() -> None:
 
     results = measure(names, options)
     for members in SETS.values():
-        if chosen := [each for each in results if each.name in members]:
+        chosen = [each for each in results if each.name in members]
+        if chosen and members is EAGER:
+            print_eager(chosen)
+        elif chosen:
             print_calls(chosen)
             print_first_calls(chosen)
     if options.chart:

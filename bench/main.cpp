@@ -60,24 +60,30 @@ void measure(const Workload& workload) {
   const double floor = floor_seconds(call);
 
   // Taking turns cancels the machine's drift, which is larger than the difference.
-  const Call symbolic = workload.prepare({.dynamic = true}, braze::cpu);
-  symbolic.run();
-  const double ratio = median_of([&] { return seconds_per_call(symbolic, repeats) / seconds_per_call(call, repeats); });
+  auto ratio_with = [&](const braze::JitOptions& options) {
+    if (!call.explain) return 1.0;
+    const Call other = workload.prepare(options, braze::cpu);
+    other.run();
+    return median_of([&] { return seconds_per_call(other, repeats) / seconds_per_call(call, repeats); });
+  };
+  const double symbolic = ratio_with({.dynamic = true});
+  const double pure = ratio_with({.dynamic = false, .pure = true});
 
   std::cout << std::setprecision(9) << R"({"workload": ")" << workload.name << R"(", "first_s": )" << first
             << R"(, "call_us": )" << exact * 1e6 << R"(, "floor_us": )" << floor * 1e6 << R"(, "symbolic_ratio": )"
-            << ratio << R"(, "elements": [)";
+            << symbolic << R"(, "pure_ratio": )" << pure << R"(, "elements": [)";
   const size_t step = result.size() / reported_elements | 1;
   for (size_t i = 0; i < result.size(); i += step) std::cout << (i > 0 ? ", " : "") << result[i];
   std::cout << "]}\n" << std::flush;
 }
 
 void profile(const Workload& workload) {
-  const Call call = workload.prepare({.name = std::string(workload.name), .dynamic = false}, braze::cpu);
+  const Call call = workload.prepare({.name = workload.name, .dynamic = false}, braze::cpu);
   call.run();
   const braze::Profiler profiler;
   median_of([&] { return seconds_per_call(call, 1); });
-  std::cout << profiler << "temporary bytes: " << call.explain().temporary_bytes << "\n\n";
+  std::cout << profiler;
+  if (call.explain) std::cout << "temporary bytes: " << call.explain().temporary_bytes << "\n\n";
 }
 
 }  // namespace
@@ -88,9 +94,11 @@ int main(int argc, char** argv) {
     const auto names = std::span(argv, argc).subspan(profiles ? 2 : 1);
     const auto run = profiles ? profile : measure;
     if (names.empty()) std::ranges::for_each(workloads(), run);
+    std::vector<Workload> all = eager_workloads();
+    all.insert(all.end(), workloads().begin(), workloads().end());
     for (const std::string_view name : names) {
-      const auto found = std::ranges::find(workloads(), name, &Workload::name);
-      if (found != workloads().end()) run(*found);
+      const auto found = std::ranges::find(all, name, &Workload::name);
+      if (found != all.end()) run(*found);
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

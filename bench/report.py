@@ -14,6 +14,7 @@ class Timing:
     call_us: float
     elements: list[float]
     symbolic_ratio: float = 1.0
+    pure_ratio: float = 1.0
     floor_us: float = 0.0
 
 
@@ -43,6 +44,9 @@ class Result:
 
     def symbolic_ratio(self) -> float | None:
         return statistics.median(each.symbolic_ratio for each in self.rounds["cpp"]) if "cpp" in self.rounds else None
+
+    def pure_ratio(self) -> float | None:
+        return statistics.median(each.pure_ratio for each in self.rounds["cpp"]) if "cpp" in self.rounds else None
 
 
 def show(number: float | None, form: str | None = None) -> str:
@@ -77,10 +81,26 @@ def print_calls(results: list[Result]) -> None:
 def print_first_calls(results: list[Result]) -> None:
     def row(result: Result) -> list[str]:
         cold = [result.cold_ms(engine) for engine in (*BRAZE, "inductor", "xla")]
-        return [result.name, *map(show, [*cold, result.cached_ms("cpp"), result.symbolic_ratio()])]
+        return [result.name, *map(show, [*cold, result.cached_ms("cpp"), result.symbolic_ratio(), result.pure_ratio()])]
 
     columns = ["First call: C++, ms", "Backend, ms", "Inductor, ms", "XLA, ms", "C++ in a second process, ms"]
-    print_table([*columns, "Symbolic"], list(map(row, results)))
+    print_table([*columns, "Symbolic", "Pure"], list(map(row, results)))
+
+
+def print_eager(results: list[Result]) -> None:
+    """A row for each operator and a column for each size, with Braze's time and its speed over eager PyTorch's."""
+    cells = {tuple(each.name.removeprefix("eager_").rsplit("_", 1)): each for each in results}
+    operators, sizes = (list(dict.fromkeys(parts)) for parts in zip(*cells, strict=True))
+
+    def cell(result: Result | None) -> str:
+        return f"{show(result.call_us('cpp'))} µs, {result.speedup('cpp'):.2f}x" if result else ""
+
+    def mean(size: str) -> str:
+        speedups = filter(None, (each.speedup("cpp") for key, each in cells.items() if key[1] == size))
+        return f"{statistics.geometric_mean(speedups):.2f}x"
+
+    rows = [[name, *(cell(cells.get((name, size))) for size in sizes)] for name in operators]
+    print_table([f"{int(size):,} elements" for size in sizes], [*rows, ["Geometric mean", *map(mean, sizes)]])
 
 
 def draw_chart(results: list[Result], path: Path) -> None:

@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from harness import Inputs, report
 from torch_applications import APPLICATIONS
+from torch_eager import EAGER
 from torch_held_out import HELD_OUT
 from torch_workloads import CORE, PRETRAINED
 
-WORKLOADS = CORE | APPLICATIONS | HELD_OUT
+WORKLOADS = CORE | APPLICATIONS | HELD_OUT | EAGER
 
 
 def shortened(arguments: tuple[Any, ...]) -> list[Any]:
