@@ -13,6 +13,7 @@
 
 #include "ir/diagnostics.hpp"
 #include "runtime/fork.hpp"
+#include "runtime/memory_pool.hpp"
 #include "runtime/settings.hpp"
 
 namespace braze::runtime {
@@ -22,6 +23,8 @@ namespace {
 constexpr size_t most_frames = 40;
 // A layer, its block and the model: enough to find the place, on a screen.
 constexpr size_t most_frames_shown = 3;
+// LLVM ends the process if it runs out of memory, and that may be the very error.
+constexpr size_t headroom = size_t{128} << 20;
 
 /// Braze's or the standard library's. A lambda that was inlined has no mangled name, and is known by its file.
 bool is_library_code(const llvm::DILineInfo& frame) {
@@ -34,15 +37,26 @@ bool is_library_code(const llvm::DILineInfo& frame) {
          frame.FileName.find("include/c++/") != std::string::npos;
 }
 
+/// What is inlined into a function of Braze's sources is Braze's. A template of its headers may hold the user's code.
+bool is_compiled_into_braze(const llvm::DIInliningInfo& frames) {
+  if (frames.getNumberOfFrames() == 0) return false;
+  const llvm::DILineInfo& outermost = frames.getFrame(frames.getNumberOfFrames() - 1);
+  return is_library_code(outermost) && outermost.FileName.find("include/") == std::string::npos;
+}
+
+std::string demangle(const std::string& symbol) {
+  llvm::ItaniumPartialDemangler demangler;
+  if (demangler.partialDemangle(symbol.c_str())) return symbol;
+  const std::unique_ptr<char, decltype(&std::free)> name(demangler.getFunctionName(nullptr, nullptr), std::free);
+  return name ? name.get() : symbol;
+}
+
 /// Without what stands in brackets: parameters and template arguments can fill a screen.
 std::string short_name(const std::string& symbol) {
-  llvm::ItaniumPartialDemangler demangler;
-  const std::string mangled = symbol.substr(0, symbol.find('.'));  // the compiler's clones have suffixes
-  if (demangler.partialDemangle(mangled.c_str())) return mangled;
-  const std::unique_ptr<char, decltype(&std::free)> whole(demangler.getFunctionName(nullptr, nullptr), std::free);
+  const std::string whole = demangle(symbol.substr(0, symbol.find('.')));  // the compiler's clones have suffixes
   std::string name;
   int depth = 0;
-  for (const char c : std::string_view(whole ? whole.get() : "")) {
+  for (const char c : whole) {
     const bool is_of_operator =
         depth == 0 && (name.ends_with("operator") || name.ends_with("operator(") || name.ends_with("operator["));
     if (!is_of_operator && (c == '(' || c == '<' || c == '[')) ++depth;
@@ -70,9 +84,10 @@ class Symbolizer {
 
   std::vector<std::string> users_frames(const ir::CallSite& site, size_t count) {
     std::vector<std::string> found;
-    if (!site || !Settings::get().names_callers) return found;
+    if (!site || !Settings::get().names_callers || !can_map(headroom)) return found;
     for (void* address : *site) {
       const llvm::DIInliningInfo frames = look_up(address);
+      if (is_compiled_into_braze(frames)) continue;
       for (uint32_t i = 0; i < frames.getNumberOfFrames(); ++i) {
         const llvm::DILineInfo& frame = frames.getFrame(i);
         if (frame.FunctionName == llvm::DILineInfo::BadString || is_library_code(frame)) continue;
@@ -89,7 +104,9 @@ class Symbolizer {
     link_map* module = nullptr;
     if (dladdr1(return_address, &info, reinterpret_cast<void**>(&module), RTLD_DL_LINKMAP) == 0) return {};
     const std::string path = *module->l_name == 0 ? "/proc/self/exe" : module->l_name;
-    if (path.find("/libc.so") != std::string::npos || path.find("/libstdc++.so") != std::string::npos) return {};
+    for (const char* library : {"/libbraze.so", "/libc.so", "/libstdc++.so"}) {
+      if (path.find(library) != std::string::npos) return {};
+    }
     const uint64_t call = std::bit_cast<uintptr_t>(return_address) - module->l_addr - 1;
     const std::scoped_lock lock(mutex_);
     auto frames = llvm_.symbolizeInlinedCode(path, {call, llvm::object::SectionedAddress::UndefSection});

@@ -62,7 +62,9 @@ void to_system(std::byte* block, size_t bytes) {
   }
 }
 
-/// Protecting the middle splits the mapping, so this also fails near the system's limit on their number.
+}  // namespace
+
+// Protecting the middle splits the mapping, so this also fails near the system's limit on their number.
 bool can_map(size_t bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) return false;
@@ -72,8 +74,6 @@ bool can_map(size_t bytes) {
   munmap(mapping, bytes);
   return can_split;
 }
-
-}  // namespace
 
 void require_headroom(size_t bytes, std::string_view purpose) {
   if (can_map(bytes)) return;

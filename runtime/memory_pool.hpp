@@ -56,6 +56,7 @@ class MemoryPool {
 /// Throws a braze::Error unless the process could map this much more now. For a library that cannot recover if its own
 /// allocation fails.
 void require_headroom(size_t bytes, std::string_view purpose);
+bool can_map(size_t bytes);
 
 /// Memory from the shared pool, not initialized.
 class Block {

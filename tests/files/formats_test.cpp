@@ -192,6 +192,7 @@ TEST_CASE("a refusal takes only a few times the memory of its file", "[steady]")
   constexpr size_t size = 12 << 20;
   constexpr size_t few = 6;
   const test::TemporaryFolder folder;
+  CHECK_ERROR(bz::load(folder.path() / "missing"), "No such file");  // the first error reads this program's symbols
   auto refuses = [&](const char* name, const std::string& bytes, std::string_view cause) {
     CAPTURE(bytes.substr(0, 50), cause);
     const fs::path path = folder.path() / name;
