@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "braze/detail/call.hpp"
 #include "braze/ops/creation.hpp"
 #include "frontend/dlpack_versioned.hpp"
 #include "frontend/operator_scope.hpp"
@@ -54,9 +53,8 @@ struct Import {
 
 template <class Managed>
 Managed* export_as(const Tensor& x, const ExportOptions& options) {
-  if (detail::is_tracing())
-    reject("a tensor has no memory while tracing. Return it, and export it outside the jitted function.");
   const TensorImpl& impl = resolve(x);
+  if (impl.traced) reject_lack_of_memory();
   const Device device = impl.memory.device;
   if (options.stream) runtime::make_wait(device, *options.stream);
   auto* made = new Export<Managed>{impl.memory};

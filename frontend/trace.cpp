@@ -171,11 +171,15 @@ void reject_foreign(const TensorImpl& impl) {
       "Return it from the jitted function, or write it to an outside tensor with copy_.");
 }
 
+void reject_lack_of_memory() {
+  reject("a tensor has no memory while tracing. Return it, and use it outside the jitted function.");
+}
+
 TensorImpl& resolve(const Tensor& tensor) {
   const std::shared_ptr<TensorImpl>& impl = Access::impl(tensor);
   if (!impl) reject("a tensor is undefined: it was never assigned, or has been moved from");
   Trace* trace = Trace::current();
-  ir::ensure(mode().call == nullptr, "a tensor is used in a checked call, and not through the door");
+  if (mode().call != nullptr) reject_lack_of_memory();
   if (impl->traced && (trace == nullptr || trace->id() != *impl->traced->trace)) reject_foreign(*impl);
   if (impl->memory.device != cpu) OperatorScope::choose_device(impl->memory.device);
   if (trace == nullptr) return *impl;

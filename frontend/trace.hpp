@@ -163,10 +163,12 @@ class Trace {
   bool has_refused_assignment_ = false;
 };
 
-/// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used.
+/// The tensor as the present mode sees it: traced in a trace, and real outside. Rejects one that cannot be used, and
+/// so any in a checked call.
 TensorImpl& resolve(const Tensor& tensor);
 /// For one that is neither real nor of the present trace or call.
 [[noreturn]] void reject_foreign(const TensorImpl& impl);
+[[noreturn]] void reject_lack_of_memory();
 Layout layout_of(const Tensor& tensor);
 /// In a trace, this makes symbolic sizes exact.
 Sizes to_sizes(const Shape& shape);

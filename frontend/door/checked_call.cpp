@@ -35,6 +35,8 @@ bool have_the_same_elements(const TensorImpl& a, const TensorImpl& b) {
 
 void answer(Request& request) { mode().call->answer(request); }
 
+Tensor answer_with_tensor(const Request& request) { return mode().call->answer_with_tensor(request); }
+
 void answer(Request& request, Functions functions, Runs runs) {
   mode().call->answer(request, std::move(functions), runs);
 }
@@ -81,10 +83,10 @@ void CheckedCall::finish(detail::Slots& leaves) {
 // Most types copy their members in order, forwards or backwards, so the next leaf is near the last.
 int CheckedCall::find_argument(const Tensor& tensor) {
   const auto& leaves = call_.arguments.tensors;
+  auto is_at = [&](size_t place) { return place < leaves.size() && leaves[place] == &tensor; };
   for (size_t distance = 0; distance < leaves.size(); ++distance) {
-    for (const size_t place : {last_argument_ + distance, last_argument_ - distance}) {
-      if (place < leaves.size() && leaves[place] == &tensor) return static_cast<int>(last_argument_ = place);
-    }
+    if (is_at(last_argument_ + distance)) return static_cast<int>(last_argument_ += distance);
+    if (is_at(last_argument_ - distance)) return static_cast<int>(last_argument_ -= distance);
   }
   return no_slot;
 }
@@ -152,12 +154,36 @@ void CheckedCall::collect(const auto& leaves, const char* user, Operands& operan
   }
 }
 
-void CheckedCall::answer(Request& request) {
+const Step& CheckedCall::apply(const Request& request) {
+  if (const Step* step = match_plainly(request)) return *step;
   Operands operands;
   collect(request.arguments, request.name, operands);
-  deliver(ask({Kind::apply, request.name, request.arguments.structure, operands.tensors, operands.dims, operands.values,
-               nullptr, &request}),
-          request);
+  return ask({Kind::apply, request.name, request.arguments.structure, operands.tensors, operands.dims, operands.values,
+              nullptr, &request});
+}
+
+// Most steps have only proxies for operands and nothing to guard, and so need no question to be put together.
+const Step* CheckedCall::match_plainly(const Request& request) {
+  if (plan_ == nullptr || repetition_ || !request.arguments.dims.empty()) return nullptr;
+  const Step& step = plan_->log[position_];
+  auto is_in = [this](const Tensor* tensor, int slot) {
+    const TensorImpl* impl = Access::impl(*tensor).get();
+    return impl != nullptr && impl->is_proxy && as_proxy(*impl).owner == pool_.get() && as_proxy(*impl).slot == slot &&
+           slot != no_slot;
+  };
+  if (step.kind != Kind::apply || !step.guards.empty() || step.answer.error ||
+      !are_equal<uint64_t>(step.structure, request.arguments.structure) ||
+      !std::ranges::equal(request.arguments.tensors, step.tensors, is_in))
+    return nullptr;
+  ++position_;
+  return &step;
+}
+
+void CheckedCall::answer(Request& request) { deliver(apply(request), request); }
+
+Tensor CheckedCall::answer_with_tensor(const Request& request) {
+  const Step& step = apply(request);
+  return Access::tensor(step.answer.is_defined.front() ? make_proxy(step.first_slot) : nullptr);
 }
 
 void CheckedCall::deliver(const Step& step, Request& request) {

@@ -34,6 +34,7 @@ class CheckedCall {
   // For the door.
 
   void answer(Request& request);
+  Tensor answer_with_tensor(const Request& request);
   void answer(Request& request, Functions functions, Runs runs);
   Tensor number(ir::Scalar value);
   /// For a literal or a blob.
@@ -92,6 +93,8 @@ class CheckedCall {
   int slot_of(const Tensor& tensor, const char* user);
   int take_real(const std::shared_ptr<TensorImpl>& real, Step::Kind kind, const char* user);
   void collect(const auto& leaves, const char* user, Operands& operands);
+  const Step& apply(const Request& request);
+  const Step* match_plainly(const Request& request);
   void deliver(const Step& step, Request& request);
 
   /// These call the function that the last step has asked for.

@@ -11,11 +11,11 @@ class Coroutine {
  public:
   /// It starts with the first `resume`, must not throw, and must have returned when this is destroyed.
   explicit Coroutine(std::function<void()> body)
-      : thread_([this, body = std::move(body)] {
+      : thread_(std::function([this, body = std::move(body)] {
           await(true);
           body();
           hand_over(false);
-        }) {}
+        })) {}
 
   /// For the owner.
   void resume() {

@@ -38,6 +38,8 @@ inline bool is_outermost() { return is_checking() || mode().name == nullptr; }
 void answer(Request& request);
 void answer(Request& request, Functions functions, Runs runs);
 bool run_fused(Request& request);
+/// The first, for the usual result, in two thirds of the time.
+Tensor answer_with_tensor(const Request& request);
 
 template <class R>
 using Returned = std::conditional_t<std::is_void_v<R>, std::tuple<>, R>;
@@ -137,6 +139,9 @@ R pass_door(Eagerly eagerly, const char* name, R (*definition)(const Args&...), 
   }
   if (present.call != nullptr || (eagerly == Eagerly::fused && present.name == nullptr)) {
     TypedRequest<R, R(const Args&...), Args...> request(name, definition, args...);
+    if constexpr (std::same_as<R, Tensor>) {
+      if (present.call != nullptr) return answer_with_tensor(request);
+    }
     if (present.call != nullptr) answer(request);
     if (present.call != nullptr || run_fused(request)) return request.result();
   }

@@ -45,7 +45,8 @@ void Proxies::release(std::shared_ptr<Proxies> pool) {
   pool->history.values.clear();
   pool->history.reals.clear();
   for (const auto& proxy : std::span(pool->all_).first(std::exchange(pool->used_, 0))) proxy->real.reset();
-  if (std::exchange(pool->entries_, 0) > 0) std::ranges::fill(pool->table_, Entry());
+  for (Entry* entry : pool->entries_) *entry = {};
+  pool->entries_.clear();
   if (auto* spare = spare_pool(); spare != nullptr && pool.use_count() == 1) *spare = std::move(pool);
 }
 
@@ -66,13 +67,12 @@ Proxies::Entry& Proxies::entry_for(const TensorImpl* real) {
 
 int& Proxies::slot_of(const TensorImpl* real) {
   constexpr size_t first_size = 16;
-  if (2 * entries_ >= table_.size()) {
-    for (const Entry& each : std::exchange(table_, std::vector<Entry>(std::max(2 * table_.size(), first_size)))) {
-      if (each.real != nullptr) entry_for(each.real) = each;
-    }
+  if (2 * entries_.size() >= table_.size()) {
+    const auto old = std::exchange(table_, std::vector<Entry>(std::max(2 * table_.size(), first_size)));
+    for (Entry*& each : entries_) each = &(entry_for(each->real) = *each);
   }
   Entry& entry = entry_for(real);
-  if (std::exchange(entry.real, real) == nullptr) ++entries_;
+  if (std::exchange(entry.real, real) == nullptr) entries_.push_back(&entry);
   return entry.slot;
 }
 

@@ -53,8 +53,8 @@ class Proxies {
 
   std::vector<std::unique_ptr<Proxy>> all_;
   size_t used_ = 0;
-  std::vector<Entry> table_;  // with open addressing, since a map would allocate for each weight in each call
-  size_t entries_ = 0;
+  std::vector<Entry> table_;     // with open addressing, since a map would allocate for each weight in each call
+  std::vector<Entry*> entries_;  // those in use
   uint64_t next_id_ = 0;
 };
 

@@ -69,7 +69,7 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
       continue;
     }
     std::shared_ptr<TensorImpl> impl =
-        kind == Kind::output ? made[source]
+        kind == Kind::output ? std::move(made[source])
                              : view_of(kind == Kind::view_of_input ? *binding.inputs[source] : *made[source],
                                        evaluate_all(sizes, binding.symbols), evaluate_all(strides, binding.symbols),
                                        evaluate(offset, binding.symbols));

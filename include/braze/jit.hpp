@@ -37,6 +37,7 @@ template <class R, class... Args>
 class TypedCall final : public Call {
  public:
   explicit TypedCall(const std::function<R(Args...)>& body, Parameter<Args>... args) : body_(body), args_(args...) {
+    (reject_slicing(args), ...);
     walk_tuple<false>(args_, arguments);
   }
 
@@ -48,17 +49,18 @@ class TypedCall final : public Call {
     walk_tuple<true>(copies, leaves);
     bind(leaves);
     auto run = [&](auto&... each) -> Outcome& {
-      const References before{keep<Args>(each)...};
-      const auto references = std::tuple_cat(tie_if_reference<Args>(each)...);
-      const UnlistedBytes unlisted(references);
-      Result result = call(pass<Args>(each)...);
-      Outcome& own = outcome_.emplace(Outcome{std::move(result), References{keep<Args>(each)...}, false});
       if constexpr ((MutableReference<Args> || ...)) {
+        const References before{keep<Args>(each)...};
+        const auto references = std::tuple_cat(tie_if_reference<Args>(each)...);
+        const UnlistedBytes unlisted(references);
+        Outcome& own = outcome_.emplace(*this, each...);
         own.reassigns = !holds_the_same(before, own.references);
         keeps_form_ = holds_the_same(before, own.references, have_the_same_form);
         changes_unlisted_ = UnlistedBytes(references) != unlisted;
+        return own;
+      } else {
+        return outcome_.emplace(*this, each...);
       }
-      return own;
     };
     Outcome& outcome = std::apply(run, copies);
     walk<true>(outcome.result, slots);
@@ -103,9 +105,12 @@ class TypedCall final : public Call {
   using References = std::tuple<Kept<Args>...>;
 
   struct Outcome {
+    explicit Outcome(const TypedCall& owner, std::decay_t<Args>&... copies)
+        : result(owner.call(pass<Args>(copies)...)), references(keep<Args>(copies)...) {}
+
     Result result;
     References references;
-    bool reassigns;  // whether the function assigned to anything in them
+    bool reassigns = false;  // whether the function assigned to anything in them
     BRAZE_FIELDS(result, references)
   };
 

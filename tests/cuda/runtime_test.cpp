@@ -113,6 +113,21 @@ TEST_CASE("a plan that is called again and again sees new values, addresses and 
   CHECK_ERROR(function(input, weights_there, labels_there.fill_(16), 1.0).item<float>(), "out of bounds");
 }
 
+TEST_CASE("captures are live on a GPU", "[cuda]") {
+  double scale = 0;
+  Tensor weight;
+  const auto f = bz::jit([&](const Tensor& x) {
+    return bz::map([&](const Tensor& row) { return row * weight * scale + bz::tensor({static_cast<float>(scale)}); },
+                   x);
+  });
+  const Tensor x = bz::ones({2, 1}, {.device = bz::cuda()});
+  for (scale = 1; scale < 7; ++scale) {
+    weight = bz::full({1}, scale, {.device = bz::cuda()});
+    CHECK_HOLDS(f(x), {scale * scale + scale, scale * scale + scale});
+  }
+  CHECK(f.stats().traces == 2);
+}
+
 TEST_CASE("deterministic mode gives the same bits in every call", "[cuda]") {
   auto body = [](const Tensor& x, const Tensor& index) {
     return bz::cat({bz::scatter_add(bz::zeros({7}), 0, index, x), bz::reshape(bz::sum(x.to(bz::f64) / 3), {1})});

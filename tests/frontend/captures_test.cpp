@@ -18,6 +18,21 @@ struct Scaled {
   Tensor cool(const Tensor& x) { return x * (scale /= 2); }
 };
 
+struct Layer {
+  Tensor weight = make({2});
+  BRAZE_FIELDS(weight)
+
+  Layer() = default;
+  Layer(const Layer&) = default;
+  Layer& operator=(const Layer&) = default;
+  virtual ~Layer() = default;
+  virtual Tensor forward(const Tensor& x) const { return x * weight; }
+};
+
+struct Negated : Layer {
+  Tensor forward(const Tensor& x) const override { return -x * weight; }
+};
+
 int64_t kernels_made_by(const std::function<void()>& action) {
   const bz::Stats before = bz::stats();
   action();
@@ -132,6 +147,18 @@ TEST_CASE("unlisted members and loaded values are live", "[jit]") {
   bz::save(folder.path() / "norm.safetensors", bz::nn::LayerNorm(2, {.eps = 3}));
   bz::load(folder.path() / "norm.safetensors", norm);
   CHECK_HOLDS(normalize(make({0, 2})), {-0.5, 0.5}, 1e-6);
+}
+
+TEST_CASE("a virtual method is that of the object, or an error", "[jit]") {
+  const Layer plain;
+  const Negated negated;
+  const Layer* layer = &plain;
+  const auto captured = bz::jit([&](const Tensor& x) { return layer->forward(x); });
+  CHECK_HOLDS(captured(make({1})), {2});
+  layer = &negated;
+  CHECK_HOLDS(captured(make({1})), {-2});
+  CHECK_HOLDS(bz::jit(&Layer::forward)(plain, make({1})), {2});
+  CHECK_ERROR(bz::jit(&Layer::forward)(negated, make({1})), "derived class");
 }
 
 TEST_CASE("the bodies of transforms and of control flow are live, inside jit and outside", "[jit]") {

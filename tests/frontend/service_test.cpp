@@ -191,3 +191,49 @@ TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a resu
         "BRAZE_CHECK: in g, element 1 of result 0 is 3, and -3 in the interpreter");
   CHECK(difference_from(graph("minus", "x")) == "BRAZE_CHECK: in g, element 1 of x is 3, and -3 in the interpreter");
 }
+
+TEST_CASE("a frozen function serves the sizes 0 and 1, whatever sizes it was compiled for", "[jit]") {
+  const bz::nn::MultiheadAttention by_step(8, 2);
+  const bz::nn::MultiheadAttention by_batch(8, 2, {.batch_first = true});
+  const std::vector<std::function<Tensor(const Tensor&)>> models{
+      [&](const Tensor& x) { return by_step(x, x, x); },
+      [&](const Tensor& x) { return by_batch(x, x, x, {.is_causal = true}); },
+      [&](const Tensor& x) { return bz::grad([&](const Tensor& y) { return bz::sum(by_batch(y, y, y)); })(x); },
+      [](const Tensor& x) { return bz::view(bz::contiguous(bz::transpose(x, 0, 1)), {x.size(0) * x.size(1), 8}) * 2; },
+      [](const Tensor& x) { return bz::cat({bz::diff(x, 1, 1), bz::slice(x, 1, 0, 2), bz::slice(x, 1, -1)}, 1); },
+      [](const Tensor& x) { return bz::select(bz::clone(x), 2, 0).fill_(1); },
+  };
+  const auto& model = models.at(GENERATE(range(0, 6)));
+  const bool is_pure = GENERATE(false, true);
+  const auto function = bz::jit(model, {.pure = is_pure});
+  function.compile(bz::dynamic(bz::empty({is_pure ? 1 : 3, is_pure ? 1 : 5, 8}), {0, 1}));
+  function.freeze();
+  for (const int batch : {0, 1, 2}) {
+    for (const int length : {0, 1, 7}) {
+      const Tensor x = test::normal({batch, length, 8});
+      CHECK_HOLDS(function(x), test::interpret(model, x), 1e-5);
+    }
+  }
+}
+
+TEST_CASE("a reshape that is a view only at size 1 is one wherever that shows", "[jit]") {
+  auto flat = [](const Tensor& x) { return bz::flatten(bz::transpose(x, 0, 1)); };
+  const bz::JitOptions options{.dynamic = true, .pure = GENERATE(false, true)};
+  const auto writes_copy = bz::jit([&](const Tensor& x) { flat(x).add_(1); }, options);
+  const auto writes_source = bz::jit(
+      [&](Tensor x) {
+        const Tensor copy = flat(x);
+        x.add_(1);
+        return bz::amax(copy);
+      },
+      options);
+  const auto returns = bz::jit(flat, options);
+  for (const int rows : GENERATE(std::vector{1, 2}, std::vector{2, 1})) {
+    const double seen = rows == 1 ? 1 : 0;
+    const Tensor x = bz::zeros({rows, 3});
+    CHECK((returns(x).data_ptr() == x.data_ptr()) == (rows == 1));
+    writes_copy(x);
+    CHECK_HOLDS(bz::amax(x), {seen});
+    CHECK_HOLDS(writes_source(x), {2 * seen});
+  }
+}

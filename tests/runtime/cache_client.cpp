@@ -45,7 +45,7 @@ int main(int argc, char** argv) {
     int64_t sign = 1;
     const auto scaled_rows =
         bz::jit([&](const bz::Tensor& x, int64_t factor) { return bz::sum(x * (sign * factor), 1); },
-                {.name = argc > 1 ? argv[1] : "scaled_rows"});
+                {.name = argc > 1 ? argv[1] : "scaled_rows", .pure = true});
     int64_t total = 0;
     for (int64_t factor = 2; factor <= 5; ++factor) {
       total += bz::sum(scaled_rows(bz::reshape(bz::arange(12), {3, 4}), factor)).item<int64_t>();

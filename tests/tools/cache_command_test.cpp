@@ -143,6 +143,16 @@ TEST_CASE("why names what made each signature, and diff what differs", "[tools]"
   CHECK_THAT(braze.error({"cache", "diff", causes[0]["id"], difference["added_kernels"][0]}), Contains("a kernel"));
 }
 
+TEST_CASE("why names the operator whose captured number changed", "[tools]") {
+  const Shared braze;
+  double offset = 1;
+  const auto shifted = bz::jit([&](const Tensor& x) { return x + offset; }, {.name = "shifted"});
+  for (; offset < 4; ++offset) shifted(test::normal({4}));
+  const Json causes = braze.json({"cache", "why", "shifted"})["causes"];
+  REQUIRE(causes.size() == 2);
+  CHECK_THAT(causes[1]["cause"], Contains("a number that `add` gets at ") && Contains(": 1, then 2"));
+}
+
 TEST_CASE("a function's name stays text", "[tools]") {
   const Filled braze(test::awkward_name);
   CHECK(braze.list()[0]["function"] == test::awkward_name);

@@ -10,6 +10,11 @@
 #include "braze/explanation.hpp"
 #include "braze/tree.hpp"
 
+namespace braze::detail {
+/// The plans of one function.
+class PlanCache;
+}  // namespace braze::detail
+
 #pragma GCC visibility push(default)
 namespace braze {
 
@@ -115,8 +120,6 @@ class Call {
   ~Call() = default;
 };
 
-/// The plans of one function.
-class PlanCache;
 std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options);
 void run(PlanCache& cache, Call& call);
 void compile(PlanCache& cache, Call& call);

@@ -1,5 +1,7 @@
 // Reference parameters. The function is traced on copies, so what it assigns has to be carried back to the caller.
 #pragma once
+#include <typeinfo>
+
 #include "braze/detail/call.hpp"
 
 namespace braze::detail {
@@ -15,6 +17,17 @@ bool holds_the_same(const T& a, const T& b,
   walk<true>(a, first);
   walk<true>(b, second);
   return are_the_same(first, second);
+}
+
+/// The copy of a derived object would be one of its base, and call the methods of that.
+template <class T>
+void reject_slicing([[maybe_unused]] const T& argument) {
+#ifdef __cpp_rtti
+  if constexpr (std::is_polymorphic_v<T>) {
+    if (typeid(argument) != typeid(T))
+      fail("a jitted function got an object of a derived class for a parameter of its base. Capture the object.");
+  }
+#endif
 }
 
 /// The bytes of a tree's structs that BRAZE_FIELDS does not list. They show whether a function has changed those
