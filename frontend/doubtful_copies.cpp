@@ -36,9 +36,17 @@ Tensor copy_unless(const Tensor& x, const std::function<bool()>& can_be_viewed) 
   return copy;
 }
 
+// A write to the original shows only if a copy is read afterwards. In a loop, that may be what came before it.
 void before_write(const std::shared_ptr<TracedStorage>& storage) {
-  if (storage->doubts && !std::ranges::all_of(storage->doubts->copies, &std::weak_ptr<TracedStorage>::expired))
-    settle(*storage->doubts);
+  if (!storage->doubts) return;
+  if (is_a_copy(*storage) || !Trace::current()->nesting().open.empty()) return settle(*storage->doubts);
+  for (const std::weak_ptr<TracedStorage>& each : std::exchange(storage->doubts->copies, {})) {
+    if (const std::shared_ptr<TracedStorage> copy = each.lock()) copy->is_outdated = true;
+  }
+}
+
+void before_read(const TracedStorage& storage) {
+  if (storage.is_outdated) settle(*storage.doubts);
 }
 
 void before_reading_strides(const Tensor& x) {
@@ -49,6 +57,7 @@ void before_returning(std::span<const TracedStorage* const> results) {
   std::map<const DoubtfulCopies*, const TracedStorage*> returned;
   for (const TracedStorage* storage : results) {
     if (!storage->doubts) continue;
+    before_read(*storage);
     const std::shared_ptr<TracedStorage> original = storage->doubts->original.lock();
     const bool has_company = returned.emplace(storage->doubts.get(), storage).first->second != storage;
     if (has_company || (is_a_copy(*storage) && original && original->input >= 0)) settle(*storage->doubts);

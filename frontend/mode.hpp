@@ -17,6 +17,7 @@ struct Mode {
   Trace* trace = nullptr;
   const char* name = nullptr;          // of the outermost operator
   const ir::CallSite* site = nullptr;  // where that was called, if the stack does not show it
+  const void* entry = nullptr;         // where on the stack the jitted function was called
   std::optional<Device> device{};      // where it makes tensors
   size_t* copies = nullptr;            // counts copies of handles, for `count_copied_tensors`
 };

@@ -19,7 +19,7 @@ void OperatorScope::choose_device(Device device) {
   if (Mode& running = mode(); running.name != nullptr && !running.device) running.device = device;
 }
 
-ir::CallSite current_site() { return mode().site != nullptr ? *mode().site : runtime::capture_call_site(); }
+ir::CallSite current_site() { return mode().site != nullptr ? *mode().site : runtime::capture_call_site(mode().entry); }
 
 int64_t show(const Dim& dim) { return Access::value(dim); }
 

@@ -31,7 +31,7 @@ class OperatorScope {
 /// Where the user's program has called the running operator.
 ir::CallSite current_site();
 
-/// Throws a braze::Error that ends with that place.
+/// Throws a braze::Error that names that place.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw runtime::LocatedError(fmt::format(format, std::forward<Args>(args)...), current_site());

@@ -71,7 +71,7 @@ Tensor::Tensor(Tensor&& other) noexcept
 Tensor& Tensor::operator=(Tensor other) & noexcept {
   if (impl_ && !is_own_proxy(*impl_)) {
     const Mode& present = mode();
-    if (present.call != nullptr && !present.call->allows_assignment_over(*impl_)) return *this;
+    if (present.call != nullptr && !present.call->allows_assignment_over(*this)) return *this;
     if (present.trace != nullptr && !present.trace->allows_assignment_over(*impl_)) return *this;
     // Outside a trace no code of the user's runs within an operator, which assigns only to its own copies of handles.
     if (impl_ != other.impl_ && impl_->is_captured && (impl_->traced || OperatorScope::current().empty()))

@@ -34,6 +34,7 @@ struct TracedStorage {
   int input = -1;                    // the trace's input whose memory it is, if any
   std::vector<ViewSteps> written{};  // the views that were written through
   std::shared_ptr<DoubtfulCopies> doubts{};
+  bool is_outdated = false;  // of one of those copies
 };
 
 struct TracedView {

@@ -80,6 +80,7 @@ bool has_slice(const ViewSteps& steps) {
 }
 
 Value& value_held(Trace& trace, const std::shared_ptr<TracedStorage>& storage) {
+  before_read(*storage);
   if (storage->body != trace.nesting().innermost()) trace.nesting().open.back()->visit(storage);
   return storage->value;
 }

@@ -125,27 +125,35 @@ class Symbolizer {
   llvm::symbolize::LLVMSymbolizer llvm_{mangled_names()};
 };
 
+/// They follow the first line. Any others are something to copy and run.
 std::string with_frames(std::string message, const ir::CallSite& site) {
-  const char* preposition = "at";
+  std::string frames;
   for (const std::string& frame : Symbolizer::get().users_frames(site, most_frames_shown))
-    message += fmt::format("\n  {} {}", std::exchange(preposition, "from"), frame);
-  return message;
+    frames += fmt::format("\n  {} {}", frames.empty() ? "at" : "from", frame);
+  return message.insert(std::min(message.find('\n'), message.size()), frames);
 }
 
 }  // namespace
 
-ir::CallSite capture_call_site() {
+ir::CallSite capture_call_site(const void* entry) {
   if (!Settings::get().names_callers) return nullptr;
-  std::vector<void*> addresses;
-  addresses.reserve(most_frames);
+  struct Walk {
+    uintptr_t entry;
+    std::vector<void*> addresses;
+  } walk{entry != nullptr ? std::bit_cast<uintptr_t>(entry) : UINTPTR_MAX, {}};
+  walk.addresses.reserve(most_frames);
   _Unwind_Backtrace(
-      [](_Unwind_Context* frame, void* list) {
-        auto& found = *static_cast<std::vector<void*>*>(list);
+      [](_Unwind_Context* frame, void* state) {
+        auto& [end, found] = *static_cast<Walk*>(state);
+        if (_Unwind_GetCFA(frame) > end) {
+          end = UINTPTR_MAX;
+          found.push_back(nullptr);
+        }
         found.push_back(std::bit_cast<void*>(_Unwind_GetIP(frame)));
-        return found.size() < most_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
+        return found.size() + 1 < most_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
-      &addresses);
-  return std::make_shared<const std::vector<void*>>(std::move(addresses));
+      &walk);
+  return std::make_shared<const std::vector<void*>>(std::move(walk.addresses));
 }
 
 std::string describe(const ir::CallSite& site) {
@@ -153,16 +161,19 @@ std::string describe(const ir::CallSite& site) {
 }
 
 LocatedError::LocatedError(const std::string& message, const ir::CallSite& site)
-    : Error(with_frames(message, site)), message_length(message.size()) {}
+    : Error(with_frames(message, site)), plain(message) {}
 
 std::string_view message_of(const Error& error) {
   const auto* located = dynamic_cast<const LocatedError*>(&error);
-  return std::string_view(error.what()).substr(0, located != nullptr ? located->message_length : std::string::npos);
+  return (located != nullptr ? located->plain : error).what();
 }
 
-void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols,
-                const ir::CallSite& otherwise) {
-  throw LocatedError(ir::describe_failure(check, offender, symbols), check.site ? check.site : otherwise);
+void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols, const ir::CallSite& caller) {
+  std::vector<void*> frames;
+  if (check.site) frames.assign(check.site->begin(), std::ranges::find(*check.site, nullptr));
+  if (caller) frames.insert(frames.end(), caller->begin(), caller->end());
+  throw LocatedError(ir::describe_failure(check, offender, symbols),
+                     std::make_shared<const std::vector<void*>>(std::move(frames)));
 }
 
 }  // namespace braze::runtime

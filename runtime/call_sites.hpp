@@ -8,25 +8,26 @@
 
 namespace braze::runtime {
 
-/// The stack of this thread.
-ir::CallSite capture_call_site();
+/// The stack of this thread. A null address parts the frames inside `entry`, a place on it, from their callers.
+ir::CallSite capture_call_site(const void* entry = nullptr);
 
 /// The user's innermost frame, such as "Model::forward (model.cpp:41)". Empty if there is none with a name.
 std::string describe(const ir::CallSite& site);
 
-/// An error whose message ends with the user's frames.
+/// An error whose message names the user's frames.
 class LocatedError : public Error {
  public:
   LocatedError(const std::string& message, const ir::CallSite& site);
 
-  size_t message_length;
+  Error plain;
 };
 
 /// What the error says, without the frames.
 std::string_view message_of(const Error& error);
 
-/// The error for a check that `offender` failed. `otherwise` serves if the node has no site.
+/// The error for a check that `offender` failed. The node's frames inside its function come first, then those of
+/// `caller`.
 [[noreturn]] void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols,
-                             const ir::CallSite& otherwise = capture_call_site());
+                             const ir::CallSite& caller = capture_call_site());
 
 }  // namespace braze::runtime

@@ -176,6 +176,13 @@ Tensors call_and_compare(const Functions& functions, const Tensors& leaves) {
   if (!has_users_rule(traced.region)) {
     std::vector choices(nesting.choices.begin() + earlier_choices, nesting.choices.end());
     choices.push_back(signature.is_differentiated ? 1 : 0);
+    for (const ir::Node& node : traced.region->nodes) {
+      any_within(node, [&](const ir::Node& each) {  // an error must name the line of its own call
+        if (!ir::is_check(each.op) || !each.site) return false;
+        for (void* address : *each.site) choices.push_back(std::bit_cast<uintptr_t>(address));
+        return false;
+      });
+    }
     traced.region = nesting.graphs.try_emplace({choices, print(*traced.region)}, traced.region).first->second;
   }
   return add_call(traced, leaves);

@@ -10,6 +10,9 @@ namespace {
 
 using Kind = Step::Kind;
 
+// Looking through these is quicker than a hash table.
+constexpr size_t most_searched_arguments = 8;
+
 template <class T>
 bool are_equal(const std::vector<T>& logged, std::span<const T> asked) {
   if (logged.size() != asked.size()) return false;
@@ -56,17 +59,46 @@ void CheckedCall::run() {
     const Log* newest = plans_.empty() ? nullptr : &plans_.back()->log;
     tracer_ = std::make_unique<LogTracer>(options_, call_, history_, newest, false);
   }
-  const Override checking(mode(), {.call = this});
+  index_arguments();
+  const Override checking(mode(), {.call = this, .entry = __builtin_frame_address(0)});
   detail::Slots outcome;
   call_.invoke([this](const detail::Slots& leaves) { bind_arguments(leaves); }, outcome);
   finish(outcome);
 }
 
-// The tensors have got their proxies as they were copied.
+void CheckedCall::index_arguments() {
+  const auto& leaves = (call_.variables.tensors.empty() ? call_.arguments : call_.variables).tensors;
+  is_indexed_ = leaves.size() > most_searched_arguments || !call_.variables.tensors.empty();
+  for (int i = 0; i < std::ssize(leaves); ++i) {
+    if (!is_indexed_) {
+      call_.repeats_a_variable |= std::count(leaves.begin(), leaves.begin() + i, leaves[i]) > 0;
+      continue;
+    }
+    int& slot = pool_->slot_of(leaves[i]);
+    call_.repeats_a_variable |= slot != no_slot;
+    if (slot == no_slot || leaves[i] != call_.arguments.tensors[i]) slot = i;
+  }
+}
+
+int CheckedCall::find_argument(const Tensor& tensor) {
+  const auto& leaves = call_.arguments.tensors;
+  const auto slot =
+      is_indexed_ ? pool_->find(&tensor) : static_cast<int>(std::ranges::find(leaves, &tensor) - leaves.begin());
+  return slot >= 0 && slot < std::ssize(leaves) && Access::impl(*leaves[slot]) == Access::impl(tensor) ? slot : no_slot;
+}
+
+// A tensor that has been copied has a proxy by now, though perhaps that of its other place.
 void CheckedCall::bind_arguments(const detail::Slots& leaves) {
-  auto slot = static_cast<int>(call_.arguments.tensors.size());
-  for (Dim* dim : leaves.dims) *dim = Access::dim(static_cast<int64_t>(*dim), id_, slot++);
-  has_started_ = true;
+  int slot = 0;
+  for (Tensor* tensor : leaves.tensors) {
+    if (tensor != nullptr && tensor->defined() && is_ours(*Access::impl(*tensor)))
+      Access::rebind(*tensor, make_proxy(slot));
+    ++slot;
+  }
+  for (Dim* dim : leaves.dims) {
+    if (dim != nullptr) *dim = Access::dim(static_cast<int64_t>(*dim), id_, slot);
+    ++slot;
+  }
 }
 
 void CheckedCall::finish(detail::Slots& leaves) {
@@ -80,46 +112,36 @@ void CheckedCall::finish(detail::Slots& leaves) {
   ask({Kind::finish, "return", counts, operands.tensors, operands.dims, operands.values});
 }
 
-// Most types copy their members in order, forwards or backwards, so the next leaf is near the last.
-int CheckedCall::find_argument(const Tensor& tensor) {
-  const auto& leaves = call_.arguments.tensors;
-  auto is_at = [&](size_t place) { return place < leaves.size() && leaves[place] == &tensor; };
-  for (size_t distance = 0; distance < leaves.size(); ++distance) {
-    if (is_at(last_argument_ + distance)) return static_cast<int>(last_argument_ += distance);
-    if (is_at(last_argument_ - distance)) return static_cast<int>(last_argument_ -= distance);
-  }
-  return no_slot;
-}
-
 std::shared_ptr<TensorImpl> CheckedCall::copy_handle(const Tensor& tensor) {
   const std::shared_ptr<TensorImpl>& impl = Access::impl(tensor);
-  if (impl->is_proxy && as_proxy(*impl).owner != pool_.get()) return impl;
-  if (!has_started_) {
-    if (const int slot = find_argument(tensor); slot != no_slot) return make_proxy(slot);
-    unlisted_.push_back(impl.get());
-  }
-  if (is_unlisted(*impl)) return impl;
-  Proxy& proxy = pool_->make(impl->is_proxy ? as_proxy(*impl).slot : no_slot);
-  proxy.real = impl->is_proxy ? as_proxy(*impl).real : impl;
-  return {pool_, &proxy};
+  if (impl->is_proxy && !is_ours(*impl)) return impl;
+  Proxy& copy = pool_->make(impl->is_proxy ? as_proxy(*impl).slot : find_argument(tensor));
+  if (copy.slot == no_slot) copy.real = impl->is_proxy ? as_proxy(*impl).real : impl;
+  copy.is_closed = impl->is_proxy && as_proxy(*impl).is_closed;
+  return {pool_, &copy};
 }
 
-bool CheckedCall::allows_assignment_over(const TensorImpl& held) {
-  if (!has_started_ || !is_outside(held) || is_unlisted(held)) return true;
-  if (!refused_assignment_) refused_assignment_ = runtime::capture_call_site();
+bool CheckedCall::allows_assignment_over(const Tensor& variable) {
+  if (!is_outside(*Access::impl(variable))) return true;
+  const int slot = find_argument(variable);
+  if (slot != no_slot && call_.arguments.tensors[slot] != &variable && !is_in_body_) return true;
+  if (!refused_assignment_) refused_assignment_ = current_site();
   return false;
 }
 
 int CheckedCall::slot_of(const Tensor& tensor, const char* user) {
   const std::shared_ptr<TensorImpl>* impl = &Access::impl(tensor);
   if (!*impl) return no_slot;
-  if ((*impl)->is_proxy && as_proxy(**impl).owner == pool_.get()) {
+  if (is_ours(**impl)) {
     const Proxy& proxy = as_proxy(**impl);
+    if (proxy.is_closed && !is_in_rule_) reject_tensor_of_body(user);
     if (proxy.slot != no_slot) return proxy.slot;
     impl = &proxy.real;
   } else if ((*impl)->traced) {
     const OperatorScope scope(user);
     reject_foreign(**impl);
+  } else if (const int argument = find_argument(tensor); argument != no_slot) {
+    return argument;
   }
   int& slot = pool_->slot_of(impl->get());
   if (slot == no_slot) slot = take_real(*impl, Kind::capture, user);
@@ -162,14 +184,16 @@ const Step& CheckedCall::apply(const Request& request) {
               nullptr, &request});
 }
 
-// Most steps have only proxies for operands and nothing to guard, and so need no question to be put together.
+// Most steps have only proxies and arguments for operands, and nothing to guard, and so need no question to be put
+// together.
 const Step* CheckedCall::match_plainly(const Request& request) {
   if (plan_ == nullptr || repetition_ || !request.arguments.dims.empty()) return nullptr;
   const Step& step = plan_->log[position_];
   auto is_in = [this](const Tensor* tensor, int slot) {
     const TensorImpl* impl = Access::impl(*tensor).get();
-    return impl != nullptr && impl->is_proxy && as_proxy(*impl).owner == pool_.get() && as_proxy(*impl).slot == slot &&
-           slot != no_slot;
+    if (impl == nullptr || slot == no_slot) return false;
+    if (is_ours(*impl)) return as_proxy(*impl).slot == slot && !as_proxy(*impl).is_closed;
+    return slot < std::ssize(call_.arguments.tensors) && call_.arguments.tensors[slot] == tensor;
   };
   if (step.kind != Kind::apply || !step.guards.empty() || step.answer.error ||
       !are_equal<uint64_t>(step.structure, request.arguments.structure) ||
@@ -213,6 +237,7 @@ void CheckedCall::answer(Request& request, Functions functions, Runs runs) {
   while (log()[position_ - 1].answer.callee >= 0) {
     Operands results;
     try {
+      const Override inside(is_in_rule_, is_in_rule_ || std::cmp_less(log()[position_ - 1].answer.callee, first));
       results = runs == Runs::once ? call_function(request.name) : call_body(request.name);
     } catch (...) {
       abandon(request.name);
@@ -239,9 +264,11 @@ CheckedCall::Operands CheckedCall::call_function(const char* name) {
 CheckedCall::Operands CheckedCall::call_body(const char* name) {
   auto run_once = [&] {
     const Override inside(pool_->body_start, pool_->size());
+    const Override in_a_body(is_in_body_, true);
     const bool was_clean = !refused_assignment_;
     Operands results = call_function(name);
     if (was_clean && refused_assignment_) reject_assignment_in_body(name, *refused_assignment_);
+    pool_->close(pool_->body_start);
     return results;
   };
   const size_t start = position_;
@@ -348,7 +375,7 @@ Step CheckedCall::to_step(const Question& question) {
             .first_value = static_cast<int>(history_.values.size() - question.values),
             .passed = question.real != nullptr ? static_cast<int>(history_.reals.size()) - 1 : -1,
             .name = mode().name != nullptr ? mode().name : question.name,
-            .site = runtime::capture_call_site(),
+            .site = current_site(),
             .functions = question.functions};
   if (!log().empty()) {
     step.first_slot = log().back().first_slot + log().back().answer.slots();

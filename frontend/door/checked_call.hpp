@@ -55,8 +55,8 @@ class CheckedCall {
   /// Whether a copy of a handle needs a proxy of its own: a real tensor does, and one from outside the present body.
   static bool is_outside(const TensorImpl& impl) { return impl.is_proxy ? !is_own_proxy(impl) : !impl.traced; }
   std::shared_ptr<TensorImpl> copy_handle(const Tensor& tensor);
-  /// Not over such a tensor, whose variable would be left with a proxy. The error comes when the function returns.
-  bool allows_assignment_over(const TensorImpl& held);
+  /// Not over such a tensor, but for one of a reference parameter. The error comes when the function returns.
+  bool allows_assignment_over(const Tensor& variable);
 
  private:
   /// A step as the present call asks it. Its variables are the last values of the history.
@@ -83,11 +83,13 @@ class CheckedCall {
   };
 
   static const Proxy& as_proxy(const TensorImpl& impl) { return static_cast<const Proxy&>(impl); }
+  bool is_ours(const TensorImpl& impl) const { return impl.is_proxy && as_proxy(impl).owner == pool_.get(); }
   std::shared_ptr<TensorImpl> make_proxy(int slot) { return {pool_, &pool_->make(slot)}; }
-  bool is_unlisted(const TensorImpl& real) const { return std::ranges::count(unlisted_, &real) > 0; }
 
   void bind_arguments(const detail::Slots& leaves);
   void finish(detail::Slots& leaves);
+  void index_arguments();
+  /// The slot of a real tensor that is a leaf of the arguments.
   int find_argument(const Tensor& tensor);
 
   int slot_of(const Tensor& tensor, const char* user);
@@ -121,6 +123,7 @@ class CheckedCall {
   const uint64_t id_ = pool_->next_id();
   History& history_ = pool_->history;
 
+  // The steps before `position_` are those of `plan_`, or else of `tracer_`. Only a repetition moves it back.
   size_t untried_;  // plans
   const Specialization* plan_ = nullptr;
   const Specialization* closest_ = nullptr;  // the last one that fitted, until `parting_`
@@ -128,9 +131,9 @@ class CheckedCall {
   std::unique_ptr<LogTracer> tracer_;  // from there on
   size_t position_ = 0;
 
-  bool has_started_ = false;  // until then, the arguments are being copied
-  size_t last_argument_ = 0;
-  std::vector<const TensorImpl*> unlisted_;  // real tensors in the copies of arguments
+  bool is_indexed_ = false;  // whether the addresses of the arguments are in the table
+  bool is_in_body_ = false;  // of a loop or a branch
+  bool is_in_rule_ = false;  // of a derivative, which runs after the body that it was given in has returned
   std::optional<Repetition> repetition_;
   std::optional<ir::CallSite> refused_assignment_;
 };

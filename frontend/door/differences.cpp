@@ -116,4 +116,11 @@ void reject_assignment_in_body(const char* name, const ir::CallSite& site) {
       site);
 }
 
+void reject_tensor_of_body(const char* user) {
+  const OperatorScope scope(user);
+  reject(
+      "a tensor that a branch or a loop has put into an outside container or variable is used outside it. Return it or "
+      "carry it, or write it to an outside tensor with copy_.");
+}
+
 }  // namespace braze::frontend

@@ -13,5 +13,6 @@ Difference find_difference(const Specialization& plan, const detail::Flattened& 
 
 [[noreturn]] void reject_changing_body(const char* name, const std::string& what, const ir::CallSite& site);
 [[noreturn]] void reject_assignment_in_body(const char* name, const ir::CallSite& site);
+[[noreturn]] void reject_tensor_of_body(const char* user);
 
 }  // namespace braze::frontend

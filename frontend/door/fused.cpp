@@ -23,12 +23,12 @@ constexpr size_t most_keys = 4096;
 using Key = detail::SmallVector<uint64_t, 48>;
 using Plan = std::shared_ptr<const Specialization>;
 
-bool is_symbolic(int64_t size) { return size > 1; }
+bool is_symbolic(int64_t size) { return size > 1 || size < -1; }
 
 /// All that a signature says of the arguments, but for which sizes are equal. False if one is not a real tensor.
 bool make_key(const detail::Flattened& arguments, Key& key) {
   for (const uint64_t word : arguments.structure) key.push_back(word);
-  for (const Dim* dim : arguments.dims) key.push_back(std::min<int64_t>(static_cast<int64_t>(*dim), 2));
+  for (const Dim* dim : arguments.dims) key.push_back(std::clamp<int64_t>(static_cast<int64_t>(*dim), -2, 2));
   for (const Tensor* tensor : arguments.tensors) {
     const TensorImpl* impl = Access::impl(*tensor).get();
     if (impl == nullptr || impl->traced) return false;

@@ -23,6 +23,15 @@ std::shared_ptr<Proxies>* spare_pool() {
   return spare.pool;
 }
 
+/// An outside vector that the function has made grow holds copies of its tensors, which must not be lost.
+void become_real(Proxy& copy) {
+  copy.dtype = copy.real->dtype;
+  copy.is_weak = copy.real->is_weak;
+  copy.memory = copy.real->memory;
+  copy.is_proxy = false;
+  copy.traced.reset();
+}
+
 }  // namespace
 
 Proxy::Proxy(const Proxies* pool, size_t position) : TensorImpl(u8), owner(pool), age(position) {
@@ -44,10 +53,17 @@ void Proxies::release(std::shared_ptr<Proxies> pool) {
   pool->history.conversions.clear();
   pool->history.values.clear();
   pool->history.reals.clear();
-  for (const auto& proxy : std::span(pool->all_).first(std::exchange(pool->used_, 0))) proxy->real.reset();
+  const bool has_leaked = pool.use_count() > 1;
+  for (const auto& proxy : std::span(pool->all_).first(std::exchange(pool->used_, 0))) {
+    if (has_leaked && proxy->real) {
+      become_real(*proxy);
+    } else {
+      proxy->real.reset();
+    }
+  }
   for (Entry* entry : pool->entries_) *entry = {};
   pool->entries_.clear();
-  if (auto* spare = spare_pool(); spare != nullptr && pool.use_count() == 1) *spare = std::move(pool);
+  if (auto* spare = spare_pool(); spare != nullptr && !has_leaked) *spare = std::move(pool);
 }
 
 uint64_t Proxies::next_id() {
@@ -57,22 +73,22 @@ uint64_t Proxies::next_id() {
   return next_id_++;
 }
 
-Proxies::Entry& Proxies::entry_for(const TensorImpl* real) {
+Proxies::Entry& Proxies::entry_for(const void* address) {
   constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
   const size_t mask = table_.size() - 1;
-  size_t place = (std::bit_cast<uintptr_t>(real) * golden_ratio >> 32) & mask;
-  while (table_[place].real != nullptr && table_[place].real != real) place = (place + 1) & mask;
+  size_t place = (std::bit_cast<uintptr_t>(address) * golden_ratio >> 32) & mask;
+  while (table_[place].address != nullptr && table_[place].address != address) place = (place + 1) & mask;
   return table_[place];
 }
 
-int& Proxies::slot_of(const TensorImpl* real) {
+int& Proxies::slot_of(const void* address) {
   constexpr size_t first_size = 16;
   if (2 * entries_.size() >= table_.size()) {
     const auto old = std::exchange(table_, std::vector<Entry>(std::max(2 * table_.size(), first_size)));
-    for (Entry*& each : entries_) each = &(entry_for(each->real) = *each);
+    for (Entry*& each : entries_) each = &(entry_for(each->address) = *each);
   }
-  Entry& entry = entry_for(real);
-  if (std::exchange(entry.real, real) == nullptr) entries_.push_back(&entry);
+  Entry& entry = entry_for(address);
+  if (std::exchange(entry.address, address) == nullptr) entries_.push_back(&entry);
   return entry.slot;
 }
 

@@ -14,6 +14,7 @@ struct Proxy : TensorImpl {
   const Proxies* owner;
   size_t age;  // how many the call had made before it
   int slot = no_slot;
+  bool is_closed = false;
   std::shared_ptr<TensorImpl> real;  // of a copy of a real tensor, which gets a slot only if it is used
 };
 
@@ -29,6 +30,7 @@ class Proxies {
     if (used_ == all_.size()) all_.push_back(std::make_unique<Proxy>(this, used_));
     Proxy& proxy = *all_[used_++];
     proxy.slot = slot;
+    proxy.is_closed = false;
     return proxy;
   }
   size_t size() const { return used_; }
@@ -36,8 +38,13 @@ class Proxies {
   /// For a call. No other in the process gets it.
   uint64_t next_id();
 
-  /// The slot of a real tensor, which is `no_slot` until it is assigned.
-  int& slot_of(const TensorImpl* real);
+  /// The slot of a captured TensorImpl or of an argument's handle. It is `no_slot` until it is assigned.
+  int& slot_of(const void* address);
+  int find(const void* address) { return table_.empty() ? no_slot : entry_for(address).slot; }
+  /// Those from `first` on were made in a body that has returned.
+  void close(size_t first) {
+    for (const auto& proxy : std::span(all_).subspan(first, used_ - first)) proxy->is_closed = true;
+  }
 
   size_t body_start = 0;  // the age of the first proxy of the innermost loop or branch
   History history;
@@ -45,11 +52,11 @@ class Proxies {
 
  private:
   struct Entry {
-    const TensorImpl* real = nullptr;
+    const void* address = nullptr;
     int slot = no_slot;
   };
 
-  Entry& entry_for(const TensorImpl* real);
+  Entry& entry_for(const void* address);
 
   std::vector<std::unique_ptr<Proxy>> all_;
   size_t used_ = 0;

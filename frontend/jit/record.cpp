@@ -44,6 +44,7 @@ Recorder::Recorder(const TraceOptions& options, detail::Call& call, const Footpr
 
 bool Recorder::run_function() try {
   const auto tracing = enter(trace_);
+  mode().entry = __builtin_frame_address(0);
   detail::Slots slots;
   call_.invoke(
       [&](const detail::Slots& leaves) {

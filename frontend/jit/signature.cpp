@@ -84,7 +84,8 @@ Mismatch Signature::match_arguments(const detail::Flattened& arguments, Binding&
   }
   for (const auto& [kind, argument, dim] : symbols) {
     if (kind == Source::Kind::dim_argument) {
-      binding.symbols.push_back(static_cast<int64_t>(*arguments.dims[argument]));
+      const Dim& given = *arguments.dims[argument];
+      binding.symbols.push_back(Access::symbolic(given) == nullptr ? show(given) : static_cast<int64_t>(given));
     } else {
       const Memory& memory = binding.inputs[argument]->memory;
       binding.symbols.push_back(kind == Source::Kind::size ? memory.sizes[dim] : memory.strides[dim]);
@@ -121,6 +122,11 @@ bool braze::detail::have_the_same_leaves(const Flattened& a, const Flattened& b)
   return have_the_same_form(a, b) && std::ranges::equal(a.tensors, b.tensors, [](const Tensor* x, const Tensor* y) {
            return frontend::are_the_same_handle(*x, *y);
          });
+}
+
+bool braze::detail::have_the_same_handles(const Flattened& a, const Flattened& b) {
+  auto impl_of = [](const Tensor* tensor) { return Access::impl(*tensor).get(); };
+  return have_the_same_form(a, b) && std::ranges::equal(a.tensors, b.tensors, {}, impl_of, impl_of);
 }
 
 braze::Tensor braze::dynamic(const Tensor& x, const Dims& dims) {

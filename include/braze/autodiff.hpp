@@ -55,7 +55,7 @@ auto vjp(const Callable& f, const Primals&... primals) {
       detail::save_pullback(handle, detail::leaves_of(traced));
       return std::move(traced).value();
     };
-    detail::TypedCall<Result> call(body);
+    detail::LiveCall<Result> call(body);
     detail::run_transform("vjp", &detail::identity_of<Callable>, call);
     value.emplace(call.finish());
     pullback = std::move(call.pullback);

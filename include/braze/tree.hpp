@@ -185,7 +185,6 @@ void walk(Tree& tree, Visitor& visitor) {
   } else if constexpr (is_instance<T, Static>) {
     walk<true>(tree.value, visitor);
   } else if constexpr (HasFields<T>) {
-    if constexpr (requires { visitor.whole(tree); }) visitor.whole(tree);
     walk_tuple<true>(tree.braze_fields(), visitor, T::braze_field_names());
     if constexpr (HasIgnored<T>) walk_ignored(tree, visitor);
     if constexpr (!requires { Visitor::runs_in_every_call; }) require_listed(tree);

@@ -137,7 +137,6 @@ TEST_CASE("unlisted members and loaded values are live", "[jit]") {
   CHECK_HOLDS(bz::jit(&Scaled::accumulate)(model, make({5})), {7});
   CHECK_HOLDS(model.weight, {7});
   const auto cool = bz::jit(&Scaled::cool);
-  cool.compile(model, make({8}));
   for (const double expected : {12, 6, 3}) CHECK_HOLDS(cool(model, make({8})), {expected});
 
   const test::TemporaryFolder folder;
@@ -149,7 +148,46 @@ TEST_CASE("unlisted members and loaded values are live", "[jit]") {
   CHECK_HOLDS(normalize(make({0, 2})), {-0.5, 0.5}, 1e-6);
 }
 
-TEST_CASE("a virtual method is that of the object, or an error", "[jit]") {
+TEST_CASE("a reference parameter is the caller's own object", "[jit]") {
+  struct Counting {
+    std::vector<Tensor> weights{make({2})};
+    mutable std::atomic<int> calls = 0;  // so it cannot be copied
+    BRAZE_FIELDS(weights)
+    BRAZE_IGNORE(calls)
+
+    Tensor forward(const Tensor& x) const { return x * weights[0] * ++calls; }
+  };
+  const Counting counting;
+  const auto forward = bz::jit(&Counting::forward);
+  for (const double expected : {2, 4, 6}) CHECK_HOLDS(forward(counting, make({1})), {expected});
+
+  std::vector history{make({1})};
+  const auto append = bz::jit([](std::vector<Tensor>& all, const Tensor& ids) {
+    all.push_back(bz::index_select(all.back(), 0, ids) + 1);
+    all.front() = all.front() * 10;
+  });
+  append.compile(history, make({0}, bz::i64));
+  CHECK_ERROR(append(history, make({1}, bz::i64)), "out of bounds");
+  append(history, make({0}, bz::i64));
+  CHECK_HOLDS(bz::cat(history), {10, 2});
+}
+
+TEST_CASE("one variable that is given twice needs no plan of its own", "[jit]") {
+  const auto f = bz::jit([](const Tensor& a, const Tensor& b, Tensor c) { return a * 100 + b * 10 + std::move(c); });
+  const Tensor x = make({1});
+  f.compile(x, x, x);
+  f.freeze();
+  CHECK_HOLDS(f(x, make({2}), make({3})), {123});
+  CHECK_HOLDS(f(make({2}), x, x), {211});
+}
+
+TEST_CASE("a captured vector that the function makes grow keeps its tensors", "[jit]") {
+  std::vector kept{make({1})};
+  CHECK_ERROR(bz::jit([&] { kept.reserve(100); })(), "left in a variable outside");
+  CHECK_HOLDS(kept[0] + 1, {2});
+}
+
+TEST_CASE("a virtual method is that of the object, or for a pure function an error", "[jit]") {
   const Layer plain;
   const Negated negated;
   const Layer* layer = &plain;
@@ -158,7 +196,8 @@ TEST_CASE("a virtual method is that of the object, or an error", "[jit]") {
   layer = &negated;
   CHECK_HOLDS(captured(make({1})), {-2});
   CHECK_HOLDS(bz::jit(&Layer::forward)(plain, make({1})), {2});
-  CHECK_ERROR(bz::jit(&Layer::forward)(negated, make({1})), "derived class");
+  CHECK_HOLDS(bz::jit(&Layer::forward)(negated, make({1})), {-2});
+  CHECK_ERROR(bz::jit(&Layer::forward, {.pure = true})(negated, make({1})), "is derived from");
 }
 
 TEST_CASE("the bodies of transforms and of control flow are live, inside jit and outside", "[jit]") {
@@ -251,6 +290,14 @@ TEST_CASE("a body that assigns to an outside tensor, or changes as it runs, is a
                 return bz::map([&](const Tensor& row) { return std::exchange(is_first, false) ? -row : row; }, x);
               }),
               "map: its function does something else", "`neg`");
+  CHECK_ERROR(run([](const Tensor& x) {
+                return bz::jit([](const Tensor& y) {
+                  std::vector<Tensor> all;
+                  bz::cond(bz::sum(y) < 0, [&] { all.push_back(y); }, [] {});
+                  return bz::cat(all);
+                })(x);
+              }),
+              "cat: ", "outside container");
   const std::vector layers{make({1}), make({2})};
   CHECK_ERROR(run([&](const Tensor& x) {
                 size_t next = 0;

@@ -43,6 +43,14 @@ TEST_CASE("an option that is new in each eager call stops compiling", "[operator
   CHECK(kernels_made() == before);
 }
 
+TEST_CASE("a negative size or offset is symbolic like any other", "[operators]") {
+  const Tensor x = bz::arange(30.0);
+  bz::roll(x, -2, 0);
+  const int64_t before = kernels_made();
+  for (int shift = 3; shift < 20; ++shift) CHECK(bz::roll(x, -shift, 0).to_vector<int>().front() == shift);
+  CHECK(kernels_made() == before);
+}
+
 TEST_CASE("an eager write is right whether or not its operands overlap", "[operators]") {
   for (const int shift : {3, 1, 0, 3}) {
     const Tensor x = make({1, 2, 3, 4, 5, 6});

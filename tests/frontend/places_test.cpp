@@ -59,6 +59,20 @@ TEST_CASE("an error that a kernel finds names the operator's line, in a loop and
   CHECK_ERROR(bz::map([&](const Tensor& id) { return look_up(table, id); }, ids), "embedding: index 3", line);
 }
 
+TEST_CASE("an error that a kernel finds names the call that failed, and not the one that was traced", "[jit]") {
+  const auto take = bz::region([](const Tensor& x, const Tensor& ids) { return bz::index_select(x, 0, ids); });
+  const Tensor x = make({1});
+  const Tensor bad = make({1}, bz::i64);
+  take(x, bad * 0);
+  CHECK_ERROR(take(x, bad), "index 1", line_after(0));
+  const std::string second = line_after(3);
+  const auto both = bz::jit([&](const Tensor& ids) {
+    const Tensor first = take(x, ids * 0);
+    return take(first, ids);
+  });
+  CHECK_ERROR(both(bad), "index 1", second);
+}
+
 TEST_CASE("an error of a backward pass names the line of the forward call", "[jit]") {
   const std::string line = line_after(2);
   auto halve = [](const Tensor& x) {

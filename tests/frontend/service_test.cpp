@@ -202,8 +202,12 @@ TEST_CASE("a frozen function serves the sizes 0 and 1, whatever sizes it was com
       [](const Tensor& x) { return bz::view(bz::contiguous(bz::transpose(x, 0, 1)), {x.size(0) * x.size(1), 8}) * 2; },
       [](const Tensor& x) { return bz::cat({bz::diff(x, 1, 1), bz::slice(x, 1, 0, 2), bz::slice(x, 1, -1)}, 1); },
       [](const Tensor& x) { return bz::select(bz::clone(x), 2, 0).fill_(1); },
+      [](const Tensor& x) {
+        Tensor h = x * 2;
+        return h += bz::sum(bz::contiguous(bz::transpose(h, 1, 2)));
+      },
   };
-  const auto& model = models.at(GENERATE(range(0, 6)));
+  const auto& model = models.at(GENERATE(range(0, 7)));
   const bool is_pure = GENERATE(false, true);
   const auto function = bz::jit(model, {.pure = is_pure});
   function.compile(bz::dynamic(bz::empty({is_pure ? 1 : 3, is_pure ? 1 : 5, 8}), {0, 1}));

@@ -53,6 +53,9 @@ bool have_the_same_form(const Flattened& a, const Flattened& b);
 /// Whether they are the same handles and sizes, in the same structure.
 bool have_the_same_leaves(const Flattened& a, const Flattened& b);
 
+/// The same, where a copy that a checked call has made does not count as its original.
+bool have_the_same_handles(const Flattened& a, const Flattened& b);
+
 /// The leaves of a tree that is to be filled in.
 struct Slots : IdleVisitor {
   static constexpr bool runs_in_every_call = true;
@@ -63,6 +66,10 @@ struct Slots : IdleVisitor {
 
   void leaf(Tensor& tensor) { tensors.push_back(&tensor); }
   void leaf(Dim& dim) { dims.push_back(&dim); }
+  void end_result() {
+    returned_tensors = tensors.size();
+    returned_dims = dims.size();
+  }
 };
 
 /// Is shown the arguments with their names, when a trace starts.
@@ -100,8 +107,7 @@ class Call {
   using Binder = std::function<void(const Slots& arguments)>;
 
   virtual void describe(ArgumentVisitor& visitor) const = 0;
-  /// Runs the user's function on a copy of the arguments, whose leaves `bind` replaces. Keeps the outcome, and gives
-  /// its leaves.
+  /// Runs the user's function, once `bind` has seen the leaves that it gets. Keeps the outcome, and gives its leaves.
   virtual void invoke(const Binder& bind, Slots& slots) = 0;
   /// A copy of that outcome, for calls that do not run the function.
   virtual std::shared_ptr<const void> share_outcome() const = 0;
@@ -113,6 +119,9 @@ class Call {
   virtual std::optional<std::vector<size_t>> reference_positions() const = 0;
 
   Flattened arguments;
+  /// If it is not empty, the function may assign to the caller's own leaves, and those of `arguments` are copies.
+  Flattened variables;
+  bool repeats_a_variable = false;
   /// Once it has run, if the function has called `save_pullback`.
   std::function<std::vector<Tensor>(const std::vector<Tensor>&)> pullback;
 

@@ -21,8 +21,7 @@ struct Snapshot {
 
   template <class R, class... Args>
   static Snapshot take(const char* caller, const Function<R(Args...)>& function, Parameter<Args>... args) {
-    TypedCall<R, Args...> call(function.state().body, args...);
-    return take(caller, *function.state().plans, call);
+    return function.with_call([&](PlanCache& plans, Call& call) { return take(caller, plans, call); }, args...);
   }
   [[gnu::visibility("default")]] static Snapshot take(const char* caller, PlanCache& cache, Call& call);
   [[gnu::visibility("default")]] static Snapshot read(const char* caller, const std::filesystem::path& path);

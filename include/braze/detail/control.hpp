@@ -40,13 +40,6 @@ RegionResult call_region(const std::shared_ptr<const void>& identity, const Flat
 /// Rejects trees that differ in more than their tensors.
 void require_same_structure(const char* name, const char* what, const Flattened& a, const Flattened& b);
 
-template <class Tree>
-Flattened flattened(const Tree& tree) {
-  Flattened flat;
-  walk<true>(tree, flat);
-  return flat;
-}
-
 /// If the function returns nothing, this returns an empty tree.
 template <class Callable, class... Args>
 auto apply_to_tree(const Callable& f, std::tuple<Args...>& args) {

@@ -68,7 +68,7 @@ auto in_a_trace(const char* name, const Body& body, const void* identity = &iden
   if (is_tracing()) return body();
   using Result = decltype(body());
   const std::function<Result()> erased = std::cref(body);
-  TypedCall<Result> call(erased);
+  LiveCall<Result> call(erased);
   run_transform(name, identity, call);
   return call.finish();
 }
