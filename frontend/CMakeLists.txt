@@ -30,6 +30,8 @@ braze_layer(frontend OBJECT
   devices.cpp
   dlpack.cpp
   door/checked_call.cpp
+  door/checked_functions.cpp
+  door/checked_operands.cpp
   door/differences.cpp
   door/fused.cpp
   door/log.cpp

@@ -23,7 +23,7 @@ const TensorImpl& readable(const Tensor& tensor) {
   return resolve(tensor);
 }
 
-Tensor number(ir::Scalar value) { return is_checking() ? mode().call->number(value) : scalar(value, true); }
+Tensor weak_scalar(ir::Scalar value) { return is_checking() ? mode().call->number(value) : scalar(value, true); }
 
 /// Whether a move has to leave its source as it is, since that may be a variable outside the function or the body.
 bool must_be_copied(const TensorImpl& impl) {
@@ -36,9 +36,11 @@ bool must_be_copied(const TensorImpl& impl) {
 
 }  // namespace
 
-Tensor Tensor::weak_real(double value) { return number(ir::Scalar::from_real(value, f64)); }
+Tensor Tensor::weak_real(double number) { return weak_scalar(ir::Scalar::from_real(number, f64)); }
 
-Tensor Tensor::weak_integer(int64_t value, DType dtype) { return number(ir::Scalar::from_integer(value, dtype)); }
+Tensor Tensor::weak_integer(int64_t number, DType dtype) {
+  return weak_scalar(ir::Scalar::from_integer(number, dtype));
+}
 
 Tensor::Tensor(const Dim& number) {
   if (is_checking() && mode().call->knows(number)) {

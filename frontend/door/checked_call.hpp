@@ -69,6 +69,8 @@ class CheckedCall {
     const std::shared_ptr<TensorImpl>* real = nullptr;
     const Request* request = nullptr;
     int functions = 0;
+
+    bool is_that_of(const Step& step) const;
   };
   struct Operands {
     detail::SmallVector<int, 16> tensors;
@@ -86,32 +88,33 @@ class CheckedCall {
   bool is_ours(const TensorImpl& impl) const { return impl.is_proxy && as_proxy(impl).owner == pool_.get(); }
   std::shared_ptr<TensorImpl> make_proxy(int slot) { return {pool_, &pool_->make(slot)}; }
 
-  void bind_arguments(const detail::Slots& leaves);
-  void finish(detail::Slots& leaves);
-  void index_arguments();
-  /// The slot of a real tensor that is a leaf of the arguments.
-  int find_argument(const Tensor& tensor);
-
-  int slot_of(const Tensor& tensor, const char* user);
-  int take_real(const std::shared_ptr<TensorImpl>& real, Step::Kind kind, const char* user);
-  void collect(const auto& leaves, const char* user, Operands& operands);
   const Step& apply(const Request& request);
   const Step* match_plainly(const Request& request);
   void deliver(const Step& step, Request& request);
-
-  /// These call the function that the last step has asked for.
-  Operands call_function(const char* name);
-  Operands call_body(const char* name);
-  void abandon(const char* name) noexcept;
-
+  void finish(detail::Slots& leaves);
   const Step& ask(const Question& question);
-  const Step& ask_again(const Question& question);
   bool fits(const Specialization& plan, const Question& question);
-  void skip_captures();
   bool agrees_so_far(const Specialization& plan);
   bool change_plan(const Question* question);
   void start_tracing();
   Step to_step(const Question& question);
+
+  // In checked_operands.cpp.
+  void index_arguments();
+  void bind_arguments(const detail::Slots& leaves);
+  /// The slot of a real tensor that is a leaf of the arguments.
+  int find_argument(const Tensor& tensor);
+  int slot_of(const Tensor& tensor, const char* user);
+  int take_real(const std::shared_ptr<TensorImpl>& real, Step::Kind kind, const char* user);
+  void collect(std::span<const Tensor* const> tensors, std::span<const Dim* const> dims, const char* user,
+               Operands& operands);
+
+  // In checked_functions.cpp. The first two call the function that the last step has asked for.
+  Operands call_function(const char* name);
+  Operands call_body(const char* name);
+  void abandon(const char* name) noexcept;
+  const Step& ask_again(const Question& question);
+  void skip_captures();
 
   const Log& log() const { return tracer_ ? tracer_->log() : plan_->log; }
 

@@ -367,7 +367,8 @@ void LogTracer::catch_up() {
 }
 
 Recording LogTracer::finish() {
-  if ((footprint_ = pass_->recorder().find_new_overlaps())) {
+  footprint_ = pass_->recorder().find_new_overlaps();
+  if (footprint_) {
     start_over();
     catch_up();
   }

@@ -246,9 +246,11 @@ Recording record(TraceOptions options, detail::Call& call) {
     Recorder recorder(options, call, known ? &*known : nullptr);
     if (!recorder.run_function()) {
       options.holds_guards_back = false;
-    } else if (known || !(known = recorder.find_new_overlaps())) {
-      return recorder.finish();
+      continue;
     }
+    if (known) return recorder.finish();
+    known = recorder.find_new_overlaps();
+    if (!known) return recorder.finish();
   }
 }
 

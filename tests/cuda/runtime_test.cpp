@@ -121,7 +121,8 @@ TEST_CASE("captures are live on a GPU", "[cuda]") {
                    x);
   });
   const Tensor x = bz::ones({2, 1}, {.device = bz::cuda()});
-  for (scale = 1; scale < 7; ++scale) {
+  for (int round = 0; round < 6; ++round) {
+    ++scale;
     weight = bz::full({1}, scale, {.device = bz::cuda()});
     CHECK_HOLDS(f(x), {scale * scale + scale, scale * scale + scale});
   }

@@ -173,7 +173,7 @@ TEST_CASE("a reference parameter is the caller's own object", "[jit]") {
 }
 
 TEST_CASE("one variable that is given twice needs no plan of its own", "[jit]") {
-  const auto f = bz::jit([](const Tensor& a, const Tensor& b, Tensor c) { return a * 100 + b * 10 + std::move(c); });
+  const auto f = bz::jit([](const Tensor& a, const Tensor& b, Tensor c) { return c = a * 100 + b * 10 + c; });
   const Tensor x = make({1});
   f.compile(x, x, x);
   f.freeze();
@@ -232,9 +232,10 @@ TEST_CASE("the bodies of transforms and of control flow are live, inside jit and
   CAPTURE(number, is_jitted);
   const auto& way = ways.at(number);
   const auto f = is_jitted ? bz::jit(way) : way;
-  auto visit = [&](double first) {
-    for (scale = first; scale < first + 6; ++scale) {
-      squares = static_cast<int>(scale) % 2 == 0;
+  auto visit = [&](int first) {
+    for (int call = first; call < first + 6; ++call) {
+      scale = call;
+      squares = call % 2 == 0;
       CHECK_HOLDS(bz::flatten(f(make({2, 3}))), {(squares ? 4 : 2) * scale, (squares ? 9 : 3) * scale});
     }
   };
@@ -260,7 +261,10 @@ TEST_CASE("two calls of a region differ if what it captures has changed between 
   const auto step = bz::region([&](const Tensor& x) { return x * scale; });
   const auto f = bz::jit([&](const Tensor& x) {
     Tensor y = x;
-    for (scale = 2; scale < 5; ++scale) y = step(y);
+    for (const double each : {2, 3, 4}) {
+      scale = each;
+      y = step(y);
+    }
     return y;
   });
   CHECK_HOLDS(f(make({1})), {24});
@@ -320,7 +324,10 @@ TEST_CASE("a body that starts to change in a later call is an error then", "[jit
   double dt = 0;
   const auto f =
       bz::jit([&](const Tensor& x) { return bz::map([&](const Tensor& row) { return row * (t += dt); }, x); });
-  for (; t < 4; ++t) CHECK_HOLDS(f(make({1})), {t});
+  for (const double start : {1, 2, 3}) {
+    t = start;
+    CHECK_HOLDS(f(make({1})), {start});
+  }
   dt = 1;
   CHECK_ERROR(f(make({1})), "does something else");
 }
@@ -353,7 +360,7 @@ TEST_CASE("a write to a capture that comes to overlap an argument gets another p
 }
 
 TEST_CASE("each thread's call sees its own captures", "[threads]") {
-  static thread_local double scale = 0;
+  static thread_local int scale = 0;
   const auto f = bz::jit(bz::grad([](const Tensor& x) { return bz::sum(scale > 100 ? x * scale : x * x * scale); }));
   std::atomic<int> wrong = 0;
   {

@@ -145,7 +145,7 @@ TEST_CASE("why names what made each signature, and diff what differs", "[tools]"
 
 TEST_CASE("why names the operator whose captured number changed", "[tools]") {
   const Shared braze;
-  double offset = 1;
+  int offset = 1;
   const auto shifted = bz::jit([&](const Tensor& x) { return x + offset; }, {.name = "shifted"});
   for (; offset < 4; ++offset) shifted(test::normal({4}));
   const Json causes = braze.json({"cache", "why", "shifted"})["causes"];

@@ -242,7 +242,7 @@ class LiveCall final : public TypedCall<R, Args...> {
       bind(leaves);
       if constexpr (has_references) copy_dims(references(positions), before_);
     }
-    outcome_.emplace(*this, pass<Args>(std::get<i>(args_), std::get<i>(copies))...);
+    outcome_.emplace(*this, pass<Args>(std::addressof(std::get<i>(args_)), std::get<i>(copies))...);
   }
 
   /// An address tells nothing of a variable that is given twice, or of a Dim, which is copied with no call.
@@ -272,13 +272,13 @@ class LiveCall final : public TypedCall<R, Args...> {
   }
 
   template <class T>
-  static T&& pass([[maybe_unused]] Parameter<T> argument, [[maybe_unused]] Copy<T>& copy) {
+  static T&& pass([[maybe_unused]] std::remove_reference_t<Parameter<T>>* argument, [[maybe_unused]] Copy<T>& copy) {
     if constexpr (!std::is_reference_v<T>) {
       return std::move(copy).value();
     } else if constexpr (may_be_copied<T>) {
-      return copy ? *copy : argument;
+      return copy ? *copy : *argument;
     } else {
-      return argument;
+      return *argument;
     }
   }
 
