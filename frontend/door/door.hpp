@@ -7,6 +7,8 @@
 //
 // In a checked call, it is then answered from the log. In a trace, the rest of the function runs. Outside both, that
 // rest is traced once, and runs as one plan.
+//
+// A `double` is a constant of the plan. An operator passes one that users put on a schedule to `enter` as a Tensor.
 #pragma once
 #include "frontend/door/arguments.hpp"
 #include "frontend/door/operation.hpp"
@@ -149,7 +151,7 @@ R pass_door(Eagerly eagerly, const char* name, R (*definition)(const Args&...), 
   return definition(args...);
 }
 
-/// `definition` is a lambda that captures nothing, so its result follows from its arguments alone.
+/// `definition` is a function, or a lambda that captures nothing, so its result follows from its arguments alone.
 template <Eagerly eagerly = Eagerly::direct, class Definition, class... Args>
 auto enter(const char* name, Definition definition, const Args&... args) {
   std::invoke_result_t<Definition, const Args&...> (*pointer)(const Args&...) = definition;

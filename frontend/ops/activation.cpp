@@ -75,13 +75,17 @@ Tensor prelu(const Tensor& x, const Tensor& weight) {
 }
 
 Tensor leaky_relu(const Tensor& x, double negative_slope) {
-  BRAZE_OPERATOR(leaky_relu, x, negative_slope);
-  return activation(x, [&](const Tensor& v) { return where(v > 0, v, v * negative_slope); });
+  auto define = [](const Tensor& input, const Tensor& slope) {
+    return activation(input, [&](const Tensor& v) { return where(v > 0, v, v * slope); });
+  };
+  return enter<Eagerly::fused>("leaky_relu", define, x, Tensor(negative_slope));
 }
 
 Tensor elu(const Tensor& x, double alpha) {
-  BRAZE_OPERATOR(elu, x, alpha);
-  return activation(x, [&](const Tensor& v) { return where(v > 0, v, expm1(unless(v > 0, v)) * alpha); });
+  auto define = [](const Tensor& input, const Tensor& depth) {
+    return activation(input, [&](const Tensor& v) { return where(v > 0, v, expm1(unless(v > 0, v)) * depth); });
+  };
+  return enter<Eagerly::fused>("elu", define, x, Tensor(alpha));
 }
 
 Tensor celu(const Tensor& x, double alpha) {

@@ -61,6 +61,41 @@ void require_several(const Dim& count, const Tensor& x) {
   if (count == 1) reject("needs more than one value for each channel, and the input has shape {}", show(x.shape()));
 }
 
+Tensor normalize_batch(const Tensor& x, const std::optional<Tensor>& running_mean,
+                       const std::optional<Tensor>& running_var, const BatchNormOptions& options,
+                       const Tensor& momentum) {
+  require_floating_point(x);
+  require_rank(x, "input", 2);
+  if (running_mean.has_value() != running_var.has_value() || (!running_mean && !options.training)) {
+    reject("needs both running_mean and running_var, or in training neither");
+  }
+  if (!(options.eps >= 0)) reject("eps must not be negative, and is {}", options.eps);
+  if (options.training && options.eps == 0) reject("eps must be positive in training");
+  const Tensor wide = to_compute_type(x);
+  const Tensor old_mean = running_mean ? parameter(*running_mean, "running mean", x, 1, {x.size(1)}) : Tensor();
+  const Tensor old_var = running_var ? parameter(*running_var, "running variance", x, 1, {x.size(1)}) : Tensor();
+  if (!options.training)
+    return affine((wide - old_mean) * rsqrt(old_var + options.eps), x, 1, 2, {options.weight, options.bias});
+
+  std::vector<int> others = dims_between(0, x.dim());
+  others.erase(others.begin() + 1);
+  const Dim count = product(spliced(x.shape(), 1, 2, {}));
+  require_several(count, x);
+  const Moments spread = moments(wide, others);
+  Tensor result =
+      affine(standardized(wide, spread, others, count, options.eps), x, 1, 2, {options.weight, options.bias});
+  if (running_mean) {
+    require_writable(*running_var);
+    auto blend = [&](Tensor running, const Tensor& old, const Tensor& fresh) {
+      const Tensor blended = flatten(old) * (1 - momentum) + flatten(fresh) * momentum;
+      running.copy_(detach(where(Tensor(count) > 0, blended, flatten(old))));
+    };
+    blend(*running_mean, old_mean, mean(wide, others, {.keepdim = true}));
+    blend(*running_var, old_var, spread.squares / (count - 1));
+  }
+  return result;
+}
+
 }  // namespace
 
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const NormOptions& options) {
@@ -100,37 +135,10 @@ Tensor instance_norm(const Tensor& x, const NormOptions& options) {
 
 Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, const std::optional<Tensor>& running_var,
                   const BatchNormOptions& options) {
-  BRAZE_OPERATOR(batch_norm, x, running_mean, running_var, options);
-  require_floating_point(x);
-  require_rank(x, "input", 2);
-  if (running_mean.has_value() != running_var.has_value() || (!running_mean && !options.training)) {
-    reject("needs both running_mean and running_var, or in training neither");
-  }
-  if (!(options.eps >= 0)) reject("eps must not be negative, and is {}", options.eps);
-  if (options.training && options.eps == 0) reject("eps must be positive in training");
-  const Tensor wide = to_compute_type(x);
-  const Tensor old_mean = running_mean ? parameter(*running_mean, "running mean", x, 1, {x.size(1)}) : Tensor();
-  const Tensor old_var = running_var ? parameter(*running_var, "running variance", x, 1, {x.size(1)}) : Tensor();
-  if (!options.training)
-    return affine((wide - old_mean) * rsqrt(old_var + options.eps), x, 1, 2, {options.weight, options.bias});
-
-  std::vector<int> others = dims_between(0, x.dim());
-  others.erase(others.begin() + 1);
-  const Dim count = product(spliced(x.shape(), 1, 2, {}));
-  require_several(count, x);
-  const Moments spread = moments(wide, others);
-  Tensor result =
-      affine(standardized(wide, spread, others, count, options.eps), x, 1, 2, {options.weight, options.bias});
-  if (running_mean) {
-    require_writable(*running_var);
-    auto blend = [&](Tensor running, const Tensor& old, const Tensor& fresh) {
-      const Tensor blended = flatten(old) * (1 - options.momentum) + flatten(fresh) * options.momentum;
-      running.copy_(detach(where(Tensor(count) > 0, blended, flatten(old))));
-    };
-    blend(*running_mean, old_mean, mean(wide, others, {.keepdim = true}));
-    blend(*running_var, old_var, spread.squares / (count - 1));
-  }
-  return result;
+  BatchNormOptions others = options;
+  others.momentum = 0;
+  return enter<Eagerly::fused>("batch_norm", normalize_batch, x, running_mean, running_var, others,
+                               Tensor(options.momentum));
 }
 
 Tensor normalize(const Tensor& x, const NormalizeOptions& options) {

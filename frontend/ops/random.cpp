@@ -80,6 +80,13 @@ Tensor high_product(const Tensor& a, const Tensor& b) {
 
 Tensor is_below_unsigned(const Tensor& a, const Tensor& b) { return (a < b) ^ ((a ^ b) < 0); }
 
+Tensor drop_some(const Tensor& x, const Tensor& p, const GeneratorOptions& options) {
+  require_floating_point(x);
+  const Tensor wide = to_compute_type(x);
+  const Tensor is_kept = uniform(x.shape(), f32, options.generator) >= p;
+  return cast(wide * where(is_kept, cast(1 / (1 - p), wide.dtype()), 0), x.dtype());
+}
+
 void require_weights(const Tensor& weights, const Dim& samples, bool replacement) {
   require_floating_point(weights);
   require_rank(weights, "tensor of weights", 1, 2);
@@ -218,14 +225,13 @@ Tensor bernoulli(const Tensor& probabilities, const GeneratorOptions& options) {
 }
 
 Tensor dropout(const Tensor& x, double p, bool training, const GeneratorOptions& options) {
-  BRAZE_OPERATOR(dropout, x, p, training, options);
+  const bool drops_some = training && p > 0 && p < 1;
+  if (drops_some) return enter<Eagerly::fused>("dropout", drop_some, x, Tensor(p), options);
+  const OperatorScope scope("dropout");
   if (!(p >= 0 && p <= 1)) reject("p must be from 0 to 1, and is {}", p);
   if (!training || p == 0) return x;
   require_floating_point(x);
-  const Tensor wide = to_compute_type(x);
-  if (p == 1) return cast(wide * 0, x.dtype());
-  const Tensor is_kept = uniform(x.shape(), f32, options.generator) >= p;
-  return cast(wide * where(is_kept, full({}, 1 / (1 - p), {wide.dtype()}), 0), x.dtype());
+  return x * 0;
 }
 
 Tensor multinomial(const Tensor& weights, const Dim& num_samples, const MultinomialOptions& options) {

@@ -37,7 +37,7 @@ Program draw_step(test::Dice& dice, const State& state) {
       [&, at](const Tensor& x) { return x + bz::sum(bz::cos(bz::unsqueeze(x, -1) * state.tensors.at(at)), -1); },
       [&, at](const Tensor& x) { return x * bz::sum(bz::ones({state.counts.at(at)})) / 4; },
       [&, at](const Tensor& x) { return bz::pow(bz::sin(x), state.counts.at(at)); },
-      [&, at](const Tensor& x) { return bz::elu(x, state.numbers.at(at)); },
+      [&, at](const Tensor& x) { return bz::celu(x, state.numbers.at(at) + 1); },
       [&, at](const Tensor& x) { return x / bz::tensor({state.numbers.at(at) + 1}, {}); },
       [](const Tensor& x) { return x / (1 + static_cast<double>(x.numel())); },
   };

@@ -103,6 +103,22 @@ TEST_CASE("captured containers, pointers, options and literals are live", "[jit]
   CHECK_HOLDS(f(x), {23, 25});
 }
 
+TEST_CASE("the options that are put on schedules become run-time values", "[jit]") {
+  double rate = 0;
+  auto body = [&](const Tensor& x) {
+    const Tensor mean = bz::zeros({2});
+    bz::batch_norm(x, mean, bz::ones({2}), {.training = true, .momentum = rate});
+    return bz::dropout(bz::elu(bz::leaky_relu(x, rate), rate), rate, true, {bz::Generator(1)}) + mean;
+  };
+  const auto f = bz::jit(body);
+  const Tensor x = test::normal({20, 2});
+  for (int step = 1; step < 10; ++step) {
+    rate = step / 10.0;
+    CHECK_HOLDS(f(x), test::interpret(body, x), 1e-6);
+  }
+  CHECK(f.stats().traces == 2);
+}
+
 TEST_CASE("a captured position or length becomes symbolic with its third value", "[jit]") {
   const Tensor x = bz::arange(50.0);
   int at = 2;

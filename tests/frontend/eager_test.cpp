@@ -35,7 +35,8 @@ TEST_CASE("an eager operator runs the kernels that jit would, at any size", "[op
 
 TEST_CASE("an option that is new in each eager call stops compiling", "[operators]") {
   auto visit = [](int first, int end) {
-    for (int slope = first; slope < end; ++slope) CHECK_HOLDS(bz::leaky_relu(make({-1, 1}), slope), {-1.0 * slope, 1});
+    for (int limit = first; limit < end; ++limit)
+      CHECK_HOLDS(bz::softshrink(make({0, 100}), limit), {0, 100.0 - limit});
   };
   visit(0, 40);
   const int64_t before = kernels_made();
