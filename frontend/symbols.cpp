@@ -125,6 +125,13 @@ bool known_equal(const Dim& a, const Dim& b) {
   return difference.is_constant() ? difference == 0 : Trace::current()->symbols().resolve(difference) == 0;
 }
 
+bool takes_shortcut_on(const Dim& size) {
+  if (to_expr(size).is_constant()) return true;
+  Symbols& symbols = Trace::current()->symbols();
+  symbols.has_taken_shortcut |= symbols.allows_shortcuts;
+  return symbols.allows_shortcuts;
+}
+
 Dim product(const Shape& shape) { return to_dim(ir::product(to_exprs(shape))); }
 
 }  // namespace braze::frontend

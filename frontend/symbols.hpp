@@ -20,6 +20,7 @@ class Symbols {
 
   void assume(ir::Guard guard);
 
+  bool allows_shortcuts = true, has_taken_shortcut = false;
   /// While this is set, new guards go there, and nothing is learnt from them.
   std::vector<ir::Guard>* held_back = nullptr;
   /// While this is not 1, it multiplies each new guard, which then holds wherever this is 0.
@@ -54,6 +55,9 @@ Shape to_dims(const ir::Shape& shape);
 
 /// Whether they are equal in every call that the guards so far let in. It adds no guard.
 bool known_equal(const Dim& a, const Dim& b);
+/// Whether an operator may guard on `size` for the sake of speed. A trace that does has a general twin, if it is
+/// compiled ahead of its calls.
+bool takes_shortcut_on(const Dim& size);
 Dim product(const Shape& shape);
 
 }  // namespace braze::frontend

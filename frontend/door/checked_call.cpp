@@ -154,6 +154,14 @@ bool CheckedCall::change_plan(const Question* question) {
 
 bool CheckedCall::bind(const Specialization& later) { return agrees_so_far(later) && later.bind(history_, binding_); }
 
+Recording CheckedCall::record_general_twin(const Specialization& plan) {
+  TraceOptions general = options_;
+  general.allows_shortcuts = false;
+  LogTracer tracer(std::move(general), call_, history_, &plan.log, false);
+  for (const Step& step : plan.log) tracer.adopt(step);
+  return tracer.finish();
+}
+
 void CheckedCall::start_tracing() {
   auto tracer = std::make_unique<LogTracer>(options_, call_, history_, &closest_->log, true);
   for (const Step& step : std::span(plan_->log).first(position_)) tracer->adopt(step);

@@ -31,6 +31,9 @@ class CheckedCall {
   /// Nothing if no plan was for such arguments.
   std::optional<Difference> difference() const;
 
+  /// Traces the log of the call's plan again, with no shortcuts.
+  Recording record_general_twin(const Specialization& plan);
+
   // For the door.
 
   void answer(Request& request);

@@ -367,6 +367,7 @@ void LogTracer::catch_up() {
 }
 
 Recording LogTracer::finish() {
+  catch_up();
   footprint_ = pass_->recorder().find_new_overlaps();
   if (footprint_) {
     start_over();

@@ -70,7 +70,10 @@ std::shared_ptr<const PlanCache::Plans> PlanCache::snapshot() const {
 }
 
 PlanCache::Found PlanCache::find_or_make(Call& call, Binding& binding) {
-  return options_.pure ? find_or_trace(call, binding) : check_or_trace(call, binding);
+  if (options_.pure) return find_or_trace(call, binding);
+  std::shared_ptr<const Plans> known = snapshot();
+  frontend::CheckedCall checked(tracing_, *known, call, binding);
+  return check_or_trace(checked, call, known);
 }
 
 PlanCache::Found PlanCache::find_or_trace(Call& call, Binding& binding) {
@@ -92,9 +95,8 @@ PlanCache::Found PlanCache::find_or_trace(Call& call, Binding& binding) {
 }
 
 // The user's code runs with no lock held, so several threads may trace the same call. One of them compiles it.
-PlanCache::Found PlanCache::check_or_trace(Call& call, Binding& binding) {
-  std::shared_ptr<const Plans> known = snapshot();
-  frontend::CheckedCall checked(tracing_, *known, call, binding);
+PlanCache::Found PlanCache::check_or_trace(frontend::CheckedCall& checked, Call& call,
+                                           std::shared_ptr<const Plans>& known) {
   if (checked.plan() == nullptr && is_frozen)
     frontend::reject_frozen(options_.name, frontend::find_closest_misfit(*known, call));
   checked.run();
@@ -121,6 +123,24 @@ void PlanCache::run(Call& call) {
   }
   if (runtime::Timeline* timeline = runtime::Timeline::current()) timeline->enter_function(options_.name);
   found.plan->run(call, binding);
+}
+
+void PlanCache::compile(Call& call) {
+  Binding binding;
+  std::shared_ptr<const Plans> known = snapshot();
+  std::optional<frontend::CheckedCall> checked;
+  if (!options_.pure) checked.emplace(tracing_, *known, call, binding);
+  const Found found = checked ? check_or_trace(*checked, call, known) : find_or_trace(call, binding);
+  if (is_frozen) return;
+  found.plan->plans->tune(binding.symbols, counters);
+  if (!checked || !found.plan->lacks_general_twin) return;
+  const std::scoped_lock one_at_a_time(compiling_);
+  if (!found.plan->lacks_general_twin) return;
+  auto [graph, twin] = checked->record_general_twin(*found.plan);
+  twin->cause = found.plan->cause;
+  twin->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, twin->signature.is_interpreted);
+  insert(std::move(twin), false);
+  found.plan->lacks_general_twin = false;
 }
 
 frontend::Recording PlanCache::record_for_saving(Call& call) {
@@ -154,16 +174,20 @@ PlanCache::Found PlanCache::add(frontend::Recording recording, const Call& call,
   if (single) made->plans->tune(*single, counters);
   if (owner_ == Owner::function && !made->signature.is_interpreted)
     store_record(*made, Clock::now() - start, counters.kernels_compiled - compiled_before);
+  const std::shared_ptr<const Specialization> plan = std::move(made);
+  insert(plan, true);
+  return {plan, plan.get()};
+}
 
+void PlanCache::insert(std::shared_ptr<const Specialization> plan, bool is_last) {
   Plans kept;
-  std::ranges::copy_if(*plans_, std::back_inserter(kept), [](const auto& plan) { return !plan->signature.is_stale(); });
+  std::ranges::copy_if(*plans_, std::back_inserter(kept), [](const auto& each) { return !each->signature.is_stale(); });
   if (kept.size() == most_plans) kept.erase(kept.begin());
-  const std::shared_ptr<const Specialization> plan = kept.emplace_back(std::move(made));
+  kept.insert(is_last ? kept.end() : kept.begin(), std::move(plan));
   // What is dropped is destroyed after the lock is gone, since unloading code takes time.
   auto plans = std::make_shared<const Plans>(std::move(kept));
   const std::scoped_lock lock(mutex_);
   plans_.swap(plans);
-  return {plan, plan.get()};
 }
 
 void PlanCache::count_trace(const std::string& cause) {
@@ -202,9 +226,7 @@ void run(PlanCache& cache, Call& call) {
 
 void compile(PlanCache& cache, Call& call) {
   reject_in_trace("compile");
-  Binding binding;
-  const PlanCache::Found found = cache.find_or_make(call, binding);
-  if (!cache.is_frozen) found.plan->plans->tune(binding.symbols, cache.counters);
+  cache.compile(call);
 }
 
 void freeze(PlanCache& cache) { cache.is_frozen = true; }

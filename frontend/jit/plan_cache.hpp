@@ -22,6 +22,7 @@ class PlanCache {
 
   Found find_or_make(Call& call, frontend::Binding& binding);
   void run(Call& call);
+  void compile(Call& call);
   /// It takes the sizes that a call would, and leaves no mark on those of later calls.
   frontend::Recording record_for_saving(Call& call);
 
@@ -34,9 +35,12 @@ class PlanCache {
 
   std::shared_ptr<const Plans> snapshot() const;
   Found find_or_trace(Call& call, frontend::Binding& binding);
-  Found check_or_trace(Call& call, frontend::Binding& binding);
+  /// The result may take `known` over.
+  Found check_or_trace(frontend::CheckedCall& checked, Call& call, std::shared_ptr<const Plans>& known);
   Found add(frontend::Recording recording, const Call& call, const std::optional<frontend::Difference>& difference,
             Clock::time_point start);
+  /// A call tries the later plans first.
+  void insert(std::shared_ptr<const frontend::Specialization> plan, bool is_last);
   void count_trace(const std::string& cause);
   void store_record(const frontend::Specialization& plan, std::chrono::duration<double> cost,
                     int64_t kernels_compiled) const;

@@ -29,6 +29,7 @@ Recorder::Recorder(const TraceOptions& options, detail::Call& call, const Footpr
       binder_(trace_, known != nullptr && known->needs_exact_sizes ? no_symbols : options.sizes) {
   const auto tracing = enter(trace_);
   trace_.holds_guards_back = options.holds_guards_back;
+  trace_.symbols().allows_shortcuts = options.allows_shortcuts;
   call.describe(binder_);
   if (known == nullptr) return;
   for (const auto& [impl, passed_as, is_literal] : known->captures) {
@@ -232,6 +233,7 @@ Recording Recorder::finish() {
   made_->device = ir::device_of(graph);
   made_->parameter_inputs = trace_.parameter_inputs();
   made_->draws = trace_.draws();
+  made_->lacks_general_twin = trace_.symbols().has_taken_shortcut;
   for (const ir::Value result : graph.results) made_->outputs.push_back(graph.type(result));
   made_->arguments = std::move(binder_.texts);
   made_->symbol_names = std::move(binder_.symbol_names);

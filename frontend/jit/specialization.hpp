@@ -39,6 +39,8 @@ struct Specialization {
   Log log;                          // empty for a pure function
   std::vector<size_t> input_steps;  // those that give an input
 
+  mutable std::atomic<bool> lacks_general_twin = false;  // see `takes_shortcut_on`
+
   std::vector<ArgumentText> arguments;
   std::vector<std::string> symbol_names;  // of those that the arguments give
   std::vector<int64_t> traced_symbols;

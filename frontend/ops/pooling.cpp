@@ -96,7 +96,8 @@ Tensor pool_to_count(Combine how, const Tensor& x, int dim, const Dim& count) {
   const Dim size = x.size(dim);
   if (count == 0) return copy_of(run_of(x, dim, 0, 0));
   // The other way is right for any size, so only this one needs a guard.
-  if (show(size) % show(count) == 0 && size % count == 0) {
+  if (show(size) % show(count) == 0 && takes_shortcut_on(to_dim(ir::mod(to_expr(size), to_expr(count)))) &&
+      size % count == 0) {
     const Tensor reduced = pool_along(how, unflatten(x, dim, {count, size / count}), dim + 1);
     return how == Combine::add ? reduced / (size / count) : reduced;
   }

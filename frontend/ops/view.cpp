@@ -218,12 +218,15 @@ Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, cons
   const int along = wrap_dim(dim, x.dim());
   if (step <= 0) reject("the step must be positive, and is {}. Use `flip` to reverse.", step);
   const Dim size = x.size(along);
+  // With no guard, `x[2:]` and `x[:-2]` get sizes that are not known to be equal, which makes a stencil 15 times
+  // slower.
+  auto is_small = [](const Dim& bound) { return to_expr(bound).is_constant() && std::in_range<int32_t>(show(bound)); };
+  const bool is_general = is_small(start.value_or(0)) && is_small(end.value_or(0)) && !takes_shortcut_on(size);
   // No size is this large, and anything larger could overflow when it is compared with a symbolic one.
   static constexpr int64_t beyond = int64_t{1} << 62;
   auto clamped = [&](Dim bound) -> Dim {
     if (show(bound) > beyond || show(bound) < -beyond) bound = std::clamp(static_cast<int64_t>(bound), -beyond, beyond);
-    // A constant is clamped with no guard, so that `x[1:]` and `x[:512]` serve every size.
-    if (to_expr(bound).is_constant() && std::abs(show(bound)) <= std::numeric_limits<int32_t>::max()) {
+    if (is_general) {
       const Dim reach = to_dim(ir::min(std::abs(show(bound)), to_expr(size)));
       return bound < 0 ? size - reach : reach;
     }
@@ -231,12 +234,9 @@ Tensor slice(const Tensor& x, int64_t dim, const std::optional<Dim>& start, cons
     return bound > size ? size : bound;
   };
   const Dim first = start ? clamped(*start) : 0;
-  Dim last = end ? clamped(*end) : size;
-  if (to_expr(start.value_or(0)).is_constant() && to_expr(end.value_or(0)).is_constant()) {
-    last = first + to_dim(ir::max(to_expr(last - first), 0));
-  } else if (last < first) {
-    last = first;
-  }
+  const Dim stop = end ? clamped(*end) : size;
+  if (!is_general && stop < first) return run_of(x, along, first, 0, 1);
+  const Dim last = is_general ? first + to_dim(ir::max(to_expr(stop - first), 0)) : stop;
   if (step > std::numeric_limits<int32_t>::max() && size < step) {
     return run_of(x, along, first, last > first ? 1 : 0, 1);  // the stride of so long a step could overflow
   }

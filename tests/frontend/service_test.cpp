@@ -200,14 +200,13 @@ TEST_CASE("a frozen function serves the sizes 0 and 1, whatever sizes it was com
       [&](const Tensor& x) { return by_batch(x, x, x, {.is_causal = true}); },
       [&](const Tensor& x) { return bz::grad([&](const Tensor& y) { return bz::sum(by_batch(y, y, y)); })(x); },
       [](const Tensor& x) { return bz::view(bz::contiguous(bz::transpose(x, 0, 1)), {x.size(0) * x.size(1), 8}) * 2; },
-      [](const Tensor& x) { return bz::cat({bz::diff(x, 1, 1), bz::slice(x, 1, 0, 2), bz::slice(x, 1, -1)}, 1); },
       [](const Tensor& x) { return bz::select(bz::clone(x), 2, 0).fill_(1); },
       [](const Tensor& x) {
         Tensor h = x * 2;
         return h += bz::sum(bz::contiguous(bz::transpose(h, 1, 2)));
       },
   };
-  const auto& model = models.at(GENERATE(range(0, 7)));
+  const auto& model = models.at(GENERATE(range(0, 6)));
   const bool is_pure = GENERATE(false, true);
   const auto function = bz::jit(model, {.pure = is_pure});
   function.compile(bz::dynamic(bz::empty({is_pure ? 1 : 3, is_pure ? 1 : 5, 8}), {0, 1}));
@@ -218,6 +217,25 @@ TEST_CASE("a frozen function serves the sizes 0 and 1, whatever sizes it was com
       CHECK_HOLDS(function(x), test::interpret(model, x), 1e-5);
     }
   }
+}
+
+TEST_CASE("compile adds a plan for the sizes that a slice is clamped to", "[jit]") {
+  auto model = [](const Tensor& x) {
+    const Tensor pooled = bz::adaptive_avg_pool1d(bz::unsqueeze(bz::pad(x, {1, 0}), 0), 2);
+    return bz::cat(
+        {bz::slice(x, 0, 2) - bz::slice(x, 0, 0, -2), bz::slice(x, 0, 0, 4), bz::slice(x, 0, -1), bz::flatten(pooled)});
+  };
+  const auto function = bz::jit(model);
+  const Tensor usual = bz::dynamic(test::normal({5}));
+  if (GENERATE(false, true)) function(usual);
+  function.compile(usual);
+  function.freeze();
+  for (int length = 0; length < 8; ++length) {
+    const Tensor x = test::normal({length});
+    CHECK_HOLDS(function(x), test::interpret(model, x), 1e-6);
+  }
+  CHECK(function.explain(usual).trace.find("min(") == std::string::npos);  // the usual plan has the simple sizes
+  CHECK(function.stats().traces == 1);
 }
 
 TEST_CASE("a reshape that is a view only at size 1 is one wherever that shows", "[jit]") {
