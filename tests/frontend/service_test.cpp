@@ -162,9 +162,10 @@ TEST_CASE("BRAZE_CHECK reports a captured value that has changed, before anythin
 TEST_CASE("BRAZE_CHECK notices a changed size or view, and allows writes that interleave", "[jit]") {
   const Checking checking;
   int k = 1;
-  const auto function = bz::jit(GENERATE_REF(std::function([&](const Tensor& x) { return bz::slice(x, 0, 0, k) * 2; }),
-                                             std::function([&](const Tensor& x) { return bz::select(x, 0, k); })),
-                                {.dynamic = true, .pure = true});
+  const bool slices = GENERATE(false, true);
+  const auto function =
+      bz::jit([&](const Tensor& x) { return slices ? bz::slice(x, 0, 0, k) * 2 : bz::select(x, 0, k); },
+              {.dynamic = true, .pure = true});
   const Tensor matrix = bz::ones({4, 2});
   function(matrix);
   k = 2;
