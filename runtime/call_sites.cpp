@@ -19,8 +19,8 @@
 namespace braze::runtime {
 namespace {
 
-// Braze's own frames come first, and an error deep in an operator has some 20 of them.
-constexpr size_t most_frames = 40;
+// In a build that is not optimized, some 40 of Braze's frames lie between a transform's function and its caller.
+constexpr size_t most_frames = 100;
 // A layer, its block and the model: enough to find the place, on a screen.
 constexpr size_t most_frames_shown = 3;
 // LLVM ends the process if it runs out of memory, and that may be the very error.
@@ -153,7 +153,7 @@ ir::CallSite capture_call_site(const void* entry) {
         return found.size() + 1 < most_frames ? _URC_NO_REASON : _URC_END_OF_STACK;
       },
       &walk);
-  return std::make_shared<const std::vector<void*>>(std::move(walk.addresses));
+  return std::make_shared<const std::vector<void*>>(walk.addresses);  // a copy has no spare room
 }
 
 std::string describe(const ir::CallSite& site) {
