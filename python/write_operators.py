@@ -6,86 +6,95 @@ The fields of an options struct become keywords, and an enum is given by the nam
 """
 
 import json
-import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
-RESULTS = "Tensor|ValuesAndIndices|UniqueAll|std::pair<Tensor, Tensor>|std::vector<Tensor>"
-# Overloads that only serve C++'s pointers and braces.
-UNBOUND_TYPES = re.compile(r"void\*|initializer_list")
+from cxxheaderparser.errors import CxxParseError
+from cxxheaderparser.simple import ClassScope, NamespaceScope, parse_string
+from cxxheaderparser.types import EnumDecl, Function, Parameter, Reference, Type
+
+RESULTS = {"Tensor", "ValuesAndIndices", "UniqueAll", "std::pair<Tensor, Tensor>", "std::vector<Tensor>"}
+UNBOUND_FUNCTIONS = {"allclose", "default_generator", "equal", "from_blob", "manual_seed"}
+UNBOUND_FIELD_TYPES = ("detail::", "std::optional<Device>")
 
 
-@dataclass
-class Parameter:
-    type: str
-    name: str
-    default: str | None
+def parse(headers: list[Path]) -> NamespaceScope:
+    source = "".join(f'#line 1 "{path.name}"\n{path.read_text(encoding="utf-8")}\n' for path in headers)
+    # The parser expands no macros, and passes over an assertion.
+    return parse_string(source.replace("BRAZE_FIELDS(", "static_assert(")).namespace.namespaces["braze"]
 
 
-def parse_parameters(text: str) -> Iterator[Parameter]:
-    for each in re.split(r",(?![^<{]*[>}])", " ".join(text.split())):
-        declaration, _, default = each.partition(" = ")
-        kind, name = declaration.strip().removeprefix("const ").replace("&", "").rsplit(" ", 1)
-        yield Parameter(kind, name, default or None)
+def require(holds: object, name: str, rule: str) -> None:
+    if not holds:
+        sys.exit(f"Cannot bind braze::{name} to Python: {rule}. See python/write_operators.py.")
 
 
-def parse_options(source: str) -> dict[str, list[str]]:
-    """The fields of each struct."""
-    structs = re.findall(r"^struct (\w+Options) \{(.*?)^\};", source, flags=re.MULTILINE | re.DOTALL)
-    field = re.compile(r"^  (?!detail::|std::optional<Device>)\S.*? (\w+)(?: = [^;]*|\{\});", flags=re.MULTILINE)
-    return {name: field.findall(body) for name, body in structs}
+def is_bound(function: Function) -> bool:
+    takes_braces = any("std::initializer_list" in each.type.format() for each in function.parameters)
+    only_for_cpp = function.template or function.operator or function.deleted or takes_braces
+    return not only_for_cpp and function.name.format() not in UNBOUND_FUNCTIONS
 
 
-def write_enums(source: str) -> Iterator[str]:
-    for name, members in re.findall(r"^enum class (\w+) : \w+ \{(.*?)\};", source, flags=re.MULTILINE):
-        names = ", ".join(json.dumps(member.strip()) for member in members.split(","))
-        yield f"template <> std::vector<std::string_view> member_names<{name}>() {{ return {{{names}}}; }}"
+def type_of(parameter: Parameter) -> str:
+    """Its type, if it is passed by value or by const reference."""
+    match parameter.type:
+        case Type(name) | Reference(Type(name, const=True)):
+            return name.format()
+    return ""
 
 
-def write_operator(name: str, comment: str, parameters: list[Parameter], options: dict[str, list[str]]) -> str:
-    last = parameters.pop() if parameters[-1].type in options else None
-    keywords = options[last.type] if last else []
-    arguments = [
-        f"in.get_or<{each.type}>({position}, {each.default})" if each.default else f"in.get<{each.type}>({position})"
-        for position, each in enumerate(parameters)
-    ]
+def keywords_of(options: ClassScope) -> list[str | None]:
+    require(not options.class_decl.bases, options.class_decl.typename.segments[-1].format(), "it must have no base")
+    return [each.name for each in options.fields if not each.type.format().startswith(UNBOUND_FIELD_TYPES)]
+
+
+def write_enum(enum: EnumDecl) -> str:
+    name = enum.typename.segments[-1].format()
+    require(not any(member.value for member in enum.values), name, "its members must be numbered by their position")
+    names = ", ".join(json.dumps(member.name) for member in enum.values)
+    return f"template <> std::vector<std::string_view> member_names<{name}>() {{ return {{{names}}}; }}"
+
+
+def write_operator(function: Function, structs: dict[str, ClassScope]) -> str:
+    name, parameters = function.name.format(), list(function.parameters)
+    result = function.return_type and function.return_type.format()
+    require(result in RESULTS, name, f"its result, {result}, is not in RESULTS")
+    options = type_of(parameters.pop()) if parameters and type_of(parameters[-1]).endswith("Options") else None
+    require(not options or options in structs, name, f"no header of operators defines {options}")
+    keywords = keywords_of(structs[options]) if options else []
+
+    arguments = []
+    for position, each in enumerate(parameters):
+        require(each.name and type_of(each), name, f"`{each.format()}` must be a named value or const reference")
+        getter, default = ("get_or", f", {each.default.format()}") if each.default else ("get", "")
+        arguments.append(f"in.{getter}<{type_of(each)}>({position}{default})")
     statements = [f"in.fill({len(parameters) + i}, options.{keyword});" for i, keyword in enumerate(keywords)]
-    if last:
-        statements.insert(0, f"{last.type} options;")
+    if options:
+        statements.insert(0, f"{options} options;")
         arguments.append("options")
-    statements.append(f"return to_python(braze::{name}({', '.join(arguments)}));")
+    body = " ".join([*statements, f"return to_python(braze::{name}({', '.join(arguments)}));"])
 
     names = ", ".join(map(json.dumps, [*(each.name for each in parameters), *keywords]))
     required = sum(each.default is None for each in parameters)
-    text = json.dumps(" ".join(comment.replace("///", "").split()))
-    body = " ".join(statements)
+    text = json.dumps(" ".join((function.doxygen or "").replace("///", "").split()))
     return f'{{"{name}", {text}, {{{names}}}, {required}, {len(parameters)}, [](const Arguments& in) {{ {body} }}}},'
 
 
-def write_operators(source: str) -> Iterator[str]:
-    options = parse_options(source)
-    declaration = rf"((?:^/// .*\n)*)^(?:{RESULTS}) (\w+)\(((?:[^;()])+)\);"
-    for comment, name, parameters in re.findall(declaration, source, flags=re.MULTILINE):
-        if not UNBOUND_TYPES.search(parameters):
-            yield write_operator(name, comment, list(parse_parameters(parameters)), options)
-
-
-def main() -> None:
-    output, *headers = map(Path, sys.argv[1:])
-    source = "".join(header.read_text(encoding="utf-8") for header in headers)
-    lines = [
-        '#include "arguments.hpp"',
-        "namespace braze::python {",
-        *write_enums(source),
-        "std::vector<Operator> all_operators() { return {",
-        *write_operators(source),
-        "}; }",
-        "}",
-    ]
-    output.write_text("\n".join(lines) + "\n", encoding="utf-8")
+def write_bindings(braze: NamespaceScope) -> Iterator[str]:
+    for name in braze.namespaces:
+        require(name == "detail", name, "operators must be in namespace braze itself")
+    structs = {each.class_decl.typename.segments[-1].format(): each for each in braze.classes}
+    yield '#include "arguments.hpp"\nnamespace braze::python {'
+    yield from map(write_enum, braze.enums)
+    yield "std::vector<Operator> all_operators() { return {"
+    yield from (write_operator(function, structs) for function in braze.functions if is_bound(function))
+    yield "}; }\n}\n"
 
 
 if __name__ == "__main__":
-    main()
+    output, *headers = map(Path, sys.argv[1:])
+    try:
+        output.write_text("\n".join(write_bindings(parse(headers))), encoding="utf-8")
+    except CxxParseError as error:
+        sys.exit(str(error))
