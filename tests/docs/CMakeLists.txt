@@ -1,4 +1,5 @@
-# The Nth C++ example of PAGE.md becomes PAGE_N.inc. The README's is a program, and the sources here must use the others.
+# The Nth C++ example of PAGE.md becomes PAGE_N.inc, which a source here must use. The README's is a program. So is the
+# tutorial's first, and its others go at the end of that one's `main`.
 file(GLOB pages CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 list(FILTER pages EXCLUDE REGEX reference.md) # which is written from the headers
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages} examples.cpp internals.cpp)
@@ -14,6 +15,10 @@ foreach(page IN LISTS pages)
     math(EXPR number "${number} + 1")
     if(name STREQUAL README)
       file(CONFIGURE OUTPUT readme.cpp CONTENT "@example@" @ONLY)
+    elseif(name STREQUAL tutorial AND number EQUAL 1)
+      string(REGEX REPLACE "}\n$" "" tutorial_start "${example}")
+    elseif(name STREQUAL tutorial)
+      string(APPEND tutorial_steps "${example}")
     elseif("${examples}${internals}" MATCHES "#include \"${name}_${number}.inc\"")
       file(CONFIGURE OUTPUT ${name}_${number}.inc CONTENT "@example@" @ONLY)
     else()
@@ -21,21 +26,27 @@ foreach(page IN LISTS pages)
     endif()
   endwhile()
 endforeach()
+file(CONFIGURE OUTPUT tutorial.cpp CONTENT "@tutorial_start@@tutorial_steps@}" @ONLY)
 
 add_compile_options(-O0 -Wno-shadow -Wno-unused -Wno-unused-parameter)
 include_directories(SYSTEM ${CMAKE_CURRENT_BINARY_DIR})
 add_executable(readme_example ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp)
+add_executable(tutorial_example ${CMAKE_CURRENT_BINARY_DIR}/tutorial.cpp)
 add_executable(docs_examples examples.cpp)
 add_executable(docs_internals internals.cpp)
 target_link_libraries(readme_example PRIVATE braze::braze)
+target_link_libraries(tutorial_example PRIVATE braze::braze)
 target_link_libraries(docs_examples PRIVATE braze::distributed braze::onnx)
 target_link_libraries(docs_internals PRIVATE braze_frontend)
 
 add_test(NAME readme COMMAND readme_example)
+add_test(NAME tutorial COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:tutorial_example>
+                               -DPAGE=${PROJECT_SOURCE_DIR}/docs/tutorial.md -P ${CMAKE_CURRENT_SOURCE_DIR}/tutorial.cmake)
 add_test(NAME docs_internals COMMAND docs_internals)
 add_test(NAME docs COMMAND ${PROJECT_SOURCE_DIR}/tests/distributed/launch 1 $<TARGET_FILE:docs_examples>)
 set_tests_properties(readme PROPERTIES PASS_REGULAR_EXPRESSION "kernel 1.*temporary bytes: 0")
-set_tests_properties(readme docs docs_internals PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+set_tests_properties(readme tutorial docs docs_internals PROPERTIES
+                     ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
 if(CUDAToolkit_FOUND)
   set_tests_properties(docs PROPERTIES ENVIRONMENT_MODIFICATION
                        LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/tests/emulator/lib)
