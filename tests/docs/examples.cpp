@@ -41,16 +41,35 @@ void functions() {
   expect(bz::equal(loaded(x, 2.0), x * 2));
 }
 
+void sizes_and_captures() {
+  const Tensor x = bz::ones({2});
+#include "jit_2.inc"
+  expect(total.stats().traces == 3);
+#include "jit_3.inc"
+  expect(advance.stats().traces == 2 && bz::equal(advance(x), x + 0.125));
+}
+
+void operators() {
+#include "operators_1.inc"
+  expect(sums.to_vector<int>() == std::vector{3, 12} && shares.dtype() == bz::f32);
+}
+
+void embedding() {
+#include "embedding_1.inc"
+}
+
 void training() {
   const Tensor x = bz::rand({8, 784});
   const Tensor labels = bz::arange(8);
 #include "training_2.inc"
   const auto before = loss(model, x, labels).item<float>();
   {
-#include "training_3.inc"
+#include "training_4.inc"
     expect(is_written("step.json"));
   }
   expect(loss(model, x, labels).item<float>() < before / 10);
+#include "training_3.inc"
+  expect(is_written("run.safetensors"));
   {
 #include "distributed_1.inc"
     expect(is_written("checkpoint.safetensors"));
@@ -68,11 +87,13 @@ void loops_and_vmap() {
   const Tensor xs = bz::randn({5, 2, 4});
 #include "control_1.inc"
   expect(bz::equal(last, bz::select(states, 0, 4)));
+#include "control_2.inc"
+  expect(rest.item<float>() == 0.625 && count.item<int>() == 6);
 
   const Classifier model;
   const Tensor images = bz::rand({3, 784});
   const Tensor labels = bz::arange(3);
-#include "control_2.inc"
+#include "control_3.inc"
   expect(gradients.output.weight.shape() == bz::Shape{3, 10, 256});
 }
 
@@ -84,10 +105,10 @@ void regions_and_custom_operators() {
     std::vector<Block> blocks{{4, 2}, {2, 1}};
   } model;
   Tensor x = bz::ones({4});
-#include "control_3.inc"
+#include "control_4.inc"
 
   const auto input = x.item<float>();
-#include "control_4.inc"
+#include "control_5.inc"
   expect(results[0].item<float>() == input + 5);
 }
 
@@ -96,7 +117,7 @@ void attention() {
   const Tensor slopes = bz::zeros({2});
   const auto [q, k, v] =
       std::array{bz::randn({1, 2, length, 8}), bz::randn({1, 2, length, 8}), bz::ones({1, 2, length, 8})};
-#include "control_5.inc"
+#include "control_6.inc"
   expect(bz::amax(bz::abs(y - 1)).item<float>() < 1e-5);
 }
 
@@ -108,8 +129,11 @@ void on_a_gpu() {
 }  // namespace
 
 int main() try {
-  for (void (*page)() : {functions, training, loops_and_vmap, regions_and_custom_operators, attention}) page();
+  for (void (*page)() :
+       {functions, sizes_and_captures, operators, training, loops_and_vmap, regions_and_custom_operators, attention})
+    page();
   if (bz::cuda_device_count() > 0) on_a_gpu();
+  embedding();  // last, since it changes the number of threads
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';
   return 1;
