@@ -28,15 +28,17 @@ include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
+add_subdirectory(support)
 add_subdirectory(ir)
 add_subdirectory(fusion)
 add_subdirectory(codegen)
 add_subdirectory(runtime)
+add_subdirectory(driver)
 add_subdirectory(frontend)
 
 # The library that users link. LLVM and the lower layers are inside it, and hidden.
-braze_library(braze $<TARGET_OBJECTS:braze_frontend> runtime/no_static_destructors.cpp)
-target_link_libraries(braze PRIVATE braze_runtime)
+braze_library(braze $<TARGET_OBJECTS:braze_frontend>)
+target_link_libraries(braze PRIVATE braze_driver)
 target_link_options(braze PRIVATE LINKER:--wrap=__cxa_atexit)
 target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

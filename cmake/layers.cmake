@@ -1,4 +1,4 @@
-# braze_layer(NAME STATIC|OBJECT SOURCES ...) makes the target braze_NAME from the folder NAME.
+# braze_layer(NAME STATIC|OBJECT) makes the target braze_NAME from the sources in the folder NAME.
 #
 # The root of the project is on no include path. Each layer is reached through a folder that holds a link to it alone,
 # so `#include "fusion/..."` compiles only in a target that links braze_fusion.
@@ -6,7 +6,8 @@ function(braze_layer name kind)
   set(door ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${door})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${door}/${name} SYMBOLIC)
-  add_library(braze_${name} ${kind} ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_library(braze_${name} ${kind} ${sources})
   target_include_directories(braze_${name} PUBLIC ${door})
 endfunction()
 

@@ -1,26 +1,4 @@
-braze_layer(codegen STATIC
-  cpu/arithmetic.cpp
-  cpu/bounds_check.cpp
-  cpu/builder.cpp
-  cpu/compile.cpp
-  cpu/emit.cpp
-  cpu/frame.cpp
-  cpu/lanes.cpp
-  cpu/math.cpp
-  cpu/memory.cpp
-  cpu/prefetch.cpp
-  cpu/register_tiles.cpp
-  cpu/schedule.cpp
-  cpu/streaming.cpp
-  cpu/target.cpp
-  cuda/emit.cpp
-  cuda/library.cpp
-  cuda/nvrtc.cpp
-  cuda/schedule.cpp
-  cuda/shared_library.cpp
-  cuda/spelling.cpp
-  cuda/statements.cpp
-)
+braze_layer(codegen STATIC)
 target_link_libraries(braze_codegen PUBLIC braze_ir PRIVATE braze_llvm ${CMAKE_DL_LIBS})
 
 # Each .cuh file becomes a string, for NVRTC.

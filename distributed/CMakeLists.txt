@@ -1,9 +1,3 @@
-braze_layer(distributed OBJECT
-  collectives.cpp
-  gradients.cpp
-  startup.cpp
-  steps.cpp
-  world.cpp
-)
+braze_layer(distributed OBJECT)
 target_include_directories(braze_distributed PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(braze_distributed PUBLIC MPI::MPI_CXX)

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "ir/bounds.hpp"
-#include "ir/diagnostics.hpp"
+#include "ir/expr/bounds.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -212,7 +212,7 @@ Wire Builder::evaluate(const ir::Atom& atom) {
 
 Subgraph Builder::subgraph(const Types& inputs, const Types& outputs, const Body& body) {
   if (scopes_.size() > deepest_subgraphs)
-    ir::fail("export_onnx: {} is nested over {} deep, which protobuf cannot read", origin_, deepest_subgraphs);
+    support::fail("export_onnx: {} is nested over {} deep, which protobuf cannot read", origin_, deepest_subgraphs);
   auto graph = std::make_shared<onnx::GraphProto>();
   const std::string origin = origin_;
   graph->set_name(take_name(origin));

@@ -1,8 +1,8 @@
-// A region that checks anything gives its verdict as a last result, so that no runtime drops the check as unused.
+// A region that checks anything gives its check status as a last result, so that no runtime drops the check as unused.
 #include <algorithm>
 
 #include "exporter/primitives.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -23,7 +23,7 @@ class ControlMapper {
     for (size_t i = 0; i < use.operands.size(); ++i) operands_.push_back(use.whole(i));
   }
 
-  Wires run(std::optional<Wire>& verdict) {
+  Wires run(std::optional<Wire>& check_status) {
     Wires results;
     if (node_.op == Op::cond) {
       results = choose(0, node_.regions.size());
@@ -32,14 +32,14 @@ class ControlMapper {
     } else {
       results = loop();
     }
-    if (checks_) join(verdict, results.back());
+    if (checks_) join(check_status, results.back());
     return results;
   }
 
  private:
-  Wires enter(size_t region, const Wires& parameters, std::optional<Wire> verdict = {}) const {
-    Wires results = map_graph(builder_, *node_.regions[region], parameters, verdict);
-    if (checks_) results.push_back(verdict ? *verdict : builder_.sizes({0}));
+  Wires enter(size_t region, const Wires& parameters, std::optional<Wire> check_status = {}) const {
+    Wires results = map_graph(builder_, *node_.regions[region], parameters, check_status);
+    if (checks_) results.push_back(check_status ? *check_status : builder_.sizes({0}));
     return results;
   }
 
@@ -58,8 +58,8 @@ class ControlMapper {
                         {{"then_branch", branch(first, middle)}, {"else_branch", branch(middle, end)}});
   }
 
-  /// `given` is the number of the step, the condition, the carries and the verdict. ONNX wants all but the first back,
-  /// and then the rows.
+  /// `given` is the number of the step, the condition, the carries and the check_status. ONNX wants all but the first
+  /// back, and then the rows.
   Wires step(const Wires& given) const {
     const ir::Attributes& at = node_.attributes;
     Wires parameters = operands_;
@@ -109,14 +109,14 @@ class ControlMapper {
 
 }  // namespace
 
-Wires map_control(Builder& builder, const Use& use, std::optional<Wire>& verdict) {
+Wires map_control(Builder& builder, const Use& use, std::optional<Wire>& check_status) {
   if (use.node.op == Op::custom) {
-    ir::fail(
+    support::fail(
         "export_onnx: {} is a custom operator or a collective, whose code ONNX cannot hold. Leave it out of the "
         "function.",
         use.node.attributes.message);
   }
-  return ControlMapper(builder, use).run(verdict);
+  return ControlMapper(builder, use).run(check_status);
 }
 
 }  // namespace braze::exporter

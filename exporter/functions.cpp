@@ -3,7 +3,7 @@
 #include <ranges>
 
 #include "exporter/primitives.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -157,7 +157,7 @@ Wire compose_function(Op op, const Wires& operands) {
     case Op::atan2: return atan2(x, operands[1]);
     case Op::copysign: return abs(x) * unit_with_sign_of(operands[1]);
     case Op::logaddexp: return logaddexp(x, operands[1]);
-    default: ir::internal_error(fmt::format("{} has no form in ONNX", describe(op).name));
+    default: support::internal_error(fmt::format("{} has no form in ONNX", describe(op).name));
   }
 }
 

@@ -1,5 +1,5 @@
 #include "exporter/primitives.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -49,7 +49,7 @@ Wire map_check(const Use& use) {
 
 }  // namespace
 
-Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict) {
+Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& check_status) {
   std::vector<Compact> values(graph.nodes.size());
   std::map<ir::Value, Wires> tuples;  // the results of control nodes
   auto use_of = [&](const ir::Node& user, const std::vector<ir::Value>& operands) {
@@ -76,10 +76,10 @@ Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameter
       case Category::view: made = map_compact_view(use); break;
       case Category::indexing: made.wire = map_indexing(use); break;
       case Category::reduction: made.wire = map_reduction(use); break;
-      case Category::control: tuples[value] = map_control(builder, use, verdict); break;
+      case Category::control: tuples[value] = map_control(builder, use, check_status); break;
       case Category::projection: made.wire = tuples[each.operands[0]][each.attributes.position]; break;
       case Category::effect:
-        if (ir::is_check(each.op)) join(verdict, map_check(use));
+        if (ir::is_check(each.op)) join(check_status, map_check(use));
     }
   }
   const ir::Node exit;

@@ -6,9 +6,9 @@
 #include "exporter/primitives.hpp"
 #include "exporter/return_writes.hpp"
 #include "exporter/symbols.hpp"
-#include "ir/diagnostics.hpp"
-#include "ir/passes.hpp"
-#include "ir/text.hpp"
+#include "ir/passes/passes.hpp"
+#include "ir/text/text.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -47,10 +47,10 @@ class Exporter {
     }
     take_names();
     Wires parameters = add_inputs();
-    std::optional<Wire> verdict;
-    bind_symbols(builder_, graph_, parameters, verdict);
-    Wires results = map_graph(builder_, graph_, parameters, verdict);
-    add_outputs(std::move(results), parameters, verdict);
+    std::optional<Wire> check_status;
+    bind_symbols(builder_, graph_, parameters, check_status);
+    Wires results = map_graph(builder_, graph_, parameters, check_status);
+    add_outputs(std::move(results), parameters, check_status);
   }
 
   void write(const fs::path& path) {
@@ -81,7 +81,8 @@ class Exporter {
     for (const std::vector<int>* positions : {&pure_.written, &advanced_}) {
       for (const int i : *positions) outputs_.push_back({builder_.take_name(names_[i] + "_out"), type_of(i)});
     }
-    if (outputs_.empty()) ir::fail("{}: {} returns no tensor, and writes to none", caller, ir::quote_name(graph_.name));
+    if (outputs_.empty())
+      support::fail("{}: {} returns no tensor, and writes to none", caller, ir::quote_name(graph_.name));
     model_.mutable_graph()->set_name(builder_.take_name(graph_.name));
   }
 
@@ -96,8 +97,8 @@ class Exporter {
       fits = !type.shape[d].is_constant() || type.shape[d] == initializer.dims(d);
     }
     if (!fits)
-      ir::fail("{}: the captured {} is not {}, so it belongs to another trace", caller, names_[position],
-               to_string(type));
+      support::fail("{}: the captured {} is not {}, so it belongs to another trace", caller, names_[position],
+                    to_string(type));
     tensors_.push_back(contiguous(tensor).to(cpu));
     return {&builder_, names_[position], type.dtype};
   }
@@ -108,7 +109,7 @@ class Exporter {
     std::map<std::string, size_t> positions;
     auto after = [&](const std::string& state) {
       if (type_of(static_cast<int>(positions.at(state))) != ir::Type{i64, {2}})
-        ir::fail("{}: {} is no generator", caller, state);
+        support::fail("{}: {} is no generator", caller, state);
       return wires[positions.at(state)] + builder_.sizes({0, streams_[state]});
     };
     for (int i = 0; i < std::ssize(names_); ++i) {
@@ -130,13 +131,13 @@ class Exporter {
     return wires;
   }
 
-  void add_outputs(Wires results, const Wires& parameters, const std::optional<Wire>& verdict) {
+  void add_outputs(Wires results, const Wires& parameters, const std::optional<Wire>& check_status) {
     builder_.set_origin("output");
     for (const int position : advanced_) results.push_back(parameters[position]);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (verdict)
+      if (check_status)
         results[i] =
-            node("Reshape", {results[i], builder_.sizes(outputs_[i].type.shape) + *verdict}, {{"allowzero", 1}});
+            node("Reshape", {results[i], builder_.sizes(outputs_[i].type.shape) + *check_status}, {{"allowzero", 1}});
       builder_.add_output(outputs_[i].name, results[i], outputs_[i].type);
     }
   }
@@ -173,7 +174,7 @@ class Exporter {
         if (entry.key() == "location") entry.set_value(data_name);
       }
     }
-    if (model_.ByteSizeLong() > largest_model) ir::fail("{}: the model's nodes take over 2 GB", caller);
+    if (model_.ByteSizeLong() > largest_model) support::fail("{}: the model's nodes take over 2 GB", caller);
     return model_.SerializeAsString();
   }
 
@@ -202,7 +203,7 @@ void export_onnx(const std::filesystem::path& path, const std::filesystem::path&
   std::error_code ignored;
   for (const char* ending : {"", ".safetensors"}) {
     if (std::filesystem::equivalent(path, trace.native() + ending, ignored))
-      ir::fail("{}: {} belongs to the trace. Name another file for the model.", exporter::caller, path.string());
+      support::fail("{}: {} belongs to the trace. Name another file for the model.", exporter::caller, path.string());
   }
   detail::write_onnx(path, detail::Snapshot::read(exporter::caller, trace));
 }

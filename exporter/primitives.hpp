@@ -31,10 +31,12 @@ Wire map_view(const Use& use);
 Wire map_indexing(const Use& use);
 Wire map_reduction(const Use& use);
 
-/// The results of a graph with no writes. If it checks anything, `verdict` becomes an `i64[1]` zero that cannot be
+/// The results of a graph with no writes. If it checks anything, `check_status` becomes an `i64[1]` zero that cannot be
 /// computed unless all is well.
-Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict);
-Wires map_control(Builder& builder, const Use& use, std::optional<Wire>& verdict);
-inline void join(std::optional<Wire>& verdict, const Wire& zero) { verdict = verdict ? *verdict + zero : zero; }
+Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& check_status);
+Wires map_control(Builder& builder, const Use& use, std::optional<Wire>& check_status);
+inline void join(std::optional<Wire>& check_status, const Wire& zero) {
+  check_status = check_status ? *check_status + zero : zero;
+}
 
 }  // namespace braze::exporter

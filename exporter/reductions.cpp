@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "exporter/primitives.hpp"
-#include "ir/bounds.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::exporter {
 namespace {

@@ -1,5 +1,5 @@
 #pragma once
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::exporter {
 

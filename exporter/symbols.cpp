@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "exporter/primitives.hpp"
-#include "ir/diagnostics.hpp"
-#include "ir/symbol_sources.hpp"
+#include "ir/graph/symbol_sources.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -20,12 +20,13 @@ std::set<int> symbols_in_nodes(ir::Graph graph) {
   return found;
 }
 
-void require(Builder& builder, const ir::Guard& guard, const std::string& complaint, std::optional<Wire>& verdict) {
+void require(Builder& builder, const ir::Guard& guard, const std::string& complaint,
+             std::optional<Wire>& check_status) {
   using Relation = ir::Guard::Relation;
   if (guard.expr.is_constant() && guard.holds({})) return;
   const Wire value = builder.sizes({guard.expr});
   const Wire holds = guard.relation == Relation::nonnegative ? 0 <= value : equal(value, 0);
-  join(verdict, builder.require_zero(cast(guard.relation == Relation::nonzero ? holds : ~holds, i64), complaint));
+  join(check_status, builder.require_zero(cast(guard.relation == Relation::nonzero ? holds : ~holds, i64), complaint));
 }
 
 }  // namespace
@@ -36,7 +37,8 @@ std::vector<std::string> names_of_symbols(const ir::Graph& graph) {
   return names;
 }
 
-void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict) {
+void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters,
+                  std::optional<Wire>& check_status) {
   const std::vector<std::string> names = names_of_symbols(graph);
 
   // Each size that a caller chooses is a further symbol, until the graph's own are known.
@@ -74,11 +76,13 @@ void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& paramet
   for (size_t i = 0; i < shapes.size(); ++i) {
     const ir::Type& type = graph.type(graph.parameters[i].value);
     const std::string complaint = fmt::format("{} must be {}", graph.parameters[i].name, to_string(type, names));
-    for (int d = 0; d < type.rank(); ++d) require(builder, {solved(type.shape[d]) - shapes[i][d]}, complaint, verdict);
+    for (int d = 0; d < type.rank(); ++d)
+      require(builder, {solved(type.shape[d]) - shapes[i][d]}, complaint, check_status);
   }
   for (const ir::Guard& guard : graph.guards) {
     if (is_known(solved(guard.expr)))
-      require(builder, {solved(guard.expr), guard.relation}, "the trace needs " + to_string(guard, names), verdict);
+      require(builder, {solved(guard.expr), guard.relation}, "the trace needs " + to_string(guard, names),
+              check_status);
   }
   std::map<int, Wire> bound;
   for (const int id : needed) bound[id] = builder.sizes({values[id]});

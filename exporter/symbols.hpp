@@ -6,7 +6,7 @@ namespace braze::exporter {
 std::vector<std::string> names_of_symbols(const ir::Graph& graph);
 
 /// Gives each symbol that the graph needs a value: from the shapes of the parameters, or as an input of its own. What
-/// the trace has assumed of them joins the verdict.
-void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& verdict);
+/// the trace has assumed of them joins the check status.
+void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& parameters, std::optional<Wire>& check_status);
 
 }  // namespace braze::exporter

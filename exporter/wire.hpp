@@ -3,7 +3,7 @@
 #include <string>
 #include <variant>
 
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace onnx {
 class GraphProto;

@@ -6,8 +6,8 @@
 #include "frontend/door/door.hpp"
 #include "frontend/files/formats.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "ir/text.hpp"
-#include "runtime/devices.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/device/devices.hpp"
 
 namespace braze::detail {
 

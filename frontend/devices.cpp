@@ -2,8 +2,8 @@
 
 #include "braze/cuda.hpp"
 #include "frontend/operands.hpp"
-#include "runtime/devices.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/device/devices.hpp"
+#include "runtime/host/settings.hpp"
 
 namespace braze {
 

@@ -6,7 +6,7 @@
 #include "frontend/dlpack_versioned.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/trace.hpp"
-#include "runtime/devices.hpp"
+#include "runtime/device/devices.hpp"
 
 namespace braze {
 

@@ -4,11 +4,11 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "driver/tuned_plans.hpp"
 #include "frontend/devices.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/stride_pattern.hpp"
-#include "runtime/timeline.hpp"
-#include "runtime/tuned_plans.hpp"
+#include "runtime/host/timeline.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -104,10 +104,10 @@ class Generalizer {
 
 class EagerPlans {
  public:
-  using Plan = std::shared_ptr<const runtime::TunedPlans>;
+  using Plan = std::shared_ptr<const driver::TunedPlans>;
 
   static EagerPlans& get() {
-    return runtime::forever([] { return EagerPlans(); });
+    return support::forever([] { return EagerPlans(); });
   }
 
   Plan find_or_make(const std::vector<int64_t>& key, const ir::Node& node,
@@ -120,14 +120,14 @@ class EagerPlans {
     graph.name = OperatorScope::current();
     const Generalizer general(node, operands, &graph);
     runtime::Counters counters;
-    Plan plan = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, general.key.front() != 0);
+    Plan plan = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, general.key.front() != 0);
     const std::scoped_lock lock(mutex_);
     if (plans_.size() >= most_plans) plans_.clear();
     return plans_.emplace(key, std::move(plan)).first->second;
   }
 
  private:
-  runtime::Mutex mutex_;
+  support::Mutex mutex_;
   std::map<std::vector<int64_t>, Plan> plans_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze {
 
@@ -15,8 +15,8 @@ std::ostream& operator<<(std::ostream& out, const Explanation& explanation) {
   out << "signature: " << explanation.signature << "\ntraced for: " << explanation.cause << "\n\n" << explanation.trace;
   for (size_t i = 0; i < explanation.kernels.size(); ++i) {
     const Explanation::Kernel& kernel = explanation.kernels[i];
-    out << fmt::format("\n# kernel {} of {}: {}\n{}", i + 1, explanation.kernels.size(), ir::join(kernel.operators),
-                       kernel.code);
+    out << fmt::format("\n# kernel {} of {}: {}\n{}", i + 1, explanation.kernels.size(),
+                       support::join(kernel.operators), kernel.code);
   }
   out << '\n';
   for (const std::string& refusal : explanation.refusals) out << "not fused: " << refusal << '\n';

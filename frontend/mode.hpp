@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "braze/device.hpp"
-#include "ir/call_site.hpp"
+#include "ir/graph/call_site.hpp"
 
 namespace braze::frontend {
 

@@ -57,7 +57,7 @@ std::vector<int> wrap_dims(const Dims& dims, int64_t rank) {
   for (const int64_t given : dims.listed()) {
     const int dim = wrap_dim(given, rank);
     if (std::ranges::count(wrapped, dim) > 0)
-      reject("dimension {} appears twice in [{}]", dim, ir::join(dims.listed()));
+      reject("dimension {} appears twice in [{}]", dim, support::join(dims.listed()));
     wrapped.push_back(dim);
   }
   if (rank == 0) wrapped.clear();
@@ -77,7 +77,7 @@ void require_sizes(const Shape& shape) {
 void require_strides(const Shape& shape, const std::vector<int64_t>& strides) {
   if (strides.size() != shape.size() || std::ranges::any_of(strides, [](int64_t stride) { return stride < 0; })) {
     reject("the shape {} needs {} strides that are not negative, and got [{}]", show(shape), shape.size(),
-           ir::join(strides));
+           support::join(strides));
   }
 }
 

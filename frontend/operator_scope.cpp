@@ -1,7 +1,7 @@
 #include "frontend/operator_scope.hpp"
 
 #include "frontend/tensor_impl.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
 
 namespace braze::frontend {
 
@@ -19,12 +19,12 @@ void OperatorScope::choose_device(Device device) {
   if (Mode& running = mode(); running.name != nullptr && !running.device) running.device = device;
 }
 
-ir::CallSite current_site() { return mode().site != nullptr ? *mode().site : runtime::capture_call_site(mode().entry); }
+ir::CallSite current_site() { return mode().site != nullptr ? *mode().site : driver::capture_call_site(mode().entry); }
 
 int64_t show(const Dim& dim) { return Access::value(dim); }
 
 std::string show(const Shape& shape) {
-  return fmt::format("[{}]", ir::join(shape, [](const Dim& size) { return std::to_string(show(size)); }));
+  return fmt::format("[{}]", support::join(shape, [](const Dim& size) { return std::to_string(show(size)); }));
 }
 
 }  // namespace braze::frontend

@@ -1,8 +1,8 @@
 #pragma once
 #include "braze/shape.hpp"
+#include "driver/llvm/call_sites.hpp"
 #include "frontend/mode.hpp"
-#include "ir/diagnostics.hpp"
-#include "runtime/call_sites.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::frontend {
 
@@ -34,7 +34,7 @@ ir::CallSite current_site();
 /// Throws a braze::Error that names that place.
 template <class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-  throw runtime::LocatedError(fmt::format(format, std::forward<Args>(args)...), current_site());
+  throw driver::LocatedError(fmt::format(format, std::forward<Args>(args)...), current_site());
 }
 
 /// The same, and it starts with the operator's name.
@@ -50,7 +50,7 @@ auto in_operator_name(const Action& action) {
   try {
     return action();
   } catch (const Error& error) {
-    reject("{}", runtime::message_of(error));
+    reject("{}", driver::message_of(error));
   }
 }
 

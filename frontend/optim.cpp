@@ -5,7 +5,7 @@
 #include "braze/ops.hpp"
 #include "frontend/jit/overlap.hpp"
 #include "frontend/operands.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze {
 

@@ -6,8 +6,8 @@
 
 #include "frontend/files/formats.hpp"
 #include "frontend/operator_scope.hpp"
-#include "ir/text.hpp"
-#include "runtime/timeline.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/host/timeline.hpp"
 
 namespace braze {
 
@@ -37,7 +37,7 @@ void Profiler::save_trace(const std::filesystem::path& path) const {
   for (const Timeline::Event& event : state_->timeline.events) {
     const Kernel& kernel = state_->timeline.kernels[event.kernel];
     const nlohmann::json entry{
-        {"name", ir::join(kernel.operators, std::identity())},
+        {"name", support::join(kernel.operators, std::identity())},
         {"cat", "kernel"},
         {"ph", "X"},
         {"pid", 1},
@@ -65,7 +65,7 @@ std::ostream& operator<<(std::ostream& out, const Profiler& profiler) {
     out << fmt::format("{:5.1f}% {:7} {:10.1f} {:9.2f} {:7.1f} {:9.2f} {:8.1f}  {}{}\n", 100 * seconds / total, calls,
                        per_call(seconds * 1e6), per_call(megabytes), megabytes / seconds / 1e3, per_call(megaflops),
                        megaflops / seconds / 1e3, function.empty() ? "" : ir::quote_name(function) + ": ",
-                       ir::join(operators, std::identity()));
+                       support::join(operators, std::identity()));
   }
   return out << fmt::format("{} kernels, {:.3f} ms\n", kernels.size(), total * 1e3);
 }

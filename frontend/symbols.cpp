@@ -5,7 +5,7 @@
 #include "frontend/door/checked_call.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/trace.hpp"
-#include "ir/bounds.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::frontend {
 

@@ -1,7 +1,7 @@
 // The symbols of one trace: their values in the call being traced, and what has been assumed about them.
 #pragma once
 #include "braze/shape.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
 

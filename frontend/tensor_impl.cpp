@@ -3,8 +3,8 @@
 #include <bit>
 
 #include "frontend/operator_scope.hpp"
-#include "ir/limits.hpp"
-#include "runtime/devices.hpp"
+#include "ir/graph/limits.hpp"
+#include "runtime/device/devices.hpp"
 
 namespace braze::frontend {
 
@@ -79,9 +79,9 @@ std::string_view kind_of(const TensorImpl& impl) {
 
 std::string describe(const TensorImpl& concrete) {
   const Memory& memory = concrete.memory;
-  return fmt::format("{}{}[{}]{}{}", kind_of(concrete), to_string(concrete.dtype), ir::join(memory.sizes),
+  return fmt::format("{}{}[{}]{}{}", kind_of(concrete), to_string(concrete.dtype), support::join(memory.sizes),
                      memory.device == cpu ? "" : " on " + ir::to_string(memory.device),
-                     memory.is_contiguous() ? "" : fmt::format(" strides [{}]", ir::join(memory.strides)));
+                     memory.is_contiguous() ? "" : fmt::format(" strides [{}]", support::join(memory.strides)));
 }
 
 }  // namespace braze::frontend

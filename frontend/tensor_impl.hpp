@@ -4,7 +4,7 @@
 
 #include "braze/detail/small_vector.hpp"
 #include "braze/tensor.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
 

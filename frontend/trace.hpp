@@ -11,7 +11,7 @@
 #include "frontend/mode.hpp"
 #include "frontend/symbols.hpp"
 #include "frontend/tensor_impl.hpp"
-#include "ir/limits.hpp"
+#include "ir/graph/limits.hpp"
 
 namespace braze::frontend {
 

@@ -2,8 +2,8 @@
 #pragma once
 #include <variant>
 
-#include "fusion/machine.hpp"
-#include "ir/kernel.hpp"
+#include "fusion/target.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::fusion {
 

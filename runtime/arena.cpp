@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ir/bounds.hpp"
-#include "ir/estimate.hpp"
-#include "runtime/memory_pool.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
+#include "runtime/host/memory_pool.hpp"
 
 namespace braze::runtime {
 namespace {

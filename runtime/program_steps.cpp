@@ -2,8 +2,8 @@
 
 #include <set>
 
-#include "ir/diagnostics.hpp"
-#include "runtime/parallel.hpp"
+#include "runtime/host/parallel.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::runtime {
 

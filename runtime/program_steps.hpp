@@ -4,7 +4,7 @@
 
 #include "braze/detail/small_vector.hpp"
 #include "runtime/arena.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/steps/executable.hpp"
 
 namespace braze::runtime {
 

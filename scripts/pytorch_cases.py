@@ -1,4 +1,4 @@
-"""Runs the cases of tests/pytorch/ in PyTorch, and writes what they give. See tests/support/pytorch_cases.hpp.
+"""Runs the cases of tests/pytorch/ in PyTorch, and writes what they give. See tests/harness/pytorch_cases.hpp.
 
 python pytorch_cases.py FOLDER [--all]
 

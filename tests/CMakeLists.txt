@@ -2,7 +2,7 @@ find_package(Catch2 REQUIRED)
 find_package(rapidcheck REQUIRED)
 find_program(BRAZE_LLC llc HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
-add_executable(cache_client runtime/cache_client.cpp)
+add_executable(cache_client driver/cache_client.cpp)
 target_compile_options(cache_client PRIVATE -O0)
 target_link_libraries(cache_client PRIVATE braze::braze)
 
@@ -21,7 +21,7 @@ if(BRAZE_LIBFUZZER)
   target_link_libraries(fuzz_readers PRIVATE braze_frontend)
 else()
   add_library(fuzz_readers OBJECT files/fuzz_readers.cpp) # so that it keeps compiling
-  target_link_libraries(fuzz_readers PRIVATE braze_runtime)
+  target_link_libraries(fuzz_readers PRIVATE braze_driver)
   target_include_directories(fuzz_readers PRIVATE $<TARGET_PROPERTY:braze_frontend,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_options(fuzz_readers PRIVATE -O0)
 endif()
@@ -44,12 +44,12 @@ target_link_libraries(check_math PRIVATE braze::braze OpenMP::OpenMP_CXX)
 
 # These reach below the public interface, so they link the layers and not the shared library.
 set(BRAZE_TEST_SOURCES */*_test.cpp CACHE STRING "Which tests to build")
-file(GLOB test_sources CONFIGURE_DEPENDS support/*.cpp ${BRAZE_TEST_SOURCES})
-list(FILTER test_sources EXCLUDE REGEX "support/(main|system|tensors).cpp")
-add_library(test_support OBJECT support/main.cpp support/system.cpp support/tensors.cpp)
-target_include_directories(test_support PUBLIC .)
-target_link_libraries(test_support PUBLIC braze_frontend Catch2::Catch2)
-target_compile_options(test_support PRIVATE -O0)
+file(GLOB test_sources CONFIGURE_DEPENDS harness/*.cpp ${BRAZE_TEST_SOURCES})
+list(FILTER test_sources EXCLUDE REGEX "harness/(main|system|tensors).cpp")
+add_library(test_harness OBJECT harness/main.cpp harness/system.cpp harness/tensors.cpp)
+target_include_directories(test_harness PUBLIC .)
+target_link_libraries(test_harness PUBLIC braze_frontend Catch2::Catch2)
+target_compile_options(test_harness PRIVATE -O0)
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND)
   message(WARNING "There is no CUDA toolkit, so the CUDA back end is built and not tested.")
@@ -57,10 +57,10 @@ if(NOT CUDAToolkit_FOUND)
 endif()
 add_executable(braze_tests ${test_sources})
 target_include_directories(braze_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
-target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_codegen braze_workloads test_support rapidcheck
+target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_codegen braze_workloads test_harness rapidcheck
                                           nlohmann_json::nlohmann_json)
 target_compile_options(braze_tests PRIVATE -O0) # their time is spent in the library, and optimizing them is slow
-target_precompile_headers(braze_tests PRIVATE support/tensors.hpp <algorithm> <filesystem> <map> <fmt/format.h>)
+target_precompile_headers(braze_tests PRIVATE harness/tensors.hpp <algorithm> <filesystem> <map> <fmt/format.h>)
 target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_COMMAND="$<TARGET_FILE:braze_command>"
                                                BRAZE_CHAR_GPT="$<TARGET_FILE:char_gpt>" BRAZE_HOST="$<TARGET_FILE:host>"
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"

@@ -10,22 +10,22 @@
 #include "braze/settings.hpp"
 #include "cache/index.hpp"
 #include "codegen/cpu/target.hpp"
-#include "codegen/cuda/shared_library.hpp"
 #include "commands.hpp"
-#include "ir/diagnostics.hpp"
+#include "driver/cache/eviction.hpp"
 #include "json.hpp"
-#include "runtime/byte_count.hpp"
-#include "runtime/cache/eviction.hpp"
-#include "runtime/cuda/gpu.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/device/gpu.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/byte_count.hpp"
+#include "support/diagnostics.hpp"
+#include "support/nvidia_library.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
 namespace {
 
 namespace fs = std::filesystem;
-using codegen::cuda::SharedLibrary;
-using runtime::format_byte_count;
+using support::format_byte_count;
+using support::NvidiaLibrary;
 
 // What the kernels of a few large programs take.
 constexpr uintmax_t least_free_bytes = 64 << 20;
@@ -53,7 +53,7 @@ Finding attempt(std::string topic, State on_failure, std::string advice, const s
 std::string try_a_kernel(Device device) {
   const Tensor x = tensor({1.F, 2.F, 3.F}).to(device);
   const auto sum_of_squares = jit([](const Tensor& each) { return sum(each * each); })(x).item<double>();
-  if (sum_of_squares != 14) ir::fail("a test kernel gave {}, and should give 14", sum_of_squares);
+  if (sum_of_squares != 14) support::fail("a test kernel gave {}, and should give 14", sum_of_squares);
   return "a test kernel compiles and runs";
 }
 
@@ -64,7 +64,7 @@ void examine_cpu(Findings& findings) {
   std::erase_if(features, [&](std::string_view feature) { return !host.has(feature); });
   Finding cpu_finding{"CPU", State::ok,
                       fmt::format("{}, {}-bit vectors, {} ({})", host.cpu, host.vector_bytes * 8,
-                                  counted(get_num_threads(), "thread"), ir::join(features))};
+                                  counted(get_num_threads(), "thread"), support::join(features))};
   if (host.triple.starts_with("x86") && !(host.has("avx2") && host.has("fma"))) {
     cpu_finding.state = State::note;
     cpu_finding.advice =
@@ -95,7 +95,7 @@ void examine_cuda(Findings& findings) {
   const std::string advice =
       "Only a GPU needs it. Install the CUDA toolkit 12 or newer, or add its lib folder to LD_LIBRARY_PATH.";
   findings.push_back(attempt("NVRTC", if_missing, advice, [] {
-    const SharedLibrary library("NVRTC compiles the kernels", codegen::cuda::toolkit_names("libnvrtc"));
+    const NvidiaLibrary library("NVRTC compiles the kernels", support::toolkit_names("libnvrtc"));
     int (*version)(int*, int*) = nullptr;
     library.find("nvrtcVersion", version);
     int major = 0;
@@ -104,8 +104,7 @@ void examine_cuda(Findings& findings) {
     return fmt::format("{}.{}, in {}", major, minor, library.path());
   }));
   findings.push_back(attempt("cuBLAS", if_missing, advice, [] {
-    return SharedLibrary("Matrix products are several times slower without it",
-                         codegen::cuda::toolkit_names("libcublas"))
+    return NvidiaLibrary("Matrix products are several times slower without it", support::toolkit_names("libcublas"))
         .path();
   }));
 
@@ -130,7 +129,7 @@ void examine_room(const fs::path& directory, Findings& findings) {
   while (!fs::exists(nearest, ignored) && nearest.has_relative_path()) nearest = nearest.parent_path();
   if (faccessat(AT_FDCWD, nearest.c_str(), W_OK | X_OK, AT_EACCESS) != 0) {
     findings.push_back(
-        {"cache", State::problem, fmt::format("cannot write to {}: {}", nearest.string(), runtime::last_error()),
+        {"cache", State::problem, fmt::format("cannot write to {}: {}", nearest.string(), support::last_error()),
          "New kernels are compiled in every run. Set BRAZE_CACHE_DIR to a folder that you can write to."});
   } else if (const uintmax_t available = fs::space(nearest, ignored).available; available < least_free_bytes) {
     findings.push_back({"cache", State::problem,

@@ -6,7 +6,7 @@
 #include "braze/error.hpp"
 #include "braze/settings.hpp"
 #include "commands.hpp"
-#include "runtime/byte_count.hpp"
+#include "support/byte_count.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
@@ -29,7 +29,7 @@ void add_quantity(CLI::App* command, const std::string& name, const std::string&
                   const std::string& help) {
   auto read = [&value, name, unit](const std::string& text) {
     try {
-      value = unit == "TIME" ? parse_seconds(text) : runtime::parse_byte_count(text);
+      value = unit == "TIME" ? parse_seconds(text) : support::parse_byte_count(text);
     } catch (const Error& error) {
       throw CLI::ValidationError(name, error.what());
     }

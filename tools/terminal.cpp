@@ -7,8 +7,9 @@
 #include <ctime>
 #include <iostream>
 
-#include "ir/diagnostics.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/diagnostics.hpp"
+#include "support/environment.hpp"
 
 namespace braze::tools {
 namespace {
@@ -35,7 +36,7 @@ std::string escape_controls(std::string_view text, std::string_view kept) {
 
 std::string paint(Style style, std::string_view text) {
   static const bool has_colour =
-      isatty(STDOUT_FILENO) != 0 && runtime::environment("NO_COLOR").empty() && runtime::environment("TERM") != "dumb";
+      isatty(STDOUT_FILENO) != 0 && support::environment("NO_COLOR").empty() && support::environment("TERM") != "dumb";
   constexpr std::array codes{1, 2, 32, 33, 31};
   return has_colour ? fmt::format("\x1b[{}m{}\x1b[0m", codes[static_cast<size_t>(style)], text) : std::string(text);
 }

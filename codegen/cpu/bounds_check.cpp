@@ -5,7 +5,7 @@
 namespace braze::codegen::cpu {
 namespace {
 
-constexpr int most_vectors = 4;  // of one access, which woven stores reach
+constexpr int most_vectors = 4;  // of one access, which interleaved stores reach
 
 }  // namespace
 
@@ -45,7 +45,7 @@ const BoundsCheck::Extent* BoundsCheck::find_extent(LLVMValueRef pointer) const 
 
 LLVMValueRef BoundsCheck::hold(LLVMValueRef pointer, LLVMTypeRef type, LLVMValueRef mask) {
   const Extent* extent = find_extent(pointer);
-  ir::ensure(extent != nullptr, "a kernel has an access to no buffer");
+  support::ensure(extent != nullptr, "a kernel has an access to no buffer");
   LLVMModuleRef module = LLVMGetGlobalParent(LLVMGetBasicBlockParent(LLVMGetInsertBlock(builder_.get())));
   auto bytes = static_cast<int64_t>(LLVMStoreSizeOfType(LLVMGetModuleDataLayout(module), type));
   Lanes start = address_of(pointer) - extent->begin;

@@ -90,10 +90,10 @@ LLVMValueRef Builder::shuffle(LLVMValueRef a, LLVMValueRef b, int lanes, const s
 
 LLVMValueRef Builder::intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads, Operands operands) const {
   const unsigned id = LLVMLookupIntrinsicID(name.data(), name.size());
-  ir::ensure(id != 0, "LLVM lacks an intrinsic");
+  support::ensure(id != 0, "LLVM lacks an intrinsic");
   LLVMValueRef function = LLVMGetIntrinsicDeclaration(module_, id, overloads.data(), overloads.size());
   LLVMTypeRef signature = LLVMGlobalGetValueType(function);
-  ir::ensure(LLVMCountParamTypes(signature) == operands.size(), "an intrinsic has other operands in this LLVM");
+  support::ensure(LLVMCountParamTypes(signature) == operands.size(), "an intrinsic has other operands in this LLVM");
   return LLVMBuildCall2(get(), signature, function, operands.data(), operands.size(), "");
 }
 

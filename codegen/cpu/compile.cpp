@@ -36,7 +36,7 @@ void optimize(LLVMModuleRef module, LLVMTargetMachineRef machine) {
   char* message = nullptr;
   const bool is_broken = LLVMVerifyModule(module, LLVMReturnStatusAction, &message) != 0;
   const std::string fault = take_message(message);
-  if (is_broken) ir::internal_error("the emitter made invalid LLVM IR: " + fault);
+  if (is_broken) support::internal_error("the emitter made invalid LLVM IR: " + fault);
   const Owned<LLVMPassBuilderOptionsRef, LLVMDisposePassBuilderOptions> options(LLVMCreatePassBuilderOptions());
   throw_on_error(LLVMRunPasses(module, pipeline, machine, options.get()), "optimize a kernel");
 }
@@ -51,7 +51,7 @@ std::string emit_file(LLVMModuleRef module, LLVMTargetMachineRef machine, LLVMCo
   LLVMMemoryBufferRef code = nullptr;
   const bool failed = LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &code) != 0;
   std::string bytes = take_bytes(code);
-  if (failed) ir::internal_error("LLVM could not compile a kernel: " + take_message(message));
+  if (failed) support::internal_error("LLVM could not compile a kernel: " + take_message(message));
   return bytes;
 }
 
@@ -60,7 +60,7 @@ Module read_bitcode(std::string_view bitcode, const Context& context) {
   const Buffer buffer(LLVMCreateMemoryBufferWithMemoryRangeCopy(bitcode.data(), bitcode.size(), "braze"));
   LLVMModuleRef module = nullptr;
   if (LLVMParseBitcodeInContext2(context.get(), buffer.get(), &module) != 0)
-    ir::fail("this LLVM cannot read the kernel's bitcode, which a newer one may have written");
+    support::fail("this LLVM cannot read the kernel's bitcode, which a newer one may have written");
   return Module(module);
 }
 
@@ -102,7 +102,7 @@ std::string to_assembly(std::string_view bitcode) {
   const Module module = read_bitcode(bitcode, context);
   const std::string triple = LLVMGetTarget(module.get());
   const Machine machine = make_machine({triple, "", ""});
-  if (!machine) ir::fail("this build of Braze cannot compile for {}", triple);
+  if (!machine) support::fail("this build of Braze cannot compile for {}", triple);
   return emit_file(module.get(), machine.get(), LLVMAssemblyFile);
 }
 

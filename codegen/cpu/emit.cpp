@@ -1,4 +1,4 @@
-// Turns tasks into tiles, tiles into loops, and loops across lanes into vectors.
+// JobMutex tasks into tiles, tiles into loops, and loops across lanes into vectors.
 #include "codegen/cpu/emit.hpp"
 
 #include <algorithm>
@@ -9,7 +9,7 @@
 #include "codegen/cpu/prefetch.hpp"
 #include "codegen/cpu/register_tiles.hpp"
 #include "codegen/cpu/streaming.hpp"
-#include "ir/bounds.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -261,12 +261,13 @@ class Emitter {
     return next;
   }
 
-  /// Stores that can be woven together wait for the last of them.
+  /// Stores that can be interleaved wait for the last of them.
   void emit_write(const ir::Block& block, const ir::Statement& store, LLVMValueRef base) {
-    const bool can_weave = frame_.flight && !frame_.flight->mask && !is_scratch(store);
-    const auto woven = find_woven(block, store, can_weave ? frame_.lane_stride(store.offset).value_or(0) : 0);
-    if (woven.empty()) return emit_store(frame_, store, base, offset_of(store), streams(store.buffer));
-    if (&store == std::ranges::max(woven)) emit_woven_stores(frame_, woven, base);
+    const bool can_interleave = frame_.flight && !frame_.flight->mask && !is_scratch(store);
+    const auto interleaved =
+        find_interleaved(block, store, can_interleave ? frame_.lane_stride(store.offset).value_or(0) : 0);
+    if (interleaved.empty()) return emit_store(frame_, store, base, offset_of(store), streams(store.buffer));
+    if (&store == std::ranges::max(interleaved)) emit_interleaved_stores(frame_, interleaved, base);
   }
 
   void emit_block(const ir::Block& block) {

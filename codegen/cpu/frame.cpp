@@ -1,6 +1,6 @@
 #include "codegen/cpu/frame.hpp"
 
-#include "ir/bounds.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::codegen::cpu {
 namespace {

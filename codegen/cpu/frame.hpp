@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "codegen/cpu/lanes.hpp"
-#include "ir/kernel.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cpu {
 

@@ -25,7 +25,7 @@ bool Lanes::is_vector() const { return LLVMGetTypeKind(LLVMTypeOf(parts.front())
 Lanes Lanes::constant(double value) const { return builder->constant(ir::Scalar::from_real(value, dtype)); }
 
 Lanes binary(LLVMOpcode opcode, const Lanes& a, const Lanes& b) {
-  ir::ensure(a.dtype == b.dtype, "the emitter mixed two dtypes");
+  support::ensure(a.dtype == b.dtype, "the emitter mixed two dtypes");
   return a.builder->map(a.dtype, {a, b}, [&](const Operands& x, LLVMTypeRef) {
     return LLVMBuildBinOp(a.builder->get(), opcode, x[0], x[1], "");
   });

@@ -6,7 +6,7 @@
 
 #include "codegen/cpu/llvm_handles.hpp"
 #include "codegen/cpu/target.hpp"
-#include "ir/scalar.hpp"
+#include "ir/graph/scalar.hpp"
 
 namespace braze::codegen::cpu {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cpu {
 
@@ -26,7 +26,7 @@ inline std::string take_message(char* message) {
 inline void throw_on_error(LLVMErrorRef error, std::string_view action) {
   if (error == nullptr) return;
   const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
-  ir::fail("LLVM could not {}: {}", action, message.get());
+  support::fail("LLVM could not {}: {}", action, message.get());
 }
 
 }  // namespace braze::codegen::cpu

@@ -265,7 +265,7 @@ void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef bas
 }
 
 // LLVM knows this form, and has the best shuffles for it. On Arm it is one instruction.
-void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base) {
+void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base) {
   const Builder& builder = frame.builder;
   const int width = builder.width();
   const auto count = static_cast<int>(stores.size());

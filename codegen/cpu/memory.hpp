@@ -9,8 +9,8 @@ Lanes emit_load(const Frame& frame, const ir::Statement& load, LLVMValueRef base
 /// While `streams` holds, whole vectors that are aligned go past the caches.
 void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef base, const ir::Expr& offset,
                 const std::optional<Lanes>& streams);
-/// Stores that `ir::find_woven` has found, as whole vectors. All lanes must be at work.
-void emit_woven_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base);
+/// Stores that `ir::find_interleaved` has found, as whole vectors. All lanes must be at work.
+void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base);
 /// `report` points to an ir::CheckReport.
 void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report);
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/cpu/schedule.hpp"
-#include "ir/estimate.hpp"
+#include "ir/expr/estimate.hpp"
 
 namespace braze::codegen::cpu {
 namespace {

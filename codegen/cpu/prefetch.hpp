@@ -1,5 +1,5 @@
-// A kernel with several loops over a row waits for memory in one, and leaves memory idle in the others. So its dearest
-// loop prefetches what the others will touch next.
+// A kernel with several loops over a row waits for memory in one, and leaves memory idle in the others. So its most
+// expensive loop prefetches what the others will touch next.
 #pragma once
 #include "codegen/cpu/frame.hpp"
 

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/cpu/arithmetic.hpp"
-#include "ir/bounds.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::codegen::cpu {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/bounds.hpp"
-#include "ir/diagnostics.hpp"
-#include "ir/estimate.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -16,11 +16,11 @@ using Kind = ir::Statement::Kind;
 // Instructions per task: enough to hide finding the tile, few enough to share a short kernel out evenly.
 constexpr int64_t task_work = 32768;
 // A transposed body is emitted once for each lane, so a long one gathers instead; its arithmetic hides that.
-constexpr int dearest_transposed_body = 64;
+constexpr int max_cost_transposed_body = 64;
 // Four vectors cover the latency of a fused multiply-add. A longer body has work of its own to overlap, and copies of
 // it would only add to the compile time.
 constexpr int most_parts = 4;
-constexpr int dearest_unrolled_body = 512;
+constexpr int max_cost_unrolled_body = 512;
 constexpr int64_t shortest_vector = 16;  // in bytes
 
 Expr work_of(const ir::Block& block) {
@@ -89,18 +89,18 @@ int parts_for(const ir::Block& body, const Target& target, int width) {
       registers += std::max<int>(width * itemsize(each.dtype) / target.vector_bytes, 1);
     accumulators = std::max(accumulators, registers);
   });
-  const int fitting = std::min(dearest_unrolled_body / cost, target.register_count() / 2 / accumulators);
+  const int fitting = std::min(max_cost_unrolled_body / cost, target.register_count() / 2 / accumulators);
   return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp(fitting, 1, most_parts))));
 }
 
 bool is_unrolled(const ir::Axis& axis, const ir::Block& body) {
   constexpr int64_t most_copies = 4;
-  constexpr int dearest_copied = 16;
+  constexpr int max_cost_copied = 16;
   // A running result passes from step to step through one copy of its statement.
   auto can_be_copied = [](const ir::Statement& s) {
     return s.body.empty() && s.kind != Kind::running && s.kind != Kind::multiply;
   };
-  return axis.extent.is_constant() && axis.extent.constant() <= most_copies && static_cost(body) <= dearest_copied &&
+  return axis.extent.is_constant() && axis.extent.constant() <= most_copies && static_cost(body) <= max_cost_copied &&
          std::ranges::all_of(body, can_be_copied);
 }
 
@@ -118,12 +118,12 @@ bool is_transposing_nest(const ir::Statement& loop, int width) {
   auto crosses = [&](const ir::Statement& s) { return is_transposed(s, loop.axis.id, inner.axis.id); };
   return inner.axis.across_lanes && inner.accumulators.empty() &&
          !inner.axis.extent.contains(ir::AtomKind::axis, loop.axis.id) &&
-         static_cost(body) <= dearest_transposed_body &&
+         static_cost(body) <= max_cost_transposed_body &&
          seems(min(ir::estimate(at_most(loop.axis.extent)), ir::estimate(at_most(inner.axis.extent))) >= width) &&
          std::ranges::all_of(body, can_repeat) && std::ranges::any_of(body, crosses);
 }
 
-std::string to_string(const Schedule& schedule) { return fmt::format("tiles [{}]", ir::join(schedule.tiles)); }
+std::string to_string(const Schedule& schedule) { return fmt::format("tiles [{}]", support::join(schedule.tiles)); }
 
 Schedule make_schedule(const ir::Kernel& kernel, const Target& target) {
   Schedule schedule;

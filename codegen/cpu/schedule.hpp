@@ -1,7 +1,7 @@
 // How a kernel is laid out on a CPU. The emitter and the runtime both work from this, and it needs no LLVM.
 #pragma once
 #include "codegen/cpu/target.hpp"
-#include "ir/kernel.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cpu {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "codegen/cpu/schedule.hpp"
-#include "ir/bounds.hpp"
-#include "ir/estimate.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
 
 namespace braze::codegen::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "codegen/cpu/target.hpp"
-#include "ir/kernel.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cpu {
 

@@ -19,7 +19,7 @@ std::string sorted_features(std::string_view list) {
     list.remove_prefix(std::min(features.back().size() + 1, list.size()));
   }
   std::ranges::sort(features);
-  return ir::join(features, [](std::string_view feature) { return feature; }, ",");
+  return support::join(features, [](std::string_view feature) { return feature; }, ",");
 }
 
 }  // namespace

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "ir/cache_line.hpp"
+#include "support/cache_line.hpp"
 
 namespace braze::codegen::cpu {
 

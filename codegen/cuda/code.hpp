@@ -1,7 +1,7 @@
 #pragma once
 #include <algorithm>
 
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cuda {
 

@@ -18,7 +18,7 @@ struct Parameter {
 
 /// Only what is not written is restricted, since that lets the compiler move accesses across a barrier.
 std::string declare(std::span<const Parameter> parameters) {
-  return ir::join(parameters, [](const Parameter& each) {
+  return support::join(parameters, [](const Parameter& each) {
     return fmt::format("{} {}{}", each.type, each.type.starts_with("const") ? "__restrict__ " : "", each.name);
   });
 }
@@ -57,7 +57,7 @@ class Emitter {
     code_.line("");
     code_.open("extern \"C\" __global__ void __launch_bounds__({}) {}({})", schedule_.block, name,
                schedule_.takes_table ? "const i64* table" : declare(parameters));
-    code_.line("run<{}>({});", pack, ir::join(parameters, [&](const Parameter& each) {
+    code_.line("run<{}>({});", pack, support::join(parameters, [&](const Parameter& each) {
                  return schedule_.takes_table ? fmt::format("({})table[{}]", each.type, &each - parameters.data())
                                               : each.name;
                }));

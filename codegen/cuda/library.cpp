@@ -2,7 +2,7 @@
 
 #include "codegen/cuda/spelling.hpp"
 #include "cuda_sources.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cuda {
 namespace {

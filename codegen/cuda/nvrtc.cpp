@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "codegen/cuda/library.hpp"
-#include "codegen/cuda/shared_library.hpp"
 #include "codegen_fingerprint.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
+#include "support/nvidia_library.hpp"
 
 namespace braze::codegen::cuda {
 namespace {
@@ -38,7 +38,7 @@ struct Nvrtc {
   }
 
   void check(int status) const {
-    if (status != 0) ir::fail("NVRTC failed with {}", error_string(status));
+    if (status != 0) support::fail("NVRTC failed with {}", error_string(status));
   }
 
   std::string read(Program* program, const Text& text) const {
@@ -51,8 +51,8 @@ struct Nvrtc {
 
  private:
   Nvrtc() {
-    const SharedLibrary library("Compiling for CUDA needs NVRTC, from the CUDA toolkit 12 or newer",
-                                toolkit_names("libnvrtc"));
+    const support::NvidiaLibrary library("Compiling for CUDA needs NVRTC, from the CUDA toolkit 12 or newer",
+                                         support::toolkit_names("libnvrtc"));
     library.find("nvrtcGetErrorString", error_string);
     library.find("nvrtcCreateProgram", create);
     library.find("nvrtcCompileProgram", compile);
@@ -94,8 +94,8 @@ Compiled compile_with(std::string_view source, Target target, std::initializer_l
   const int status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
   const std::string log = until_zero(nvrtc.read(program, nvrtc.log));
   if (status != 0) {
-    ir::fail("NVRTC could not compile a kernel for {} ({}):\n{}\n{}", target.name(), nvrtc.error_string(status), log,
-             source);
+    support::fail("NVRTC could not compile a kernel for {} ({}):\n{}\n{}", target.name(), nvrtc.error_string(status),
+                  log, source);
   }
   const std::string ptx = nvrtc.read(program, nvrtc.ptx);
   return {target.is_virtual ? ptx : nvrtc.read(program, nvrtc.cubin), until_zero(ptx), log};
@@ -107,8 +107,8 @@ Target target_for(int capability) {
   const Nvrtc& nvrtc = Nvrtc::get();
   const auto newer = std::ranges::upper_bound(nvrtc.capabilities, capability);
   if (newer == nvrtc.capabilities.begin()) {
-    ir::fail("NVRTC {}.{} compiles for sm_{} and newer, and not for sm_{}. An older CUDA toolkit may.", nvrtc.major,
-             nvrtc.minor, *newer, capability);
+    support::fail("NVRTC {}.{} compiles for sm_{} and newer, and not for sm_{}. An older CUDA toolkit may.",
+                  nvrtc.major, nvrtc.minor, *newer, capability);
   }
   return {*std::prev(newer), *std::prev(newer) != capability};
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ir/estimate.hpp"
+#include "ir/expr/estimate.hpp"
 
 namespace braze::codegen::cuda {
 namespace {
@@ -17,8 +17,8 @@ constexpr int64_t widest_access = 16;
 // More than this for one stream, or more streams, costs registers and gains nothing.
 constexpr int64_t most_pack_bytes = 32;
 constexpr int most_packed_streams = 16;
-// Dearer work does not wait for memory, and would only be compiled several times over.
-constexpr int dearest_packed = 400;
+// More expensive work does not wait for memory, and would only be compiled several times over.
+constexpr int max_cost_packed = 400;
 // Less work than this needs every thread that it can get.
 constexpr double fewest_packed_elements = 1024;
 
@@ -99,7 +99,7 @@ void pack_runs(Schedule& schedule, std::vector<Run> runs) {
       cost += ir::cost_of(statement);
       if (moves_packs(statement, axis->id, pack)) packed.push_back(&statement);
     }
-    if (pack == 1 || packed.empty() || std::ssize(packed) > most_packed_streams || cost > dearest_packed ||
+    if (pack == 1 || packed.empty() || std::ssize(packed) > most_packed_streams || cost > max_cost_packed ||
         !is_multiple(axis->extent, pack, std::nullopt))
       continue;
     schedule.pack = pack;

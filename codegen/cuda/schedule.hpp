@@ -2,7 +2,7 @@
 #pragma once
 #include <set>
 
-#include "ir/kernel.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cuda {
 

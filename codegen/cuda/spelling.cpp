@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ir/bounds.hpp"
-#include "ir/diagnostics.hpp"
+#include "ir/expr/bounds.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cuda {
 namespace {
@@ -103,7 +103,7 @@ std::string spell(Op op, std::span<const std::string> operands, DType dtype) {
   if (op == Op::select) return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
   if (op == Op::cast) return fmt::format("cast<{}>({})", value_type(dtype), operands[0]);
   if (!infix_of(op).empty()) return fmt::format("{} {} {}", operands[0], infix_of(op), operands[1]);
-  return fmt::format("{}({})", function_of(op), ir::join(operands));
+  return fmt::format("{}({})", function_of(op), support::join(operands));
 }
 
 std::string_view counter_type(const ir::Expr& extent) {
@@ -115,7 +115,7 @@ std::string spell(const ir::Expr& index, int first_of) {
   std::string text;
   for (const ir::Term& term : index.terms()) {
     std::string product =
-        ir::join(term.factors, [&](const ir::AtomRef& atom) { return spell(*atom, first_of); }, " * ");
+        support::join(term.factors, [&](const ir::AtomRef& atom) { return spell(*atom, first_of); }, " * ");
     if (!is_small) {
       product = fmt::format("{}LL * {}", spell_integer(term.coefficient), product);
     } else if (term.coefficient != 1) {

@@ -1,6 +1,6 @@
 // Types, constants, indices and primitives in CUDA C++, over the names of prelude.cuh.
 #pragma once
-#include "ir/kernel.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cuda {
 

@@ -99,7 +99,7 @@ std::string StatementWriter::expression(const ir::Statement& statement, Runner r
       if (statement.predicate == ir::no_value) return element(statement);
       return fmt::format("{} ? {} : {}{{}}", value_name(statement.predicate), element(statement),
                          stored_type(statement.dtype));
-    default: ir::internal_error("a statement has no value");
+    default: support::internal_error("a statement has no value");
   }
 }
 
@@ -113,7 +113,7 @@ void StatementWriter::write_store(const ir::Statement& store, Runner runner) {
     if (!is_scratch(store.buffer) && any_statement(kernel_.body, reads_it)) code_.line("meet<team>();");
   }
   const std::string guard =
-      conditions.empty() ? "" : fmt::format("if ({}) ", ir::join(conditions, std::identity(), " && "));
+      conditions.empty() ? "" : fmt::format("if ({}) ", support::join(conditions, std::identity(), " && "));
   const std::string value = value_name(store.operands[0]);
   const bool has_rivals = kernel_.buffers[store.buffer].role == ir::Buffer::Role::shared || runner == Runner::lane ||
                           runner == Runner::live_lane;

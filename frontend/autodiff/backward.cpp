@@ -16,7 +16,7 @@ using ir::Value;
 Tensor pull_through(const Step& step, size_t operand) {
   const Op op = step.node.op;
   if (ir::is_elementwise(op)) return pull_through_elementwise(step, operand);
-  if (ir::is_product(op)) return pull_through_product(step, operand);
+  if (ir::is_contraction(op)) return pull_through_product(step, operand);
   return category(op) == ir::Category::reduction ? pull_through_reduction(step, operand)
                                                  : pull_through_indexing(step, operand);
 }

@@ -33,7 +33,7 @@ Tensor through_unary(Op op, const Tensor& g, const Tensor& x, const Tensor& y) {
     case Op::erfc: return g * (exp(-square(x)) * -erf_slope);
     case Op::lgamma: return g * digamma(x);
     case Op::sigmoid: return g * (y * (1 - y));
-    default: ir::internal_error(fmt::format("{} has no derivative", describe(op).name));
+    default: support::internal_error(fmt::format("{} has no derivative", describe(op).name));
   }
 }
 
@@ -61,7 +61,7 @@ Tensor through_binary(Op op, const Tensor& g, const Tensors& operands, const Ten
     }
     case Op::max:
     case Op::min: return where(op == Op::max ? own < other : own > other, 0, where(own == other, g * 0.5, g));
-    default: ir::internal_error(fmt::format("{} has no derivative", describe(op).name));
+    default: support::internal_error(fmt::format("{} has no derivative", describe(op).name));
   }
 }
 

@@ -65,7 +65,7 @@ Tensor pull_through_indexing(const Step& step, size_t operand) {
     case Op::update:
       if (operand == 1) return run_of(g, at.dim, to_dim(at.start), shape[at.dim], at.step);
       return emit(Op::update, {g, zeros_like(in[1])}, g.dtype(), shape, at);
-    default: ir::internal_error(fmt::format("{} has no derivative", describe(node.op).name));
+    default: support::internal_error(fmt::format("{} has no derivative", describe(node.op).name));
   }
 }
 

@@ -24,7 +24,7 @@ struct Backward {
     ir::substitute_symbols(*sized, [&](const ir::Atom& symbol) { return to_expr(symbols[symbol.id]); });
     auto type_at = [&](size_t position) { return sized->type(sized->parameters[position].value); };
     for (size_t i = 0; i < residuals.size(); ++i)
-      ir::ensure(residuals[i].shape() == to_dims(type_at(cotangents + i).shape), "a residual has another shape");
+      support::ensure(residuals[i].shape() == to_dims(type_at(cotangents + i).shape), "a residual has another shape");
     Tensors zeros;
     for (size_t i = 0; i < cotangents; ++i) zeros.push_back(zeros_of(type_at(i)));
     Tensors arguments = fit_seeds("vjp", "cotangent", given, zeros);

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "braze/tensor.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
 

@@ -132,7 +132,7 @@ ir::Region Body::make_region(const Cut& cut) const {
   DerivativeNotes notes;
   for (const Value value : copied) {
     ir::Node node = whole[value];
-    ir::ensure(node.op != Op::parameter && !is_outside(value), "a region lacks a parameter");
+    support::ensure(node.op != Op::parameter && !is_outside(value), "a region lacks a parameter");
     std::ranges::transform(node.operands, node.operands.begin(), rename);
     renamed[value] = graph.add(std::move(node));
     if (const auto own = trace_.tape().derivative_of(value); own && own->results.back() == value)

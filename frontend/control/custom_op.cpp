@@ -8,8 +8,8 @@
 #include "frontend/devices.hpp"
 #include "frontend/door/door.hpp"
 #include "frontend/jit/overlap.hpp"
-#include "runtime/devices.hpp"
-#include "runtime/fork.hpp"
+#include "runtime/device/devices.hpp"
+#include "support/fork.hpp"
 
 namespace braze {
 
@@ -170,7 +170,7 @@ class Operator {
   }
 
   std::shared_ptr<const CustomOpDefinition> definition_;
-  runtime::Mutex mutex_;
+  support::Mutex mutex_;
   std::map<Wiring, std::shared_ptr<const ir::Callback>> callbacks_;
 };
 

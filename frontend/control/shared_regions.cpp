@@ -8,7 +8,7 @@
 #include "frontend/door/door.hpp"
 #include "frontend/random_state.hpp"
 #include "frontend/traced_views.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze::frontend {
 

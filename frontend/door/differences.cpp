@@ -27,7 +27,7 @@ std::string name_of(const Step& step) {
 }
 
 std::string place_of(const Step& step) {
-  const std::string place = runtime::describe(step.site);
+  const std::string place = driver::describe(step.site);
   return place.empty() ? "" : " at " + place;
 }
 
@@ -35,7 +35,8 @@ std::string with_place(const Step& step) { return name_of(step) + place_of(step)
 
 std::string show_variables(const Step& step) {
   if (step.kind == Kind::number) return to_string(to_scalar(step, step.variables.front().value));
-  const std::string values = ir::join(step.variables, [](const Variable& each) { return std::to_string(each.value); });
+  const std::string values =
+      support::join(step.variables, [](const Variable& each) { return std::to_string(each.value); });
   if (!step.pattern) return step.variables.size() == 1 ? values : fmt::format("[{}]", values);
   return fmt::format("{}[{}]", to_string(step.pattern->dtype), values);
 }
@@ -101,7 +102,7 @@ Difference find_difference(const Specialization& plan, const detail::Flattened& 
 }
 
 void reject_changing_body(const char* name, const std::string& what, const ir::CallSite& site) {
-  throw runtime::LocatedError(
+  throw driver::LocatedError(
       fmt::format("{}: its function does something else when it runs again: {} differs. The C++ code does not run for "
                   "each step, so keep what changes in the carry, or in a tensor that you write with copy_.",
                   name, what),
@@ -109,7 +110,7 @@ void reject_changing_body(const char* name, const std::string& what, const ir::C
 }
 
 void reject_assignment_in_body(const char* name, const ir::CallSite& site) {
-  throw runtime::LocatedError(
+  throw driver::LocatedError(
       fmt::format("{}: its function assigns to a tensor outside it. The C++ code does not run for each step or for one "
                   "branch alone, so return the tensor, carry it, or write to it with copy_.",
                   name),

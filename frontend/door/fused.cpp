@@ -7,8 +7,8 @@
 #include "frontend/door/door.hpp"
 #include "frontend/jit/record.hpp"
 #include "frontend/stride_pattern.hpp"
-#include "runtime/settings.hpp"
-#include "runtime/timeline.hpp"
+#include "runtime/host/settings.hpp"
+#include "runtime/host/timeline.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -109,14 +109,14 @@ Plan make_plan(const char* name, OperatorCall& call) {
   for (Signature::Pattern& pattern : made->signature.tensors)
     pattern.dynamic_dims = ~DimSet{0};  // marks mean nothing here
   runtime::Counters counters;
-  made->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, false);
+  made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, false);
   return std::move(made);
 }
 
 class FusedPlans {
  public:
   static FusedPlans& get() {
-    return runtime::forever([] { return FusedPlans(); });
+    return support::forever([] { return FusedPlans(); });
   }
 
   Plan find_or_make(const Request& request, const Key& key, OperatorCall& call, Binding& binding) {
@@ -164,7 +164,7 @@ class FusedPlans {
     return known.contains(options);
   }
 
-  runtime::Mutex mutex_;
+  support::Mutex mutex_;
   std::unordered_map<std::vector<uint64_t>, Entry, ByWords, ByWords> entries_;
   std::map<uint64_t, std::set<std::vector<uint64_t>>> option_sets_;  // by definition
 };

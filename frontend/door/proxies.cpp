@@ -1,7 +1,7 @@
 #include "frontend/door/proxies.hpp"
 
 #include "frontend/trace.hpp"
-#include "runtime/fork.hpp"
+#include "support/fork.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -36,7 +36,7 @@ void become_real(Proxy& copy) {
 
 Proxy::Proxy(const Proxies* pool, size_t position) : TensorImpl(u8), owner(pool), age(position) {
   is_proxy = true;
-  traced = runtime::forever([] {
+  traced = support::forever([] {
     auto view = std::make_shared<TracedView>();
     view->trace = std::make_shared<const uint64_t>(0);
     return view;

@@ -144,7 +144,7 @@ DenseBytes::DenseBytes(const Tensor& x) {
 void require_memory_for(const fs::path& path, const Archive& archive) {
   constexpr double gigabyte = 1e9;
   struct sysinfo machine{};
-  runtime::require_success(sysinfo(&machine) == 0);
+  support::require_success(sysinfo(&machine) == 0);
   const double has = static_cast<double>(machine.totalram + machine.totalswap) * machine.mem_unit;
   double needs = 0;
   for (const auto& [name, tensor] : archive.tensors) {

@@ -69,7 +69,7 @@ std::string to_comment(const Assignments& assignments) {
   auto show_one = [](const Assignments::Assignment& each) {
     return fmt::format("{}{}=result{}", each.was_undefined ? "undefined" : "parameter", each.tensor, each.result);
   };
-  const std::string listed = ir::join(assignments.tensors, show_one, " ");
+  const std::string listed = support::join(assignments.tensors, show_one, " ");
   if (assignments.changes_more) return fmt::format("{} {}\n", comment_start, more);
   return fmt::format("{} {}\n", comment_start, listed.empty() ? nothing : listed);
 }

@@ -2,7 +2,7 @@
 // after it says where each goes, as in `# assigns: parameter0=result1`.
 #pragma once
 #include "braze/saved_trace.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
 

@@ -5,10 +5,10 @@
 #include <set>
 
 #include "frontend/files/safetensors.hpp"
-#include "ir/lexer.hpp"
-#include "ir/limits.hpp"
-#include "ir/text.hpp"
-#include "runtime/cache/entry.hpp"
+#include "ir/graph/limits.hpp"
+#include "ir/text/lexer.hpp"
+#include "ir/text/text.hpp"
+#include "support/hash.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -24,7 +24,7 @@ std::string digest_of(std::string_view trace) {
   ir::Lexer lexer(trace);
   for (ir::Token token = lexer.next(); token.kind != ir::Token::Kind::text_end; token = lexer.next())
     tokens.append(token.kind == ir::Token::Kind::line_end ? "\n" : token.text).append(1, ' ');
-  return runtime::digest(tokens);
+  return support::digest(tokens);
 }
 
 fs::path set_aside_for(const fs::path& trace) {

@@ -5,7 +5,7 @@
 #pragma once
 #include "braze/detail/components.hpp"
 #include "frontend/files/file.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
 

@@ -81,7 +81,8 @@ class TensorLoader {
     if (!is_convertible(stored.encoding.dtype, tensor.dtype()) ||
         !std::ranges::equal(stored.sizes, to_sizes(tensor.shape()))) {
       reject("{}: {} is {}[{}], and the tree has {}{}", path_.string(), show_name(name),
-             to_string(stored.encoding.dtype), ir::join(stored.sizes), to_string(tensor.dtype()), show(tensor.shape()));
+             to_string(stored.encoding.dtype), support::join(stored.sizes), to_string(tensor.dtype()),
+             show(tensor.shape()));
     }
     require_writable(tensor);
   }
@@ -121,8 +122,8 @@ std::vector<detail::Plain> detail::load_leaves(const fs::path& path, const Named
   if (!options.strict && has_names && !tensors.has_name_in_common() && !restored.has_name_in_common) {
     auto or_none = [](const std::string& names) { return names.empty() ? "no tensor" : names; };
     reject("{}: it has no name in common with the tree. It has {}, and the tree has {}.", path.string(),
-           or_none(ir::join_some(archive.tensors, [](const auto& each) { return show_name(each.first); })),
-           or_none(ir::join_some(tree.leaves, [](const auto& each) { return show_name(key_of(each.name)); })));
+           or_none(support::join_some(archive.tensors, [](const auto& each) { return show_name(each.first); })),
+           or_none(support::join_some(tree.leaves, [](const auto& each) { return show_name(key_of(each.name)); })));
   }
   tensors.load();
   return std::move(restored.values);
@@ -138,7 +139,7 @@ std::map<std::string, Tensor> load(const fs::path& path) {
     try {
       tensors.emplace(name, stored.read(name));
     } catch (const UnreadableTensor& error) {
-      tensors.emplace(name, unusable_tensor(std::string(runtime::message_of(error))));
+      tensors.emplace(name, unusable_tensor(std::string(driver::message_of(error))));
     }
   }
   return tensors;

@@ -8,7 +8,7 @@
 
 #include "braze/detail/call.hpp"
 #include "frontend/trace.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -17,8 +17,8 @@ namespace fs = std::filesystem;
 
 static_assert(std::endian::native == std::endian::little, "The formats are read as they lie in memory.");
 
-using runtime::Descriptor;
-using runtime::last_error;
+using support::Descriptor;
+using support::last_error;
 
 /// It does not block, which opening a pipe would.
 Descriptor open_to_read(const fs::path& path) {

@@ -8,8 +8,8 @@
 
 #include "braze/tensor.hpp"
 #include "frontend/operator_scope.hpp"
-#include "ir/lexer.hpp"
-#include "runtime/descriptor.hpp"
+#include "ir/text/lexer.hpp"
+#include "support/descriptor.hpp"
 
 namespace braze::frontend {
 
@@ -35,7 +35,7 @@ class InputFile {
 
  private:
   std::filesystem::path path_;
-  runtime::Descriptor descriptor_;
+  support::Descriptor descriptor_;
   struct stat status_{};
 };
 

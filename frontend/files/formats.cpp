@@ -77,7 +77,7 @@ std::string extension_of(const fs::path& path) {
 void require_fitting_name(const fs::path& path, std::string_view writes, std::initializer_list<std::string_view> own) {
   if (promised_by(path).empty() || std::ranges::count(own, extension_of(path)) > 0) return;
   reject("it writes {}, and the name {} promises {}. End the name in {}.", writes, path.string(), promised_by(path),
-         ir::join(own, std::identity(), " or "));
+         support::join(own, std::identity(), " or "));
 }
 
 // An archive with no members is only its closing record.
@@ -108,7 +108,7 @@ void refuse_pytorch(const fs::path& given, std::span<const fs::path> sources, fs
       R"(else ()) for each in flat(at + "." + str(key), part)]; )"
       R"(safetensors.torch.save_file(dict(each for path in [{}] for each in flat("", torch.load(path, "cpu", )"
       "weights_only=True))), {})",
-      given.string(), ir::join(sources, to_python), to_python(converted));
+      given.string(), support::join(sources, to_python), to_python(converted));
 }
 
 void refuse_pytorch(const InputFile& file) {

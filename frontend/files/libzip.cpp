@@ -3,12 +3,12 @@
 #include <dlfcn.h>
 
 #include "frontend/operator_scope.hpp"
-#include "runtime/fork.hpp"
+#include "support/fork.hpp"
 
 namespace braze::frontend {
 
 const Libzip& Libzip::get() {
-  return runtime::forever([] {
+  return support::forever([] {
     auto require = [](void* found) {
       if (found != nullptr) return found;
       reject(".npz files need libzip, which is the package libzip{} in Debian: {}", BRAZE_LIBZIP_MAJOR,

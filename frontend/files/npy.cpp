@@ -111,11 +111,11 @@ StoredTensor read_npy_header(std::string_view subject, uint64_t size, const std:
   const std::vector<int64_t> sizes = header.sizes();
   const std::optional<uint64_t> bytes = encoding->count_bytes(sizes);
   const uint64_t available = size - header.end();
-  if (!bytes) header.refuse(fmt::format("the shape [{}] is not valid", ir::join(sizes)));
+  if (!bytes) header.refuse(fmt::format("the shape [{}] is not valid", support::join(sizes)));
   if (bytes != available) {
     header.refuse(fmt::format(
         "the file is {}: {}[{}] needs {} bytes, and it has {}", bytes > available ? "truncated" : "too long",
-        encoding->is_unsigned ? *description : to_string(encoding->dtype), ir::join(sizes), *bytes, available));
+        encoding->is_unsigned ? *description : to_string(encoding->dtype), support::join(sizes), *bytes, available));
   }
   return {{}, header.end(), *encoding, sizes, header.is_fortran()};
 }
@@ -124,7 +124,7 @@ std::string make_npy_header(const Tensor& x, std::string_view name) {
   if (x.dtype() == bf16) reject("{} is bf16, which NumPy lacks. Convert it to f32, or save it as safetensors.", name);
   std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                                    itemsize(x.dtype()) == 1 ? '|' : '<', code_of(x.dtype()),
-                                   ir::join(to_sizes(x.shape())), x.dim() == 1 ? "," : "");
+                                   support::join(to_sizes(x.shape())), x.dim() == 1 ? "," : "");
   const size_t before = npy_magic.size() + version_bytes + sizeof(uint16_t);
   header.resize((before + header.size() + alignment) / alignment * alignment - before, ' ');
   header.back() = '\n';

@@ -127,7 +127,7 @@ class HeaderReader {
     const std::optional<Encoding> encoding = find_encoding(*dtype);
     if (encoding && encoding->count_bytes(*sizes) != end - begin) {
       file().refuse("{} is {}[{}], which does not fit its {} bytes", show_name(name),
-                    encoding->is_unsigned ? *dtype : to_string(encoding->dtype), ir::join(*sizes), end - begin);
+                    encoding->is_unsigned ? *dtype : to_string(encoding->dtype), support::join(*sizes), end - begin);
     }
     const uint64_t available = file().size() - start_;
     if (end > available) file().refuse("the file is truncated: {} lacks {} bytes", show_name(name), end - available);

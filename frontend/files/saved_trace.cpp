@@ -1,7 +1,7 @@
 #include "frontend/files/saved_trace.hpp"
 
 #include "frontend/files/formats.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -13,7 +13,7 @@ template <class Action>
 auto in_file(const fs::path& path, const Action& action) try {
   return action();
 } catch (const Error& error) {
-  reject("{}: {}", path.string(), runtime::message_of(error));
+  reject("{}: {}", path.string(), driver::message_of(error));
 }
 
 std::string read_text(const fs::path& path) {

@@ -84,7 +84,8 @@ fs::path find_weights(const fs::path& folder) {
   }
   if (indices.empty() && found.begin()->find("-of-") != std::string::npos)
     reject("{}: the folder has the shard {}, and no index of the shards", folder.string(), show_name(*found.begin()));
-  if (found.size() > 1) reject("{}: the folder has {}. Name one.", folder.string(), ir::join_some(found, show_name));
+  if (found.size() > 1)
+    reject("{}: the folder has {}. Name one.", folder.string(), support::join_some(found, show_name));
   return folder / *found.begin();
 }
 

@@ -1,7 +1,7 @@
 #include "frontend/jit/argument_binder.hpp"
 
 #include "frontend/operator_scope.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze::frontend {
 

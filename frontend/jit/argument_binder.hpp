@@ -3,7 +3,7 @@
 
 #include "frontend/jit/size_history.hpp"
 #include "frontend/jit/specialization.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::frontend {
 

@@ -4,13 +4,13 @@
 #include <mutex>
 #include <shared_mutex>
 
+#include "driver/cache/disk_cache.hpp"
 #include "frontend/door/checked_call.hpp"
 #include "frontend/files/saved_trace.hpp"
 #include "frontend/operands.hpp"
-#include "ir/text.hpp"
-#include "runtime/cache/disk_cache.hpp"
-#include "runtime/log.hpp"
-#include "runtime/timeline.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/host/timeline.hpp"
+#include "support/log.hpp"
 
 namespace braze::detail {
 
@@ -36,19 +36,6 @@ std::map<int, int64_t> inner_sizes(const ir::Graph& graph, std::span<const int64
     }
   }
   return sizes;
-}
-
-/// The same call with one row in its first matrix product, if the guards allow that. One row wants a kernel with no
-/// packing, which is several times faster, and a batch of 1 is what a service sees most.
-std::optional<std::vector<int64_t>> with_one_row(const ir::Graph& graph, std::vector<int64_t> symbols) {
-  const auto product = std::ranges::find(graph.nodes, ir::Op::contract, &ir::Node::op);
-  if (product == graph.nodes.end() || product->type.rank() != 2) return std::nullopt;
-  const ir::Atom* rows = product->type.shape.front().as_atom();
-  if (rows == nullptr || !rows->is_leaf()) return std::nullopt;
-  symbols[rows->id] = 1;
-  const bool is_allowed =
-      std::ranges::all_of(graph.guards, [&](const ir::Guard& guard) { return guard.holds(symbols); });
-  return is_allowed ? std::optional(std::move(symbols)) : std::nullopt;
 }
 
 void reject_in_trace(std::string_view method) {
@@ -90,7 +77,7 @@ PlanCache::Found PlanCache::find_or_trace(Call& call, Binding& binding) {
   if (is_frozen) frontend::reject_frozen(options_.name, frontend::find_closest_misfit(*plans_, call));
   const Clock::time_point start = Clock::now();
   Found made = add(frontend::record(tracing_, call), call, std::nullopt, start);
-  ir::ensure(made.plan->signature.match(call.arguments, binding) == Mismatch::none, misfit);
+  support::ensure(made.plan->signature.match(call.arguments, binding) == Mismatch::none, misfit);
   return made;
 }
 
@@ -110,7 +97,7 @@ PlanCache::Found PlanCache::check_or_trace(frontend::CheckedCall& checked, Call&
   if (is_frozen)
     frontend::reject_frozen(options_.name, difference ? difference->what : frontend::find_closest_misfit(*known, call));
   Found made = add(checked.record(), call, difference, checked.start_of_tracing());
-  ir::ensure(checked.bind(*made.plan), misfit);
+  support::ensure(checked.bind(*made.plan), misfit);
   return made;
 }
 
@@ -138,7 +125,7 @@ void PlanCache::compile(Call& call) {
   if (!found.plan->lacks_general_twin) return;
   auto [graph, twin] = checked->record_general_twin(*found.plan);
   twin->cause = found.plan->cause;
-  twin->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, twin->signature.is_interpreted);
+  twin->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, twin->signature.is_interpreted);
   insert(std::move(twin), false);
   found.plan->lacks_general_twin = false;
 }
@@ -167,11 +154,10 @@ PlanCache::Found PlanCache::add(frontend::Recording recording, const Call& call,
     count_trace(made->cause);
   }
   auto usual = options_.dynamic == true ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
-  const auto single = with_one_row(graph, symbols);
-  made->plans = std::make_shared<const runtime::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted,
-                                                            std::move(usual));
-  made->plans->tune(symbols, counters);
-  if (single) made->plans->tune(*single, counters);
+
+  made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted,
+                                                           std::move(usual));
+  made->plans->prepare(symbols, counters);
   if (owner_ == Owner::function && !made->signature.is_interpreted)
     store_record(*made, Clock::now() - start, counters.kernels_compiled - compiled_before);
   const std::shared_ptr<const Specialization> plan = std::move(made);
@@ -193,9 +179,9 @@ void PlanCache::insert(std::shared_ptr<const Specialization> plan, bool is_last)
 void PlanCache::count_trace(const std::string& cause) {
   ++runtime::Settings::get().totals.traces;
   const std::string name = ir::quote_name(options_.name);
-  runtime::log_info(fmt::format("traced {}: {}", name, cause));
+  support::log_info(fmt::format("traced {}: {}", name, cause));
   if (++counters.traces == traces_before_warning) {
-    runtime::log_warning(
+    support::log_warning(
         fmt::format("{} has been traced {} times. The last cause: {}", name, traces_before_warning, cause));
   }
 }
@@ -204,14 +190,14 @@ void PlanCache::store_record(const Specialization& plan, std::chrono::duration<d
                              int64_t kernels_compiled) const {
   if (runtime::Settings::get().cache_dir().empty()) return;
   const int64_t now = std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-  runtime::FunctionRecord record{.name = options_.name,
-                                 .signature = plan.describe_arguments(),
-                                 .causes = {{plan.cause, now, 1, kernels_compiled, cost.count()}},
-                                 .trace = plan.trace,
-                                 .arguments = plan.arguments};
+  driver::FunctionRecord record{.name = options_.name,
+                                .signature = plan.describe_arguments(),
+                                .causes = {{plan.cause, now, 1, kernels_compiled, cost.count()}},
+                                .trace = plan.trace,
+                                .arguments = plan.arguments};
   for (const Explanation::Kernel& kernel : plan.plans->kernels(plan.traced_symbols))
     record.kernels.push_back({kernel.id, kernel.operators});
-  runtime::store_function(std::move(record));
+  driver::store_function(std::move(record));
 }
 
 std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options) {

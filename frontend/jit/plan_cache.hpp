@@ -49,8 +49,8 @@ class PlanCache {
   Owner owner_;
   frontend::SizeHistory sizes_;
   frontend::TraceOptions tracing_;
-  runtime::Turns compiling_;  // guards changes to plans_; a hit never takes it
-  mutable runtime::Mutex mutex_;
+  support::JobMutex compiling_;  // guards changes to plans_; a hit never takes it
+  mutable support::Mutex mutex_;
   std::shared_ptr<const Plans> plans_ = std::make_shared<const Plans>();
 };
 

@@ -5,10 +5,10 @@
 #include "frontend/doubtful_copies.hpp"
 #include "frontend/operator_scope.hpp"
 #include "frontend/traced_views.hpp"
-#include "ir/passes.hpp"
-#include "ir/text.hpp"
-#include "ir/verify.hpp"
-#include "runtime/settings.hpp"
+#include "ir/graph/verify.hpp"
+#include "ir/passes/passes.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/host/settings.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -257,7 +257,7 @@ Recording record(TraceOptions options, detail::Call& call) {
 }
 
 void reject_leak(const std::string& name, const ir::CallSite& site) {
-  throw runtime::LocatedError(
+  throw driver::LocatedError(
       fmt::format("{}: a traced tensor was left in a variable outside the function, where it would have no elements. "
                   "Return it, write it to an outside tensor with copy_, or take the variable as a reference parameter.",
                   name),

@@ -7,7 +7,7 @@
 #include "frontend/files/file.hpp"
 #include "frontend/jit/overlap.hpp"
 #include "frontend/random_state.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -115,7 +115,7 @@ Tensors Replayer::fill_parameters(const Tensors& arguments) const {
   if (arguments.size() != passed_.size()) {
     auto name_of = [&](size_t position) { return quote_name(graph_.parameters[position].name); };
     auto is_captured = [&](size_t position) { return name_of(position).starts_with("capture"); };
-    reject("the trace takes {} tensors ({}), and is given {}{}", passed_.size(), ir::join_some(passed_, name_of),
+    reject("the trace takes {} tensors ({}), and is given {}{}", passed_.size(), support::join_some(passed_, name_of),
            arguments.size(),
            std::ranges::any_of(passed_, is_captured)
                ? fmt::format(". What it captured belongs in {}", captures_beside(path_).string())
@@ -140,7 +140,7 @@ Tensors Replayer::fill_parameters(const Tensors& arguments) const {
 std::vector<Expr> Replayer::bind_symbols(const Tensors& parameters, std::span<const Expr> passed) const {
   if (passed.size() != passed_symbols().size()) {
     reject("the trace takes {} Dim arguments ({}), and is given {}", passed_symbols().size(),
-           ir::join_some(passed_symbols(), [&](int id) { return symbol_names_[id]; }), passed.size());
+           support::join_some(passed_symbols(), [&](int id) { return symbol_names_[id]; }), passed.size());
   }
   std::vector<ir::Shape> sizes;
   std::vector<ir::Shape> strides;
@@ -160,7 +160,7 @@ std::vector<Expr> Replayer::bind_symbols(const Tensors& parameters, std::span<co
       });
     }
     auto equation = [&](int id) { return fmt::format("{} = {}", symbol_names_[id], show(to_dim(values[id]))); };
-    return ids.empty() ? "" : " with " + ir::join(ids, equation);
+    return ids.empty() ? "" : " with " + support::join(ids, equation);
   };
 
   for (size_t i = 0; i < parameters.size(); ++i) {

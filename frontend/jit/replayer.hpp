@@ -3,8 +3,8 @@
 #pragma once
 #include "frontend/control/regions.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "ir/symbol_sources.hpp"
-#include "ir/verify.hpp"
+#include "ir/graph/symbol_sources.hpp"
+#include "ir/graph/verify.hpp"
 
 namespace braze::frontend {
 

@@ -91,7 +91,7 @@ std::optional<std::string> find_changed_argument(std::span<const ArgumentText> b
   if (old == before.end() || fresh == now.end()) return std::nullopt;
   const std::string name = in_words(fresh->name);
   if (const std::vector<std::string> changes = changes_of_type(*old, *fresh); !changes.empty())
-    return fmt::format("{}, {}", name, ir::join(changes, std::identity(), "; "));
+    return fmt::format("{}, {}", name, support::join(changes, std::identity(), "; "));
   const bool is_marked = old->value == fresh->value;
   return fmt::format("{}: {}, then {}", name, is_marked ? old->pattern : old->value,
                      is_marked ? fresh->pattern : fresh->value);
@@ -126,7 +126,7 @@ Difference describe_broken_guard(std::string_view subject, const ir::Guard& guar
     if (atom.is_leaf() && ids.size() < most_symbols_shown) ids.insert(atom.id);
   });
   auto fact = [&](int id) { return fmt::format("{} is {}", names[id], symbols[id]); };
-  return {fmt::format("{} takes another way when {}", subject, ir::join(ids, fact, " and ")),
+  return {fmt::format("{} takes another way when {}", subject, support::join(ids, fact, " and ")),
           fmt::format("{} no longer holds", to_string(guard))};
 }
 

@@ -6,7 +6,7 @@
 #include "frontend/door/door.hpp"
 #include "frontend/door/proxies.hpp"
 #include "frontend/operands.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
 
 namespace braze::frontend {
 

@@ -4,7 +4,7 @@
 
 #include <mutex>
 #include "frontend/tensor_impl.hpp"
-#include "runtime/fork.hpp"
+#include "support/fork.hpp"
 
 namespace braze::frontend {
 
@@ -39,7 +39,7 @@ class SizeHistory {
   }
 
  private:
-  mutable runtime::Mutex mutex_;
+  mutable support::Mutex mutex_;
   std::optional<bool> dynamic_;
   std::map<std::pair<int, size_t>, DimSet> symbolic_;                  // by argument and rank
   std::map<std::tuple<int, size_t, size_t>, std::set<int64_t>> seen_;  // and by dimension

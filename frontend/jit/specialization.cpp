@@ -2,7 +2,7 @@
 
 #include "frontend/autodiff/saved_pullback.hpp"
 #include "frontend/random_state.hpp"
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -88,7 +88,7 @@ std::string Specialization::describe_arguments() const {
         arguments[i].pattern == "1 item" && i + 1 < arguments.size() && arguments[i + 1].name == arguments[i].name;
     if (!is_implied) parts.push_back(arguments[i].name + ": " + arguments[i].pattern);
   }
-  return fmt::format("({})", ir::join(parts));
+  return fmt::format("({})", support::join(parts));
 }
 
 Explanation Specialization::explain(std::span<const int64_t> symbols) const {

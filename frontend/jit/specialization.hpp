@@ -1,8 +1,8 @@
 // A function for one signature: the plan, and how to make the caller's results from what the plan computes.
 #pragma once
+#include "driver/cache/records.hpp"
+#include "driver/tuned_plans.hpp"
 #include "frontend/door/log.hpp"
-#include "runtime/cache/records.hpp"
-#include "runtime/tuned_plans.hpp"
 
 namespace braze::frontend {
 
@@ -21,11 +21,11 @@ struct ResultRecipe {
   bool operator==(const ResultRecipe&) const = default;
 };
 
-using runtime::ArgumentText;
+using driver::ArgumentText;
 
 struct Specialization {
   Signature signature;
-  std::shared_ptr<const runtime::TunedPlans> plans;
+  std::shared_ptr<const driver::TunedPlans> plans;
   std::vector<int> parameter_inputs;  // for each parameter of the graph, the input whose address it is
   std::vector<Draw> draws;
   std::vector<ir::Type> outputs;

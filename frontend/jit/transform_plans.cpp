@@ -14,7 +14,7 @@ constexpr size_t most_transforms = 64;
 class TransformPlans {
  public:
   static TransformPlans& get() {
-    return runtime::forever([] { return TransformPlans(); });
+    return support::forever([] { return TransformPlans(); });
   }
 
   std::shared_ptr<PlanCache> find_or_add(const char* name, const void* identity) {
@@ -37,7 +37,7 @@ class TransformPlans {
     std::shared_ptr<PlanCache> plans;
   };
 
-  runtime::Mutex mutex_;
+  support::Mutex mutex_;
   std::list<Entry> by_use_;
 };
 

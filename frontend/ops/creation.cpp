@@ -9,7 +9,7 @@
 #include "frontend/doubtful_copies.hpp"
 #include "frontend/operands.hpp"
 #include "frontend/ops/views.hpp"
-#include "runtime/devices.hpp"
+#include "runtime/device/devices.hpp"
 
 namespace braze {
 

@@ -141,8 +141,8 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dim
     return true;
   };
   if (!std::ranges::equal(from_a, from_b, broadcast)) {
-    reject("dimensions [{}] of shape {} do not match dimensions [{}] of shape {}", ir::join(from_a), show(a.shape()),
-           ir::join(from_b), show(b.shape()));
+    reject("dimensions [{}] of shape {} do not match dimensions [{}] of shape {}", support::join(from_a),
+           show(a.shape()), support::join(from_b), show(b.shape()));
   }
   const auto [left, right] = factors(spread_to(a, shape_a), spread_to(b, shape_b));
   return cast(sum_of_products(movedim(left, from_a, dims_between(a.dim() - count, a.dim())),

@@ -7,7 +7,7 @@
 #include "frontend/door/checked_call.hpp"
 #include "frontend/ops/views.hpp"
 #include "frontend/random_state.hpp"
-#include "runtime/fork.hpp"
+#include "support/fork.hpp"
 
 namespace braze {
 
@@ -121,7 +121,7 @@ Tensor Generator::get_state() const {
 void Generator::set_state(const Tensor& saved) { enter("set_state", write_state, state_, saved); }
 
 Generator default_generator() {
-  return runtime::forever([] {
+  return support::forever([] {
     std::random_device entropy;
     return Generator(make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0}));
   });

@@ -89,7 +89,7 @@ Tensor roll(const Tensor& x, const Shape& shifts, const Dims& dims) {
   BRAZE_OPERATOR(roll, x, shifts, dims);
   if (dims.listed().empty() && shifts.size() == 1) return reshape(roll(flatten(x), shifts, 0), x.shape());
   if (shifts.empty() || shifts.size() != dims.listed().size())
-    reject("the shifts {} need one dimension each, and got [{}]", show(shifts), ir::join(dims.listed()));
+    reject("the shifts {} need one dimension each, and got [{}]", show(shifts), support::join(dims.listed()));
   require_rank(x, "tensor", 1);
   Tensor rolled = x;
   for (int64_t i = 0; i < std::ssize(shifts); ++i) {

@@ -44,7 +44,7 @@ Tensor extreme(Combine how, const Tensor& x, const Dims& dims, bool keepdim) {
 
 Tensor position_of_extreme(Combine how, const Tensor& x, const Dims& dim, bool keepdim) {
   if (!dim.is_all() && dim.listed().size() != 1)
-    reject("takes one dimension or all_dims, and got [{}]", ir::join(dim.listed()));
+    reject("takes one dimension or all_dims, and got [{}]", support::join(dim.listed()));
   const std::vector<int> axes = reduced_dims(x, dim);
   const Tensor wide = to_compute_type(x);
   const Tensor places = place_of_first(extreme(how, wide, dim, true), wide, axes);

@@ -62,7 +62,7 @@ Tensor as_strided(const Tensor& x, const Shape& shape, const std::vector<int64_t
   const Dim reach = elements_reached(shape, strides);
   if (offset < 0 || (reach > 0 && reach > x.numel() - offset)) {
     reject("shape {} with strides [{}] from element {} is out of bounds for {} elements", show(shape),
-           ir::join(strides), show(offset), show(x.numel()));
+           support::join(strides), show(offset), show(x.numel()));
   }
   if (reach == 0) return view(run_of(flatten(in_order), 0, 0, 0), ir::Op::reshape, {shape, strides});
 

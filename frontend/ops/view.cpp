@@ -122,7 +122,7 @@ Tensor permute(const Tensor& x, const Dims& dims) {
   BRAZE_DIRECT_OPERATOR(permute, x, dims);
   const Layout from = layout_of(x);
   if (!dims.is_all() && dims.listed().size() != from.sizes.size()) {
-    reject("[{}] is not an order of the dimensions of shape {}", ir::join(dims.listed()), show(from.sizes));
+    reject("[{}] is not an order of the dimensions of shape {}", support::join(dims.listed()), show(from.sizes));
   }
   const std::vector<int> order = wrap_dims(dims, x.dim());
   Layout layout{{}, {}, from.offset};
@@ -147,7 +147,7 @@ Tensor movedim(const Tensor& x, const Dims& source, const Dims& destination) {
   const std::vector<int> from = wrap_dims(source, x.dim());
   const std::vector<int> to = wrap_dims(destination, x.dim());
   if (from.size() != to.size())
-    reject("[{}] and [{}] must have one length", ir::join(source.listed()), ir::join(destination.listed()));
+    reject("[{}] and [{}] must have one length", support::join(source.listed()), support::join(destination.listed()));
   std::vector<int> order = dims_between(0, x.dim());
   std::erase_if(order, [&](int dim) { return std::ranges::count(from, dim) > 0; });
   for (int dim = 0; dim < x.dim(); ++dim) {

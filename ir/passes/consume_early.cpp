@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 
 namespace braze::ir {
 namespace {

@@ -1,19 +1,22 @@
 #include <unordered_map>
 
-#include "ir/hash.hpp"
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
+#include "support/hash.hpp"
 
 namespace braze::ir {
 namespace {
 
 size_t hash(const Node& node) {
   const Attributes& at = node.attributes;
-  size_t seed = mix(static_cast<size_t>(node.op), static_cast<uint64_t>(node.type.dtype));
-  for (const Value operand : node.operands) seed = mix(seed, operand);
-  for (const Expr& size : node.type.shape) seed = mix(seed, size.hash());
-  for (const int dim : at.dims) seed = mix(seed, dim);
-  return mix(mix(mix(mix(seed, at.value.integer()), at.start.hash()), at.size.hash()), at.position);
+  size_t seed = support::hash_combine(static_cast<size_t>(node.op), static_cast<uint64_t>(node.type.dtype));
+  for (const Value operand : node.operands) seed = support::hash_combine(seed, operand);
+  for (const Expr& size : node.type.shape) seed = support::hash_combine(seed, size.hash());
+  for (const int dim : at.dims) seed = support::hash_combine(seed, dim);
+  return support::hash_combine(
+      support::hash_combine(support::hash_combine(support::hash_combine(seed, at.value.integer()), at.start.hash()),
+                            at.size.hash()),
+      at.position);
 }
 
 bool computes_the_same(const Node& a, const Node& b) {

@@ -1,8 +1,8 @@
 #include <limits>
 
-#include "ir/estimate.hpp"
-#include "ir/masking.hpp"
-#include "ir/passes.hpp"
+#include "ir/expr/estimate.hpp"
+#include "ir/graph/masking.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
 namespace braze::ir {
@@ -109,7 +109,7 @@ class Expander {
 };
 
 Value expand(Graph& out, Node node, Masking masking) {
-  if (!is_mixing(node.op)) return out.add(std::move(node));
+  if (!is_attention(node.op)) return out.add(std::move(node));
   Expander expander(out, node);
   return node.op == Op::mix ? expander.mix(node.operands[0], node.operands[1]) : expander.attend(masking);
 }
@@ -123,7 +123,7 @@ Graph expand_attention(const Graph& graph) {
 
 Graph expand_thin_attention(const Graph& graph) {
   return rewrite(graph, expand_thin_attention, [](Graph& out, Node node, Value) {
-    if (!is_mixing(node.op)) return out.add(std::move(node));
+    if (!is_attention(node.op)) return out.add(std::move(node));
     const auto sides = std::span(out.type(node.operands[0]).shape).last(2);
     if (seems(min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled)) return out.add(std::move(node));
     return expand(out, std::move(node), Masking::by_pairs);

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ir/bounds.hpp"
-#include "ir/passes.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
 namespace braze::ir {
@@ -42,7 +42,7 @@ class Folder {
     if (has_result(node_.op) && node_.type.elements() == 0) return fill({});
     if (category(node_.op) == Category::effect && node_.op != Op::fence && is_empty(0)) return no_value;
     if (node_.op == Op::reduce && is_empty(0)) return fill(identity(node_.attributes.combine, node_.type.dtype));
-    const bool reads = node_.op == Op::gather || is_product(node_.op) || node_.op == Op::argsort;
+    const bool reads = node_.op == Op::gather || is_contraction(node_.op) || node_.op == Op::argsort;
     if ((reads || category(node_.op) == Category::view) && is_empty(0)) return fill({});
     if ((node_.op == Op::scatter || node_.op == Op::update) && is_empty(1)) return operand(0);
     return std::nullopt;

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ir/estimate.hpp"
-#include "ir/passes.hpp"
+#include "ir/expr/estimate.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
 namespace braze::ir {

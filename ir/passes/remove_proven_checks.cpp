@@ -1,5 +1,5 @@
-#include "ir/bounds.hpp"
-#include "ir/passes.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
 namespace braze::ir {

@@ -1,7 +1,7 @@
 #pragma once
 #include <functional>
 
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::ir {
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
 
-#include "ir/passes.hpp"
+#include "ir/graph/verify.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
-#include "ir/verify.hpp"
 
 namespace braze::ir {
 

@@ -1,4 +1,4 @@
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
 namespace braze::ir {

@@ -1,7 +1,7 @@
 // A step of a program, made ready to be queued on a GPU.
 #pragma once
 #include "fusion/program.hpp"
-#include "runtime/cuda/module.hpp"
+#include "runtime/device/module.hpp"
 
 namespace braze::runtime::cuda {
 

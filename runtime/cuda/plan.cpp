@@ -4,15 +4,15 @@
 #include <set>
 #include <utility>
 
-#include "ir/diagnostics.hpp"
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 #include "runtime/arena.hpp"
-#include "runtime/control.hpp"
 #include "runtime/cuda/operation.hpp"
 #include "runtime/cuda/replay.hpp"
-#include "runtime/devices.hpp"
+#include "runtime/device/devices.hpp"
+#include "runtime/host/timeline.hpp"
 #include "runtime/program_steps.hpp"
-#include "runtime/timeline.hpp"
+#include "runtime/steps/control.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::runtime::cuda {
 namespace {
@@ -27,7 +27,7 @@ constexpr size_t fewest_replayed_steps = 4;
 void require_no_capture(Stream stream) {
   int status = 0;
   if (stream != nullptr) driver().cuStreamIsCapturing(stream, &status);
-  if (status != 0) ir::fail("the stream is being captured into a CUDA graph, which Braze does not support");
+  if (status != 0) support::fail("the stream is being captured into a CUDA graph, which Braze does not support");
 }
 
 class Plan final : public Executable {

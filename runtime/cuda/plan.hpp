@@ -1,6 +1,6 @@
 #pragma once
 #include "fusion/program.hpp"
-#include "runtime/executable.hpp"
+#include "runtime/steps/executable.hpp"
 
 namespace braze::runtime::cuda {
 

@@ -1,7 +1,7 @@
 #include "runtime/cuda/replay.hpp"
 
 #include "braze/error.hpp"
-#include "runtime/log.hpp"
+#include "support/log.hpp"
 
 namespace braze::runtime::cuda {
 namespace {
@@ -25,7 +25,7 @@ void Replays::run(const std::vector<int64_t>& key, Stream stream, const std::fun
   try {
     if (!entry->second) entry->second = record(enqueue);
   } catch (const Error& error) {  // as when the host program waits for the whole device meanwhile
-    log_info(error.what());
+    support::log_info(error.what());
     return enqueue(stream);
   }
   driver().cuGraphLaunch(entry->second.get(), stream);

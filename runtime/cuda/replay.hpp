@@ -1,6 +1,6 @@
 // A plan's launches as CUDA graphs. A graph has its addresses built in, and in a loop the pool repeats them.
 #pragma once
-#include "runtime/cuda/gpu.hpp"
+#include "runtime/device/gpu.hpp"
 
 namespace braze::runtime::cuda {
 

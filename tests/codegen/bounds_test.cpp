@@ -1,11 +1,11 @@
 // The checking build must see an access out of bounds, in each form that the emitter gives one.
+#include "driver/host.hpp"
 #include "fusion/program.hpp"
-#include "ir/passes.hpp"
-#include "ir/text.hpp"
-#include "runtime/cpu_kernel.hpp"
-#include "runtime/host.hpp"
-#include "runtime/memory_pool.hpp"
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
+#include "ir/passes/passes.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/cpu/kernel.hpp"
+#include "runtime/host/memory_pool.hpp"
 
 namespace {
 
@@ -15,7 +15,7 @@ using Role = bz::ir::Buffer::Role;
 bool goes_outside(const std::function<Tensor(const Tensor&)>& body, const bz::Shape& shape, Role role,
                   const std::function<void(bz::ir::Buffer::Bounds&)>& change) {
   const std::string trace = test::interpret([&] { return bz::jit(body).explain(test::normal(shape)).trace; });
-  bz::fusion::Machine machine = bz::runtime::host().machine;
+  bz::fusion::Machine machine = bz::driver::host().machine;
   machine.checks_bounds = true;
   const bz::fusion::Program program = bz::fusion::fuse(bz::ir::simplify(bz::ir::parse(trace)), machine);
   auto launch = std::get<bz::fusion::Launch>(program.steps.front());
@@ -30,7 +30,7 @@ bool goes_outside(const std::function<Tensor(const Tensor&)>& body, const bz::Sh
     if (buffer.role == role) change(buffer.bounds.value());
   }
   bz::runtime::Counters counters;
-  const bz::runtime::CpuKernel kernel(launch, bz::runtime::host().target, counters);
+  const bz::runtime::CpuKernel kernel(launch, bz::driver::host().target, counters);
   bz::runtime::CpuKernel::Sizing sizing;
   kernel.measure({}, sizing);
   kernel.launch(addresses, sizing, bz::runtime::Block(sizing.workspace_bytes).data());
@@ -46,7 +46,7 @@ TEST_CASE("the checking build sees an access one element outside a tensor", "[co
       {"reversed", [](const Tensor& x) { return bz::flip(x, 1); }},
       {"transposed", [](const Tensor& x) { return bz::transpose(x, 0, 1) + 1; }},
       {"interleaved", [](const Tensor& x) { return bz::slice(x, 1, 0, {}, 2) + 1; }},
-      {"woven", [](const Tensor& x) { return bz::stack({x, x + 1}, 2); }},
+      {"interleaved", [](const Tensor& x) { return bz::stack({x, x + 1}, 2); }},
       {"masked", [](const Tensor& x) { return bz::pad(x, {1, 2}); }},
       {"lane by lane", [](const Tensor& x) { return bz::diagonal(x) + 1; }},
       {"tiled", [](const Tensor& x) { return bz::matmul(x, x); }},

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <iostream>
 
-#include "support/accuracy.hpp"
+#include "harness/accuracy.hpp"
 
 namespace {
 

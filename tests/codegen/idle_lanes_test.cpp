@@ -1,6 +1,6 @@
-#include "support/fenced_page.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/fenced_page.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 using test::FencedPage;
 
@@ -71,7 +71,7 @@ TEST_CASE("a product reads nothing beyond factors that it does not pack", "[code
   }
 }
 
-TEST_CASE("rows of 2 to 4 elements are woven into whole vectors, and end where they should", "[codegen]") {
+TEST_CASE("rows of 2 to 4 elements are interleaved into whole vectors, and end where they should", "[codegen]") {
   const bz::DType dtype = GENERATE(bz::boolean, bz::i8, bz::f16, bz::f32, bz::i64);
   const int64_t width = GENERATE(2, 3, 4);
   CAPTURE(dtype, width);

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 namespace {
 

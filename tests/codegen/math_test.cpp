@@ -1,5 +1,5 @@
-#include "support/accuracy.hpp"
-#include "support/tensors.hpp"
+#include "harness/accuracy.hpp"
+#include "harness/tensors.hpp"
 
 TEST_CASE("the inline functions are within 4 ulp on a million floats from the whole range", "[codegen]") {
   for (const test::InlineFunction& function : test::inline_functions) {

@@ -1,7 +1,7 @@
 // Every elementwise primitive in every dtype, on every pair of awkward values, against the interpreter.
 #include <cmath>
 
-#include "support/graphs.hpp"
+#include "harness/graphs.hpp"
 
 using namespace bz::ir;
 

@@ -2,11 +2,11 @@
 #include <sstream>
 
 #include "codegen/cpu/compile.hpp"
+#include "driver/cache/kernel_cache.hpp"
 #include "fusion/program.hpp"
-#include "ir/passes.hpp"
-#include "runtime/kernel_cache.hpp"
-#include "support/graphs.hpp"
-#include "support/system.hpp"
+#include "harness/graphs.hpp"
+#include "harness/system.hpp"
+#include "ir/passes/passes.hpp"
 
 using bz::codegen::cpu::Target;
 
@@ -122,7 +122,7 @@ TEST_CASE("only results that outgrow the cache are stored past it", "[codegen]")
 TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[codegen]") {
   const Target host = bz::codegen::cpu::host_target();
   auto key = [](double factor, const Tensor& x, const Target& target) {
-    return bz::runtime::kernel_id(kernel_of([&](const Tensor& t) { return t * factor; }, x), target);
+    return bz::driver::kernel_id(kernel_of([&](const Tensor& t) { return t * factor; }, x), target);
   };
   const Tensor x = bz::empty({8, 8});
   const std::string usual = key(2, x, host);

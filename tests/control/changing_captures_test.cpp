@@ -1,8 +1,8 @@
 // Random nests of transforms and control flow, whose captures change between calls. One function has to follow them,
 // wherever in the nest it finds the change, and is held to a pure function that is traced afresh.
-#include "support/dice.hpp"
-#include "support/seeds.hpp"
-#include "support/tensors.hpp"
+#include "harness/dice.hpp"
+#include "harness/seeds.hpp"
+#include "harness/tensors.hpp"
 
 namespace {
 

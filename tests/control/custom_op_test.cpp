@@ -1,4 +1,4 @@
-#include "support/same_program.hpp"
+#include "harness/same_program.hpp"
 
 using test::make;
 using test::Tensors;

@@ -1,5 +1,5 @@
 // Against attention with all of its scores stored. They also run on a GPU.
-#include "support/same_program.hpp"
+#include "harness/same_program.hpp"
 
 using test::normal;
 using test::real;

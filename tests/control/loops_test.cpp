@@ -1,8 +1,8 @@
 #include <map>
 #include <set>
 
-#include "support/graphs.hpp"
-#include "support/same_program.hpp"
+#include "harness/graphs.hpp"
+#include "harness/same_program.hpp"
 
 using test::counter;
 using test::make;

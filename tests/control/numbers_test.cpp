@@ -1,5 +1,5 @@
 // A number that passes through control flow keeps its width, or takes the type that it would in plain C++.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::Mode;
 

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "support/same_program.hpp"
+#include "harness/same_program.hpp"
 
 using test::make;
 using test::real;

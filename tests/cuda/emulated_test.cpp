@@ -2,10 +2,10 @@
 #include <dlfcn.h>
 
 #include "codegen/cuda/emit.hpp"
-#include "runtime/cuda/module.hpp"
+#include "harness/gpu.hpp"
+#include "harness/graphs.hpp"
 #include "runtime/cuda/plan.hpp"
-#include "support/gpu.hpp"
-#include "support/graphs.hpp"
+#include "runtime/device/module.hpp"
 
 namespace {
 

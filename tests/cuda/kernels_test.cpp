@@ -1,7 +1,7 @@
 // Each form of CUDA kernel against the interpreter, at sizes on both sides of a warp, a pack, a block and a tile.
 #include <numeric>
 
-#include "support/gpu.hpp"
+#include "harness/gpu.hpp"
 
 using test::check_on_gpu;
 using test::integers;

@@ -4,7 +4,7 @@
 #include <sstream>
 #include <thread>
 
-#include "support/gpu.hpp"
+#include "harness/gpu.hpp"
 
 using test::make;
 using test::normal;

@@ -4,10 +4,11 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "ir/diagnostics.hpp"
-#include "runtime/devices.hpp"
-#include "runtime/settings.hpp"
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
+#include "runtime/device/devices.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/diagnostics.hpp"
+#include "support/environment.hpp"
 #include "workloads.hpp"
 
 namespace {
@@ -46,7 +47,7 @@ double copy_seconds(int64_t bytes) {
 /// From the lines that bench/torch_peer.py has printed.
 std::map<std::string, double, std::less<>> inductor_microseconds() {
   std::map<std::string, double, std::less<>> times;
-  std::ifstream lines{std::string(bz::runtime::environment("BRAZE_PEER_TIMES"))};
+  std::ifstream lines{std::string(bz::support::environment("BRAZE_PEER_TIMES"))};
   for (std::string line; std::getline(lines, line);) {
     const auto row = nlohmann::json::parse(line);
     times[row["workload"]] = row["call_us"];
@@ -58,7 +59,7 @@ std::map<std::string, double, std::less<>> inductor_microseconds() {
 
 TEST_CASE("the workloads on a GPU give the CPU's results, and these times", "[.timing]") {
   const auto inductor = inductor_microseconds();
-  const std::string chosen = fmt::format(" {} ", bz::runtime::environment("BRAZE_WORKLOADS"));
+  const std::string chosen = fmt::format(" {} ", bz::support::environment("BRAZE_WORKLOADS"));
   std::cout << "| Workload | Braze, µs | Of a copy's bandwidth | Inductor, µs |\n| --- | ---: | ---: | ---: |\n";
   for (const Workload& workload : workloads()) {
     if (chosen != "  " && chosen.find(fmt::format(" {} ", workload.name)) == std::string::npos) continue;

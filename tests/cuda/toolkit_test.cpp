@@ -4,10 +4,10 @@
 
 #include <set>
 
-#include "ir/diagnostics.hpp"
-#include "runtime/cuda/cublas.hpp"
-#include "support/graphs.hpp"
-#include "support/system.hpp"
+#include "harness/graphs.hpp"
+#include "harness/system.hpp"
+#include "runtime/routines/cublas.hpp"
+#include "support/diagnostics.hpp"
 #include "workloads.hpp"
 
 namespace ours = bz::runtime::cuda;

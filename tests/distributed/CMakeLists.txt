@@ -5,7 +5,7 @@ target_link_libraries(rank_client PRIVATE braze::distributed MPI::MPI_CXX)
 target_compile_options(rank_client PRIVATE -O0)
 
 add_executable(distributed_tests collectives.cpp jobs.cpp observed_mpi.cpp)
-target_link_libraries(distributed_tests PRIVATE test_support braze_frontend braze_distributed ZLIB::ZLIB)
+target_link_libraries(distributed_tests PRIVATE test_harness braze_frontend braze_distributed ZLIB::ZLIB)
 target_include_directories(distributed_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_compile_options(distributed_tests PRIVATE -O0)
 target_link_options(distributed_tests PRIVATE LINKER:--export-dynamic-symbol=MPIX_Query_cuda_support)

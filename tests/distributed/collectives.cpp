@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "distributed/observed_mpi.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 #include "idx_file.hpp"
 #include "mlp.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
 
 namespace {
 

@@ -1,6 +1,6 @@
 // Whole jobs, as a user starts them.
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace {
 

@@ -5,8 +5,9 @@
 #include <braze/braze.hpp>
 #include <utility>
 
-#include "runtime/cuda/driver.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/device/cuda_api.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/environment.hpp"
 
 namespace {
 
@@ -17,7 +18,7 @@ std::vector<test::Reduction>& reductions() {
   return seen;
 }
 
-bool plays_aware() { return bz::runtime::environment("BRAZE_TEST_CUDA_AWARE") == "1"; }
+bool plays_aware() { return bz::support::environment("BRAZE_TEST_CUDA_AWARE") == "1"; }
 
 /// Memory as MPI's own functions can take it, until the end of the scope.
 class Reached {

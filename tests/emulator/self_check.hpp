@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "emulator/controls.hpp"
-#include "support/catch.hpp"
+#include "harness/catch.hpp"
 
 namespace test {
 

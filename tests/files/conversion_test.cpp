@@ -1,7 +1,7 @@
 // What a load converts, and that it loses nothing.
 #include "files/bytes.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using test::make;

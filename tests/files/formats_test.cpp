@@ -6,8 +6,8 @@
 
 #include "files/bytes.hpp"
 #include "frontend/files/archive.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using test::bytes_of;

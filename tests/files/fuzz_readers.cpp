@@ -10,8 +10,8 @@
 #include <fstream>
 #include <span>
 
-#include "ir/text.hpp"
-#include "runtime/cache/records.hpp"
+#include "driver/cache/records.hpp"
+#include "ir/text/text.hpp"
 
 namespace {
 
@@ -34,7 +34,7 @@ fs::path as_file(std::string_view bytes) {
 /// So that ASan sees an element that lies outside its memory.
 void touch(const Tensor& x) {
   const auto* data = static_cast<const char*>(x.data_ptr());
-  (void)bz::runtime::digest(std::string(data, data + static_cast<int64_t>(x.numel()) * itemsize(x.dtype())));
+  (void)bz::support::digest(std::string(data, data + static_cast<int64_t>(x.numel()) * itemsize(x.dtype())));
 }
 
 void read_trace(std::string_view bytes) {
@@ -66,7 +66,7 @@ void seed_traces(const fs::path& corpus) {
 constexpr std::string_view entry_name = "name.kernel";
 
 void read_entry_as_it_is(std::string_view bytes) {
-  using namespace bz::runtime;
+  using namespace bz::driver;
   const std::string summary = decode_summary(entry_name, bytes, bytes.size());
   require(length_to_summary(entry_name, bytes, bytes.size()) <= bytes.size());
   const Entry entry = decode_entry(entry_name, bytes);
@@ -84,20 +84,20 @@ void read_entry(std::string_view bytes) {
   if (bytes.starts_with("braze")) return read_entry_as_it_is(bytes);
   const std::string_view summary = bytes.substr(0, bytes.find('\n') + 1);
   const std::string_view body = bytes.substr(summary.size());
-  read_entry_as_it_is(fmt::format("braze cache {} {} {} {} {} {}\n{}", bz::runtime::cache_format_version, entry_name,
-                                  summary.size(), bz::runtime::digest(summary), body.size(), bz::runtime::digest(body),
+  read_entry_as_it_is(fmt::format("braze cache {} {} {} {} {} {}\n{}", bz::driver::cache_format_version, entry_name,
+                                  summary.size(), bz::support::digest(summary), body.size(), bz::support::digest(body),
                                   bytes));
 }
 
 void seed_entries(const fs::path& corpus) {
-  using namespace bz::runtime;
+  using namespace bz::driver;
   const KernelRecord kernel{"znver4", 0.25, "text", "object", "bitcode"};
   const FunctionRecord function{"step",           "(arg0: f32[2])", {{"id", {"add"}}},
                                 {{"first call"}}, "trace",          {{"arg0", "f32[2]", "f32[s0]", "f32", {2}, 1}}};
   for (const Entry& entry : {to_entry(kernel), to_entry(function)}) {
     const std::string bytes = encode_entry(entry_name, entry);
-    write_file(corpus / digest(bytes), bytes);
-    write_file(corpus / digest(entry.summary), bytes.substr(bytes.find('\n') + 1));
+    write_file(corpus / bz::support::digest(bytes), bytes);
+    write_file(corpus / bz::support::digest(entry.summary), bytes.substr(bytes.find('\n') + 1));
   }
 }
 

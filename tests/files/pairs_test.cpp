@@ -7,8 +7,8 @@
 #include <braze/detail/components.hpp>
 #include <csignal>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using test::make;

@@ -1,6 +1,6 @@
 // The files in 0.1.0/ were written by that release, with the program beside them. They must always open whole.
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 namespace nn = bz::nn;

@@ -1,5 +1,5 @@
-#include "support/random_program.hpp"
-#include "support/system.hpp"
+#include "harness/random_program.hpp"
+#include "harness/system.hpp"
 
 namespace fs = std::filesystem;
 using test::make;

@@ -1,8 +1,8 @@
 // A jitted function sees all that the plain function would see.
 #include <thread>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

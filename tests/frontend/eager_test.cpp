@@ -1,5 +1,5 @@
 // Operators outside jit.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

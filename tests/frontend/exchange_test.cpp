@@ -2,7 +2,7 @@
 #include <sstream>
 
 #include "frontend/dlpack_versioned.hpp"
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

@@ -1,7 +1,7 @@
 #include <sstream>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

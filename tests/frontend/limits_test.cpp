@@ -1,11 +1,11 @@
 // At each limit that docs/embedding.md states Braze works, and just past it the error says which.
-#include "ir/limits.hpp"
+#include "ir/graph/limits.hpp"
 
 #include <fmt/format.h>
 
-#include "ir/text.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
+#include "ir/text/text.hpp"
 
 namespace {
 

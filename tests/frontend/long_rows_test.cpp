@@ -1,7 +1,7 @@
 // Operators that take other ways at sizes beyond those of tests/pytorch/.
 #include <algorithm>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::Mode;
 

@@ -1,5 +1,5 @@
 // Writes and aliasing must be the same inside jit as outside, so each case runs in every mode.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 using test::run;

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

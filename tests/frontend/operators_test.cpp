@@ -1,5 +1,5 @@
 // The expected values are PyTorch's. Each case runs outside jit, in the interpreter, and at exact and symbolic sizes.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::inf;
 using test::make;

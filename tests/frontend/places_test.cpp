@@ -1,7 +1,7 @@
 // Messages name the user's file, line and function. This file alone is compiled with debug information.
 #include <source_location>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

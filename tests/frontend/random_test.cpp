@@ -7,8 +7,8 @@
 #include <numeric>
 #include <set>
 
-#include "ir/scalar.hpp"
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
+#include "ir/graph/scalar.hpp"
 
 using test::make;
 

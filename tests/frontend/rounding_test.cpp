@@ -1,5 +1,5 @@
 // Each operator rounds its result, whatever it is fused with.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::Mode;
 

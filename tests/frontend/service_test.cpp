@@ -1,9 +1,9 @@
 // What a service uses to keep compiling, and surprises, out of its requests.
 #include <future>
 
-#include "runtime/cross_check.hpp"
-#include "support/graphs.hpp"
-#include "support/system.hpp"
+#include "driver/interpreter/cross_check.hpp"
+#include "harness/graphs.hpp"
+#include "harness/system.hpp"
 
 using test::make;
 using test::occurrences;
@@ -184,8 +184,8 @@ TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a resu
     std::array<float, 2> result{};
     const std::array<void*, 2> addresses{x.data(), result.data()};
     bz::runtime::Counters counters;
-    return bz::runtime::run_beside_interpreter(graph("minus", "minus"), *bz::runtime::make_plan(other, counters),
-                                               {std::span(addresses).first(1), std::span(addresses).last(1), {}});
+    return bz::driver::run_beside_interpreter(graph("minus", "minus"), *bz::driver::make_plan(other, counters),
+                                              {std::span(addresses).first(1), std::span(addresses).last(1), {}});
   };
   CHECK(!difference_from(graph("minus", "minus")));
   CHECK(difference_from(graph("x", "minus")) ==

@@ -1,4 +1,4 @@
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using bz::Dim;
 using test::make;

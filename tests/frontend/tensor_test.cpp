@@ -1,4 +1,4 @@
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 using Strides = std::vector<int64_t>;

@@ -1,6 +1,6 @@
 #include <map>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 

@@ -1,9 +1,9 @@
-#include "fusion/dependency_order.hpp"
+#include "fusion/grouping/dependency_order.hpp"
 
 #include <algorithm>
 #include <random>
 
-#include "support/catch.hpp"
+#include "harness/catch.hpp"
 
 namespace {
 

@@ -1,8 +1,8 @@
 // Counts kernels and temporary bytes. Each case also checks its values against the interpreter.
 #include "fusion/program.hpp"
-#include "ir/passes.hpp"
-#include "support/graphs.hpp"
-#include "support/system.hpp"
+#include "harness/graphs.hpp"
+#include "harness/system.hpp"
+#include "ir/passes/passes.hpp"
 
 using test::integers;
 using test::normal;
@@ -155,7 +155,7 @@ TEST_CASE("pairwise differences are never stored", "[fusion]") {
       integers({100, 784}, 0, 255, 0, bz::u8), normal({10, 784})));
 }
 
-TEST_CASE("a dear value is stored and a cheap one is not, when it is used many times over", "[fusion]") {
+TEST_CASE("an expensive value is stored and a cheap one is not, when it is used many times over", "[fusion]") {
   const Tensor x = normal({2000, 64});
   CHECK(fuse([](const Tensor& a, const Tensor& b) { return a * bz::exp(b); }, x, normal({64})).temporary_bytes ==
         64 * 4);

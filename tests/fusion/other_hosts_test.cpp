@@ -1,10 +1,10 @@
 // Plans that are made for other cores and caches than this machine has, against the interpreter.
+#include "driver/host.hpp"
 #include "fusion/program.hpp"
-#include "ir/passes.hpp"
-#include "runtime/host.hpp"
-#include "support/graphs.hpp"
+#include "harness/graphs.hpp"
+#include "ir/passes/passes.hpp"
 
-using bz::runtime::Host;
+using bz::driver::Host;
 using Tensors = std::vector<Tensor>;
 
 namespace {
@@ -12,7 +12,7 @@ namespace {
 Tensor small(const bz::Shape& shape, uint64_t seed = 0) { return test::integers(shape, -3, 3, seed, bz::f32); }
 
 Host with_cores(int64_t count, int64_t cache_kilobytes = 512) {
-  Host host = bz::runtime::host();
+  Host host = bz::driver::host();
   host.machine.cores.count = count;
   host.machine.cores.cache_bytes = cache_kilobytes * 1024;
   return host;
@@ -26,7 +26,7 @@ bz::ir::Graph trace(const Body& body, const Args&... args) {
 Tensors run_on(const Host& host, const bz::ir::Graph& graph, const Tensors& arguments,
                const std::vector<int64_t>& symbols = {}) {
   bz::runtime::Counters counters;
-  return test::execute(*bz::runtime::make_plan(graph, counters, host), graph, arguments, symbols);
+  return test::execute(*bz::driver::make_plan(graph, counters, host), graph, arguments, symbols);
 }
 
 void check_on(const Host& host, const bz::ir::Graph& graph, const Tensors& arguments, double tolerance = 0,
@@ -79,7 +79,7 @@ TEST_CASE("products are right with any number of cores and any cache", "[product
 }
 
 TEST_CASE("long sums stay accurate with narrow vectors", "[fusion]") {
-  Host host = bz::runtime::host();
+  Host host = bz::driver::host();
   host.machine.cores.vector_bytes = host.target.vector_bytes = 16;
   const Tensor tenths = bz::full({2, 1 << 16}, 0.1);
   const Tensors sums = run_on(host, trace([](const Tensor& x) { return bz::sum(x, 1); }, tenths), {tenths});
@@ -95,7 +95,7 @@ TEST_CASE("transposes are right when they take many blocks", "[fusion]") {
 }
 
 TEST_CASE("results that outgrow the cache are right at any alignment", "[fusion]") {
-  Host host = bz::runtime::host();
+  Host host = bz::driver::host();
   host.target.shared_cache_bytes = 4096;
   const bz::ir::Graph graph = bz::ir::parse(R"(
     graph widen(x: f32[n], out: f32[n]) -> f64[n], i8[n] {
@@ -117,7 +117,7 @@ TEST_CASE("results that outgrow the cache are right at any alignment", "[fusion]
 }
 
 TEST_CASE("transposed squares that outgrow the cache are right in rows of odd length", "[fusion]") {
-  Host host = bz::runtime::host();
+  Host host = bz::driver::host();
   host.target.shared_cache_bytes = 4096;
   auto shifted = [](const Tensor& x) {
     return bz::contiguous(bz::transpose(x, 1, 2) - bz::amax(x, {1, 2}, {.keepdim = true}));

@@ -1,6 +1,6 @@
 // Tiled products against the interpreter. The elements are small whole numbers, so the results must be equal.
-#include "support/graphs.hpp"
-#include "support/system.hpp"
+#include "harness/graphs.hpp"
+#include "harness/system.hpp"
 
 using test::occurrences;
 

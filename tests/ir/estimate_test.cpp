@@ -1,8 +1,8 @@
-#include "ir/estimate.hpp"
+#include "ir/expr/estimate.hpp"
 
 #include <set>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using bz::ir::Estimate;
 using bz::ir::Expr;

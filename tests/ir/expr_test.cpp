@@ -1,13 +1,13 @@
-#include "ir/expr.hpp"
+#include "ir/expr/expr.hpp"
 
 #include <rapidcheck.h>
 
 #include <sstream>
 
-#include "ir/bounds.hpp"
-#include "ir/formulas.hpp"
-#include "ir/shape.hpp"
-#include "support/catch.hpp"
+#include "harness/catch.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/formulas.hpp"
+#include "ir/expr/shape.hpp"
 
 namespace {
 

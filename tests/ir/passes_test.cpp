@@ -1,8 +1,8 @@
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 
-#include "ir/diagnostics.hpp"
-#include "ir/verify.hpp"
-#include "support/graphs.hpp"
+#include "harness/graphs.hpp"
+#include "ir/graph/verify.hpp"
+#include "support/diagnostics.hpp"
 
 using namespace bz::ir;
 
@@ -13,7 +13,7 @@ std::string after(std::initializer_list<Graph (*)(const Graph&)> passes, const s
   Graph graph = parse("graph g(x: f32[4], y: f32[4], i: i64[4], u: u8[4]) -> f32[4] {\n" + body + "\n}");
   for (const auto pass : passes) graph = pass(graph);
   verify(graph, "a pass");
-  return join(
+  return bz::support::join(
       std::span(graph.nodes).subspan(graph.parameters.size()),
       [](const Node& node) {
         return node.op == Op::full ? to_string(node.attributes.value) : std::string(describe(node.op).name);

@@ -1,8 +1,8 @@
-#include "ir/scalar.hpp"
+#include "ir/graph/scalar.hpp"
 
 #include <cmath>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using bz::ir::Scalar;
 

@@ -1,4 +1,4 @@
-#include "support/graphs.hpp"
+#include "harness/graphs.hpp"
 
 using bz::ir::parse;
 

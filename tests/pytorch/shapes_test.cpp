@@ -1,4 +1,4 @@
-#include "support/pytorch_cases.hpp"
+#include "harness/pytorch_cases.hpp"
 
 namespace braze::cases {
 

@@ -1,5 +1,5 @@
 // Regions, and the order of effects, on graphs written as text.
-#include "support/graphs.hpp"
+#include "harness/graphs.hpp"
 
 using test::make;
 

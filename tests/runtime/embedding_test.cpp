@@ -1,6 +1,6 @@
 // The scenarios are in host.cpp.
-#include "support/catch.hpp"
-#include "support/system.hpp"
+#include "harness/catch.hpp"
+#include "harness/system.hpp"
 
 namespace {
 

@@ -1,9 +1,9 @@
-#include "runtime/memory_pool.hpp"
+#include "runtime/host/memory_pool.hpp"
 
 #include <bit>
 #include <cstring>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using bz::runtime::huge_page;
 using bz::runtime::MemoryPool;

@@ -7,13 +7,13 @@
 #include <shared_mutex>
 #include <thread>
 
+#include "driver/cache/kernel_cache.hpp"
 #include "fusion/program.hpp"
-#include "ir/text.hpp"
-#include "runtime/kernel_cache.hpp"
-#include "runtime/parallel.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
+#include "ir/text/text.hpp"
+#include "runtime/host/parallel.hpp"
 #include "runtime/program_steps.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
 
 using Tensors = std::vector<Tensor>;
 
@@ -203,6 +203,7 @@ TEST_CASE("threads can make and drop functions that share their code", "[threads
 
 TEST_CASE("the kernels of one program are compiled at the same time", "[threads]") {
   using namespace bz::runtime;
+  using namespace bz::driver;
   const test::Threads threads(2);
   const bz::fusion::Program program =
       bz::fusion::fuse(bz::ir::parse("graph g(x: f32[2], y: i64[3]) -> f32[2], i64[3] {\na = neg x : f32[2]\n"
@@ -218,7 +219,7 @@ TEST_CASE("the kernels of one program are compiled at the same time", "[threads]
   };
   Counters counters;
   prepare_launches(program, [&](size_t step, const bz::fusion::Launch&) {
-    obtain_kernel(digest(std::to_string(step)), counters,
+    obtain_kernel(bz::support::digest(std::to_string(step)), counters,
                   {.find = [] { return false; }, .load = [](const std::string&) {}, .compile = wait_for_the_other});
   });
   CHECK(have_met == 2);

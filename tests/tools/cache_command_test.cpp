@@ -3,8 +3,8 @@
 #include <unistd.h>
 
 #include "command.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
 #include "command.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using Catch::Contains;

@@ -1,5 +1,5 @@
 // The tiled kernels of attention, against its definition. They also run on a GPU.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::normal;
 

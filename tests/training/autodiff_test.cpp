@@ -1,7 +1,7 @@
 // The transforms themselves. Each operator's derivatives are checked with its cases, in tests/pytorch.
 #include <cmath>
 
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::make;
 using test::normal;

@@ -5,8 +5,8 @@
 #include <csignal>
 
 #include "files/bytes.hpp"
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace fs = std::filesystem;
 using test::make;

@@ -4,8 +4,8 @@
 #include <cmath>
 #include <fstream>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 namespace nn = bz::nn;
 using test::make;

@@ -1,5 +1,5 @@
 // What a query does not see must not reach it, even if that is NaN, as in a cache that `empty` has made.
-#include "support/tensors.hpp"
+#include "harness/tensors.hpp"
 
 using test::Mode;
 

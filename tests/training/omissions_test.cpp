@@ -1,8 +1,8 @@
 // Weights that would silently not be trained, or be trained though they should not.
 #include <mutex>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 using bz::nn::Linear;
 using test::make;

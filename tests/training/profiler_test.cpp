@@ -1,8 +1,8 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "support/system.hpp"
-#include "support/tensors.hpp"
+#include "harness/system.hpp"
+#include "harness/tensors.hpp"
 
 TEST_CASE("the profiler gives each kernel's work under the names of its operators", "[training]") {
   const std::string name = "a \"layer\"\n";

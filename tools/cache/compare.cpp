@@ -6,14 +6,14 @@
 #include "cache/line_diff.hpp"
 #include "commands.hpp"
 #include "frontend/jit/retrace.hpp"
-#include "ir/diagnostics.hpp"
 #include "json.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
 namespace {
 
-using runtime::FunctionRecord;
+using driver::FunctionRecord;
 
 struct Event {
   const CacheIndex::Function* function;
@@ -26,7 +26,7 @@ struct Event {
 
 std::optional<FunctionRecord> read_whole(const CacheFolder& folder, const CacheFile& file) {
   try {
-    std::optional<runtime::Entry> entry = folder.read(file);
+    std::optional<driver::Entry> entry = folder.read(file);
     return entry ? std::optional(to_function_record(*std::move(entry))) : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
@@ -53,8 +53,8 @@ std::vector<Event> find_events(const CacheIndex& index, const std::string& name)
     for (const FunctionRecord::Cause& cause : function.record.causes) events.push_back({&function, cause});
   }
   if (events.empty()) {
-    ir::fail("the cache has no function called \"{}\". It has {}.", name,
-             names.empty() ? "none" : ir::join_some(names, std::identity()));
+    support::fail("the cache has no function called \"{}\". It has {}.", name,
+                  names.empty() ? "none" : support::join_some(names, std::identity()));
   }
   std::ranges::sort(events, {}, [](const Event& event) { return event.cause.first_time; });
   const Event* last_first_call = nullptr;
@@ -138,7 +138,7 @@ void show_causes(const CacheOptions& cache, const std::string& function) {
 bool diff_entries(const CacheOptions& cache, const std::string& first, const std::string& second) {
   const LoadedEntry a(cache.directory, first);
   const LoadedEntry b(cache.directory, second);
-  if (a.file.kind != b.file.kind) ir::fail("one of the two is a function's signature, and the other a kernel");
+  if (a.file.kind != b.file.kind) support::fail("one of the two is a function's signature, and the other a kernel");
   const std::vector<std::string> changes = find_changes(a, b);
   const std::vector<DiffLine> lines = diff_lines(text_of(a), text_of(b));
   const auto removed = kernels_only_in(a, b);
@@ -164,8 +164,9 @@ bool diff_entries(const CacheOptions& cache, const std::string& first, const std
   if (!a.function) return is_same;
   print_line(fmt::format("\nThey share {}.", counted(std::ssize(a.kernel_names) - std::ssize(removed), "kernel")));
   for (const auto& [id, operators] : removed)
-    print_marked('-', fmt::format("{}  {}", short_id(id), ir::join(operators)));
-  for (const auto& [id, operators] : added) print_marked('+', fmt::format("{}  {}", short_id(id), ir::join(operators)));
+    print_marked('-', fmt::format("{}  {}", short_id(id), support::join(operators)));
+  for (const auto& [id, operators] : added)
+    print_marked('+', fmt::format("{}  {}", short_id(id), support::join(operators)));
   return is_same;
 }
 

@@ -4,9 +4,9 @@
 #include <atomic>
 #include <ranges>
 
-#include "ir/diagnostics.hpp"
-#include "runtime/cache/eviction.hpp"
-#include "runtime/parallel.hpp"
+#include "driver/cache/eviction.hpp"
+#include "runtime/host/parallel.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
@@ -22,21 +22,21 @@ CacheFile find_by_prefix(const std::optional<CacheFolder>& folder, const fs::pat
                 [&](const CacheFile& file) { return file.kind == Kind::partial || !file.id.starts_with(prefix); });
   if (found.size() == 1) return found.front();
   if (found.empty())
-    ir::fail("no entry in {} has an id that starts with \"{}\". `braze cache list` shows them.", directory.string(),
-             prefix);
+    support::fail("no entry in {} has an id that starts with \"{}\". `braze cache list` shows them.",
+                  directory.string(), prefix);
   std::ranges::sort(found, {}, &CacheFile::id);
-  ir::fail("{} entries have an id that starts with \"{}\": {}", found.size(), prefix,
-           ir::join_some(found, [](const CacheFile& file) { return short_id(file.id); }));
+  support::fail("{} entries have an id that starts with \"{}\": {}", found.size(), prefix,
+                support::join_some(found, [](const CacheFile& file) { return short_id(file.id); }));
 }
 
 template <class Record>
-Record read_record(const CacheFolder& folder, const CacheFile& file, Record (*to_record)(runtime::Entry)) {
+Record read_record(const CacheFolder& folder, const CacheFile& file, Record (*to_record)(driver::Entry)) {
   try {
-    std::optional<runtime::Entry> entry = folder.read(file);
-    if (!entry) ir::fail("it is no longer in the cache");
+    std::optional<driver::Entry> entry = folder.read(file);
+    if (!entry) support::fail("it is no longer in the cache");
     return to_record(*std::move(entry));
   } catch (const Error& error) {
-    ir::fail("{}: {}", file.name(), error.what());
+    support::fail("{}: {}", file.name(), error.what());
   }
 }
 
@@ -57,13 +57,13 @@ std::vector<CacheFile> own_files(const std::optional<CacheFolder>& folder) {
 }
 
 std::optional<CacheFolder> open_cache(const fs::path& directory) {
-  if (directory.empty()) ir::fail("there is no cache folder. Set BRAZE_CACHE_DIR or HOME, or pass --dir.");
+  if (directory.empty()) support::fail("there is no cache folder. Set BRAZE_CACHE_DIR or HOME, or pass --dir.");
   try {
     std::optional<CacheFolder> folder = CacheFolder::find(directory);
     if (folder && folder->distrust()) warn("programs do not use this cache, since " + folder->distrust().value_or(""));
     return folder;
   } catch (const Error& error) {
-    ir::fail("{}: {}", directory.string(), error.what());
+    support::fail("{}: {}", directory.string(), error.what());
   }
 }
 
@@ -74,7 +74,7 @@ std::vector<Damage> find_damage(const CacheFolder& folder, const std::vector<Cac
   runtime::parallel_each(files.size(), [&](size_t i) {
     const CacheFile& file = files[i];
     try {
-      std::optional<runtime::Entry> entry = file.kind == Kind::partial ? std::nullopt : folder.read(file);
+      std::optional<driver::Entry> entry = file.kind == Kind::partial ? std::nullopt : folder.read(file);
       if (!entry) return;
       file.kind == Kind::kernel ? (void)to_kernel_record(*std::move(entry))
                                 : (void)to_function_record(*std::move(entry));
@@ -91,15 +91,15 @@ CacheIndex::CacheIndex(const fs::path& directory) : folder(open_cache(directory)
   if (!folder) return;
   const CacheFolder& opened = *folder;
   const std::vector<CacheFile> files = opened.files();
-  std::vector<std::optional<runtime::KernelRecord>> read_kernels(files.size());
-  std::vector<std::optional<runtime::FunctionRecord>> read_functions(files.size());
+  std::vector<std::optional<driver::KernelRecord>> read_kernels(files.size());
+  std::vector<std::optional<driver::FunctionRecord>> read_functions(files.size());
   std::atomic<int64_t> unreadable = 0;
   runtime::parallel_each(files.size(), [&](size_t i) {
     try {
       std::optional<std::string> summary =
           files[i].kind == Kind::partial ? std::nullopt : opened.read_summary(files[i]);
-      if (summary && files[i].kind == Kind::kernel) read_kernels[i] = runtime::to_kernel_record({*summary});
-      if (summary && files[i].kind == Kind::function) read_functions[i] = runtime::to_function_record({*summary});
+      if (summary && files[i].kind == Kind::kernel) read_kernels[i] = driver::to_kernel_record({*summary});
+      if (summary && files[i].kind == Kind::function) read_functions[i] = driver::to_function_record({*summary});
     } catch (const Error&) {
       ++unreadable;
     }
@@ -116,14 +116,14 @@ LoadedEntry::LoadedEntry(const fs::path& directory, const std::string& prefix) {
   file = find_by_prefix(folder, directory, prefix);
   if (file.kind == Kind::kernel) {
     kernel_names = {{file.id, {}}};
-    kernels[file.id] = read_record(folder.value(), file, runtime::to_kernel_record);
+    kernels[file.id] = read_record(folder.value(), file, driver::to_kernel_record);
     return;
   }
-  kernel_names = function.emplace(read_record(folder.value(), file, runtime::to_function_record)).kernels;
+  kernel_names = function.emplace(read_record(folder.value(), file, driver::to_function_record)).kernels;
   for (const auto& [id, operators] : kernel_names) {
     try {
-      if (id.find('/') != std::string::npos) ir::fail("{} is no kernel's id", id);
-      kernels.emplace(id, read_record(folder.value(), {Kind::kernel, id}, runtime::to_kernel_record));
+      if (id.find('/') != std::string::npos) support::fail("{} is no kernel's id", id);
+      kernels.emplace(id, read_record(folder.value(), {Kind::kernel, id}, driver::to_kernel_record));
     } catch (const Error& error) {
       warn(error.what());
     }

@@ -1,12 +1,12 @@
 // Finding things in a cache.
 #pragma once
-#include "runtime/cache/folder.hpp"
-#include "runtime/cache/records.hpp"
+#include "driver/cache/folder.hpp"
+#include "driver/cache/records.hpp"
 
 namespace braze::tools {
 
-using runtime::CacheFile;
-using runtime::CacheFolder;
+using driver::CacheFile;
+using driver::CacheFolder;
 
 /// Nothing if there is no cache yet. It warns of one that programs would not use.
 std::optional<CacheFolder> open_cache(const std::filesystem::path& directory);
@@ -29,8 +29,8 @@ struct CacheIndex {
     CacheFile file;
     Record record;
   };
-  using Kernel = Item<runtime::KernelRecord>;
-  using Function = Item<runtime::FunctionRecord>;
+  using Kernel = Item<driver::KernelRecord>;
+  using Function = Item<driver::FunctionRecord>;
 
   /// It warns of those that cannot be read.
   explicit CacheIndex(const std::filesystem::path& directory);
@@ -48,9 +48,9 @@ struct LoadedEntry {
   LoadedEntry(const std::filesystem::path& directory, const std::string& prefix);
 
   CacheFile file;
-  std::optional<runtime::FunctionRecord> function;
-  std::vector<runtime::FunctionRecord::Kernel> kernel_names;
-  std::map<std::string, runtime::KernelRecord> kernels;
+  std::optional<driver::FunctionRecord> function;
+  std::vector<driver::FunctionRecord::Kernel> kernel_names;
+  std::map<std::string, driver::KernelRecord> kernels;
 };
 
 }  // namespace braze::tools

@@ -4,16 +4,16 @@
 
 #include "cache/index.hpp"
 #include "commands.hpp"
-#include "ir/diagnostics.hpp"
 #include "json.hpp"
-#include "runtime/byte_count.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/byte_count.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
 namespace {
 
-using runtime::format_byte_count;
+using support::format_byte_count;
 
 // A row then fits a wide terminal. `--json` and `cache show` have all of it.
 constexpr size_t longest_name = 32, longest_detail = 60;
@@ -21,7 +21,7 @@ constexpr size_t longest_name = 32, longest_detail = 60;
 /// A function's signature, or a kernel.
 struct Row {
   const CacheFile* file;
-  const runtime::FunctionRecord* function;  // of a kernel: one that uses it, if any does
+  const driver::FunctionRecord* function;  // of a kernel: one that uses it, if any does
   const std::vector<std::string>* operators = nullptr;
   std::string_view target{};
   int64_t kernels = 0, missing_kernels = 0, bytes = 0;
@@ -121,7 +121,7 @@ void print_table(const std::vector<Row>& rows, bool lists_kernels) {
     if (!lists_kernels)
       cells.push_back(std::to_string(row.kernels) +
                       (row.missing_kernels > 0 ? fmt::format(" of {}", row.kernels + row.missing_kernels) : ""));
-    const std::string operators = row.operators != nullptr ? ir::join(*row.operators) : "";
+    const std::string operators = row.operators != nullptr ? support::join(*row.operators) : "";
     cells.insert(cells.end(),
                  {format_byte_count(row.bytes), format_seconds(row.compile_seconds), format_age(row.file->last_use),
                   shorten(lists_kernels ? operators : row.signature(), longest_detail)});
@@ -214,7 +214,7 @@ void show_cache_stats(const CacheOptions& cache) {
     return print_json(std::move(stats));
   }
   const std::string by_target =
-      ir::join(targets, [](const auto& each) { return fmt::format("{} for {}", each.second, each.first); });
+      support::join(targets, [](const auto& each) { return fmt::format("{} for {}", each.second, each.first); });
   print(fmt::format("folder:     {}\nsize:       {} of {}\nfunctions:  {}, with {}\nkernels:    {}\ncompiling:  {}\n",
                     printable(cache.directory.string()), format_byte_count(all.bytes), format_byte_count(limit),
                     functions.size(), counted(all.signatures, "signature"),

@@ -5,19 +5,19 @@
 #include "codegen/cpu/compile.hpp"
 #include "codegen/cuda/library.hpp"
 #include "commands.hpp"
-#include "ir/diagnostics.hpp"
 #include "json.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
 namespace {
 
-std::string code_of(const runtime::KernelRecord& kernel, std::string_view form) {
+std::string code_of(const driver::KernelRecord& kernel, std::string_view form) {
   if (form == "kernels") return kernel.text;
   const bool is_for_gpu = kernel.bitcode.empty();
   if (is_for_gpu != (form == "cuda" || form == "ptx"))
-    ir::fail("the code is for {}, so it has {}", kernel.target,
-             is_for_gpu ? "--cuda and --ptx" : "--llvm and --assembly");
+    support::fail("the code is for {}, so it has {}", kernel.target,
+                  is_for_gpu ? "--cuda and --ptx" : "--llvm and --assembly");
   if (is_for_gpu) return form == "cuda" ? kernel.source : kernel.ptx;
   return form == "llvm" ? codegen::cpu::to_llvm_ir(kernel.bitcode) : codegen::cpu::to_assembly(kernel.bitcode);
 }
@@ -49,7 +49,7 @@ void print_as_json(const LoadedEntry& entry, bool has_trace, const std::vector<s
 void show_entry(const CacheOptions& cache, const std::string& prefix, std::vector<std::string> forms) {
   const LoadedEntry entry(cache.directory, prefix);
   const bool asks_for_trace = std::erase(forms, "trace") > 0;
-  if (asks_for_trace && !entry.function) ir::fail("{} is a kernel, which has no trace", short_id(entry.file.id));
+  if (asks_for_trace && !entry.function) support::fail("{} is a kernel, which has no trace", short_id(entry.file.id));
   const bool has_trace = asks_for_trace || forms.empty();
   if (forms.empty() && !asks_for_trace) forms = {"kernels"};
   if (cache.as_json) return print_as_json(entry, has_trace, forms);
@@ -65,7 +65,7 @@ void show_entry(const CacheOptions& cache, const std::string& prefix, std::vecto
     for (const auto& [id, operators] : entry.kernel_names) {
       const auto found = entry.kernels.find(id);
       const std::string heading = fmt::format("{} kernel {}{}{}", comment_in(form), short_id(id),
-                                              operators.empty() ? "" : ": ", ir::join(operators));
+                                              operators.empty() ? "" : ": ", support::join(operators));
       text += (text.empty() ? "" : "\n") + paint(Style::bold, printable(heading));
       if (found == entry.kernels.end()) {
         text += " (missing)\n";

@@ -3,29 +3,29 @@
 
 #include "cache/index.hpp"
 #include "commands.hpp"
-#include "ir/diagnostics.hpp"
+#include "driver/cache/eviction.hpp"
 #include "json.hpp"
-#include "runtime/byte_count.hpp"
-#include "runtime/cache/eviction.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/byte_count.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 
 namespace braze::tools {
 namespace {
 
-using runtime::format_byte_count;
+using support::format_byte_count;
 
 void remove_all(const CacheFolder& folder, const std::vector<CacheFile>& files) {
   for (const CacheFile& file : files) {
     try {
       folder.remove(file);
     } catch (const Error& error) {
-      ir::fail("cannot remove {}: {}", (folder.path() / file.name()).string(), error.what());
+      support::fail("cannot remove {}: {}", (folder.path() / file.name()).string(), error.what());
     }
   }
 }
 
-void evict(const CacheOptions& cache, const runtime::Retention& wanted, bool is_dry_run) {
+void evict(const CacheOptions& cache, const driver::Retention& wanted, bool is_dry_run) {
   const std::optional<CacheFolder> folder = open_cache(cache.directory);
   const std::vector<CacheFile> files = own_files(folder);
   const std::vector<CacheFile> evicted = choose_evicted(files, wanted);
@@ -56,11 +56,11 @@ void evict(const CacheOptions& cache, const runtime::Retention& wanted, bool is_
 bool verify_cache(const CacheOptions& cache, bool repairs) {
   const std::optional<CacheFolder> folder = open_cache(cache.directory);
   // All of another user's entries would count as damaged.
-  if (folder && folder->distrust()) ir::fail("a cache that is not trusted cannot be verified");
+  if (folder && folder->distrust()) support::fail("a cache that is not trusted cannot be verified");
   std::vector<CacheFile> files = own_files(folder);
   const std::vector<Damage> damage = folder ? find_damage(*folder, files) : std::vector<Damage>();
   if (folder && repairs) {
-    std::vector<CacheFile> unwanted = runtime::choose_evicted(files, {});
+    std::vector<CacheFile> unwanted = driver::choose_evicted(files, {});
     for (const Damage& each : damage) unwanted.push_back(each.file);
     remove_all(*folder, unwanted);
   }
@@ -83,7 +83,7 @@ bool verify_cache(const CacheOptions& cache, bool repairs) {
 }
 
 void prune_cache(const CacheOptions& cache, const PruneOptions& options) {
-  runtime::Retention wanted{.most_bytes = options.max_size};
+  driver::Retention wanted{.most_bytes = options.max_size};
   if (options.older_than) {
     const CacheFile::Clock::time_point now = CacheFile::Clock::now();
     wanted.used_since =

@@ -6,10 +6,10 @@
 #include "codegen/cpu/compile.hpp"
 #include "codegen/cuda/emit.hpp"
 #include "codegen/cuda/nvrtc.hpp"
-#include "ir/diagnostics.hpp"
-#include "ir/text.hpp"
+#include "driver/host.hpp"
+#include "ir/text/text.hpp"
 #include "runtime/cuda/operation.hpp"
-#include "runtime/host.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 #include "trace/report.hpp"
 
@@ -21,7 +21,7 @@ struct Compiled {
 };
 
 Compiled compile_for_cpu(const fusion::Launch& launch, std::string_view emit) {
-  const auto [object, bitcode] = compile(launch.kernel, runtime::host().target, "kernel");
+  const auto [object, bitcode] = compile(launch.kernel, driver::host().target, "kernel");
   Compiled result{fmt::format("{} bytes of object code", object.size()), ""};
   if (!emit.empty())
     result.code = emit == "source" ? codegen::cpu::to_llvm_ir(bitcode) : codegen::cpu::to_assembly(bitcode);
@@ -44,9 +44,10 @@ std::optional<codegen::cuda::Target> find_gpu_target(const std::string& name) {
   if (name == "cpu") return std::nullopt;
   std::smatch number;
   if (!std::regex_match(name, number, std::regex("sm_(\\d{2,3})")))
-    ir::fail("the target must be cpu, or an architecture such as sm_80, and is {}", ir::quote_name(name));
+    support::fail("the target must be cpu, or an architecture such as sm_80, and is {}", ir::quote_name(name));
   const codegen::cuda::Target target = codegen::cuda::target_for(std::stoi(number[1]));
-  if (target.is_virtual) ir::fail("this NVRTC does not know {}. The one before it is sm_{}.", name, target.capability);
+  if (target.is_virtual)
+    support::fail("this NVRTC does not know {}. The one before it is sm_{}.", name, target.capability);
   return target;
 }
 
@@ -67,8 +68,8 @@ void compile_trace(TraceOptions trace, const std::string& target, const std::str
   if (gpu && emit == "source") print(codegen::cuda::prelude());
   for (const TraceReport::Section& section : report.sections()) {
     for (const TraceReport::Step& step : section.steps) {
-      const std::string heading =
-          printable(fmt::format("{} {} ({})", comment, step.title(), ir::join(step.work.operators, ir::quote_name)));
+      const std::string heading = printable(
+          fmt::format("{} {} ({})", comment, step.title(), support::join(step.work.operators, ir::quote_name)));
       if (const fusion::Launch* launch = step.launch()) {
         const auto [summary, code] =
             gpu ? compile_for_gpu(*launch, *section.program, *gpu, emit) : compile_for_cpu(*launch, emit);

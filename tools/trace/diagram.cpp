@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 #include "trace/layout.hpp"
 #include "trace/page.hpp"
@@ -136,7 +136,7 @@ Box draw_step(const TraceReport& report, const TraceReport::Step& step, const In
   const Layout layout = lay_out(extents, inner.edges, gap_between_labels);
   const std::string facts =
       shorten(step.work.nodes.empty()
-                  ? ir::join(step.work.operators)
+                  ? support::join(step.work.operators)
                   : fmt::format("{}, {} FLOPs", report.show_bytes(step.work.bytes), report.show_flops(step.work.flops)),
               longest_label);
   const Extent extent{std::max({layout.extent.width + padding, width_for(facts), width_for(step.title())}),

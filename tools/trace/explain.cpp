@@ -50,7 +50,7 @@ void print_section(const TraceReport& report, const TraceReport::Section& sectio
   for (const TraceReport::Step& step : section.steps) {
     auto cell = [&](const std::string& text) { return step.sections.empty() ? shorten(text, longest_count) : ""; };
     steps.add({std::to_string(step.number), step.kind, cell(report.show_bytes(step.work.bytes)),
-               cell(report.show_flops(step.work.flops)), ir::join(step.work.operators)});
+               cell(report.show_flops(step.work.flops)), support::join(step.work.operators)});
   }
   if (!section.steps.empty()) steps.print();
 

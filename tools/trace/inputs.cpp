@@ -6,13 +6,13 @@
 #include "braze/ops.hpp"
 #include "frontend/files/archive.hpp"
 #include "frontend/files/formats.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 #include "trace/sizes.hpp"
 
 namespace braze::tools {
 namespace {
 
-std::string list_names(const auto& names) { return ir::join_some(names, frontend::show_name); }
+std::string list_names(const auto& names) { return support::join_some(names, frontend::show_name); }
 
 bool is_npy(const std::string& input) {
   using frontend::npy_magic;
@@ -37,7 +37,8 @@ class Inputs {
       std::error_code ignored;
       if (const size_t sign = input.find('='); sign != std::string::npos && !std::filesystem::exists(input, ignored)) {
         if (!give(input.substr(0, sign), [&] { return load_npy(input.substr(sign + 1)); }))
-          ir::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)), list_names(names_));
+          support::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)),
+                        list_names(names_));
       } else if (is_npy(input)) {
         unnamed.push_back(input);
       } else {
@@ -47,7 +48,8 @@ class Inputs {
     for (const std::string& input : unnamed) {
       const auto open = std::ranges::find(tensors, false, &Tensor::defined);
       if (open == tensors.end())
-        ir::fail("{} is one input too many. The trace takes {}.", input, names_.empty() ? "none" : list_names(names_));
+        support::fail("{} is one input too many. The trace takes {}.", input,
+                      names_.empty() ? "none" : list_names(names_));
       *open = load_npy(input);
     }
   }
@@ -69,8 +71,8 @@ class Inputs {
         if (symbol == nullptr || !symbol->is_leaf()) continue;
         const auto size = static_cast<int64_t>(tensors[i].size(d));
         if (const int64_t known = sizes.emplace(symbol->id, size).first->second; known != size)
-          ir::fail("{} is {}, and {} in dimension {} of {}", graph_.symbols[symbol->id].name, known, size, d,
-                   ir::quote_name(names_[i]));
+          support::fail("{} is {}, and {} in dimension {} of {}", graph_.symbols[symbol->id].name, known, size, d,
+                        ir::quote_name(names_[i]));
       }
     }
   }
@@ -85,7 +87,7 @@ class Inputs {
         const ir::Expr known = with_sizes(size, sizes);
         for_each_atom(known, [&](const ir::Atom& atom) {
           if (atom.is_leaf())
-            ir::fail("--random needs a value for {0}, such as --size {0}=64", graph_.symbols[atom.id].name);
+            support::fail("--random needs a value for {0}, such as --size {0}=64", graph_.symbols[atom.id].name);
         });
         shape.push_back(known.constant());
       }
@@ -101,7 +103,7 @@ class Inputs {
       if (!tensors[i].defined()) missing.push_back(names_[i]);
     }
     if (!missing.empty())
-      ir::fail("there is no input for {}. Name a file for each, or pass --random.", list_names(missing));
+      support::fail("there is no input for {}. Name a file for each, or pass --random.", list_names(missing));
   }
 
   std::vector<Tensor> tensors;
@@ -111,7 +113,7 @@ class Inputs {
     const auto found = std::ranges::find(names_, name);
     if (found == names_.end()) return false;
     Tensor& place = tensors[found - names_.begin()];
-    if (place.defined()) ir::fail("{} is given twice", ir::quote_name(name));
+    if (place.defined()) support::fail("{} is given twice", ir::quote_name(name));
     place = read();
     return true;
   }
@@ -131,8 +133,8 @@ class Inputs {
         unused.push_back(name);
     }
     if (unused.size() == file.tensors.size())
-      ir::fail("{} has {}, and the trace takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
-               list_names(names_));
+      support::fail("{} has {}, and the trace takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
+                    list_names(names_));
   }
 
   const ir::Graph& graph_;

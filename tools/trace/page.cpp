@@ -1,6 +1,6 @@
 #include "trace/page.hpp"
 
-#include "ir/diagnostics.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
 #include "trace/code.hpp"
 
@@ -54,7 +54,7 @@ std::string table_of(const TraceReport& report, const TraceReport::Section& sect
     };
     html += fmt::format("\n<tr><td>{}<td class=\"number\">{}<td class=\"number\">{}<td>{}",
                         link_to(step.number, step.title()), cell(report.show_bytes(step.work.bytes)),
-                        cell(report.show_flops(step.work.flops)), escape_html(ir::join(step.work.operators)));
+                        cell(report.show_flops(step.work.flops)), escape_html(support::join(step.work.operators)));
   }
   return html + "</table>";
 }
@@ -74,7 +74,7 @@ std::string list_arrays(const TraceReport& report, const TraceReport::Section& s
 std::string panel_of(const TraceReport& report, const TraceReport::Section& section, const TraceReport::Step& step,
                      std::string_view refusals) {
   std::string html = fmt::format(R"(<aside id="step{}"><h2>{}: {}</h2><p><a href="#all">All steps</a>)", step.number,
-                                 step.title(), escape_html(ir::join(step.work.operators)));
+                                 step.title(), escape_html(support::join(step.work.operators)));
   if (step.sections.empty())
     html += fmt::format(" &middot; {} moved &middot; {} FLOPs", escape_html(report.show_bytes(step.work.bytes)),
                         escape_html(report.show_flops(step.work.flops)));
@@ -85,7 +85,7 @@ std::string panel_of(const TraceReport& report, const TraceReport::Section& sect
     return fmt::format(R"(<li><a href="#section{}">{}</a>)", each, report.sections()[each].title);
   };
   const auto [read, written] = accesses_of(*step.step);
-  add_list("Runs", ir::join(step.sections, link_to_region, ""));
+  add_list("Runs", support::join(step.sections, link_to_region, ""));
   add_list("Reads", list_arrays(report, section, read));
   add_list("Writes", list_arrays(report, section, written));
   add_list("Not fused", refusals);
@@ -106,7 +106,7 @@ std::string panels_of(const TraceReport& report, const TraceReport::Section& sec
     refusals[from] += item(escape_html(cause.producer), link_to(to, fmt::format("{} in {}", cause.consumer, to)));
     refusals[to] += item(link_to(from, fmt::format("{} in {}", cause.producer, from)), escape_html(cause.consumer));
   }
-  return ir::join(
+  return support::join(
       section.steps,
       [&](const TraceReport::Step& step) { return panel_of(report, section, step, refusals[step.number]); }, "");
 }

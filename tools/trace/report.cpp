@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "driver/host.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "ir/passes.hpp"
+#include "ir/passes/passes.hpp"
 #include "runtime/arena.hpp"
-#include "runtime/byte_count.hpp"
-#include "runtime/host.hpp"
+#include "support/byte_count.hpp"
 #include "terminal.hpp"
 #include "trace/sizes.hpp"
 
@@ -31,7 +31,7 @@ TraceReport::TraceReport(const TraceOptions& options) {
   for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
   place(graph, cpu);  // the passes know of no devices
   graph = simplify(graph);
-  const fusion::Machine machine = device_ == cpu ? runtime::host().machine : fusion::gpu_machine(false);
+  const fusion::Machine machine = device_ == cpu ? driver::host().machine : fusion::gpu_machine(false);
   graph_ = adapt(graph, machine);
   program_ = fuse(graph, machine);
 
@@ -78,7 +78,7 @@ void TraceReport::fill(size_t position, std::map<const fusion::Program*, size_t>
 }
 
 std::string TraceReport::show_bytes(const ir::Expr& bytes) const {
-  return bytes.is_constant() ? runtime::format_byte_count(bytes.constant()) : show(bytes) + " B";
+  return bytes.is_constant() ? support::format_byte_count(bytes.constant()) : show(bytes) + " B";
 }
 
 std::string TraceReport::show_flops(const ir::Expr& flops) const {

@@ -11,9 +11,9 @@
 
 #include "frontend/files/formats.hpp"
 #include "frontend/files/npy.hpp"
-#include "ir/text.hpp"
+#include "ir/text/text.hpp"
 #include "json.hpp"
-#include "runtime/settings.hpp"
+#include "runtime/host/settings.hpp"
 #include "terminal.hpp"
 #include "trace/inputs.hpp"
 #include "trace/sizes.hpp"
@@ -32,7 +32,7 @@ std::vector<Dim> passed_dims(const frontend::Replayer& replayer, const std::map<
   std::vector<Dim> dims;
   for (const int id : replayer.passed_symbols()) {
     if (!sizes.contains(id))
-      ir::fail("the trace needs a value for {0}, such as --size {0}=1", replayer.graph().symbols[id].name);
+      support::fail("the trace needs a value for {0}, such as --size {0}=1", replayer.graph().symbols[id].name);
     dims.emplace_back(sizes.at(id));
   }
   return dims;
@@ -46,13 +46,13 @@ void require_fitting_files(const std::vector<fs::path>& files, size_t output_cou
   for (const fs::path& file : files) {
     frontend::require_outside_trace(file, trace);
     if (!distinct.insert(fs::weakly_canonical(fs::absolute(file))).second)
-      ir::fail("{} is given for two outputs", file.string());
+      support::fail("{} is given for two outputs", file.string());
   }
   const std::string first = files.size() == 1 ? frontend::extension_of(files[0]) : "";
   if (files.empty() || first == ".safetensors" || first == ".npz") return;
   if (files.size() != output_count || !std::ranges::all_of(files, is_npy))
-    ir::fail("the trace has {}. Give --output one .safetensors or .npz file, or one .npy file for each.",
-             counted(static_cast<int64_t>(output_count), "output"));
+    support::fail("the trace has {}. Give --output one .safetensors or .npz file, or one .npy file for each.",
+                  counted(static_cast<int64_t>(output_count), "output"));
 }
 
 /// None replaces an older file until all are on the disk.

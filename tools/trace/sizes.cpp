@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <charconv>
 
-#include "ir/diagnostics.hpp"
-#include "ir/verify.hpp"
+#include "ir/graph/verify.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::tools {
 namespace {
@@ -30,14 +30,15 @@ std::map<int, int64_t> given_sizes(const ir::Graph& graph, const TraceOptions& o
     const size_t sign = text.rfind('=');
     const std::optional<int64_t> value =
         sign == std::string_view::npos ? std::nullopt : to_number<int64_t>(text.substr(sign + 1));
-    if (!value) ir::fail("--size takes a name and a whole number, such as s0=128, and is given {}", text);
+    if (!value) support::fail("--size takes a name and a whole number, such as s0=128, and is given {}", text);
     const auto symbol = std::ranges::find(graph.symbols, text.substr(0, sign), &ir::Symbol::name);
     if (symbol == graph.symbols.end()) {
-      ir::fail(
-          "--size {}: the trace has no such symbol. It has {}.", text,
-          graph.symbols.empty() ? "none" : ir::join(graph.symbols, [](const ir::Symbol& each) { return each.name; }));
+      support::fail("--size {}: the trace has no such symbol. It has {}.", text,
+                    graph.symbols.empty() ? "none" : support::join(graph.symbols, [](const ir::Symbol& each) {
+                      return each.name;
+                    }));
     }
-    if (*value < 0 && !symbol->is_signed) ir::fail("--size {}: a size cannot be negative", text);
+    if (*value < 0 && !symbol->is_signed) support::fail("--size {}: a size cannot be negative", text);
     sizes[static_cast<int>(symbol - graph.symbols.begin())] = *value;
   }
   return sizes;
@@ -55,11 +56,11 @@ void fix_sizes(ir::Graph& graph, const std::map<int, int64_t>& sizes) {
   for (ir::Guard& guard : graph.guards) {
     const ir::Guard fixed{with_sizes(guard.expr, sizes), guard.relation};
     if (fixed.expr.is_constant() && !fixed.holds({}))
-      ir::fail("--size: the trace's guard {} does not hold", to_string(guard, names));
+      support::fail("--size: the trace's guard {} does not hold", to_string(guard, names));
     guard = fixed;
   }
   substitute_symbols(graph, substitution_of(sizes));
-  if (const std::optional<std::string> fault = find_fault(graph)) ir::fail("--size: at these sizes, {}", *fault);
+  if (const std::optional<std::string> fault = find_fault(graph)) support::fail("--size: at these sizes, {}", *fault);
 }
 
 Device chosen_device(const ir::Graph& graph, const TraceOptions& options) {
@@ -67,7 +68,7 @@ Device chosen_device(const ir::Graph& graph, const TraceOptions& options) {
   if (name.empty()) return device_of(graph);
   if (name == "cpu" || name == "cuda") return name == "cpu" ? cpu : cuda();
   const auto index = name.starts_with("cuda:") ? to_number<uint16_t>(name.substr(name.find(':') + 1)) : std::nullopt;
-  if (!index) ir::fail("--device is cpu, cuda, or a GPU by its number such as cuda:1, and not {}", name);
+  if (!index) support::fail("--device is cpu, cuda, or a GPU by its number such as cuda:1, and not {}", name);
   return cuda(*index);
 }
 

@@ -1,7 +1,7 @@
 // The options that the commands on traces share.
 #pragma once
 #include "commands.hpp"
-#include "ir/graph.hpp"
+#include "ir/graph/graph.hpp"
 
 namespace braze::tools {
 

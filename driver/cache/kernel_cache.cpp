@@ -1,0 +1,81 @@
+#include "driver/cache/kernel_cache.hpp"
+
+#include <array>
+#include <chrono>
+#include <mutex>
+
+#include "codegen/cpu/compile.hpp"
+#include "driver/cache/disk_cache.hpp"
+#include "runtime/host/memory_pool.hpp"
+#include "support/diagnostics.hpp"
+#include "support/log.hpp"
+
+namespace braze::driver {
+namespace {
+
+// LLVM ends the process when an allocation fails. Programs of a thousand nodes compile in under 20 MB.
+constexpr size_t compiling_headroom = size_t{128} << 20;
+
+/// Threads that want the same kernel take turns, so it is compiled once. Different kernels rarely share a mutex.
+support::Mutex& mutex_for(const std::string& id) {
+  static constinit std::array<support::Mutex, 256> mutexes;
+  return mutexes[std::hash<std::string>()(id) % mutexes.size()];
+}
+
+bool load_from_disk(const std::string& id, const KernelSource& source) {
+  const std::optional<KernelRecord> kernel = load_kernel(id);
+  try {
+    if (kernel) source.load(kernel->object);
+    return kernel.has_value();
+  } catch (const Error& error) {
+    report_bad_kernel(id, error.what());
+    return false;
+  }
+}
+
+}  // namespace
+
+std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& target) {
+  return support::digest(compiler_identity(target) + '\n' + print(kernel) + to_string(make_schedule(kernel, target)));
+}
+
+void obtain_kernel(const std::string& id, runtime::Counters& counters, const KernelSource& source) {
+  runtime::Counters& totals = runtime::Settings::get().totals;
+  support::NoFork::give_way();
+  const std::scoped_lock lock(mutex_for(id));
+  if (source.find() || load_from_disk(id, source)) {
+    ++counters.kernels_loaded;
+    ++totals.kernels_loaded;
+    return;
+  }
+
+  runtime::require_headroom(compiling_headroom, "compiling a kernel");
+  const auto start = std::chrono::steady_clock::now();
+  KernelRecord kernel = source.compile();
+  kernel.compile_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  support::log_debug(fmt::format("compiled {} in {:.1f} ms:\n{}", id, kernel.compile_seconds * 1e3, kernel.text));
+  source.load(kernel.object);
+  store_kernel(id, kernel);
+  ++counters.kernels_compiled;
+  ++totals.kernels_compiled;
+}
+
+LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const codegen::cpu::Target& target,
+                       runtime::Counters& counters) {
+  const std::string symbol = "braze_" + id;
+  LoadedCode code;
+  obtain_kernel(id, counters,
+                {.find = [&] { return (code = find_loaded(symbol)) != nullptr; },
+                 .load = [&](const std::string& object) { code = load_object(symbol, object); },
+                 .compile =
+                     [&] {
+                       auto [object, bitcode] = codegen::cpu::compile(kernel, target, symbol);
+                       return KernelRecord{.target = target.cpu,
+                                           .text = print(kernel),
+                                           .object = std::move(object),
+                                           .bitcode = std::move(bitcode)};
+                     }});
+  return code;
+}
+
+}  // namespace braze::driver

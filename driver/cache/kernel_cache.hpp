@@ -1,0 +1,28 @@
+// Kernel to object code: from memory, from disk, or from the compiler.
+#pragma once
+#include <functional>
+
+#include "driver/cache/records.hpp"
+#include "driver/llvm/loader.hpp"
+#include "runtime/host/settings.hpp"
+
+namespace braze::driver {
+
+/// The cache key: it covers everything that the object code depends on, and nothing else.
+std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& target);
+
+/// How a back end comes by one kernel.
+struct KernelSource {
+  std::function<bool()> find;                    // among those that are loaded
+  std::function<void(const std::string&)> load;  // object code
+  std::function<KernelRecord()> compile;
+};
+
+/// Counts in `counters`, and in the process's totals, whether it had to compile.
+void obtain_kernel(const std::string& id, runtime::Counters& counters, const KernelSource& source);
+
+/// That for this processor.
+LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const codegen::cpu::Target& target,
+                       runtime::Counters& counters);
+
+}  // namespace braze::driver

@@ -1,0 +1,342 @@
+// A `mix` or an `attention` as one kernel. A point of the grid is a block of rows. It takes the columns a block at a
+// time: computes those weights, and adds their share to its sums. The softmax is online: when a row's maximum rises,
+// what it has summed so far is scaled down.
+//
+// All tiles are held transposed, with the rows across lanes. So no lane needs another's maximum or sum, and what is
+// packed again for each block of columns is a plain copy.
+#include <algorithm>
+#include <map>
+
+#include "fusion/matmul/contraction.hpp"
+#include "ir/expr/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Axis;
+using ir::Block;
+using ir::Combine;
+using ir::Expr;
+using ir::Op;
+using ir::Value;
+using Kind = ir::Statement::Kind;
+
+constexpr double lowest = -std::numeric_limits<double>::infinity();
+
+ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(static_cast<int>(state), u8); }
+
+class AttentionTiler {
+ public:
+  AttentionTiler(const Stages& stages, const Stage& stage, LoopNests& kernel)
+      : stages_(stages),
+        stage_(stage),
+        mixing_(stage.mixing),
+        kernel_(kernel),
+        dtype_(stages.arrays[stage.array].type.dtype),
+        features_(axis(mixing_.feature_axis)),
+        height_(std::min(stages.machine.mixed_rows, ir::range_of(axis(mixing_.row_axis).extent).high)),
+        width_(stages.machine.mixed_columns),
+        pitch_(pitch(height_)) {
+    kernel.machine = stages.machine;
+    kernel.value_count = static_cast<Value>(stage.body.size());
+    kernel.axis_count = static_cast<int>(stage.axes.size());
+    cut_into_blocks();
+    bind_loads();
+  }
+
+  Block run() {
+    sums_ = add_scratch((features_.extent + 1) * pitch_);
+    Block body = fill(sums_, {features_, rows_}, at(features_), 0);
+    if (is_softmax()) {
+      append(body, fill(largest_ = add_scratch(pitch_), {rows_}, rows_.variable(), lowest));
+      append(body, fill(totals_ = add_scratch(pitch_), {rows_}, rows_.variable(), 0));
+    }
+    Block each_block;
+    const int weights = add_scores(body, each_block);
+    const ir::Tile::Factor mixed = provide(each_block, mixing_.mixed, features_, features_, columns_);
+    Block mix{multiply(sums_, mixed, features_, weights, columns_, true)};
+    if (mixing_.may_mask) mix = unless_a_mask_matters(each_block, std::move(mix), mixed, weights);
+    auto weigh_all = [&] { return loop(lanes(), is_softmax() ? weigh_online(weights) : Block{weigh(weights)}); };
+    Block each_test;
+    const Value state = skips_blocks() ? state_of_block(each_test) : ir::no_value;
+    if (skips_blocks()) {
+      // With the state as a constant, the code for a full block loses its mask.
+      for (const ir::BlockState known : {ir::BlockState::partial, ir::BlockState::full}) {
+        statements_[mixing_.state] = {.result = mixing_.state, .dtype = u8, .value = to_scalar(known)};
+        each_block.push_back(only_if(kernel_, compare(each_test, Op::eq, state, known), {weigh_all()}));
+      }
+    } else {
+      each_block.push_back(weigh_all());
+    }
+
+    append(each_block, std::move(mix));
+    if (skips_blocks()) {
+      const Value is_used = compare(each_test, Op::ne, state, ir::BlockState::empty);
+      each_test.push_back(only_if(kernel_, is_used, std::move(each_block)));
+      each_block = std::move(each_test);
+    }
+    body.push_back(loop(column_blocks_, std::move(each_block)));
+    append(body, store_results());
+
+    kernel_.grid.clear();
+    for (int id = 0; id < mixing_.row_axis; ++id) kernel_.grid.push_back(axis(id));
+    kernel_.grid.push_back(row_blocks_);
+    drop_unit_axes(kernel_.grid);
+    return body;
+  }
+
+ private:
+  bool is_softmax() const { return mixing_.gate != ir::no_value; }
+  /// Each tile must lie within one square of the block mask.
+  bool skips_blocks() const {
+    return mixing_.block > 0 && mixing_.block % stages_.machine.mixed_rows == 0 && mixing_.block % width_ == 0;
+  }
+  Axis axis(int id) const { return {id, stage_.axes[id].extent}; }
+  Axis lanes() const { return {rows_.id, rows_.extent, true}; }
+  /// In a tile whose lines lie along `outer`.
+  Expr at(const Axis& outer) const { return outer.variable() * pitch_ + rows_.variable(); }
+  /// Shared memory has no sets to spread over, and little room.
+  Expr pitch(const Expr& length) const {
+    return stages_.machine.lanes_are_threads ? length : pitch_for(length, dtype_);
+  }
+  int add_scratch(const Expr& elements) { return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
+
+  Axis within(const Expr& whole, const Expr& start, int64_t length) {
+    return {kernel_.axis_count++, block_length(whole, start, length)};
+  }
+
+  /// Blocks of columns outside the triangle are left out. Long and short blocks of rows then take turns, so that
+  /// threads get equal shares.
+  void cut_into_blocks() {
+    const Expr rows = axis(mixing_.row_axis).extent;
+    const Expr columns = axis(mixing_.column_axis).extent;
+    row_blocks_ = {kernel_.axis_count++, ir::ceildiv(rows, height_)};
+    Expr block = row_blocks_.variable();
+    if (const Expr pair = ir::floordiv(block, 2); mixing_.triangle != 0 || skips_blocks())
+      block = ir::max(pair + ir::mod(block, 2) * (row_blocks_.extent - 1 - pair * 2), 0);
+    first_row_ = block * height_;
+    rows_ = within(rows, first_row_, height_);
+
+    const Expr skipped = mixing_.triangle < 0 ? ir::floordiv(first_row_, width_) : 0;
+    const Expr end = mixing_.triangle > 0 ? ir::min(columns, first_row_ + height_) : columns;
+    column_blocks_ = {kernel_.axis_count++, ir::max(ir::ceildiv(end, width_) - skipped, 0)};
+    first_column_ = (column_blocks_.variable() + skipped) * width_;
+    columns_ = within(columns, first_column_, width_);
+  }
+
+  Expr in_blocks(const Expr& offset) const {
+    return ir::substitute_axis(ir::substitute_axis(offset, mixing_.row_axis, first_row_ + rows_.variable()),
+                               mixing_.column_axis, first_column_ + columns_.variable());
+  }
+
+  void bind_loads() {
+    std::map<int, int> buffers;
+    statements_ = stage_.body;
+    for (ir::Statement& statement : statements_) {
+      if (statement.kind == Kind::load) {
+        const Read& read = stage_.reads[statement.buffer];
+        if (!buffers.contains(read.array))
+          buffers[read.array] = kernel_.add_buffer({.dtype = statement.dtype}, read.array);
+        statement.buffer = buffers[read.array];
+        statement.offset = stages_.offset(read.array, read.index);
+      }
+      statement.offset = in_blocks(statement.offset);
+    }
+  }
+
+  Value define(Block& block, ir::Statement statement) {
+    statement.result = kernel_.value_count++;
+    return block.emplace_back(std::move(statement)).result;
+  }
+  Value constant(Block& block, double value) {
+    return define(block, {.kind = Kind::constant, .dtype = dtype_, .value = ir::Scalar::from_real(value, dtype_)});
+  }
+  Value apply(Block& block, Op op, std::vector<Value> operands) {
+    const DType dtype = category(op) == ir::Category::comparison ? boolean : dtype_;
+    return define(block, {.kind = Kind::apply, .dtype = dtype, .op = op, .operands = std::move(operands)});
+  }
+  Value replace(Block& block, Value x, double unwanted, double instead) {
+    const Value is_unwanted = apply(block, Op::eq, {x, constant(block, unwanted)});
+    return apply(block, Op::select, {is_unwanted, constant(block, instead), x});
+  }
+  Value load(Block& block, int buffer, const Expr& offset) {
+    return define(block, {.kind = Kind::load, .dtype = dtype_, .buffer = buffer, .offset = offset});
+  }
+  void store(Block& block, int buffer, const Expr& offset, Value value) const {
+    block.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = buffer, .offset = offset});
+  }
+  /// The second factor and the result are tiles, whose lines lie along `depth` and `outer`.
+  ir::Statement multiply(int result, const ir::Tile::Factor& left, const Axis& outer, int right, const Axis& depth,
+                         bool adds) const {
+    ir::Tile tile{
+        outer, rows_, {depth}, left, {right, rows_.variable(), depth.variable() * pitch_}, outer.variable() * pitch_};
+    return fusion::multiply(std::move(tile), result, dtype_, adds ? 1 : 0);
+  }
+
+  /// At the first row and column of the tile.
+  Value state_of_block(Block& block) const {
+    block = ir::needed_for(statements_, mixing_.state);
+    for (ir::Statement& statement : block)
+      statement.offset = ir::substitute_axis(ir::substitute_axis(statement.offset, rows_.id, 0), columns_.id, 0);
+    return mixing_.state;
+  }
+  Value compare(Block& block, Op op, Value state, ir::BlockState known) {
+    return apply(block, op, {state, define(block, {.dtype = u8, .value = to_scalar(known)})});
+  }
+
+  Block lower(std::vector<Axis> loops, Block body) {
+    drop_unit_axes(loops);
+    return lower_alone(kernel_, {std::move(loops), std::move(body)});
+  }
+
+  Block fill(int buffer, std::vector<Axis> loops, const Expr& offset, double value) {
+    Block body;
+    store(body, buffer, offset, constant(body, value));
+    return lower(std::move(loops), std::move(body));
+  }
+
+  Block pack(Value value, int buffer, std::vector<Axis> loops, const Expr& offset) {
+    Block body = ir::needed_for(statements_, value);
+    store(body, buffer, offset, value);
+    return lower(std::move(loops), std::move(body));
+  }
+
+  /// A factor that moves along the columns and `inner`. A CPU reads it where it lies, if its rows are contiguous.
+  ir::Tile::Factor provide(Block& block, Value value, const Axis& inner, const Axis& across, const Axis& depth) {
+    const Block factor = ir::needed_for(statements_, value);
+    if (!stages_.machine.lanes_are_threads && ir::stride_along(factor.back().offset, inner.id) == Expr(1)) {
+      if (const auto stored = as_stored(factor, {across}, {depth})) return *stored;
+    }
+    const Expr line = pitch(inner.extent);
+    Block packed{{.kind = Kind::load, .buffer = add_scratch(line * width_)}};
+    packed.front().offset = columns_.variable() * line + inner.variable();
+    append(block, pack(value, packed.front().buffer, {columns_, inner}, packed.front().offset));
+    return as_stored(packed, {across}, {depth}).value();
+  }
+
+  /// JobMutex each score into a load from its tile. Returns the tile for the weights, which is one of those if it can
+  /// be.
+  int add_scores(Block& once, Block& each_block) {
+    int tile = -1;
+    for (const auto& [product, depth_axis] : mixing_.scores) {
+      const Axis depth = axis(depth_axis);
+      const int of_rows = add_scratch(depth.extent * pitch_);
+      tile = add_scratch(pitch_ * (width_ + 1));
+      const std::vector<Value> factors = statements_[product].operands;
+      append(once, pack(factors[0], of_rows, {depth, rows_}, at(depth)));
+      const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
+      each_block.push_back(multiply(tile, of_columns, columns_, of_rows, depth, false));
+      statements_[product] = {
+          .kind = Kind::load, .result = product, .dtype = dtype_, .buffer = tile, .offset = at(columns_)};
+    }
+    const bool is_still_needed =
+        is_softmax() && std::ranges::count(ir::needed_for(statements_, mixing_.gate), tile, &ir::Statement::buffer) > 0;
+    return tile < 0 || is_still_needed ? add_scratch(pitch_ * width_) : tile;
+  }
+
+  ir::Statement weigh(int weights, std::vector<ir::Accumulator> accumulators = {}) const {
+    Block body = ir::needed_for(statements_, stage_.value);
+    store(body, weights, at(columns_), stage_.value);
+    return loop(columns_, std::move(body), std::move(accumulators));
+  }
+
+  Block weigh_online(int weights) {
+    const ir::Accumulator maximum{kernel_.value_count++, stage_.value, Combine::max, dtype_};
+    Block body{weigh(weights, {maximum})};
+    const Value before = load(body, largest_, rows_.variable());
+    const Value largest = apply(body, Op::max, {before, maximum.result});
+    store(body, largest_, rows_.variable(), largest);
+    const Value shift = replace(body, largest, lowest, 0);
+    const Value decay = apply(body, Op::exp, {apply(body, Op::sub, {before, shift})});
+
+    Block each = ir::needed_for(statements_, mixing_.gate);
+    const Value weight = apply(each, Op::exp, {apply(each, Op::sub, {load(each, weights, at(columns_)), shift})});
+    store(each, weights, at(columns_), apply(each, Op::mul, {weight, mixing_.gate}));
+    const ir::Accumulator total{kernel_.value_count++, weight, Combine::add, dtype_};
+    body.push_back(loop(columns_, std::move(each), {total}));
+    store(body, totals_, rows_.variable(),
+          apply(body, Op::fma, {load(body, totals_, rows_.variable()), decay, total.result}));
+
+    Block scale;
+    store(scale, sums_, at(features_), apply(scale, Op::mul, {load(scale, sums_, at(features_)), decay}));
+    body.push_back(loop(features_, std::move(scale)));
+    return body;
+  }
+
+  /// A masked pair's weight of zero would not clear a NaN or an infinity. So a block whose values hold one is summed
+  /// pair by pair, in place of `mix`. `before` must run while the scores are still in their tiles.
+  Block unless_a_mask_matters(Block& before, Block mix, const ir::Tile::Factor& mixed, int weights) {
+    auto load_value = [&](Block& block) { return load(block, mixed.buffer, mixed.across + mixed.deep); };
+    auto sum = [&](const Axis& axis, Block body, Value term, Block& block) {
+      const ir::Accumulator total{kernel_.value_count++, term, Combine::add, dtype_};
+      block.push_back(loop(axis, std::move(body), {total}));
+      return total.result;
+    };
+    Block each_value;
+    Block each_feature;
+    const Value zero_or_nan = apply(each_value, Op::mul, {load_value(each_value), constant(each_value, 0)});
+    const Value of_feature = sum(columns_, std::move(each_value), zero_or_nan, each_feature);
+    const Value of_block = sum({features_.id, features_.extent, true}, std::move(each_feature), of_feature, before);
+    const Value are_finite = apply(before, Op::eq, {of_block, of_block});
+    const Value are_not_finite = apply(before, Op::ne, {of_block, of_block});
+
+    const int logits = add_scratch(pitch_ * width_);
+    before.push_back(only_if(kernel_, are_not_finite, {loop(lanes(), {weigh(logits)})}));
+
+    Block each_pair;
+    Block each_sum;
+    const Value is_masked =
+        apply(each_pair, Op::eq, {load(each_pair, logits, at(columns_)), constant(each_pair, lowest)});
+    const Value share = apply(each_pair, Op::mul, {load(each_pair, weights, at(columns_)), load_value(each_pair)});
+    const Value term = apply(each_pair, Op::select, {is_masked, constant(each_pair, 0), share});
+    const Value added = sum(columns_, std::move(each_pair), term, each_sum);
+    store(each_sum, sums_, at(features_), apply(each_sum, Op::add, {load(each_sum, sums_, at(features_)), added}));
+    return {only_if(kernel_, are_finite, std::move(mix)),
+            only_if(kernel_, are_not_finite, {loop(lanes(), {loop(features_, std::move(each_sum))})})};
+  }
+
+  Block store_results() {
+    const int output = kernel_.add_buffer({ir::Buffer::Role::output, dtype_}, stage_.array);
+    auto in_column = [&](const Expr& column) {
+      ir::Index index = stage_.target;
+      index.back() = column;
+      return in_blocks(stages_.offset(stage_.array, index));
+    };
+    Block each;
+    Value result = load(each, sums_, at(features_));
+    if (is_softmax())
+      result = apply(each, Op::div, {result, replace(each, load(each, totals_, rows_.variable()), 0, 1)});
+    store(each, output, in_column(features_.variable()), result);
+    Block body = lower({rows_, features_}, std::move(each));
+    if (stages_.arrays[stage_.array].type.shape.back() == features_.extent) return body;
+
+    Block statistics;
+    const Value shift = replace(statistics, load(statistics, largest_, rows_.variable()), lowest, 0);
+    store(statistics, output, in_column(features_.extent), shift);
+    store(statistics, output, in_column(features_.extent + 1), load(statistics, totals_, rows_.variable()));
+    append(body, lower({rows_}, std::move(statistics)));
+    return body;
+  }
+
+  const Stages& stages_;
+  const Stage& stage_;
+  const Mixing& mixing_;
+  LoopNests& kernel_;
+  DType dtype_;
+  Axis features_;
+  int64_t height_, width_;
+  Expr pitch_;
+  Axis row_blocks_, column_blocks_;
+  Axis rows_, columns_;  // within a block
+  Expr first_row_, first_column_;
+  Block statements_;                            // the stage's, in the kernel's buffers and axes
+  int sums_ = -1, largest_ = -1, totals_ = -1;  // scratch, for each row
+};
+
+}  // namespace
+
+ir::Block tile_attention(const Stages& stages, const Stage& stage, LoopNests& kernel) {
+  return AttentionTiler(stages, stage, kernel).run();
+}
+
+}  // namespace braze::fusion

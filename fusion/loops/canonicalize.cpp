@@ -1,0 +1,161 @@
+#include <algorithm>
+#include <map>
+#include <ranges>
+#include <unordered_set>
+
+#include "fusion/loops/loop_nests.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
+#include "support/hash.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Expr;
+using ir::Value;
+
+void mark_used(const ir::Block& block, std::vector<bool>& used) {
+  for (const ir::Statement& statement : std::views::reverse(block)) {
+    if (statement.result != ir::no_value && !used[statement.result]) continue;
+    ir::for_each_input(statement, [&](Value input) { used[input] = true; });
+    for (const ir::Accumulator& accumulator : statement.accumulators) used[accumulator.input] = true;
+    mark_used(statement.body, used);
+  }
+}
+
+struct SameComputation {
+  size_t operator()(const ir::Statement& s) const {
+    size_t seed = support::hash_combine(
+        support::hash_combine(support::hash_combine(s.offset.hash(), static_cast<uint64_t>(s.op)), s.buffer),
+        s.value.integer());
+    for (const Value operand : s.operands) seed = support::hash_combine(seed, operand);
+    return seed;
+  }
+  bool operator()(const ir::Statement& a, const ir::Statement& b) const {
+    auto fields = [](const ir::Statement& s) {
+      return std::tie(s.kind, s.dtype, s.op, s.operands, s.value, s.buffer, s.offset, s.extent, s.predicate, s.combine);
+    };
+    return fields(a) == fields(b);
+  }
+};
+
+class Canonicalizer {
+ public:
+  explicit Canonicalizer(const LoopNests& nests)
+      : nests_(nests), used_(nests.value_count), values_(nests.value_count), axes_(nests.axis_count) {}
+
+  Launch run(const ir::Block& body) {
+    mark_used(body, used_);
+    ir::Kernel& kernel = launch_.kernel;
+    for (const ir::Axis& axis : nests_.grid) kernel.grid.push_back(rename(axis));
+    kernel.body = rename(body, {});
+    kernel.buffers = nests_.buffers;
+    for (ir::Buffer& buffer : kernel.buffers) buffer.elements = rename(buffer.elements);
+    launch_.bindings = nests_.bindings;
+    return std::move(launch_);
+  }
+
+ private:
+  using Known = std::unordered_set<ir::Statement, SameComputation, SameComputation>;
+
+  Expr scalar_for(const Expr& fixed) {
+    if (fixed.is_constant()) return fixed;
+    const auto id = static_cast<int>(std::ranges::find(launch_.scalars, fixed) - launch_.scalars.begin());
+    if (id == std::ssize(launch_.scalars)) {
+      launch_.scalars.push_back(fixed);
+      const int64_t typical = ir::estimate(fixed).clamped(0, ir::typical_size);
+      launch_.kernel.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id)
+                                                                   : Expr::symbol(id, typical));
+    }
+    return launch_.kernel.scalars[id];
+  }
+
+  Expr rename(const ir::Atom& atom) {
+    if (atom.kind == ir::AtomKind::axis) return axes_[atom.id];
+    if (atom.kind == ir::AtomKind::loaded) return Expr::loaded(values_[atom.id]);
+    const Expr left = rename(atom.left);
+    return Expr::opaque(atom.kind, left, rename(atom.right));
+  }
+
+  /// Whatever is fixed during a launch becomes one scalar, so `n * m` elements make the same kernel as `n` do.
+  Expr rename(const Expr& expr) {
+    auto less = [](const Expr& a, const Expr& b) { return compare(a, b) < 0; };
+    std::map<Expr, Expr, decltype(less)> coefficients(less);
+    coefficients[1] = expr.constant();
+    for (const ir::Term& term : expr.terms()) {
+      Expr fixed = term.coefficient;
+      Expr varying = 1;
+      for (const ir::AtomRef& factor : term.factors) {
+        if (const Expr atom = Expr::of(factor); atom.varies()) {
+          varying *= rename(*factor);
+        } else {
+          fixed *= atom;
+        }
+      }
+      coefficients[varying] += fixed;
+    }
+    Expr renamed = 0;
+    for (const auto& [varying, fixed] : coefficients) renamed += varying * scalar_for(fixed);
+    return renamed;
+  }
+
+  ir::Axis rename(const ir::Axis& axis) {
+    ir::Axis renamed{axis_count_++, rename(axis.extent), axis.across_lanes};
+    axes_[axis.id] = renamed.variable();
+    return renamed;
+  }
+
+  std::shared_ptr<const ir::Tile> rename(ir::Tile tile) {
+    tile.row = rename(tile.row);
+    tile.column = rename(tile.column);
+    for (ir::Axis& axis : tile.depth) axis = rename(axis);
+    for (Expr* offset : {&tile.left.across, &tile.left.deep, &tile.right.across, &tile.right.deep, &tile.result})
+      *offset = rename(*offset);
+    return std::make_shared<const ir::Tile>(std::move(tile));
+  }
+
+  // A load may stand for a later one, because no kernel loads an element again after storing to it.
+  ir::Block rename(const ir::Block& block, Known known) {
+    ir::Block renamed;
+    for (ir::Statement statement : block) {
+      const Value result = statement.result;
+      if (result != ir::no_value && !used_[result]) continue;
+      for (Value& operand : statement.operands) operand = values_[operand];
+      if (statement.predicate != ir::no_value) statement.predicate = values_[statement.predicate];
+      statement.offset = rename(statement.offset);
+      statement.extent = rename(statement.extent);
+      if (statement.tile) statement.tile = rename(*statement.tile);
+      if (statement.kind == ir::Statement::Kind::loop) {
+        statement.axis = rename(statement.axis);
+        statement.body = rename(statement.body, known);
+        for (ir::Accumulator& accumulator : statement.accumulators) {
+          accumulator.input = values_[accumulator.input];
+          accumulator.result = values_[accumulator.result] = value_count_++;
+        }
+      }
+      if (result != ir::no_value) {
+        statement.result = value_count_;
+        const auto [first, is_new] = known.insert(statement);
+        values_[result] = first->result;
+        if (!is_new) continue;
+        ++value_count_;
+      }
+      renamed.push_back(std::move(statement));
+    }
+    return renamed;
+  }
+
+  const LoopNests& nests_;
+  std::vector<bool> used_;
+  std::vector<Value> values_;
+  std::vector<Expr> axes_;
+  Value value_count_ = 0;
+  int axis_count_ = 0;
+  Launch launch_;
+};
+
+}  // namespace
+
+Launch canonicalize(const LoopNests& nests, const ir::Block& body) { return Canonicalizer(nests).run(body); }
+
+}  // namespace braze::fusion

@@ -1,0 +1,228 @@
+// The cost model of matrix products. A cost is in multiply-adds of whole vectors, on the core that finishes last.
+#include <algorithm>
+
+#include "fusion/matmul/contraction.hpp"
+#include "ir/expr/estimate.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Estimate;
+using ir::Expr;
+
+// The depth of a block decides how sums round, so it is the same on all machines. Twice this is up to a tenth faster,
+// and gives deep products 1.6 times the error of PyTorch's.
+constexpr int64_t deepest_block_bytes = 1024;
+// A second factor that stays in its large array is read as this many streams, which prefetchers can follow.
+constexpr int64_t most_streams = 32;
+// A band, packed or summed, takes a small part of the L2 cache, and is still there when it is finished.
+constexpr int64_t tallest_band = 96;
+// Shallow blocks could be wider, but a band of their sums would push them out of the cache.
+constexpr int64_t widest_block_bytes = 2048;
+// Rows this close together are as good as packed.
+constexpr double nearby_bytes = 256;
+// With this many tiles or fewer down each column, packing the second factor would take as long as using it.
+constexpr double few_strips = 3;
+
+// For a vector's worth of elements.
+constexpr double access_cost = 2, transposed_cost = 8, far_cache_cost = 3;
+constexpr double gather_cost_per_lane = 1.5;
+constexpr double broadcast_cost = 0.25;  // for each row of a tile, beside its multiply-adds
+// A few microseconds, which a second thread must save to be worth waking.
+constexpr double waking_cost = 4096;
+// Cores do not keep pace, so one finishes about this much of a task after the others. It favours smaller tasks.
+constexpr double unevenness = 0.15;
+// More than any machine could run. It keeps products of estimated sizes from overflowing.
+constexpr int64_t largest_count = int64_t{1} << 40;
+
+Estimate length_of(const Axes& axes) {
+  Estimate length = 1;
+  for (const ir::Axis& axis : axes) length *= max(ir::estimate(axis.extent), 1);
+  return length;
+}
+
+ir::Shape estimated_extents(const Axes& axes) {
+  ir::Shape extents;
+  int64_t room = largest_count;
+  for (const ir::Axis& axis : axes) room /= extents.emplace_back(ir::estimate(axis.extent).clamped(1, room)).constant();
+  return extents;
+}
+
+/// In elements, along the innermost of the axes.
+Estimate step_of(const Expr& offset, const Axes& axes) {
+  const std::optional<Expr> stride = axes.empty() ? 0 : ir::stride_along(offset, axes.back().id);
+  return stride ? ir::estimate(*stride) : std::numeric_limits<double>::infinity();
+}
+
+/// How many elements follow each other in memory along the axes.
+Estimate run_of(const Expr& offset, const Axes& axes) {
+  Expr run = 1;
+  for (auto axis = axes.rbegin(); axis != axes.rend() && ir::stride_along(offset, axis->id) == run; ++axis)
+    run *= axis->extent;
+  return max(ir::estimate(run), 1);
+}
+
+/// One choice of which factor is the first.
+class Orientation {
+ public:
+  Orientation(const Contraction& product, const Contraction::Side& rows, const Contraction::Side& columns,
+              const Cores& cores)
+      : product_(product),
+        rows_(rows),
+        columns_(columns),
+        cores_(cores),
+        item_(itemsize(product.total.dtype)),
+        line_(cache_line / item_),
+        lanes_(static_cast<double>(cores.vector_bytes / item_)) {  // NOLINT(bugprone-integer-division): it is exact
+    choose_packing();
+    choose_tasks();
+  }
+
+  Estimate cost() const { return cost_; }
+
+  /// The sizes that were estimated may be others in each call, so the bands follow from expressions.
+  Blocking blocking() const {
+    Blocking made = blocking_;
+    const ir::Shape columns = extents_of(columns_.axes);
+    const ir::Shape depth = extents_of(product_.depth);
+    made.column_steps = steps_for(columns, width_, line_);
+    made.depth_steps = steps_for(depth, deepest_, line_);
+    const Expr others = ir::product(extents_of(product_.batch)) * ir::product(count_blocks(columns, made.column_steps));
+    const ir::Shape rows = extents_of(rows_.axes);
+    const Expr shares = ir::ceildiv(tasks_, ir::max(others, 1));
+    const Expr share = ir::max(ir::ceildiv(ir::product(rows), shares), 1);
+    made.band_steps = band_steps(rows, share, width_);
+    made.bands_per_task = ir::ceildiv(ir::product(count_blocks(rows, made.band_steps)), shares);
+    if (ir::product(count_blocks(depth, made.depth_steps)) != 1)
+      made.bands_per_task = ir::min(made.bands_per_task, most_bands(ir::product(made.band_steps), width_));
+    return made;
+  }
+
+ private:
+  /// For each element, with lanes along `along`. Loads that are contiguous along `across` are transposed in squares.
+  Estimate cost_of(const ir::Block& body, const Axes& along, const Axes& across = {}) const {
+    const bool has_squares = seems(length_of(along) >= lanes_);
+    Estimate cost = 0;
+    for (const ir::Statement& statement : body) {
+      const Estimate step = step_of(statement.offset, along);
+      if (!statement.accesses_memory() || along.empty() || seems(step < 1)) {
+        cost += ir::cost_of(statement) / lanes_;
+      } else if (const Estimate run = run_of(statement.offset, along); seems(run > 1)) {
+        cost += min(access_cost * ceil(run / lanes_) / run, gather_cost_per_lane);
+      } else if (has_squares && seems(run_of(statement.offset, across) >= lanes_)) {
+        cost += transposed_cost / lanes_;
+      } else if (statement.kind == ir::Statement::Kind::load && seems(ir::estimate(along.back().extent) >= lanes_)) {
+        cost += min(access_cost * (step + 1) / lanes_, gather_cost_per_lane);
+      } else {
+        cost += gather_cost_per_lane;
+      }
+    }
+    return cost;
+  }
+
+  void choose_packing() {
+    const Axes& depth = product_.depth;
+    auto is_compact = [&](const ir::Tile::Factor& factor) {
+      return seems(step_of(factor.deep, depth) * item_ <= nearby_bytes);
+    };
+    const std::optional<ir::Tile::Factor> left = as_stored(rows_.factor, rows_.axes, depth);
+    blocking_.packs_left = !left || !is_compact(*left);
+
+    const std::optional<ir::Tile::Factor> right = as_stored(columns_.factor, columns_.axes, depth);
+    const bool is_in_vectors =
+        right && columns_.axes.size() == 1 && ir::stride_along(right->across, columns_.axes[0].id) == Expr(1);
+    const bool is_streamed =
+        is_in_vectors && !is_compact(*right) && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
+    blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));
+    deepest_ = is_streamed ? most_streams : deepest_block_bytes / item_;
+
+    const double fetched = far_cache_cost / static_cast<double>(line_);
+    left_cost_ = blocking_.packs_left ? fetched + cost_of(rows_.factor, depth, rows_.axes) : fetched / 2;
+    right_cost_ = blocking_.packs_right ? fetched + cost_of(columns_.factor, columns_.axes, depth) : fetched / 2;
+    const Estimate plain = cost_of(product_.finish, columns_.axes);
+    const Estimate flipped = cost_of(product_.finish, rows_.axes) +
+                             transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
+    blocking_.flips = seems(flipped < plain);
+    finish_cost_ = min(plain, flipped);
+  }
+
+  /// Bands of even heights, so that a task with `share` rows has a whole number of them.
+  ir::Shape band_steps(const ir::Shape& rows, const Expr& share, int64_t width) const {
+    const bool is_narrow = width * item_ <= cores_.panel_bytes - cores_.vector_bytes;
+    return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)),
+                     is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height);
+  }
+
+  /// Their sums wait for the next block of the depth, and should not have far to come back from.
+  Expr most_bands(const Expr& band, int64_t width) const {
+    return ir::max(ir::floordiv(cores_.cache_bytes / (width * item_), band), 1);
+  }
+
+  /// A block of the second factor takes up to half of the L2 cache. More blocks than that needs may share out better.
+  void choose_tasks() {
+    const ir::Shape columns = estimated_extents(columns_.axes);
+    const ir::Shape rows = estimated_extents(rows_.axes);
+    const ir::Shape depth = estimated_extents(product_.depth);
+    const ir::Shape depth_steps = steps_for(depth, deepest_, line_);
+    const bool is_deep = ir::product(count_blocks(depth, depth_steps)) != 1;
+    const int64_t fitting = std::min(cores_.cache_bytes / 2 / ir::product(depth_steps).constant(), widest_block_bytes);
+    const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes, 1) * cores_.panel_bytes / item_;
+    const Estimate column_count = length_of(columns_.axes);
+    const Estimate row_count = length_of(rows_.axes);
+    const Estimate batch = length_of(product_.batch);
+
+    const Estimate fewest = ceil(column_count / widest);
+    for (int64_t more = 0; more < 2 * cores_.count; ++more) {
+      const int64_t wanted = ceil(column_count / (fewest + more)).clamped(1, widest);
+      const int64_t most = (wanted + line_ - 1) / line_ * line_;
+      const ir::Shape steps = steps_for(columns, most, line_);
+      const int64_t width = ir::product(steps).constant();
+      const Estimate others = batch * ir::estimate(ir::product(count_blocks(columns, steps)));
+      const Estimate least = is_deep ? ceil(row_count / ir::estimate(most_bands(1, most))) : 1;
+      for (int64_t extra = 0; extra <= cores_.count; ++extra) {
+        const Estimate shares = least + extra;
+        const ir::Shape band = band_steps(rows, ceil(row_count / shares).clamped(1, largest_count), most);
+        const Estimate bands = ir::estimate(ir::product(count_blocks(rows, band)));
+        const Estimate per_task = ceil(bands / shares);
+        const Estimate height = min(per_task * ir::estimate(ir::product(band)), row_count);
+        const Estimate cost = cost_of_tasks(others * ceil(bands / per_task), height, width);
+        if (seems(cost >= cost_)) continue;
+        cost_ = cost;
+        width_ = most;
+        tasks_ = (others * shares).clamped(1, largest_count);
+      }
+    }
+  }
+
+  Estimate cost_of_tasks(Estimate tasks, Estimate height, Estimate width) const {
+    const Estimate panels = ceil(width * item_ / cores_.panel_bytes);
+    const Estimate each_row = ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
+    const Estimate each =
+        length_of(product_.depth) * (height * each_row + width * right_cost_) + height * width * finish_cost_;
+    return seems(tasks > 1) ? (ceil(tasks / cores_.count) + unevenness) * each + waking_cost : each;
+  }
+
+  const Contraction& product_;
+  const Contraction::Side &rows_, &columns_;
+  const Cores& cores_;
+  int64_t item_, line_;
+  double lanes_;
+
+  Blocking blocking_;
+  Estimate left_cost_ = 0, right_cost_ = 0, finish_cost_ = 0;  // for each element
+  int64_t deepest_ = 1, width_ = 1, tasks_ = 1;
+  Estimate cost_ = std::numeric_limits<double>::infinity();
+};
+
+}  // namespace
+
+Blocking choose_blocking(Contraction& contraction, const Cores& cores) {
+  const Orientation given(contraction, contraction.rows, contraction.columns, cores);
+  const Orientation swapped(contraction, contraction.columns, contraction.rows, cores);
+  const bool swaps = seems(swapped.cost() < given.cost());
+  Blocking blocking = (swaps ? swapped : given).blocking();
+  if (swaps) std::swap(contraction.rows, contraction.columns);
+  return blocking;
+}
+
+}  // namespace braze::fusion

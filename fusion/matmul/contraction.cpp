@@ -1,0 +1,78 @@
+#include "fusion/matmul/contraction.hpp"
+
+#include <algorithm>
+
+namespace braze::fusion {
+namespace {
+
+using ir::Expr;
+
+bool moves_along(const Expr& offset, const Axes& axes) {
+  return std::ranges::any_of(axes, [&](const ir::Axis& axis) { return offset.contains(ir::AtomKind::axis, axis.id); });
+}
+
+bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
+  return std::ranges::any_of(factor, [&](const ir::Statement& each) { return moves_along(each.offset, {axis}); });
+}
+
+}  // namespace
+
+Contraction take_contraction(LoopNests& kernel) {
+  Nest& sum = *std::ranges::find_if(kernel.nests, [](const Nest& nest) { return !nest.loops.empty(); });
+  const ir::Accumulator total = sum.reductions.front().accumulator;
+  const std::vector<ir::Value> factors = std::ranges::find(sum.body, total.input, &ir::Statement::result)->operands;
+  Contraction taken{.batch = {},
+                    .depth = sum.loops,
+                    .rows = {{}, ir::needed_for(sum.body, factors[0])},
+                    .columns = {{}, ir::needed_for(sum.body, factors[1])},
+                    .total = total,
+                    .finish = std::move(sum.reductions.front().epilogue)};
+  for (Nest& nest : kernel.nests) {
+    if (nest.loops.empty()) std::ranges::move(nest.body, std::back_inserter(taken.finish));
+  }
+  for (const ir::Axis& axis : kernel.grid) {
+    const bool is_row = moves_along(taken.rows.factor, axis);
+    const bool is_batch = is_row && moves_along(taken.columns.factor, axis);
+    (is_batch ? taken.batch : (is_row ? taken.rows : taken.columns).axes).push_back(axis);
+  }
+  return taken;
+}
+
+std::optional<ir::Tile::Factor> as_stored(const ir::Block& factor, const Axes& across, const Axes& depth) {
+  if (factor.size() != 1 || factor.front().kind != ir::Statement::Kind::load) return std::nullopt;
+  const ir::Statement& load = factor.front();
+  ir::Tile::Factor found{load.buffer, load.offset.constant()};
+  for (const ir::Term& term : load.offset.terms()) {
+    const Expr part = Expr::sum({term});
+    const bool is_deep = moves_along(part, depth);
+    if (is_deep && moves_along(part, across)) return std::nullopt;
+    (is_deep ? found.deep : found.across) += part;
+  }
+  return found;
+}
+
+ir::Shape steps_for(const ir::Shape& extents, const Expr& most, int64_t unit) {
+  ir::Shape steps(extents.size());
+  Expr points = 1;
+  for (size_t i = extents.size(); i-- > 0; unit = 1) {
+    const Expr extent = ir::max(extents[i], 1);
+    const Expr count = ir::ceildiv(extent, ir::max(ir::floordiv(most, points), 1));
+    steps[i] = ir::min(extent, ir::ceildiv(ir::ceildiv(extent, count), unit) * unit);
+    points *= steps[i];
+  }
+  return steps;
+}
+
+ir::Shape count_blocks(const ir::Shape& extents, const ir::Shape& steps) {
+  ir::Shape counts;
+  for (size_t i = 0; i < extents.size(); ++i) counts.push_back(ir::ceildiv(ir::max(extents[i], 1), steps[i]));
+  return counts;
+}
+
+ir::Shape extents_of(const Axes& axes) {
+  ir::Shape extents;
+  for (const ir::Axis& axis : axes) extents.push_back(axis.extent);
+  return extents;
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,47 @@
+// A sum of products, seen as a product of matrices. The rows are the axes that only one factor moves along, the columns
+// those of the other, and the rest are the batch. Each may be several axes, which is all that a convolution needs.
+#pragma once
+#include "fusion/loops/loop_nests.hpp"
+
+namespace braze::fusion {
+
+using Axes = std::vector<ir::Axis>;
+
+struct Contraction {
+  /// A factor, and the axes that are its alone.
+  struct Side {
+    Axes axes;
+    ir::Block factor;  // its last statement gives its value
+  };
+
+  Axes batch, depth;
+  Side rows, columns;
+  ir::Accumulator total;
+  ir::Block finish;  // what is done with each element of the result
+};
+
+/// Takes the statements out of the loop nests of a group with a tiled product.
+Contraction take_contraction(LoopNests& kernel);
+
+/// Where a tile finds the factor, if it is a plain load and so needs no packing.
+std::optional<ir::Tile::Factor> as_stored(const ir::Block& factor, const Axes& across, const Axes& depth);
+
+/// For each axis, how much of it goes into a block of about `most` points. Inner axes stay whole while there is room
+/// for them. A cut axis gets blocks of even lengths, which along the innermost are multiples of `unit`.
+ir::Shape steps_for(const ir::Shape& extents, const ir::Expr& most, int64_t unit);
+/// An empty axis has one empty block, so that an empty sum still gives zeros.
+ir::Shape count_blocks(const ir::Shape& extents, const ir::Shape& steps);
+ir::Shape extents_of(const Axes& axes);
+
+/// A task packs a block of the second factor, and takes its bands of rows past it. Then it goes deeper.
+struct Blocking {
+  ir::Shape column_steps, depth_steps, band_steps;
+  ir::Expr bands_per_task;
+  bool packs_left = true, packs_right = true;
+  bool flips = false;  // each band of the result is transposed before it is finished
+};
+
+/// Picks the cheapest way, and swaps the rows and the columns if that is part of it.
+Blocking choose_blocking(Contraction& contraction, const Cores& cores);
+
+}  // namespace braze::fusion

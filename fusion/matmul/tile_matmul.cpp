@@ -1,0 +1,227 @@
+// A contraction as blocks of a matrix product. Packing a factor is a loop nest over its own statements, so views, casts
+// and padding cost no pass of their own.
+#include <algorithm>
+#include <ranges>
+
+#include "fusion/matmul/contraction.hpp"
+#include "ir/expr/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Expr;
+using Kind = ir::Statement::Kind;
+
+Axes joined(Axes first, const Axes& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+ir::Block repeated(const ir::Axis& axis, ir::Block body) {
+  if (axis.extent == 1) return body;
+  return {loop(axis, std::move(body))};
+}
+
+/// One block of some axes, laid out as one dimension.
+struct Cut {
+  Axes within{};  // those of extent 1 are left out
+  Expr position = 0, length = 1, longest = 1;
+
+  /// An offset along `line`, which runs through the whole block.
+  Expr along(const ir::Axis& line, Expr offset) const {
+    const ir::Index digits = ir::unflatten(line.variable(), extents_of(within));
+    for (size_t i = 0; i < within.size(); ++i) offset = ir::substitute_axis(offset, within[i].id, digits[i]);
+    return offset;
+  }
+};
+
+class Tiler {
+ public:
+  explicit Tiler(LoopNests& kernel)
+      : kernel_(kernel),
+        product_(take_contraction(kernel)),
+        blocking_(choose_blocking(product_, kernel.machine.cores)),
+        dtype_(product_.total.dtype),
+        line_(cache_line / itemsize(dtype_)) {}
+
+  ir::Block run() {
+    const ir::Axis column_block = new_axis(count(product_.columns.axes, blocking_.column_steps));
+    const ir::Axis depth_block = new_axis(count(product_.depth, blocking_.depth_steps));
+    const Expr bands = count(product_.rows.axes, blocking_.band_steps);
+    const Expr per_task = blocking_.bands_per_task;
+    const ir::Axis share = new_axis(ir::ceildiv(bands, per_task));
+    const ir::Axis band = new_axis(length_of_block(bands, share.variable(), per_task));
+    columns_ = cut(product_.columns.axes, blocking_.column_steps, column_block.variable());
+    depth_ = cut(product_.depth, blocking_.depth_steps, depth_block.variable());
+    rows_ = cut(product_.rows.axes, blocking_.band_steps, share.variable() * per_task + band.variable());
+
+    // Only where sums wait for a further block does each band need a place of its own.
+    const Expr waits = ir::min(depth_block.extent - 1, 1);
+    pitch_ = pitch_for(columns_.longest, dtype_);
+    const Expr band_elements = in_whole_lines(rows_.longest + 1) * pitch_;
+    sums_ = add_scratch((waits * (per_task - 1) + 1) * band_elements);
+    first_sum_ = waits * band.variable() * band_elements;
+
+    ir::Tile tile{new_axis(rows_.length), new_axis(columns_.length), depth_.within, {}, {}, {}};
+    tile.result = first_sum_ + tile.row.variable() * pitch_;
+    ir::Block each_block = provide_right(tile);
+    ir::Block each_band = provide_left(tile);
+    join_depth(tile);
+    each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
+    append(each_band, at_last_step(depth_block, finish()));
+    append(each_block, repeated(band, std::move(each_band)));
+
+    kernel_.grid = joined(product_.batch, {column_block, share});
+    drop_unit_axes(kernel_.grid);
+    return repeated(depth_block, std::move(each_block));
+  }
+
+ private:
+  ir::Axis new_axis(const Expr& extent) { return {kernel_.axis_count++, extent}; }
+  Expr in_whole_lines(const Expr& length) const { return ir::ceildiv(length, line_) * line_; }
+  int add_scratch(const Expr& elements) { return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
+
+  static Expr count(const Axes& axes, const ir::Shape& steps) {
+    return ir::product(count_blocks(extents_of(axes), steps));
+  }
+
+  static Expr length_of_block(const Expr& whole, const Expr& number, const Expr& step) {
+    return whole.is_constant() && whole != 0 && ir::mod(whole, step) == 0 ? step : ir::min(whole - number * step, step);
+  }
+
+  /// Rewrites the statements for the block of this number.
+  Cut cut(const Axes& axes, const ir::Shape& steps, const Expr& number) {
+    const ir::Index digits = ir::unflatten(number, count_blocks(extents_of(axes), steps));
+    Cut made;
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const ir::Axis within = new_axis(length_of_block(axes[i].extent, digits[i], steps[i]));
+      if (within.extent != 1) made.within.push_back(within);
+      made.position = made.position * within.extent + within.variable();
+      made.length *= within.extent;
+      made.longest *= steps[i];
+      for (ir::Block* body : {&product_.rows.factor, &product_.columns.factor, &product_.finish})
+        replace(*body, axes[i], digits[i] * steps[i] + within.variable());
+    }
+    return made;
+  }
+
+  static void replace(ir::Block& body, const ir::Axis& axis, const Expr& replacement) {
+    for (ir::Statement& statement : body)
+      statement.offset = ir::substitute_axis(statement.offset, axis.id, replacement);
+  }
+
+  ir::Block pack(ir::Block factor, Axes loops, int scratch, const Expr& offset) {
+    const ir::Value value = factor.back().result;
+    factor.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = scratch, .offset = offset});
+    drop_unit_axes(loops);
+    return lower_alone(kernel_, {std::move(loops), std::move(factor)});
+  }
+
+  ir::Tile::Factor in_place(const ir::Block& factor, const Cut& side, const ir::Axis& line) const {
+    ir::Tile::Factor stored = as_stored(factor, side.within, depth_.within).value();
+    stored.across = side.along(line, stored.across);
+    return stored;
+  }
+
+  ir::Block provide_left(ir::Tile& tile) {
+    if (!blocking_.packs_left) {
+      tile.left = in_place(product_.rows.factor, rows_, tile.row);
+      return {};
+    }
+    const Expr pitch = pitch_for(depth_.longest, dtype_);
+    tile.left = {add_scratch(rows_.longest * pitch), tile.row.variable() * pitch, depth_.position};
+    return pack(product_.rows.factor, joined(rows_.within, depth_.within), tile.left.buffer,
+                rows_.position * pitch + depth_.position);
+  }
+
+  ir::Block provide_right(ir::Tile& tile) {
+    if (!blocking_.packs_right) {
+      tile.right = in_place(product_.columns.factor, columns_, tile.column);
+      return {};
+    }
+    const int64_t panel = kernel_.machine.cores.panel_bytes / itemsize(dtype_);
+    if (columns_.within.size() == 1 && !ir::provably_at_most(columns_.length, panel)) return pack_panels(tile, panel);
+    const Expr pitch = ir::provably_at_most(columns_.length, panel) ? in_whole_lines(columns_.longest) : pitch_;
+    tile.right = {add_scratch(depth_.longest * pitch), tile.column.variable(), depth_.position * pitch};
+    return pack(product_.columns.factor, joined(depth_.within, columns_.within), tile.right.buffer,
+                depth_.position * pitch + columns_.position);
+  }
+
+  /// Each as wide as a tile, which then reads memory in order.
+  ir::Block pack_panels(ir::Tile& tile, int64_t width) {
+    const ir::Axis panel = new_axis(ir::ceildiv(columns_.length, width));
+    const ir::Axis lane = new_axis(block_length(columns_.length, panel.variable() * width, width));
+    const Expr panel_elements = depth_.longest * width + line_;  // the line keeps panels from sharing cache sets
+    const Expr column = tile.column.variable();
+    tile.right = {add_scratch(ir::ceildiv(columns_.longest, width) * panel_elements),
+                  ir::floordiv(column, width) * panel_elements + ir::mod(column, width), depth_.position * width};
+    replace(product_.columns.factor, columns_.within.front(), panel.variable() * width + lane.variable());
+    const Expr offset = panel.variable() * panel_elements + depth_.position * width + lane.variable();
+    const Expr& source = product_.columns.factor.front().offset;
+    if (ir::stride_along(source, lane.id) != Expr(1))
+      return repeated(panel, pack(product_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
+    // A factor that is contiguous along the columns is read a whole row at a time.
+    ir::Block body = repeated(panel, pack(product_.columns.factor, {lane}, tile.right.buffer, offset));
+    for (const ir::Axis& axis : std::views::reverse(depth_.within)) body = repeated(axis, std::move(body));
+    return body;
+  }
+
+  /// Makes the depth one loop, if both factors are contiguous through its axes.
+  void join_depth(ir::Tile& tile) {
+    if (tile.depth.size() < 2) return;
+    auto step_of = [&](const Expr& deep) { return ir::stride_along(deep, tile.depth.back().id).value_or(0); };
+    const Expr left = step_of(tile.left.deep);
+    const Expr right = step_of(tile.right.deep);
+    if (tile.left.deep != depth_.position * left || tile.right.deep != depth_.position * right) return;
+    tile.depth = {new_axis(depth_.length)};
+    tile.left.deep = tile.depth.front().variable() * left;
+    tile.right.deep = tile.depth.front().variable() * right;
+  }
+
+  ir::Block finish() {
+    ir::Statement sum{.kind = Kind::load, .result = product_.total.result, .dtype = dtype_, .buffer = sums_};
+    sum.offset = first_sum_ + rows_.position * pitch_ + columns_.position;
+    ir::Block body;
+    if (blocking_.flips) {
+      // Padding is moved too, so that there are only whole squares.
+      const ir::Axis column = new_axis(in_whole_lines(columns_.longest));
+      const ir::Axis row = new_axis(in_whole_lines(rows_.longest));
+      const Expr pitch = pitch_for(rows_.longest, dtype_);
+      ir::Statement moved = sum;
+      moved.result = kernel_.value_count++;
+      moved.offset = first_sum_ + row.variable() * pitch_ + column.variable();
+      sum.buffer = add_scratch(column.extent * pitch);
+      sum.offset = columns_.position * pitch + rows_.position;
+      body = pack({moved}, {column, row}, sum.buffer, column.variable() * pitch + row.variable());
+    }
+    product_.finish.insert(product_.finish.begin(), sum);
+    const Axes loops = blocking_.flips ? joined(columns_.within, rows_.within) : joined(rows_.within, columns_.within);
+    append(body, lower_alone(kernel_, {loops, std::move(product_.finish)}));
+    return body;
+  }
+
+  ir::Block at_last_step(const ir::Axis& axis, ir::Block body) {
+    if (axis.extent == 1) return body;
+    const ir::Statement is_last{.kind = Kind::inside,
+                                .result = kernel_.value_count++,
+                                .dtype = boolean,
+                                .offset = axis.extent - 1 - axis.variable(),
+                                .extent = 1};
+    return {is_last, only_if(kernel_, is_last.result, std::move(body))};
+  }
+
+  LoopNests& kernel_;
+  Contraction product_;
+  Blocking blocking_;
+  DType dtype_;
+  int64_t line_;  // in elements
+  Cut rows_, columns_, depth_;
+  int sums_ = -1;
+  Expr pitch_, first_sum_;  // of the band's sums
+};
+
+}  // namespace
+
+ir::Block tile_matmul(LoopNests& kernel) { return Tiler(kernel).run(); }
+
+}  // namespace braze::fusion

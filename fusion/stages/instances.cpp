@@ -1,0 +1,83 @@
+#include "fusion/stages/instances.hpp"
+
+#include <algorithm>
+
+#include "ir/expr/bounds.hpp"
+#include "support/hash.hpp"
+
+namespace braze::fusion {
+
+using ir::Expr;
+using ir::Op;
+
+ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const ir::Index& index) {
+  if (view.op == Op::reshape) return ir::index_before_reshape(index, view.type.shape, source);
+  const ir::Attributes& at = view.attributes;
+  ir::Index before = index;
+  for (size_t d = 0; d < index.size(); ++d) {
+    if (view.op == Op::broadcast && source[d] == 1) before[d] = 0;
+    if (view.op == Op::permute) before[at.dims[d]] = index[d];
+  }
+  if (view.op == Op::slice) before[at.dim] = at.start + index[at.dim] * at.step;
+  if (view.op == Op::diagonal) before.push_back(index.back());
+  if (view.op == Op::window) *before.erase(before.begin() + at.dim) += index[at.dim];
+  return before;
+}
+
+int64_t Instance::complexity() const {
+  int64_t largest = 0;
+  for (const Expr& coordinate : index) largest = std::max(largest, coordinate.complexity());
+  for (const Condition& condition : conditions) largest += 1 + condition.index.complexity();
+  return largest;
+}
+
+int Instances::request(ir::Value node, int stage, ir::Index index, std::vector<Condition> conditions) {
+  size_t key = support::hash_combine(support::hash_combine(0, node), stage);
+  for (const Expr& coordinate : index) key = support::hash_combine(key, coordinate.hash());
+  for (auto [match, end] = by_hash_.equal_range(key); match != end; ++match) {
+    const Instance& known = instances_[match->second];
+    if (known.node == node && known.stage == stage && known.index == index && known.conditions == conditions) {
+      return match->second;
+    }
+  }
+  const int id = static_cast<int>(instances_.size());
+  instances_.push_back({node, stage, std::move(index), std::move(conditions)});
+  by_node_[node].push_back(id);
+  by_hash_.emplace(key, id);
+  return id;
+}
+
+void Instances::expand(int instance) {
+  Instance& self = instances_[instance];
+  const ir::Node& node = graph_[self.node];
+  const ir::Attributes& at = node.attributes;
+  auto require = [&](size_t operand, const ir::Index& index) {
+    std::vector<Condition> conditions = self.conditions;
+    conditions.insert(conditions.end(), self.selector.begin(), self.selector.end());
+    self.operands.push_back(request(node.operands[operand], self.stage, index, std::move(conditions)));
+  };
+  auto select_where = [&](const Expr& index, const Expr& extent) {
+    if (!ir::provably_within(index, extent)) self.selector.push_back({index, extent});
+  };
+
+  ir::Index index = self.index;
+  if (category(node.op) == ir::Category::view) {
+    require(0, index_before_view(node, graph_.type(node.operands[0]).shape, index));
+  } else if (node.op == Op::gather) {
+    require(1, index);
+    index[at.dim] = Expr::loaded(self.operands[0]);
+    select_where(index[at.dim], graph_.type(node.operands[0]).shape[at.dim]);
+    require(0, index);
+  } else if (node.op == Op::update) {
+    require(0, index);
+    const Expr distance = index[at.dim] - at.start;
+    index[at.dim] = ir::floordiv(distance, at.step);
+    select_where(index[at.dim], graph_.type(node.operands[1]).shape[at.dim]);
+    select_where(ir::mod(distance, at.step), 1);
+    require(1, index);
+  } else {
+    for (size_t operand = 0; operand < node.operands.size(); ++operand) require(operand, index);
+  }
+}
+
+}  // namespace braze::fusion

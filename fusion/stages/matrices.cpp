@@ -1,0 +1,98 @@
+#include "fusion/stages/matrices.hpp"
+
+#include "fusion/stages/instances.hpp"
+#include "ir/expr/bounds.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Expr;
+using ir::Value;
+
+/// The one stride that walks these dimensions in row-major order, if there is one.
+std::optional<Expr> joint_stride(const Expr& offset, const ir::Shape& shape, int begin, int end) {
+  std::optional<Expr> innermost;
+  Expr inner_size = 1;
+  for (int d = end; d-- > begin;) {
+    if (shape[d] == 1) continue;
+    const std::optional<Expr> stride = ir::stride_along(offset, d);
+    if (!stride || stride->varies() || (innermost && *stride != *innermost * inner_size)) return std::nullopt;
+    if (!innermost) innermost = stride;
+    inner_size *= shape[d];
+  }
+  return innermost.value_or(1);
+}
+
+/// The dimensions before `rows` are the batch, and those from `columns` on are the columns.
+struct Split {
+  int rows, columns;
+};
+
+std::optional<Matrices> as_matrices(Expr offset, const ir::Shape& shape, Split split) {
+  const auto rank = static_cast<int>(shape.size());
+  const auto batch = joint_stride(offset, shape, 0, split.rows);
+  const auto row = joint_stride(offset, shape, split.rows, split.columns);
+  const auto column = joint_stride(offset, shape, split.columns, rank);
+  if (!batch || !row || !column) return std::nullopt;
+  // Rows that overlap, as windows do, are no matrix to a library.
+  const Expr rows = ir::product(std::span(shape).subspan(split.rows, split.columns - split.rows));
+  const Expr columns = ir::product(std::span(shape).subspan(split.columns));
+  auto lies_along = [](const Expr& stride, const Expr& length, const Expr& other_stride) {
+    return stride == 1 && !ir::provably_at_most(other_stride + 1, length);
+  };
+  if (rows != 1 && columns != 1 && !lies_along(*column, columns, *row) && !lies_along(*row, rows, *column))
+    return std::nullopt;
+  for (int d = 0; d < rank; ++d) offset = ir::substitute_axis(offset, d, 0);
+  const bool has_batch = ir::product(std::span(shape).first(split.rows)) != 1;
+  return Matrices{-1, offset, has_batch ? *batch : 0, *row, *column};
+}
+
+/// The earliest value of this dtype on the way to `factor` whose memory shows it as matrices.
+std::optional<Factor> find_factor(const ir::Graph& graph, Value factor, Split split, DType dtype) {
+  const ir::Shape& shape = graph.type(factor).shape;
+  ir::Index index;
+  for (int d = 0; d < std::ssize(shape); ++d) index.push_back(Expr::axis(d, shape[d]));
+
+  std::optional<Factor> found;
+  for (Value value = factor;; value = graph[value].operands[0]) {
+    const ir::Node& node = graph[value];
+    const std::vector<Expr> strides = node.op == ir::Op::parameter
+                                          ? graph.parameters[graph.parameter_position(value)].strides
+                                          : ir::contiguous_strides(node.type.shape);
+    if (const auto matrices = as_matrices(ir::offset_of(index, strides), shape, split);
+        matrices && node.type.dtype == dtype)
+      found = {value, *matrices};
+    if (category(node.op) == ir::Category::view) {
+      index = index_before_view(node, graph.type(node.operands[0]).shape, index);
+    } else if (node.op != ir::Op::cast || node.type.dtype != f32 || !ir::is_half(graph.type(node.operands[0]).dtype)) {
+      return found;
+    }
+  }
+}
+
+/// Of a value that is stored as it is.
+Factor stored_whole(const ir::Graph& graph, Value factor, Split split) {
+  const std::span<const Expr> shape = graph.type(factor).shape;
+  return {factor, {-1, 0, ir::product(shape.subspan(split.rows)), ir::product(shape.subspan(split.columns)), 1}, true};
+}
+
+}  // namespace
+
+std::pair<Factor, Factor> find_factors(const ir::Graph& graph, const ir::Node& contraction) {
+  const Value left = contraction.operands[0];
+  const Value right = contraction.operands[1];
+  const auto [batch, summed] = ir::batch_and_summed(contraction);
+  const Split left_split{batch, graph.type(left).rank() - summed};
+  const Split right_split{batch, batch + summed};
+  for (const DType half : {f16, bf16}) {
+    const std::optional<Factor> first = find_factor(graph, left, left_split, half);
+    const std::optional<Factor> second = find_factor(graph, right, right_split, half);
+    if (first && second && contraction.type.dtype == f32) return {*first, *second};
+  }
+  auto find = [&](Value factor, Split split) {
+    return find_factor(graph, factor, split, contraction.type.dtype).value_or(stored_whole(graph, factor, split));
+  };
+  return {find(left, left_split), find(right, right_split)};
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,78 @@
+#include "fusion/stages/storage_policy.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "fusion/stages/attention_stage.hpp"
+#include "ir/expr/estimate.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using ir::Category;
+using ir::Op;
+using ir::Value;
+
+// About what a store and a later load cost. Anything with a division or a transcendental function is over it.
+constexpr int max_cost_recomputed = 8;
+// Stencils of stencils multiply the copies of a cheap value; this many covers a 5 x 5 window.
+constexpr size_t most_copies_per_stage = 25;
+// Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
+constexpr int64_t most_complex_index = 48;
+
+/// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
+std::vector<int> recomputation_costs(const ir::Graph& graph) {
+  std::vector<int> costs;
+  costs.reserve(graph.nodes.size());
+  for (const ir::Node& node : graph.nodes) {
+    int cost = describe(node.op).cost;
+    for (const Value operand : node.operands) cost += costs[operand];
+    // What is broadcast gets its own stage if it is expensive, so it costs at most a load from here on.
+    const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
+    costs.push_back(std::min(cost, is_load ? 1 : max_cost_recomputed + 1));
+  }
+  return costs;
+}
+
+/// Whether a window shows each value, directly or through other views.
+std::vector<bool> find_windowed(const ir::Graph& graph) {
+  std::vector<bool> is_windowed(graph.nodes.size());
+  for (Value value = graph.size(); value-- > 0;) {
+    const ir::Node& node = graph[value];
+    if (category(node.op) == Category::view && (node.op == Op::window || is_windowed[value]))
+      is_windowed[node.operands[0]] = true;
+  }
+  return is_windowed;
+}
+
+}  // namespace
+
+StoragePolicy::StoragePolicy(const ir::Graph& graph)
+    : graph_(graph), costs_(recomputation_costs(graph)), is_windowed_(find_windowed(graph)) {}
+
+bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, bool has_array) const {
+  const ir::Node& node = graph_[value];
+  if (category(node.op) == Category::source || uses.empty()) return false;
+  // Padding is cheap once, but every element of every window would test for it again.
+  if (node.op == Op::update && is_windowed_[value]) return true;
+  const bool is_view = category(node.op) == Category::view;
+  // A few changed rows are no reason to copy a large tensor of which little is read.
+  ir::Estimate used = 0;
+  for (const Use& use : uses) used += ir::estimate(use.stage->domain());
+  const bool is_mostly_unread = node.op == Op::update && !has_array && seems(used < ir::estimate(node.type.elements()));
+  const bool is_expensive = !is_view && !is_mostly_unread && costs_[value] > max_cost_recomputed;
+  if (is_expensive && (uses.size() > 1 || has_array)) return true;
+
+  // A single element is hoisted out of the loops, however often it is used.
+  const bool can_repeat = is_expensive && node.type.elements() != 1;
+  std::map<int, size_t> copies;
+  return std::ranges::any_of(uses, [&](const Use& use) {
+    if (use.instance->complexity() > most_complex_index || is_gathered_by_tiles(node, *use.instance, *use.stage))
+      return true;
+    if (!is_view && (++copies[use.instance->stage] > most_copies_per_stage || use.stage->cost > largest_kernel_cost))
+      return true;
+    return can_repeat && seems(ir::estimate(use.stage->domain()) > ir::estimate(node.type.elements()));
+  });
+}
+
+}  // namespace braze::fusion

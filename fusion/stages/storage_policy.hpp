@@ -1,0 +1,25 @@
+// Whether a value gets an array of its own, or is computed again wherever it is needed.
+#pragma once
+#include "fusion/stages/instances.hpp"
+
+namespace braze::fusion {
+
+struct Use {
+  const Instance* instance;
+  const Stage* stage;
+};
+
+class StoragePolicy {
+ public:
+  explicit StoragePolicy(const ir::Graph& graph);
+
+  /// `has_array`: it goes to memory anyway, and the question is only whether its uses load it.
+  bool is_worth_storing(ir::Value value, std::span<const Use> uses, bool has_array) const;
+
+ private:
+  const ir::Graph& graph_;
+  std::vector<int> costs_;
+  std::vector<bool> is_windowed_;
+};
+
+}  // namespace braze::fusion

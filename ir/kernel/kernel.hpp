@@ -1,0 +1,149 @@
+// The kernel: one fused loop nest over scalars, the same for every target.
+//
+// The body runs once for each point of the grid, in any order. It says which axis is worth spreading across lanes,
+// and leaves vector widths, tiles and threads to the emitter.
+#pragma once
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/graph/graph.hpp"
+
+namespace braze::ir {
+
+struct Axis {
+  int id = 0;
+  Expr extent;  // of a loop: may depend on the axes around it
+  bool across_lanes = false;
+
+  Expr variable() const { return Expr::axis(id, extent); }
+};
+
+/// Combines `input` over the iterations of its loop, and defines `result` after it.
+struct Accumulator {
+  Value result = no_value;
+  Value input = no_value;
+  Combine combine = Combine::add;
+  DType dtype = f32;
+};
+
+/// A product of two matrices, into a third in scratch. That one's rows are padded to whole cache lines, and it has one
+/// spare row. Both are the emitter's to use.
+struct Tile {
+  /// Its elements lie at `across + deep`. The first moves with the row or the column, and the second with the depth.
+  struct Factor {
+    int buffer = -1;
+    Expr across{}, deep{};
+  };
+
+  /// The rows that a CPU holds in registers at once: with as many columns as it can, and with fewer.
+  static constexpr int wide_height = 6, narrow_height = 8;
+
+  Axis row, column;
+  std::vector<Axis> depth;
+  Factor left, right;  // the columns of the second are contiguous within each cache line's worth
+  Expr result;         // where the row starts
+
+  Expr multiplications() const;
+};
+
+struct Statement {
+  enum class Kind : uint8_t {
+    constant,  // result = value
+    index,     // result = offset
+    inside,    // result = 0 <= offset < extent
+    apply,     // result = op(operands...)
+    running,   // result = combine(its result in the step before, operands[0]); it starts afresh where offset is 0
+    load,      // result = buffer[offset], or anything at all unless the predicate holds
+    store,     // buffer[offset] = combine(buffer[offset], operands[0]), if the predicate holds
+    check,     // unless operands[0] holds, report operands[1] in buffer
+    loop,      // run body along axis, if the predicate holds, which is the same in all lanes
+    multiply,  // buffer = the product of the tile, which is added to what it holds unless offset is 0
+  };
+
+  Kind kind = Kind::constant;
+  Value result = no_value;
+  DType dtype = f32;  // of the result, or of what is stored
+  Op op = Op::full;
+  std::vector<Value> operands{};
+  Scalar value{};
+  int buffer = -1;
+  Expr offset{};
+  Expr extent{};
+  Value predicate = no_value;
+  Combine combine = Combine::set;
+
+  Axis axis{};
+  std::vector<Statement> body{};
+  std::vector<Accumulator> accumulators{};
+  std::shared_ptr<const Tile> tile{};
+
+  bool accesses_memory() const { return kind == Kind::load || kind == Kind::store; }
+};
+
+using Block = std::vector<Statement>;
+
+struct Buffer {
+  enum class Role : uint8_t {
+    input,
+    output,   // may be read too; no two grid points store to one element
+    shared,   // an accumulator for the whole grid: points combine into the same elements
+    scratch,  // private to a grid point
+    report,   // a CheckReport
+  };
+  /// The offsets that lie within its tensor.
+  struct Bounds {
+    Expr first, count;
+  };
+
+  Role role = Role::input;
+  DType dtype = f32;
+  Expr elements{};                  // of scratch, and of a buffer that is shared or has an initial value
+  Combine combine = Combine::set;   // of a shared buffer
+  std::optional<Scalar> initial{};  // what the launch fills it with first
+  bool sums_in_f64 = false;         // a shared f32 buffer whose stores are f64, rounded once at the end
+  std::optional<Bounds> bounds{};   // in a checking build
+
+  DType stored_dtype() const { return sums_in_f64 ? f64 : dtype; }
+};
+
+/// Where a kernel leaves word of a failed check. The largest offender is kept, so the order of threads cannot show.
+struct CheckReport {
+  int64_t failed = 0;
+  int64_t offender = std::numeric_limits<int64_t>::min();
+};
+
+/// Its symbols are its run-time scalars. Buffers that it stores to overlap no others.
+struct Kernel {
+  std::vector<Buffer> buffers;
+  std::vector<Expr> scalars;  // the symbols, in order
+  std::vector<Axis> grid;     // only the last may be across lanes, and then no loop is
+  Block body;
+  int bounds_report = -1;  // in a checking build: the buffer that hears of an access out of bounds
+};
+
+/// Visits the statements of nested loops too, each loop before its body.
+void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
+void for_each_statement(Block& block, const std::function<void(Statement&)>& visit);
+/// Visits the values that the statement itself reads, those in its index expressions included.
+void for_each_input(const Statement& statement, const std::function<void(Value)>& visit);
+/// The statements of a straight-line block that `value` needs.
+Block needed_for(const Block& block, Value value);
+/// Replaces atoms in the statement's own index expressions.
+void substitute(Statement& statement, const Substitution& replace);
+/// Roughly the simple instructions that one execution takes, not counting a loop's body.
+int cost_of(const Statement& statement);
+/// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
+bool is_transposed(const Statement& load, int row_axis, int lane_axis);
+/// Whether lanes this far apart are better loaded as whole vectors and picked out than one by one.
+inline bool is_short_stride(const Expr& stride) {
+  return stride.is_constant() && stride.constant() >= 2 && stride.constant() <= 4;
+}
+/// If `store` is one of the block's stores that together fill the gaps between its lanes: those, in the order of
+/// memory.
+std::vector<const Statement*> find_interleaved(const Block& block, const Statement& store, const Expr& lane_stride);
+
+/// Equal for equal kernels and for no others, so it is what the cache hashes.
+std::string print(const Kernel& kernel);
+
+}  // namespace braze::ir

@@ -1,0 +1,157 @@
+#include "runtime/device/gpu.hpp"
+
+#include <algorithm>
+
+#include "driver/llvm/call_sites.hpp"
+#include "support/diagnostics.hpp"
+#include "support/log.hpp"
+
+namespace braze::runtime::cuda {
+namespace {
+
+void clear(void* report, Stream stream) {
+  const Report none;
+  driver().cuMemcpyHtoDAsync(report, &none, sizeof(none), stream);
+}
+
+}  // namespace
+
+Stream& current_stream() {
+  thread_local Stream stream = nullptr;  // NOLINT(*-avoid-non-const-global-variables)
+  return stream;
+}
+
+int Gpu::count() {
+  int devices = 0;
+  driver().cuDeviceGetCount(&devices);
+  return devices;
+}
+
+Gpu& Gpu::get(Device device) {
+  struct Slot {
+    std::once_flag once;
+    std::unique_ptr<Gpu> gpu;
+  };
+  static auto* const slots = new std::vector<Slot>(count());
+  if (device.index < 0 || device.index >= std::ssize(*slots))
+    support::fail("there is no {}: CUDA finds {} devices", ir::to_string(device), slots->size());
+  Slot& slot = (*slots)[device.index];
+  std::call_once(slot.once, [&] { slot.gpu.reset(new Gpu(device.index)); });
+  return *slot.gpu;
+}
+
+Gpu::Gpu(int index) : index_(index) {
+  int device = 0;
+  driver().cuDeviceGet(&device, index);
+  auto attribute = [&](int which) {
+    int value = 0;
+    driver().cuDeviceGetAttribute(&value, which, device);
+    return value;
+  };
+  capability_ = 10 * attribute(major_attribute) + attribute(minor_attribute);
+  multiprocessors_ = attribute(multiprocessors_attribute);
+  driver().cuDevicePrimaryCtxRetain(&context_, device);
+
+  // A pool of its own, so that the host's keeps its settings. By default a pool is emptied at every synchronization.
+  const Current current(*this);
+  const PoolProperties properties{.device = index};
+  driver().cuMemPoolCreate(&pool_, &properties);
+  uint64_t kept_bytes = std::numeric_limits<uint64_t>::max();
+  driver().cuMemPoolSetAttribute(pool_, release_threshold_attribute, &kept_bytes);
+}
+
+Gpu::Current::~Current() {
+  CUctx_st* popped = nullptr;
+  call_in_destructor(driver().cuCtxPopCurrent, &popped);
+}
+
+void Gpu::release(const std::function<void()>& action) const noexcept {
+  if (const int status = driver().cuCtxPushCurrent.unchecked(context_); status != 0)
+    return log_failure(driver().cuCtxPushCurrent.name, status);
+  action();
+  CUctx_st* popped = nullptr;
+  call_in_destructor(driver().cuCtxPopCurrent, &popped);
+}
+
+void Gpu::wait_for_all_streams() const noexcept {
+  const std::scoped_lock lock(recordings_);
+  call_in_destructor(driver().cuCtxSynchronize);
+}
+
+void Gpu::drain_pool() {
+  const Current current(*this);
+  wait_for_all_streams();  // for the frees that are still queued
+  driver().cuMemPoolTrimTo(pool_, 0);
+}
+
+std::shared_ptr<std::byte> Gpu::allocate(int64_t bytes, Stream stream) {
+  if (bytes == 0) return nullptr;
+  const Current current(*this);
+  const auto& take = driver().cuMemAllocFromPoolAsync;
+  void* address = nullptr;
+  int status = take.unchecked(&address, bytes, pool_, stream);
+  if (status == out_of_memory_status) {
+    drain_pool();
+    status = take.unchecked(&address, bytes, pool_, stream);
+  }
+  if (status == out_of_memory_status) support::fail("cuda({}) is out of memory for {} more bytes", index_, bytes);
+  if (status != 0) fail_call(take.name, status);
+  return {static_cast<std::byte*>(address), [this, stream](std::byte* block) {
+            release([&] { call_in_destructor(driver().cuMemFreeAsync, block, stream); });
+          }};
+}
+
+Report* Gpu::failure_of(Stream stream) {
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<std::byte>& report = failures_[stream].report;
+  if (!report) {
+    std::shared_ptr<std::byte> made = allocate(sizeof(Report), stream);
+    clear(made.get(), stream);
+    report = std::move(made);
+  }
+  return reinterpret_cast<Report*>(report.get());
+}
+
+int64_t Gpu::number_of(const ir::Node& check) {
+  const std::scoped_lock lock(mutex_);
+  auto known = std::ranges::find_if(checks_, [&](const ir::Node& each) {
+    return each.op == check.op && each.origin == check.origin && each.attributes.message == check.attributes.message &&
+           (each.site && check.site ? *each.site == *check.site : each.site == check.site);
+  });
+  if (known == checks_.end()) known = checks_.insert(known, check);
+  return known - checks_.begin();
+}
+
+void Gpu::expect_failure(Stream stream) {
+  const std::scoped_lock lock(mutex_);
+  failures_[stream].is_possible = true;
+}
+
+bool Gpu::expects_failure(Stream stream) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = failures_.find(stream);
+  return found != failures_.end() && found->second.is_possible;
+}
+
+void Gpu::synchronize(Stream stream) {
+  const Current current(*this);
+  void* on_device = nullptr;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = failures_.find(stream);
+        found != failures_.end() && std::exchange(found->second.is_possible, false))
+      on_device = found->second.report.get();
+  }
+  Report report;
+  if (on_device != nullptr) driver().cuMemcpyDtoHAsync(&report, on_device, sizeof(report), stream);
+  driver().cuStreamSynchronize(stream);
+  if (report.failed == 0) return;
+
+  clear(on_device, stream);
+  const std::scoped_lock lock(mutex_);
+  ir::Node check = checks_.at(report.check);
+  check.attributes.size = report.size;
+  driver::fail_check(check, report.offender, {}, nullptr);  // the present line only waits for it
+}
+
+}  // namespace braze::runtime::cuda

@@ -1,0 +1,78 @@
+// The owner of what Braze keeps for each GPU: its context, its memory pool, and the failed checks of its streams.
+#pragma once
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+
+#include "codegen/cuda/library.hpp"
+#include "codegen/cuda/nvrtc.hpp"
+#include "ir/graph/graph.hpp"
+#include "runtime/device/cuda_api.hpp"
+
+namespace braze::runtime::cuda {
+
+using codegen::cuda::Report;
+
+/// What the calling thread's `Context` has set. Null is CUDA's default stream.
+Stream& current_stream();
+
+class Gpu {
+ public:
+  /// Never destroyed.
+  static Gpu& get(Device device);
+  static int count();
+
+  /// Makes the device's primary context this thread's for a scope, and leaves the caller's own as it was.
+  class Current {
+   public:
+    explicit Current(const Gpu& gpu) { driver().cuCtxPushCurrent(gpu.context_); }
+    Current(const Current&) = delete;
+    Current& operator=(const Current&) = delete;
+    ~Current();
+  };
+
+  /// Runs what a destructor has to do with this device, and logs what fails.
+  void release(const std::function<void()>& action) const noexcept;
+
+  /// CUDA refuses to wait for a whole context while a graph is recorded, so each holds the other off.
+  std::shared_lock<std::shared_mutex> begin_recording() const { return std::shared_lock(recordings_); }
+  void wait_for_all_streams() const noexcept;
+
+  int index() const { return index_; }
+  int multiprocessors() const { return multiprocessors_; }
+  codegen::cuda::Target target() const { return codegen::cuda::target_for(capability_); }
+
+  /// For use in the order of `stream`, in which it is freed too.
+  std::shared_ptr<std::byte> allocate(int64_t bytes, Stream stream);
+  void drain_pool();
+
+  /// The stream's first failed check, in device memory.
+  Report* failure_of(Stream stream);
+  /// A number for the check's `Report`, from which its error can be made again.
+  int64_t number_of(const ir::Node& check);
+  /// Work that can fail a check has been queued.
+  void expect_failure(Stream stream);
+  bool expects_failure(Stream stream);
+  /// Waits for the stream, and throws for the first check that has failed on it.
+  void synchronize(Stream stream);
+
+ private:
+  struct Failure {
+    std::shared_ptr<std::byte> report;
+    bool is_possible = false;
+  };
+
+  explicit Gpu(int index);
+
+  int index_, capability_ = 0, multiprocessors_ = 0;
+  CUctx_st* context_ = nullptr;
+  CUmemPoolHandle_st* pool_ = nullptr;
+  mutable std::shared_mutex recordings_;
+  std::mutex mutex_;
+  std::map<Stream, Failure> failures_;
+  std::vector<ir::Node> checks_;  // one for each wording of an error
+};
+
+}  // namespace braze::runtime::cuda

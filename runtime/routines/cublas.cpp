@@ -1,0 +1,109 @@
+#include "runtime/routines/cublas.hpp"
+
+#include "support/diagnostics.hpp"
+#include "support/log.hpp"
+#include "support/nvidia_library.hpp"
+
+struct cublasContext;
+
+namespace braze::runtime::cuda {
+namespace {
+
+/// The owner of the library, and of a handle for each device.
+struct Cublas {
+  int (*create)(cublasContext**) = nullptr;
+  int (*set_stream)(cublasContext*, Stream) = nullptr;
+  int (*set_workspace)(cublasContext*, void*, size_t) = nullptr;
+  int (*multiply)(cublasContext*, int, int, int, int, int, const void*, const void*, int, int, long long, const void*,
+                  int, int, long long, const void*, void*, int, int, long long, int, int, int) = nullptr;
+  const char* (*status_name)(int) = nullptr;
+  std::mutex mutex;  // a handle has one stream at a time
+  std::map<int, cublasContext*> handles;
+
+  /// Null if there is none.
+  static Cublas* get() {
+    static Cublas* const loaded = []() -> Cublas* {  // NOLINT(*-avoid-non-const-global-variables)
+      try {
+        return new Cublas;
+      } catch (const Error& error) {
+        support::log_warning(error.what());
+        return nullptr;
+      }
+    }();
+    return loaded;
+  }
+
+  void check(std::string_view name, int status) const {
+    if (status != 0) support::fail("{} failed with {}", name, status_name(status));
+  }
+
+ private:
+  Cublas() {
+    const support::NvidiaLibrary library("Matrix products on a GPU are several times slower without cuBLAS",
+                                         support::toolkit_names("libcublas"));
+    library.find("cublasCreate_v2", create);
+    library.find("cublasSetStream_v2", set_stream);
+    library.find("cublasSetWorkspace_v2", set_workspace);
+    library.find("cublasGemmStridedBatchedEx", multiply);
+    library.find("cublasGetStatusName", status_name);
+  }
+};
+
+/// cuBLAS is column-major, so it sees the transpose of a row-major matrix.
+struct Operand {
+  int is_transposed, leading;
+};
+
+std::optional<Operand> describe(const codegen::cuda::Matrices& matrices, int64_t rows, int64_t columns) {
+  auto as = [](int is_transposed, int64_t lines, int64_t pitch, int64_t length,
+               int64_t step) -> std::optional<Operand> {
+    if (lines == 1) pitch = length;
+    if ((step != 1 && length != 1) || pitch < length || !std::in_range<int>(pitch)) return std::nullopt;
+    return Operand{is_transposed, static_cast<int>(pitch)};
+  };
+  if (matrices.batch_stride < 0) return std::nullopt;
+  const std::optional<Operand> by_rows = as(0, rows, matrices.row_stride, columns, matrices.column_stride);
+  return by_rows ? by_rows : as(1, columns, matrices.column_stride, rows, matrices.row_stride);
+}
+
+int type_of(DType dtype) {
+  if (ir::is_half(dtype)) return dtype == f16 ? blas_f16 : blas_bf16;
+  return dtype == f32 ? blas_f32 : blas_f64;
+}
+
+}  // namespace
+
+bool has_cublas() { return Cublas::get() != nullptr; }
+
+bool multiply_with_cublas(const Gpu& gpu, const Multiplication& product, const Call& call) {
+  const auto& [dtype, left, right, result, batch, rows, columns, depth] = product;
+  const std::optional<Operand> first = describe(right, depth, columns);
+  const std::optional<Operand> second = describe(left, rows, depth);
+  if (!first || !second || depth == 0 || !std::in_range<int>(std::max({batch, rows, columns, depth}))) return false;
+
+  Cublas& cublas = *Cublas::get();
+  const std::scoped_lock lock(cublas.mutex);
+  cublasContext*& handle = cublas.handles[gpu.index()];
+  if (handle == nullptr) cublas.check("cublasCreate", cublas.create(&handle));
+  cublas.check("cublasSetStream", cublas.set_stream(handle, call.stream));  // which drops the workspace
+  cublas.check("cublasSetWorkspace", cublas.set_workspace(handle, call.workspace, blas_workspace_bytes));
+
+  static constexpr std::array<float, 2> singles{0, 1};
+  static constexpr std::array<double, 2> doubles{0, 1};
+  auto number = [is_wide = dtype == f64](int value) -> const void* {
+    return is_wide ? static_cast<const void*>(&doubles[value]) : &singles[value];
+  };
+  int compute = dtype == f64 ? blas_compute_f64 : blas_compute_f32;
+  if (dtype == f32 && call.allows_tf32) compute = blas_compute_tf32;
+  const int width = static_cast<int>(columns);
+  const int status = cublas.multiply(handle, first->is_transposed, second->is_transposed, width, static_cast<int>(rows),
+                                     static_cast<int>(depth), number(1), right.first, type_of(dtype), first->leading,
+                                     right.batch_stride, left.first, type_of(dtype), second->leading, left.batch_stride,
+                                     number(0), result, dtype == f64 ? blas_f64 : blas_f32, width, rows * columns,
+                                     static_cast<int>(batch), compute, blas_default_algorithm);
+  if (status == blas_not_supported || status == blas_other_architecture) return false;
+  cublas.check("cublasGemmStridedBatchedEx", status);
+  return true;
+}
+
+}  // namespace braze::runtime::cuda

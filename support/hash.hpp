@@ -1,0 +1,20 @@
+#pragma once
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace braze::support {
+
+/// Folds `value` into a hash for in-memory tables. Keys that reach the disk use `digest`.
+constexpr size_t hash_combine(size_t seed, uint64_t value) {
+  constexpr uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+  const uint64_t product = (seed ^ value) * golden_ratio + 1;
+  return product ^ (product >> 29);
+}
+
+/// 128 bits of xxHash, in hexadecimal.
+std::string digest(std::string_view bytes);
+inline constexpr size_t digest_length = 32;
+
+}  // namespace braze::support

@@ -1,0 +1,34 @@
+// NVIDIA's libraries are loaded on first use, so that one binary serves machines with and without them.
+#pragma once
+#include <string>
+#include <vector>
+
+namespace braze::support {
+
+/// The files of one of the toolkit's libraries, newest first, but for those that a driver already loaded is too old
+/// for.
+std::vector<std::string> toolkit_names(std::string_view library);
+
+/// Stays loaded for the rest of the process.
+class NvidiaLibrary {
+ public:
+  /// The first of `names` that the process has loaded already, or else the first that loads. The error starts with
+  /// `need`.
+  NvidiaLibrary(std::string_view need, const std::vector<std::string>& names);
+
+  /// Where it was found.
+  std::string path() const;
+
+  template <class Function>
+  void find(const char* name, Function*& function) const {
+    function = reinterpret_cast<Function*>(address_of(name));
+  }
+
+ private:
+  void* address_of(const char* name) const;
+
+  std::string name_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace braze::support
