@@ -39,7 +39,7 @@ add_subdirectory(frontend)
 # The library that users link. LLVM and the lower layers are inside it, and hidden.
 braze_library(braze $<TARGET_OBJECTS:braze_frontend>)
 target_link_libraries(braze PRIVATE braze_driver)
-target_link_options(braze PRIVATE LINKER:--wrap=__cxa_atexit)
+target_link_options(braze PRIVATE LINKER:--wrap=__cxa_atexit LINKER:--undefined=__wrap___cxa_atexit)
 target_include_directories(braze PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(braze PUBLIC cxx_std_20)

@@ -11,6 +11,33 @@ function(braze_layer name kind)
   target_include_directories(braze_${name} PUBLIC ${door})
 endfunction()
 
+# braze_embed_cuda(NAME) makes each file X.cuh of a layer the string X_cuh in NAME_sources.hpp, for NVRTC.
+function(braze_embed_cuda name)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cuh)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(strings "#pragma once\n")
+  foreach(file IN LISTS files)
+    cmake_path(GET file STEM stem)
+    file(READ ${file} text)
+    string(APPEND strings "inline constexpr const char* ${stem}_cuh = R\"cuh(${text})cuh\";\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${name}_sources.hpp CONTENT "@strings@" @ONLY)
+  target_include_directories(braze_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
+# braze_fingerprint(NAME FOLDER ...) gives a layer NAME_fingerprint.hpp, with a hash of the sources in those folders.
+function(braze_fingerprint name)
+  list(TRANSFORM ARGN REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/*.[ch]*" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+  set(header ${CMAKE_CURRENT_BINARY_DIR}/${name}_fingerprint.hpp)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/fingerprint.cmake)
+  add_custom_command(OUTPUT ${header} COMMAND ${CMAKE_COMMAND} "-DSOURCES=${sources}" -DOUTPUT=${header} -P ${script}
+                     DEPENDS ${sources} ${script} VERBATIM)
+  add_custom_target(braze_${name}_fingerprint DEPENDS ${header})
+  add_dependencies(braze_${name} braze_${name}_fingerprint)
+  target_include_directories(braze_${name} PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endfunction()
+
 # braze_library(NAME SOURCES ...) makes the shared library that users know as braze::NAME.
 function(braze_library name)
   set(target braze-${name})

@@ -7,7 +7,7 @@
 #include <fstream>
 #include <thread>
 
-#include "runtime/host/memory_pool.hpp"
+#include "runtime/host/settings.hpp"
 #include "support/fork.hpp"
 
 namespace braze::driver {
@@ -37,13 +37,14 @@ std::optional<Cache> find_cache(int wanted_level) {
 
 Host describe_host() {
   Host found{codegen::cpu::host_target(), {}};
-  fusion::Cores& cores = found.machine.cores;
+  fusion::Cores& cores = found.target.cores;
   // Not the limit on threads, which may differ from call to call of one plan.
   cores.count = std::max(std::thread::hardware_concurrency(), 1U);
-  cores.vector_bytes = found.target.vector_bytes;
-  cores.panel_bytes = std::max<int64_t>(cores.vector_bytes * found.target.tile_vectors(), cache_line);
+  cores.vector_bytes = found.processor.register_bytes();
+  cores.registers = found.processor.register_count();
+  cores.streams_stores = found.processor.triple.starts_with("x86_64");
   if (const std::optional<Cache> second = find_cache(2)) cores.cache_bytes = second->bytes / second->sharers;
-  if (const std::optional<Cache> third = find_cache(3)) found.target.shared_cache_bytes = third->bytes;
+  if (const std::optional<Cache> third = find_cache(3)) cores.shared_cache_bytes = third->bytes;
   return found;
 }
 
@@ -51,6 +52,12 @@ Host describe_host() {
 
 const Host& host() {
   return support::forever([] { return describe_host(); });
+}
+
+fusion::Target target_for(Device device, const Host& on) {
+  fusion::Target target = device == cpu ? on.target : fusion::gpu_target(runtime::Settings::get().is_deterministic);
+  target.checks_bounds = runtime::Settings::get().checks_bounds;
+  return target;
 }
 
 }  // namespace braze::driver

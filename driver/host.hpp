@@ -6,10 +6,13 @@
 namespace braze::driver {
 
 struct Host {
-  codegen::cpu::Target target;
-  fusion::Machine machine;
+  codegen::cpu::Target processor;
+  fusion::Target target;
 };
 
 const Host& host();
+
+/// What a plan for the device is made for, under the present settings.
+fusion::Target target_for(Device device, const Host& on = host());
 
 }  // namespace braze::driver

@@ -5,6 +5,7 @@
 #include <set>
 #include <shared_mutex>
 
+#include "driver/executable.hpp"
 #include "driver/interpreter/cross_check.hpp"
 #include "driver/interpreter/host_mirror.hpp"
 #include "ir/expr/bounds.hpp"
@@ -37,7 +38,7 @@ std::unique_ptr<runtime::Executable> interpreter_for(const ir::Graph& graph) {
 TunedPlans::TunedPlans(ir::Graph graph, runtime::Counters& counters, bool interprets, std::map<int, int64_t> usual)
     : graph_(std::move(graph)),
       usual_(std::move(usual)),
-      general_(interprets ? interpreter_for(graph_) : make_plan(graph_, counters)) {
+      general_(interprets ? interpreter_for(graph_) : make_executable(graph_, counters)) {
   if (interprets) return;
   if (!usual_.empty()) {
     Assumptions assumptions(graph_.symbols.size());
@@ -98,7 +99,8 @@ std::unique_ptr<runtime::Executable> TunedPlans::make_plan_for(const Assumptions
     if (graph_.symbols[symbol.id].is_signed) return std::nullopt;
     return is_exact ? size : ir::Expr::symbol(symbol.id, size);
   });
-  return make_plan(graph, counters);
+  for (size_t id = 0; id < assumptions.size(); ++id) graph.symbols[id].typical = assumptions[id].size;
+  return make_executable(std::move(graph), counters);
 }
 
 const runtime::Executable* TunedPlans::find(const Assumptions& assumptions) const {

@@ -87,13 +87,15 @@ Wire reduce(const Wire& x, const ir::Shape& shape, const ir::Node& reduction) {
   return where(has_nan, x.like(std::numeric_limits<double>::quiet_NaN()), extreme);
 }
 
+Wire in_order(const Wire& x, const Wire& order) { return node("GatherElements", {x, order}, {{"axis", -1}}); }
+
 /// `TopK` is stable, and knows no place for NaN. A second sort, by whether a key is NaN, gives it one.
 Wire argsort(const Wire& keys, const Expr& length, const ir::Node& sort) {
   auto order_of = [&](const Wire& each, const Expr& kept) {
     const Attributes attributes{{"largest", sort.attributes.descending ? 1 : 0}};
     return keys.builder->add("TopK", {each, keys.builder->sizes({kept})}, {each.dtype, i64}, attributes)[1];
   };
-  auto in_order = [](const Wire& x, const Wire& order) { return node("GatherElements", {x, order}, {{"axis", -1}}); };
+
   const Expr& kept = sort.type.shape.back();
   if (!is_floating_point(keys.dtype)) return order_of(as_number(keys), kept);
   const Wire marks = is_nan(keys);
@@ -123,7 +125,10 @@ Wire map_reduction(const Use& use) {
     case Op::scatter: return map_indexing(use);
     case Op::reduce: return reduce(use.whole(0), use.types[0].shape, use.node);
     case Op::scan: return scan(use.whole(0), use.node.type, at.dim, at.combine);
-    case Op::argsort: return argsort(use.whole(0), use.types[0].shape.back(), use.node);
+    case Op::argsort: {
+      const Wire order = argsort(use.whole(0), use.types[0].shape.back(), use.node);
+      return at.position == 0 ? order : in_order(use.whole(0), order);
+    }
     default: return contract(use);
   }
 }

@@ -1,22 +1,39 @@
-// What fusion knows of the processor that will run its kernels.
+// All that fusion knows of the processor that will run its kernels.
 #pragma once
-#include <cstdint>
+#include <algorithm>
 #include <limits>
+#include <string>
 
+#include "braze/device.hpp"
 #include "ir/graph/primitive.hpp"
+#include "support/cache_line.hpp"
 
 namespace braze::fusion {
 
-/// What the blocks of a matrix product are made to fit. The defaults describe a small laptop.
+/// What vectors and blocks are made to fit. The defaults describe a small laptop.
 struct Cores {
   int64_t count = 4;
-  int64_t vector_bytes = 32;
-  int64_t panel_bytes = 64;          // a row of the tile that is held in registers, and at least a cache line
+  int64_t vector_bytes = 32;  // what to aim for; LLVM splits vectors that are wider than the registers
+  int64_t registers = 16;
   int64_t cache_bytes = 512 * 1024;  // each one's share of the L2 cache
+  int64_t shared_cache_bytes = 32 << 20;
+  bool streams_stores = false;  // on request; Arm's cores notice by themselves when whole lines are overwritten
+
+  /// The width of a matmul's tile. Six rows of this leave a quarter of the registers to the factors.
+  int64_t tile_vectors() const { return registers / 8; }
+  int64_t panel_bytes() const { return std::max(vector_bytes * tile_vectors(), cache_line); }
 };
 
 /// The defaults describe a CPU.
-struct Machine {
+struct Target {
+  /// How threads combine into the same elements.
+  enum class Accumulation : uint8_t {
+    private_copies,   // which are merged in order
+    atomics,          // in any order
+    integer_atomics,  // likewise, but floats are combined only in an order that the kernel fixes
+  };
+
+  Device::Kind kind = Device::Kind::cpu;  // picks the scheduler; all else asks for what it needs to know
   Cores cores{};
   /// A nominal vector. Only the ranking of costs matters, and it is the same on wider machines.
   double lanes = 8;
@@ -24,6 +41,8 @@ struct Machine {
   double most_scratch_bytes = 256 * 1024;
   /// Fewer points than this leave the cores of even a laptop idle.
   double fewest_grid_points = 8;
+  /// A grid with fewer points leaves lanes idle if it is what they share.
+  double fewest_points_across_lanes = 0;
   /// Work on this many elements takes microseconds and stays in cache, so neither threads nor strides matter to it.
   int64_t small_domain = 1 << 16;
   /// A walk down a column touches a cache line, and often a page, per row. This many lines still fit in L1.
@@ -33,39 +52,29 @@ struct Machine {
   /// Iterations that a grid accumulator gathers in registers before it touches memory. Along a row, enough to hide the
   /// reduction across lanes. Down columns, as many rows as hardware prefetchers follow at once.
   int64_t row_block = 4096, column_block = 8;
-  /// The rows and the columns of a tile of attention's weights. With 64 features, each factor fills half of L1.
-  int64_t mixed_rows = 64, mixed_columns = 64;
+  /// Of a tile of attention's weights. With 64 features, each factor fills half of L1.
+  int64_t attention_rows = 64, attention_columns = 64;
+  /// In bytes. Code is as quick on a buffer that is moved by a multiple of this.
+  int64_t alignment = 1;
 
-  /// Such lanes can scan a row together, and their stores have no order.
-  bool lanes_are_threads = false;
+  Accumulation accumulation = Accumulation::private_copies;
+  /// It transposes and interleaves vectors in registers.
+  bool shuffles_vectors = true;
+  bool scans_across_lanes = false;
+  /// Scratch lies in the same caches as all else, so a copy gains only a better layout. Else it is scarce and quick.
+  bool scratch_is_cached = true;
   /// Large contractions run between kernels, and are not tiled inside one.
-  bool has_matrix_library = false;
-  /// Floats are combined only in an order that the kernel fixes. A CPU does that in any case.
-  bool avoids_atomic_floats = false;
+  bool has_matmul_routine = false;
   /// Each load and store is held to its tensor's extent.
   bool checks_bounds = false;
 
   /// Whether threads must not combine into one element at once in this way.
-  bool depends_on_order(ir::Combine how, DType dtype) const {
-    const bool rounds = is_floating_point(dtype) && (how == ir::Combine::add || how == ir::Combine::mul);
-    return lanes_are_threads && (how == ir::Combine::set || (avoids_atomic_floats && rounds));
-  }
+  bool depends_on_order(ir::Combine how, DType dtype) const;
 };
 
-inline Machine gpu_machine(bool is_deterministic) {
-  return {.lanes = 32,
-          .most_scratch_bytes = 48 * 1024,  // the shared memory of a block
-          .fewest_grid_points = 64,         // a block for about every other multiprocessor
-          .small_domain = 1 << 15,          // one block does this in about the time of a launch
-          .longest_column = 64,             // a thread for each column, and each load waits for memory
-          .ample_columns = 1 << 16,         // enough threads to hide that wait
-          .row_block = 8192,
-          .column_block = 64,  // each block of rows ends in an atomic operation
-          .mixed_rows = 32,
-          .mixed_columns = 16,  // with 64 features, the tiles of a backward pass fit in shared memory
-          .lanes_are_threads = true,
-          .has_matrix_library = true,
-          .avoids_atomic_floats = is_deterministic};
-}
+Target gpu_target(bool is_deterministic);
+
+/// Equal for equal targets and for no others.
+std::string to_string(const Target& target);
 
 }  // namespace braze::fusion

@@ -1,2 +1,3 @@
 braze_layer(runtime STATIC)
-target_link_libraries(braze_runtime PUBLIC braze_ir PRIVATE braze_driver braze_fusion braze_codegen OpenMP::OpenMP_CXX)
+target_link_libraries(braze_runtime PUBLIC braze_ir PRIVATE OpenMP::OpenMP_CXX)
+braze_embed_cuda(runtime)

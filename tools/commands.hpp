@@ -50,7 +50,8 @@ struct TraceOptions {
 
 struct ExplainOptions {
   std::filesystem::path html;
-  bool shows_code = false;
+  std::string after;  // a pass
+  bool shows_code = false, lists_passes = false;
 };
 
 struct RunOptions {

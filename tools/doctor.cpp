@@ -10,6 +10,7 @@
 #include "braze/settings.hpp"
 #include "cache/index.hpp"
 #include "codegen/cpu/target.hpp"
+#include "codegen/cuda/nvrtc.hpp"
 #include "commands.hpp"
 #include "driver/cache/eviction.hpp"
 #include "json.hpp"
@@ -63,7 +64,7 @@ void examine_cpu(Findings& findings) {
                                          "avx512f", "avx512bf16", "neon", "sve"};
   std::erase_if(features, [&](std::string_view feature) { return !host.has(feature); });
   Finding cpu_finding{"CPU", State::ok,
-                      fmt::format("{}, {}-bit vectors, {} ({})", host.cpu, host.vector_bytes * 8,
+                      fmt::format("{}, {}-bit vectors, {} ({})", host.cpu, host.register_bytes() * 8,
                                   counted(get_num_threads(), "thread"), support::join(features))};
   if (host.triple.starts_with("x86") && !(host.has("avx2") && host.has("fma"))) {
     cpu_finding.state = State::note;
@@ -117,7 +118,7 @@ void examine_cuda(Findings& findings) {
                   driver().cuDeviceGet(&device, index);
                   driver().cuDeviceGetName(name.data(), static_cast<int>(name.size()), device);
                   const Gpu& gpu = Gpu::get(cuda(index));
-                  return fmt::format("{}, {}, {}; {}", name.data(), gpu.target().name(),
+                  return fmt::format("{}, {}, {}; {}", name.data(), codegen::cuda::target_for(gpu.capability()).name(),
                                      counted(gpu.multiprocessors(), "multiprocessor"), try_a_kernel(cuda(index)));
                 }));
   }

@@ -169,9 +169,15 @@ class Command {
   void add_explain() {
     CLI::App* explain =
         on_device(on_trace(add_command(&app_, "explain", "Show a trace's kernels, and why they are not fused further.",
-                                       {"explain step.trace --size s0=128", "explain step.trace --html step.html"})));
+                                       {"explain step.trace --size s0=128", "explain step.trace --html step.html",
+                                        "explain step.trace --after vectorize"})));
     explain->add_flag("--code", explain_.shows_code, "Show each kernel's loops too.");
     explain->add_option("--html", explain_.html, "Write a page with the graph and the code.")->type_name("FILE");
+    CLI::Option* passes = explain->add_flag("--passes", explain_.lists_passes, "List the compiler's passes, in order.");
+    CLI::Option* after =
+        explain->add_option("--after", explain_.after, "Show the program after a pass.")->type_name("PASS");
+    for (CLI::Option* option : {passes, after}) option->excludes("--code", "--html", "--json");
+    after->excludes(passes);
     explain->callback([this] { explain_trace(trace_, explain_); });
   }
 

@@ -1,5 +1,6 @@
 #pragma once
-#include "codegen/cpu/schedule.hpp"
+#include "codegen/cpu/target.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cpu {
 
@@ -8,8 +9,8 @@ struct Compiled {
   std::string bitcode;  // of the optimized module, from which the two below are made when someone asks
 };
 
-/// Compiles a kernel to a KernelFunction called `symbol`. Any number of threads may call this at once. For another
-/// architecture than the host's, there is only the bitcode.
+/// Compiles a scheduled kernel to a `runtime::KernelFunction` called `symbol`. Any number of threads may call this at
+/// once. For another architecture than the host's, there is only the bitcode.
 Compiled compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol);
 
 std::string to_llvm_ir(std::string_view bitcode);

@@ -1,4 +1,4 @@
-// JobMutex tasks into tiles, tiles into loops, and loops across lanes into vectors.
+// Turns tasks into tiles, tiles into loops, and loops across lanes into vectors.
 #include "codegen/cpu/emit.hpp"
 
 #include <algorithm>
@@ -6,9 +6,7 @@
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/bounds_check.hpp"
 #include "codegen/cpu/memory.hpp"
-#include "codegen/cpu/prefetch.hpp"
 #include "codegen/cpu/register_tiles.hpp"
-#include "codegen/cpu/streaming.hpp"
 #include "ir/expr/bounds.hpp"
 
 namespace braze::codegen::cpu {
@@ -29,9 +27,7 @@ class Emitter {
   Emitter(LLVMValueRef function, const ir::Kernel& kernel, const Target& target)
       : function_(function),
         kernel_(kernel),
-        schedule_(make_schedule(kernel, target)),
-        prefetching_(plan_prefetching(kernel)),
-        streaming_(plan_streaming(kernel, target)),
+        schedule_(kernel.on_cpu()),
         builder_(function, target, schedule_.width),
         frame_{builder_} {}
 
@@ -44,7 +40,8 @@ class Emitter {
     if (kernel_.bounds_report >= 0) bounds.emplace(frame_, kernel_, function_, schedule_.scratch_lanes);
     builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
     if (bounds) emit_check(frame_, !bounds->has_failed(), begin, LLVMGetParam(function_, kernel_.bounds_report));
-    if (!streaming_.buffers.empty()) builder_.intrinsic("llvm.x86.sse.sfence", {}, {});
+    if (std::ranges::any_of(kernel_.buffers, &ir::Buffer::is_streamed))
+      builder_.intrinsic("llvm.x86.sse.sfence", {}, {});
     LLVMBuildRetVoid(builder_.get());
   }
 
@@ -69,10 +66,8 @@ class Emitter {
     if (position == tile.size()) return emit_block(kernel_.body);
     const ir::Axis& axis = kernel_.grid[position];
     const Body inner = [&] { emit_tile(tile, position + 1); };
-    if (axis.across_lanes) return sweep(axis, tile[position], schedule_.grid_parts, inner);
-    if (position + 1 == tile.size() && is_unrolled(axis, kernel_.body) &&
-        axis.extent.constant() <= schedule_.tiles[position])
-      return unroll(axis, inner);
+    if (axis.across_lanes) return sweep(axis, tile[position], axis.unroll, inner);
+    if (axis.unroll > 0) return unroll(axis, inner);
     if (schedule_.tiles[position] > 1) return step(axis, tile[position], inner);
     frame_.axes[axis.id] = tile[position].begin;
     inner();
@@ -146,16 +141,16 @@ class Emitter {
   }
 
   /// Squares of one vector's width, with a part for each row. If none fits, it goes row by row.
-  void emit_transposed(const ir::Axis& rows, const ir::Axis& columns, const ir::Block& block) {
+  void emit_squares(const ir::Statement& loop) {
+    const ir::Axis& rows = loop.axis;
+    const ir::Axis& columns = loop.body.front().axis;
     const int width = schedule_.width;
-    const Body body = [&] { emit_block(block); };
+    const Body body = [&] { emit_block(loop.body.front().body); };
     auto square = [&](const Lanes& row, const Lanes& column) {
       frame_.axes[rows.id] = spread(row, width, 1);
       fly({columns.id, static_cast<size_t>(width), std::nullopt, rows.id}, column, body);
     };
-    // Scratch is in the cache, so the order is for the sake of the other side.
-    const bool follows_loads = std::ranges::all_of(
-        block, [&](const ir::Statement& statement) { return statement.kind != Kind::store || is_scratch(statement); });
+    const bool follows_loads = loop.form == ir::Statement::Form::squares_by_columns;
     const ir::Axis& outer = follows_loads ? columns : rows;
     const ir::Axis& inner = follows_loads ? rows : columns;
     const Body squares = [&] {
@@ -169,20 +164,13 @@ class Emitter {
                     [&] { step(rows, whole(rows), [&] { sweep(columns, whole(columns), 1, body); }); });
   }
 
-  void emit_prefetches() {
-    for (const Prefetch& each : prefetching_.streams) {
-      if (streaming_.buffers.contains(each.buffer)) continue;
-      emit_prefetch(frame_, each, kernel_.buffers[each.buffer].stored_dtype(), LLVMGetParam(function_, each.buffer));
-    }
-  }
-
   bool is_scratch(const ir::Statement& access) const {
     return kernel_.buffers[access.buffer].role == ir::Buffer::Role::scratch;
   }
 
   std::optional<Lanes> streams(int buffer) const {
-    if (!streaming_.buffers.contains(buffer)) return std::nullopt;
-    return frame_.first_lane(streaming_.spare_bytes) < 1;
+    if (!kernel_.buffers[buffer].is_streamed) return std::nullopt;
+    return frame_.first_lane(schedule_.spare_bytes) < 1;
   }
 
   Range whole(const ir::Axis& axis) { return {builder_.index(0), frame_.first_lane(axis.extent)}; }
@@ -193,11 +181,8 @@ class Emitter {
       const auto [begin, end] = whole(axis);
       return step(axis, {begin, select(frame_.values.at(loop.predicate), end, begin)}, [&] { emit_block(loop.body); });
     }
-    if (is_transposing_nest(loop, schedule_.width)) {
-      const ir::Statement& inner = loop.body.front();
-      return emit_transposed(axis, inner.axis, inner.body);
-    }
-    const int parts = axis.across_lanes ? parts_for({loop}, builder_.target(), schedule_.width) : 1;
+    if (loop.form != ir::Statement::Form::plain) return emit_squares(loop);
+    const int parts = axis.across_lanes ? axis.unroll : 1;
     std::vector<Variable> partials;
     for (const ir::Accumulator& accumulator : loop.accumulators) {
       const Lanes start = builder_.constant(ir::identity(accumulator.combine, accumulator.dtype));
@@ -205,7 +190,6 @@ class Emitter {
           frame_.flight || axis.across_lanes ? widen(start, frame_.flight ? frame_.flight->parts : parts) : start);
     }
     const Body body = [&] {
-      if (&loop == prefetching_.loop) emit_prefetches();
       emit_block(loop.body);
       for (size_t i = 0; i < partials.size(); ++i) {
         Lanes old = partials[i].get();
@@ -219,7 +203,7 @@ class Emitter {
     const Range range = whole(axis);
     if (axis.across_lanes) {
       sweep(axis, range, parts, body);
-    } else if (is_unrolled(axis, loop.body)) {
+    } else if (axis.unroll > 0) {
       unroll(axis, body);
     } else {
       step(axis, range, body);
@@ -285,16 +269,15 @@ class Emitter {
         case Kind::store: emit_write(block, statement, buffer()); break;
         case Kind::check: emit_check(frame_, operand(0), operand(1), buffer()); break;
         case Kind::loop: emit_loop(statement); break;
-        case Kind::multiply: emit_product(frame_, statement, function_); break;
+        case Kind::multiply: emit_matmul(frame_, statement, function_); break;
+        case Kind::prefetch: emit_prefetch(frame_, statement, buffer()); break;
       }
     }
   }
 
   LLVMValueRef function_;
   const ir::Kernel& kernel_;
-  Schedule schedule_;
-  Prefetching prefetching_;
-  Streaming streaming_;
+  const ir::CpuSchedule& schedule_;
   Builder builder_;
   Frame frame_;
 };

@@ -1,7 +1,8 @@
 #pragma once
 #include <llvm-c/Types.h>
 
-#include "codegen/cpu/schedule.hpp"
+#include "codegen/cpu/target.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cpu {
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/arithmetic.hpp"
+#include "support/cache_line.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -224,10 +225,8 @@ class Access {
   }
 
   Lanes load_as_stored() const {
-    const std::optional<Flight>& flight = frame_.flight;
-    if (stride_ && flight && flight->row_axis && is_transposed(statement_, *flight->row_axis, flight->axis)) {
-      return load_transposed(*stride_);
-    }
+    if (statement_.form == ir::Statement::Form::transposed && frame_.flight->row_axis)
+      return load_transposed(stride_.value());
     if (is_interleaved()) return load_interleaved();
     if (stride_ != Expr(0) && !is_contiguous()) return load_lane_by_lane();
 
@@ -285,6 +284,14 @@ void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* 
                   builder.shuffle(pair(0), pair(2), count * width,
                                   [&](int lane) { return lane % count * width + lane / count; }));
   }
+}
+
+void emit_prefetch(const Frame& frame, const ir::Statement& prefetch, LLVMValueRef base) {
+  Builder& builder = frame.builder;
+  const Lanes first = frame.first_lane(prefetch.offset * itemsize(prefetch.dtype)).only(0);
+  const auto bytes = static_cast<int64_t>(frame.flight->parts) * builder.width() * itemsize(prefetch.dtype);
+  for (int64_t line = 0; line < bytes; line += cache_line)
+    builder.prefetch(builder.address(base, u8, (first + builder.index(line)).part(0)));
 }
 
 void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report) {

@@ -14,4 +14,7 @@ void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* 
 /// `report` points to an ir::CheckReport.
 void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report);
 
+/// Covers the cache lines of the vectors in flight.
+void emit_prefetch(const Frame& frame, const ir::Statement& prefetch, LLVMValueRef base);
+
 }  // namespace braze::codegen::cpu

@@ -34,9 +34,9 @@ struct Piece {
   bool may_overrun = false;
 };
 
-class Product {
+class Matmul {
  public:
-  Product(Frame& frame, const ir::Statement& multiply, LLVMValueRef function)
+  Matmul(Frame& frame, const ir::Statement& multiply, LLVMValueRef function)
       : frame_(frame),
         builder_(frame.builder),
         multiply_(multiply),
@@ -45,15 +45,8 @@ class Product {
         zero_(builder_.constant(ir::Scalar().to(multiply.dtype))) {}
 
   void emit() {
-    const int width = builder_.width();
-    const int panel = builder_.target().tile_vectors() * width;
-    const bool is_narrow = ir::provably_at_most(tile_.column.extent, panel - width);
-    int64_t height = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
-    // A low tile waits for its own sums, so 8 rows are better taken as 4 and 4 than as 6 and 2.
-    if (const Expr& rows = tile_.row.extent; rows.is_constant() && rows != 0)
-      height = ir::ceildiv(rows, ir::ceildiv(rows, height)).constant();
-    in_pieces(tile_.row, static_cast<int>(height), fewest_rows, [&](const Piece& rows) {
-      in_pieces(tile_.column, panel, width, [&](const Piece& columns) { emit_tile(rows, columns); });
+    in_pieces(tile_.row, tile_.height, fewest_rows, [&](const Piece& rows) {
+      in_pieces(tile_.column, tile_.width, builder_.width(), [&](const Piece& columns) { emit_tile(rows, columns); });
     });
   }
 
@@ -159,8 +152,8 @@ class Product {
 
 }  // namespace
 
-void emit_product(Frame& frame, const ir::Statement& multiply, LLVMValueRef function) {
-  Product(frame, multiply, function).emit();
+void emit_matmul(Frame& frame, const ir::Statement& multiply, LLVMValueRef function) {
+  Matmul(frame, multiply, function).emit();
 }
 
 }  // namespace braze::codegen::cpu

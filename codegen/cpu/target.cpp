@@ -36,10 +36,8 @@ int Target::register_bytes() const {
 int Target::register_count() const { return has("avx512f") || triple.starts_with("aarch64") ? 32 : 16; }
 
 Target host_target() {
-  Target host{take_message(LLVMGetDefaultTargetTriple()), take_message(LLVMGetHostCPUName()),
-              sorted_features(take_message(LLVMGetHostCPUFeatures()))};
-  host.vector_bytes = host.register_bytes();
-  return host;
+  return {take_message(LLVMGetDefaultTargetTriple()), take_message(LLVMGetHostCPUName()),
+          sorted_features(take_message(LLVMGetHostCPUFeatures()))};
 }
 
 std::string llvm_version() {
@@ -51,8 +49,8 @@ std::string llvm_version() {
 }
 
 std::string compiler_identity(const Target& target) {
-  return fmt::format("braze {} llvm {} {} {} {} {} {}", codegen_fingerprint, llvm_version(), target.triple, target.cpu,
-                     target.features, target.vector_bytes, target.shared_cache_bytes);
+  return fmt::format("braze {} llvm {} {} {} {}", fingerprint, llvm_version(), target.triple, target.cpu,
+                     target.features);
 }
 
 }  // namespace braze::codegen::cpu

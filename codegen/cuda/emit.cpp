@@ -9,7 +9,7 @@
 namespace braze::codegen::cuda {
 namespace {
 
-using Form = Schedule::Form;
+using Form = ir::GpuSchedule::Form;
 using Role = ir::Buffer::Role;
 
 struct Parameter {
@@ -25,18 +25,17 @@ std::string declare(std::span<const Parameter> parameters) {
 
 class Emitter {
  public:
-  Emitter(const ir::Kernel& kernel, const Schedule& schedule)
-      : kernel_(kernel), schedule_(schedule), body_(kernel, schedule, code_) {}
+  explicit Emitter(const ir::Kernel& kernel) : kernel_(kernel), schedule_(kernel.on_gpu()), body_(kernel, code_) {}
 
-  std::string run(bool stops_on_failure) {
+  std::string run() {
     const std::vector<Parameter> parameters = list_parameters();
     code_.line("template <int pack>");
     code_.open("BRAZE_INLINE void run({})", declare(parameters));
-    if (stops_on_failure) code_.line("if (failure->failed) return;");
+    if (schedule_.stops_on_failure) code_.line("if (failure->failed) return;");
     write_tasks();
     code_.close();
-    write_entry(plain_entry, 1, parameters);
-    if (schedule_.pack > 1) write_entry(packed_entry, schedule_.pack, parameters);
+    write_entry(ir::GpuSchedule::plain_entry, 1, parameters);
+    if (schedule_.pack > 1) write_entry(ir::GpuSchedule::packed_entry, schedule_.pack, parameters);
     return code_.text();
   }
 
@@ -92,7 +91,7 @@ class Emitter {
       const ir::Buffer& buffer = kernel_.buffers[id];
       if (buffer.role != Role::scratch) continue;
       const std::string_view type = stored_type(buffer.dtype);
-      const std::string pitch = spell(scratch_pitch(buffer));
+      const std::string pitch = spell(ir::scratch_pitch(buffer.elements, buffer.dtype));
       if (!schedule_.scratch_is_on_chip) {
         code_.line("{0}* const b{1} = all_of_b{1} + i64(start){2};", type, id, has_teams ? " * (" + pitch + ")" : "");
       } else if (has_teams) {
@@ -110,9 +109,9 @@ class Emitter {
     code_.line("{} rest = task;", type);
     for (const ir::Axis& axis : std::views::reverse(kernel_.grid)) {
       const bool has_packs = is_packed && &axis == &kernel_.grid.back();
-      const bool has_tiles = schedule_.cuts(kernel_, axis);
+      const bool has_tiles = schedule_.cuts(axis.id);
       const std::string count = has_packs ? fmt::format("({}) / pack", spell(axis.extent))
-                                          : spell(has_tiles ? ir::ceildiv(axis.extent, warp) : axis.extent);
+                                          : spell(has_tiles ? ir::ceildiv(axis.extent, ir::warp) : axis.extent);
       const std::string digit =
           &axis == &kernel_.grid.front() ? "rest" : fmt::format("take_digit<{}>(rest, {})", type, count);
       const std::string_view own_type = counter_type(axis.extent);
@@ -128,9 +127,9 @@ class Emitter {
 
   void write_tile() {
     const ir::Axis& last = kernel_.grid.back();
-    const ir::Axis& other = *std::ranges::find(kernel_.grid, schedule_.transposed_axis, &ir::Axis::id);
+    const ir::Axis& other = *std::ranges::find(kernel_.grid, schedule_.tiled_axes.front(), &ir::Axis::id);
     auto loads = std::views::filter(kernel_.body,
-                                    [&](const ir::Statement& s) { return goes_through_tile(s, last.id, other.id); });
+                                    [](const ir::Statement& s) { return s.form == ir::Statement::Form::transposed; });
     // The spare column spreads a column of the tile over all banks.
     for (const ir::Statement& load : loads)
       code_.line("__shared__ {} tile{}[warp][warp + 1];", stored_type(load.dtype), load.result);
@@ -141,7 +140,7 @@ class Emitter {
   }
 
   void sweep_tile(const ir::Axis& across, const ir::Axis& down, const std::function<void()>& write_element) {
-    code_.open("for (int row = threadIdx.x / warp; row < warp; row += {})", schedule_.block / warp);
+    code_.open("for (int row = threadIdx.x / warp; row < warp; row += {})", schedule_.block / ir::warp);
     code_.line("const auto axis{0} = corner{0} + lane;", across.id);
     code_.line("const auto axis{0} = corner{0} + row;", down.id);
     code_.open("if (axis{} < {} && axis{} < {})", across.id, spell(across.extent), down.id, spell(down.extent));
@@ -152,15 +151,13 @@ class Emitter {
   }
 
   const ir::Kernel& kernel_;
-  const Schedule& schedule_;
+  const ir::GpuSchedule& schedule_;
   Code code_;
   StatementWriter body_;
 };
 
 }  // namespace
 
-std::string emit(const ir::Kernel& kernel, const Schedule& schedule, bool stops_on_failure) {
-  return Emitter(kernel, schedule).run(stops_on_failure);
-}
+std::string emit(const ir::Kernel& kernel) { return Emitter(kernel).run(); }
 
 }  // namespace braze::codegen::cuda

@@ -6,8 +6,9 @@
 #include <regex>
 #include <vector>
 
-#include "codegen/cuda/library.hpp"
+#include "codegen/cuda/spelling.hpp"
 #include "codegen_fingerprint.hpp"
+#include "codegen_sources.hpp"
 #include "support/diagnostics.hpp"
 #include "support/nvidia_library.hpp"
 
@@ -103,6 +104,13 @@ Compiled compile_with(std::string_view source, Target target, std::initializer_l
 
 }  // namespace
 
+std::string_view prelude() { return prelude_cuh; }
+
+std::string specialize(std::string_view source, DType element) {
+  return fmt::format("using Element = {};\nusing Sum = {};\n{}", stored_type(element),
+                     value_type(ir::is_half(element) ? f32 : element), source);
+}
+
 Target target_for(int capability) {
   const Nvrtc& nvrtc = Nvrtc::get();
   const auto newer = std::ranges::upper_bound(nvrtc.capabilities, capability);
@@ -130,7 +138,7 @@ Compiled compile(std::string_view source, Target target) {
 
 std::string compiler_identity(Target target) {
   const Nvrtc& nvrtc = Nvrtc::get();
-  return fmt::format("braze {} nvrtc {}.{} {}", codegen_fingerprint, nvrtc.major, nvrtc.minor, target.name());
+  return fmt::format("braze {} nvrtc {}.{} {}", fingerprint, nvrtc.major, nvrtc.minor, target.name());
 }
 
 }  // namespace braze::codegen::cuda

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "braze/dtype.hpp"
+
 namespace braze::codegen::cuda {
 
 /// An architecture as NVRTC names it: `sm_90` for a cubin, or `compute_90` for PTX, which the driver finishes.
@@ -25,6 +27,12 @@ struct Compiled {
   int64_t most(std::string_view what) const;
   int64_t spilled_bytes() const { return most("bytes spill stores"); }
 };
+
+/// The text that stands before any source.
+std::string_view prelude();
+
+/// A source that is written by hand, with its types `Element` and `Sum` defined.
+std::string specialize(std::string_view source, DType element);
 
 /// `source` follows the prelude. Any number of threads may call this at once.
 Compiled compile(std::string_view source, Target target);

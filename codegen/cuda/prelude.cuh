@@ -10,30 +10,50 @@ using i64 = long long;
 using u64 = unsigned long long;
 using f32 = float;
 using f64 = double;
-struct f16 { u16 bits; };
-struct bf16 { u16 bits; };
+struct f16 {
+  u16 bits;
+};
+struct bf16 {
+  u16 bits;
+};
 
 #define BRAZE_INLINE __device__ __forceinline__
 
 extern "C" __device__ unsigned short __nv_float2half_rn(float);
 extern "C" __device__ float __nv_half2float(unsigned short);
 
-template <class A, class B> constexpr bool is_same = false;
-template <class A> constexpr bool is_same<A, A> = true;
-template <class T> constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
-template <class T> constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
-template <bool condition, class A, class B> struct Choice { using Type = A; };
-template <class A, class B> struct Choice<false, A, B> { using Type = B; };
+template <class A, class B>
+constexpr bool is_same = false;
+template <class A>
+constexpr bool is_same<A, A> = true;
+template <class T>
+constexpr bool is_real = is_same<T, f32> || is_same<T, f64>;
+template <class T>
+constexpr bool is_half = is_same<T, f16> || is_same<T, bf16>;
+template <bool condition, class A, class B>
+struct Choice {
+  using Type = A;
+};
+template <class A, class B>
+struct Choice<false, A, B> {
+  using Type = B;
+};
 /// The unsigned type in which integers wrap, and the word that holds a value.
-template <class T> using Word = typename Choice<sizeof(T) == 8, u64, u32>::Type;
+template <class T>
+using Word = typename Choice<sizeof(T) == 8, u64, u32>::Type;
 
 // Conversions
 
-template <class To, class From> BRAZE_INLINE To cast(From x) {
-  if constexpr (is_same<To, From>) return x;
-  else if constexpr (is_same<From, f16>) return cast<To>(__nv_half2float(x.bits));
-  else if constexpr (is_same<From, bf16>) return cast<To>(__uint_as_float(u32(x.bits) << 16));
-  else if constexpr (is_same<To, f16>) return {__nv_float2half_rn(f32(x))};
+template <class To, class From>
+BRAZE_INLINE To cast(From x) {
+  if constexpr (is_same<To, From>)
+    return x;
+  else if constexpr (is_same<From, f16>)
+    return cast<To>(__nv_half2float(x.bits));
+  else if constexpr (is_same<From, bf16>)
+    return cast<To>(__uint_as_float(u32(x.bits) << 16));
+  else if constexpr (is_same<To, f16>)
+    return {__nv_float2half_rn(f32(x))};
   else if constexpr (is_same<To, bf16>) {
     const u32 bits = __float_as_uint(f32(x));
     return {u16(x != x ? bits >> 16 | 0x40 : (bits + (bits >> 16 & 1) + 0x7fff) >> 16)};
@@ -42,55 +62,106 @@ template <class To, class From> BRAZE_INLINE To cast(From x) {
     using Wide = typename Choice<sizeof(To) == 8, i64, i32>::Type;
     const From limit = sizeof(To) == 8 ? 0x1p63 : 0x1p31;
     return To(Wide(fabs(x) < limit ? x : -limit));
-  } else return To(x);
+  } else
+    return To(x);
 }
 
-template <class T> BRAZE_INLINE Word<T> to_word(T x) {
-  if constexpr (is_same<T, f32>) return __float_as_uint(x);
-  else if constexpr (is_same<T, f64>) return __double_as_longlong(x);
-  else return Word<T>(x);
+template <class T>
+BRAZE_INLINE Word<T> to_word(T x) {
+  if constexpr (is_same<T, f32>)
+    return __float_as_uint(x);
+  else if constexpr (is_same<T, f64>)
+    return __double_as_longlong(x);
+  else
+    return Word<T>(x);
 }
 
-template <class T> BRAZE_INLINE T from_word(Word<T> word) {
-  if constexpr (is_same<T, f32>) return __uint_as_float(word);
-  else if constexpr (is_same<T, f64>) return __longlong_as_double(word);
-  else return T(word);
+template <class T>
+BRAZE_INLINE T from_word(Word<T> word) {
+  if constexpr (is_same<T, f32>)
+    return __uint_as_float(word);
+  else if constexpr (is_same<T, f64>)
+    return __longlong_as_double(word);
+  else
+    return T(word);
 }
 
 // The primitives that are not C's function of their name. Integers wrap, and never trap.
 
-template <class T> BRAZE_INLINE T neg(T a) {
-  if constexpr (is_real<T>) return -a; else return T(0 - Word<T>(a));
+template <class T>
+BRAZE_INLINE T neg(T a) {
+  if constexpr (is_real<T>)
+    return -a;
+  else
+    return T(0 - Word<T>(a));
 }
-template <class T> BRAZE_INLINE T add(T a, T b) {
-  if constexpr (is_real<T>) return a + b; else return T(Word<T>(a) + Word<T>(b));
+template <class T>
+BRAZE_INLINE T add(T a, T b) {
+  if constexpr (is_real<T>)
+    return a + b;
+  else
+    return T(Word<T>(a) + Word<T>(b));
 }
-template <class T> BRAZE_INLINE T sub(T a, T b) {
-  if constexpr (is_real<T>) return a - b; else return T(Word<T>(a) - Word<T>(b));
+template <class T>
+BRAZE_INLINE T sub(T a, T b) {
+  if constexpr (is_real<T>)
+    return a - b;
+  else
+    return T(Word<T>(a) - Word<T>(b));
 }
-template <class T> BRAZE_INLINE T mul(T a, T b) {
-  if constexpr (is_real<T>) return a * b; else return T(Word<T>(a) * Word<T>(b));
+template <class T>
+BRAZE_INLINE T mul(T a, T b) {
+  if constexpr (is_real<T>)
+    return a * b;
+  else
+    return T(Word<T>(a) * Word<T>(b));
 }
-template <class T> BRAZE_INLINE T magnitude(T a) {
-  if constexpr (is_real<T>) return fabs(a); else return i64(a) < 0 ? neg(a) : a;
+template <class T>
+BRAZE_INLINE T magnitude(T a) {
+  if constexpr (is_real<T>)
+    return fabs(a);
+  else
+    return i64(a) < 0 ? neg(a) : a;
 }
-template <class T> BRAZE_INLINE T quotient(T a, T b) {
-  if constexpr (is_real<T>) return a / b; else return b == 0 ? T(0) : i64(b) + 1ULL == 0 ? neg(a) : T(a / b);
+template <class T>
+BRAZE_INLINE T quotient(T a, T b) {
+  if constexpr (is_real<T>)
+    return a / b;
+  else
+    return b == 0 ? T(0) : i64(b) + 1ULL == 0 ? neg(a) : T(a / b);
 }
-template <class T> BRAZE_INLINE T rem(T a, T b) {
-  if constexpr (is_real<T>) return fmod(a, b); else return b == 0 || i64(b) + 1ULL == 0 ? T(0) : T(a % b);
+template <class T>
+BRAZE_INLINE T rem(T a, T b) {
+  if constexpr (is_real<T>)
+    return fmod(a, b);
+  else
+    return b == 0 || i64(b) + 1ULL == 0 ? T(0) : T(a % b);
 }
-template <class T> BRAZE_INLINE T maximum(T a, T b) { return a != a || a > b ? a : b; }
-template <class T> BRAZE_INLINE T minimum(T a, T b) { return a != a || a < b ? a : b; }
-template <class T> BRAZE_INLINE T shift_left(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(Word<T>(a) << b) : T(0); }
-template <class T> BRAZE_INLINE T shift_right(T a, T b) { return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(i64(a) >> 63); }
+template <class T>
+BRAZE_INLINE T maximum(T a, T b) {
+  return a != a || a > b ? a : b;
+}
+template <class T>
+BRAZE_INLINE T minimum(T a, T b) {
+  return a != a || a < b ? a : b;
+}
+template <class T>
+BRAZE_INLINE T shift_left(T a, T b) {
+  return u64(b) < 8 * sizeof(T) ? T(Word<T>(a) << b) : T(0);
+}
+template <class T>
+BRAZE_INLINE T shift_right(T a, T b) {
+  return u64(b) < 8 * sizeof(T) ? T(a >> b) : T(i64(a) >> 63);
+}
 
-template <class T> BRAZE_INLINE T sigmoid(T a) {
+template <class T>
+BRAZE_INLINE T sigmoid(T a) {
   const T small = exp(-fabs(a));
   return (a < 0 ? small : T(1)) / (1 + small);
 }
 
-template <class T> BRAZE_INLINE T logaddexp(T a, T b) {
+template <class T>
+BRAZE_INLINE T logaddexp(T a, T b) {
   return a == b ? a + T(0.6931471805599453) : maximum(a, b) + log1p(exp(-fabs(a - b)));
 }
 
@@ -109,22 +180,36 @@ BRAZE_INLINE i64 philox(i64 key, i64 stream, i64 position) {
 
 enum class Combine { set, add, mul, max, min, logaddexp };
 
-template <Combine how, class T> BRAZE_INLINE T combine(T old, T value) {
-  if constexpr (how == Combine::set) return value;
-  else if constexpr (how == Combine::add) return add(old, value);
-  else if constexpr (how == Combine::mul) return mul(old, value);
-  else if constexpr (how == Combine::max) return maximum(old, value);
-  else if constexpr (how == Combine::min) return minimum(old, value);
-  else return logaddexp(old, value);
+template <Combine how, class T>
+BRAZE_INLINE T combine(T old, T value) {
+  if constexpr (how == Combine::set)
+    return value;
+  else if constexpr (how == Combine::add)
+    return add(old, value);
+  else if constexpr (how == Combine::mul)
+    return mul(old, value);
+  else if constexpr (how == Combine::max)
+    return maximum(old, value);
+  else if constexpr (how == Combine::min)
+    return minimum(old, value);
+  else
+    return logaddexp(old, value);
 }
 
 // Indices. A divisor of zero comes only from an empty tensor, where nothing uses the result.
 
-template <class T> BRAZE_INLINE T floor_div(T a, T b) { return b > 0 ? a / b - (a % b < 0) : 0; }
-template <class T> BRAZE_INLINE T floor_mod(T a, T b) { return b > 0 ? a % b + (a % b < 0 ? b : 0) : 0; }
+template <class T>
+BRAZE_INLINE T floor_div(T a, T b) {
+  return b > 0 ? a / b - (a % b < 0) : 0;
+}
+template <class T>
+BRAZE_INLINE T floor_mod(T a, T b) {
+  return b > 0 ? a % b + (a % b < 0 ? b : 0) : 0;
+}
 
 /// Takes the last digit off a position that is not negative.
-template <class T> BRAZE_INLINE T take_digit(T& position, T base) {
+template <class T>
+BRAZE_INLINE T take_digit(T& position, T base) {
   const T digit = position % base;
   position /= base;
   return digit;
@@ -133,17 +218,23 @@ template <class T> BRAZE_INLINE T take_digit(T& position, T base) {
 // Memory
 
 /// Neighbouring elements, which move in accesses of up to 16 bytes.
-template <class T, int count> struct alignas(count * sizeof(T) < 16 ? count * sizeof(T) : 16) Pack { T at[count]; };
+template <class T, int count>
+struct alignas(count * sizeof(T) < 16 ? count * sizeof(T) : 16) Pack {
+  T at[count];
+};
 
-template <int count, class T> BRAZE_INLINE Pack<T, count> load_pack(const T* first) {
+template <int count, class T>
+BRAZE_INLINE Pack<T, count> load_pack(const T* first) {
   return *reinterpret_cast<const Pack<T, count>*>(first);
 }
-template <int count, class T> BRAZE_INLINE void store_pack(T* first, const Pack<T, count>& pack) {
+template <int count, class T>
+BRAZE_INLINE void store_pack(T* first, const Pack<T, count>& pack) {
   *reinterpret_cast<Pack<T, count>*>(first) = pack;
 }
 
 /// For any dtype: it swaps the aligned word that holds the element.
-template <Combine how, class T> BRAZE_INLINE void combine_by_swapping(T* element, T value) {
+template <Combine how, class T>
+BRAZE_INLINE void combine_by_swapping(T* element, T value) {
   const u64 bytes_before = reinterpret_cast<u64>(element) % sizeof(Word<T>);
   Word<T>* word = reinterpret_cast<Word<T>*>(reinterpret_cast<u8*>(element) - bytes_before);
   const u32 shift = u32(8 * bytes_before);
@@ -155,21 +246,31 @@ template <Combine how, class T> BRAZE_INLINE void combine_by_swapping(T* element
   }
 }
 
-template <Combine how, class T> BRAZE_INLINE void combine_atomically(T* element, T value) {
+template <Combine how, class T>
+BRAZE_INLINE void combine_atomically(T* element, T value) {
   constexpr bool is_word = is_same<T, i32> || is_same<T, i64>;
   if constexpr (how == Combine::add && is_same<T, f32>) {
     // atomicAdd flushes subnormals. Beside an addend of this size, one neither counts nor can result.
-    if (fabs(value) >= 0x1p-100f) atomicAdd(element, value);
-    else combine_by_swapping<how>(element, value);
-  } else if constexpr (how == Combine::add && is_same<T, f64>) atomicAdd(element, value);
-  else if constexpr (how == Combine::add && is_word) atomicAdd(reinterpret_cast<Word<T>*>(element), Word<T>(value));
-  else if constexpr (how == Combine::max && is_word) atomicMax(element, value);
-  else if constexpr (how == Combine::min && is_word) atomicMin(element, value);
-  else combine_by_swapping<how>(element, value);
+    if (fabs(value) >= 0x1p-100f)
+      atomicAdd(element, value);
+    else
+      combine_by_swapping<how>(element, value);
+  } else if constexpr (how == Combine::add && is_same<T, f64>)
+    atomicAdd(element, value);
+  else if constexpr (how == Combine::add && is_word)
+    atomicAdd(reinterpret_cast<Word<T>*>(element), Word<T>(value));
+  else if constexpr (how == Combine::max && is_word)
+    atomicMax(element, value);
+  else if constexpr (how == Combine::min && is_word)
+    atomicMin(element, value);
+  else
+    combine_by_swapping<how>(element, value);
 }
 
-/// As codegen/cuda/library.hpp has it.
-struct Report { i64 failed, offender, check, size; };
+/// As runtime/device/gpu.hpp has it.
+struct Report {
+  i64 failed, offender, check, size;
+};
 
 BRAZE_INLINE void report(Report* where, i64 offender) {
   atomicMax(&where->failed, 1LL);
@@ -188,16 +289,22 @@ BRAZE_INLINE i64 bounded(i64 offset, i64 length, i64 first, i64 count, Report* w
 constexpr int warp = 32;
 constexpr u32 whole_warp = 0xffffffffU;
 
-template <int team> BRAZE_INLINE void meet() {
-  if constexpr (team == warp) __syncwarp(); else __syncthreads();
+template <int team>
+BRAZE_INLINE void meet() {
+  if constexpr (team == warp)
+    __syncwarp();
+  else
+    __syncthreads();
 }
 
 /// Every thread gets the same bits.
-template <int team, Combine how, class T> BRAZE_INLINE T reduce_team(T value) {
+template <int team, Combine how, class T>
+BRAZE_INLINE T reduce_team(T value) {
 #pragma unroll
   for (int distance = warp / 2; distance > 0; distance /= 2)
     value = combine<how>(value, from_word<T>(__shfl_xor_sync(whole_warp, to_word(value), distance)));
-  if constexpr (team == warp) return from_word<T>(__shfl_sync(whole_warp, to_word(value), 0));
+  if constexpr (team == warp)
+    return from_word<T>(__shfl_sync(whole_warp, to_word(value), 0));
   else {
     __shared__ T of_warp[team / warp];
     if (threadIdx.x % warp == 0) of_warp[threadIdx.x / warp] = value;
@@ -210,7 +317,8 @@ template <int team, Combine how, class T> BRAZE_INLINE T reduce_team(T value) {
 }
 
 /// The running result at each thread. `carry` is the last one of the call before, and becomes this call's.
-template <int team, Combine how, class T> BRAZE_INLINE T scan_team(T value, T& carry, bool is_first) {
+template <int team, Combine how, class T>
+BRAZE_INLINE T scan_team(T value, T& carry, bool is_first) {
   const int lane = threadIdx.x % warp;
   if (!is_first && threadIdx.x % team == 0) value = combine<how>(carry, value);
 #pragma unroll
@@ -218,7 +326,8 @@ template <int team, Combine how, class T> BRAZE_INLINE T scan_team(T value, T& c
     const T before = from_word<T>(__shfl_up_sync(whole_warp, to_word(value), distance));
     if (lane >= distance) value = combine<how>(before, value);
   }
-  if constexpr (team == warp) carry = from_word<T>(__shfl_sync(whole_warp, to_word(value), warp - 1));
+  if constexpr (team == warp)
+    carry = from_word<T>(__shfl_sync(whole_warp, to_word(value), warp - 1));
   else {
     __shared__ T of_warp[team / warp];
     if (lane == warp - 1) of_warp[threadIdx.x / warp] = value;

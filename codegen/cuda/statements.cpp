@@ -5,7 +5,7 @@
 namespace braze::codegen::cuda {
 namespace {
 
-using Form = Schedule::Form;
+using Form = ir::GpuSchedule::Form;
 using Kind = ir::Statement::Kind;
 
 bool any_statement(const ir::Block& block, const std::function<bool(const ir::Statement&)>& holds) {
@@ -93,9 +93,7 @@ std::string StatementWriter::expression(const ir::Statement& statement, Runner r
       return fmt::format("carry{0} = {1} == 0 ? {2} : combine<{3}>(carry{0}, {2})", statement.result,
                          spell(statement.offset), operands[0], spell(statement.combine));
     case Kind::load:
-      if (schedule_.form == Form::tiles &&
-          goes_through_tile(statement, kernel_.grid.back().id, schedule_.transposed_axis))
-        return fmt::format("tile{}[lane][row]", statement.result);
+      if (statement.form == ir::Statement::Form::transposed) return fmt::format("tile{}[lane][row]", statement.result);
       if (statement.predicate == ir::no_value) return element(statement);
       return fmt::format("{} ? {} : {}{{}}", value_name(statement.predicate), element(statement),
                          stored_type(statement.dtype));
@@ -145,7 +143,7 @@ void StatementWriter::write_loop(const ir::Statement& loop, Runner runner) {
                      });
   if (scans) {
     write_scanning_loop(loop);
-  } else if (schedule_.packed_axes.contains(axis.id)) {
+  } else if (axis.unroll > 0) {
     code_.open("for ({} first = lane * pack; first < {}; first += team * pack)", type, spell(axis.extent));
     write_packed(axis, loop.body, loop.accumulators);
     code_.close();
@@ -183,7 +181,7 @@ void StatementWriter::write_packed(const ir::Axis& axis, const ir::Block& body,
                                    std::span<const ir::Accumulator> accumulators) {
   auto for_each_pack = [&](Kind kind, const std::function<void(size_t, const ir::Statement&)>& visit) {
     for (size_t i = 0; i < body.size(); ++i) {
-      if (body[i].kind == kind && moves_packs(body[i], axis.id, schedule_.pack)) visit(i, body[i]);
+      if (body[i].kind == kind && body[i].form == ir::Statement::Form::packed) visit(i, body[i]);
     }
   };
   for_each_pack(Kind::load, [&](size_t i, const ir::Statement& load) {
@@ -197,7 +195,7 @@ void StatementWriter::write_packed(const ir::Axis& axis, const ir::Block& body,
   code_.open("for (int k = 0; k < pack; ++k)");
   code_.line("const auto axis{} = first + k;", axis.id);
   for (size_t i = 0; i < body.size(); ++i) {
-    if (!moves_packs(body[i], axis.id, schedule_.pack)) {
+    if (body[i].form != ir::Statement::Form::packed) {
       write(body[i], schedule_.form == Form::teams ? Runner::lane : Runner::one);
     } else if (body[i].kind == Kind::load) {
       define(body[i], fmt::format("p{}.at[k]", i));

@@ -1,14 +1,13 @@
 // The body of a kernel, for one point of its grid.
 #pragma once
 #include "codegen/cuda/code.hpp"
-#include "codegen/cuda/schedule.hpp"
+#include "ir/kernel/kernel.hpp"
 
 namespace braze::codegen::cuda {
 
 class StatementWriter {
  public:
-  StatementWriter(const ir::Kernel& kernel, const Schedule& schedule, Code& code)
-      : kernel_(kernel), schedule_(schedule), code_(code) {}
+  StatementWriter(const ir::Kernel& kernel, Code& code) : kernel_(kernel), schedule_(kernel.on_gpu()), code_(code) {}
 
   void write_point();
   /// The same for `pack` points, from `first` on along the last axis of the grid.
@@ -40,7 +39,7 @@ class StatementWriter {
   bool is_scratch(int buffer) const { return kernel_.buffers[buffer].role == ir::Buffer::Role::scratch; }
 
   const ir::Kernel& kernel_;
-  const Schedule& schedule_;
+  const ir::GpuSchedule& schedule_;
   Code& code_;
   int scanned_axis_ = -1;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/cache/eviction.hpp"
+#include "ir/plan/plan.hpp"
 #include "runtime/host/settings.hpp"
 #include "support/diagnostics.hpp"
 #include "support/log.hpp"
@@ -75,6 +76,17 @@ void add_cause(std::vector<FunctionRecord::Cause>& causes, FunctionRecord::Cause
 }
 
 }  // namespace
+
+std::optional<ir::Plan> load_plan(const std::string& key) {
+  const std::optional<CacheFolder> folder = open_folder(false);
+  return folder ? load(*folder, {Kind::plan, key}, to_plan) : std::nullopt;
+}
+
+void store_plan(const std::string& key, const ir::Plan& plan) {
+  const support::NoFork no_fork;  // a child would keep the lock of an eviction
+  if (const std::optional<CacheFolder> folder = open_folder(true))
+    store(*folder, {Kind::plan, key}, to_entry(plan), true);
+}
 
 std::optional<KernelRecord> load_kernel(const std::string& id) {
   const std::optional<CacheFolder> folder = open_folder(false);

@@ -9,6 +9,9 @@
 
 namespace braze::driver {
 
+std::optional<ir::Plan> load_plan(const std::string& key);
+void store_plan(const std::string& key, const ir::Plan& plan);
+
 std::optional<KernelRecord> load_kernel(const std::string& id);
 void store_kernel(const std::string& id, const KernelRecord& kernel);
 /// For an entry that was whole, and yet could not be used.

@@ -21,7 +21,7 @@ using Status = struct stat;
 constexpr off_t largest_entry = off_t{1} << 30;
 // Writing an entry takes milliseconds, unless its process is stopped.
 constexpr std::chrono::hours longest_write{1};
-constexpr std::array<std::string_view, 3> extensions{".kernel", ".function", ".partial"};
+constexpr std::array<std::string_view, 4> extensions{".kernel", ".plan", ".function", ".partial"};
 
 Status status_of(const support::Descriptor& file) {
   Status status{};

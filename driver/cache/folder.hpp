@@ -15,7 +15,7 @@ namespace braze::driver {
 inline constexpr int64_t cache_block = 4096;
 
 struct CacheFile {
-  enum class Kind : uint8_t { kernel, function, partial };
+  enum class Kind : uint8_t { kernel, plan, function, partial };
   using Clock = std::chrono::system_clock;
 
   Kind kind = Kind::kernel;

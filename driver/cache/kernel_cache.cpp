@@ -5,7 +5,9 @@
 #include <mutex>
 
 #include "codegen/cpu/compile.hpp"
+#include "codegen/cuda/nvrtc.hpp"
 #include "driver/cache/disk_cache.hpp"
+#include "driver/cache/in_use.hpp"
 #include "runtime/host/memory_pool.hpp"
 #include "support/diagnostics.hpp"
 #include "support/log.hpp"
@@ -36,7 +38,7 @@ bool load_from_disk(const std::string& id, const KernelSource& source) {
 }  // namespace
 
 std::string kernel_id(const ir::Kernel& kernel, const codegen::cpu::Target& target) {
-  return support::digest(compiler_identity(target) + '\n' + print(kernel) + to_string(make_schedule(kernel, target)));
+  return support::digest(compiler_identity(target) + '\n' + print(kernel));
 }
 
 void obtain_kernel(const std::string& id, runtime::Counters& counters, const KernelSource& source) {
@@ -60,8 +62,9 @@ void obtain_kernel(const std::string& id, runtime::Counters& counters, const Ker
   ++totals.kernels_compiled;
 }
 
-LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const codegen::cpu::Target& target,
-                       runtime::Counters& counters) {
+runtime::CpuCode obtain_code(const ir::Kernel& kernel, const codegen::cpu::Target& target,
+                             runtime::Counters& counters) {
+  const std::string id = kernel_id(kernel, target);
   const std::string symbol = "braze_" + id;
   LoadedCode code;
   obtain_kernel(id, counters,
@@ -75,7 +78,32 @@ LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const co
                                            .object = std::move(object),
                                            .bitcode = std::move(bitcode)};
                      }});
-  return code;
+  return {id, code};
+}
+
+std::shared_ptr<const runtime::cuda::Module> obtain_module(const runtime::cuda::Gpu& gpu, const std::string& source,
+                                                           const std::string& text, runtime::Counters& counters) {
+  using runtime::cuda::Module;
+  const codegen::cuda::Target target = codegen::cuda::target_for(gpu.capability());
+  const std::string id = support::digest(compiler_identity(target) + '\n' + source);
+  const std::string key = fmt::format("{} on {}", id, gpu.index());
+  std::shared_ptr<const Module> module;
+  obtain_kernel(id, counters,
+                {.find = [&] { return (module = InUse<Module>::get().find(key)) != nullptr; },
+                 .load =
+                     [&](const std::string& image) {
+                       module = InUse<Module>::get().add(key, std::make_unique<Module>(gpu, id, image));
+                     },
+                 .compile =
+                     [&] {
+                       auto [image, ptx, log] = compile(source, target);
+                       return KernelRecord{.target = target.name(),
+                                           .text = text,
+                                           .object = std::move(image),
+                                           .source = source,
+                                           .ptx = std::move(ptx)};
+                     }});
+  return module;
 }
 
 }  // namespace braze::driver

@@ -2,6 +2,7 @@
 #pragma once
 #include <functional>
 
+#include "codegen/cpu/target.hpp"
 #include "driver/cache/records.hpp"
 #include "driver/llvm/loader.hpp"
 #include "runtime/host/settings.hpp"
@@ -21,8 +22,10 @@ struct KernelSource {
 /// Counts in `counters`, and in the process's totals, whether it had to compile.
 void obtain_kernel(const std::string& id, runtime::Counters& counters, const KernelSource& source);
 
-/// That for this processor.
-LoadedCode obtain_code(const std::string& id, const ir::Kernel& kernel, const codegen::cpu::Target& target,
-                       runtime::Counters& counters);
+runtime::CpuCode obtain_code(const ir::Kernel& kernel, const codegen::cpu::Target& target, runtime::Counters& counters);
+
+/// `text` is what `braze cache` shows for it. The device's context must be current.
+std::shared_ptr<const runtime::cuda::Module> obtain_module(const runtime::cuda::Gpu& gpu, const std::string& source,
+                                                           const std::string& text, runtime::Counters& counters);
 
 }  // namespace braze::driver

@@ -3,6 +3,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "ir/plan/plan.hpp"
 #include "support/diagnostics.hpp"
 
 namespace braze::driver {
@@ -57,6 +58,14 @@ Value from_line(std::string_view line) {
 
 std::string FunctionRecord::id() const {
   return support::digest(to_line(Json::array({name, signature, kernels})) + trace);
+}
+
+Entry to_entry(const ir::Plan& plan) { return {"{}\n", {{"text", print(plan)}}}; }
+
+ir::Plan to_plan(Entry entry) {
+  ir::Plan plan = ir::parse_plan(entry.parts["text"]);
+  verify(plan, "the cache");
+  return plan;
 }
 
 Entry to_entry(const KernelRecord& kernel) {

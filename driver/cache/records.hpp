@@ -5,6 +5,10 @@
 
 #include "driver/cache/entry.hpp"
 
+namespace braze::ir {
+struct Plan;
+}
+
 namespace braze::driver {
 
 struct KernelRecord {
@@ -55,11 +59,13 @@ struct FunctionRecord {
   std::string id() const;
 };
 
+Entry to_entry(const ir::Plan& plan);
 Entry to_entry(const KernelRecord& kernel);
 Entry to_entry(const FunctionRecord& function);
 
 // These throw for an entry that holds something else. One with no parts gives what is in the summary.
 KernelRecord to_kernel_record(Entry entry);
 FunctionRecord to_function_record(Entry entry);
+ir::Plan to_plan(Entry entry);
 
 }  // namespace braze::driver

@@ -1,5 +1,5 @@
 #pragma once
-#include "runtime/steps/executable.hpp"
+#include "driver/interpreter/interpreter.hpp"
 
 namespace braze::driver {
 

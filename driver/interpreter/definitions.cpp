@@ -38,7 +38,7 @@ class Definitions {
       case Op::scatter: return scatter(node);
       case Op::reduce: return reduce(node, shape);
       case Op::scan: return scan(node);
-      case Op::argsort: return argsort(node, shape);
+
       case Op::contract:
       case Op::scores:
       case Op::mix: return contract(node, shape);
@@ -125,25 +125,6 @@ class Definitions {
       }
     });
     return convert(std::move(result), node.type.dtype);
-  }
-
-  Dense argsort(const ir::Node& node, const Sizes& shape) const {
-    auto is_less = [](Scalar a, Scalar b) {
-      if (!is_floating_point(a.dtype())) return a.integer() < b.integer();
-      return a.real() < b.real() || (std::isnan(b.real()) && !std::isnan(a.real()));
-    };
-    const Dense& keys = operand(node, 0);
-    Sizes order(keys.shape.back());
-    return tabulate(shape, [&](const Sizes& index) {
-      if (index.back() == 0) {
-        const Scalar* row = &keys[index];
-        std::iota(order.begin(), order.end(), 0);
-        std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
-          return node.attributes.descending ? is_less(row[b], row[a]) : is_less(row[a], row[b]);
-        });
-      }
-      return Scalar::from_integer(order[index.back()], i64);
-    });
   }
 
   Dense contract(const ir::Node& node, const Sizes& shape) const {

@@ -54,7 +54,8 @@ Dense tabulate(const Sizes& shape, const Element& element) {
   return made;
 }
 
-/// A primitive that is no parameter, effect or control, by its plain definition. `values` has those of its operands.
+/// A primitive that is no parameter, routine, effect or control, by its plain definition. `values` has those of its
+/// operands.
 Dense compute(const ir::Node& node, std::span<const Dense> values, std::span<const int64_t> symbols);
 Dense take_view(const ir::Node& node, const Dense& source, std::span<const int64_t> symbols);
 

@@ -1,6 +1,6 @@
 // The interpreter runs on the CPU, so for a graph on a GPU it works on copies.
 #pragma once
-#include "runtime/steps/executable.hpp"
+#include "driver/interpreter/interpreter.hpp"
 
 namespace braze::driver {
 

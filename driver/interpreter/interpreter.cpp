@@ -2,8 +2,10 @@
 #include <algorithm>
 
 #include "driver/interpreter/dense.hpp"
+#include "driver/interpreter/interpreter.hpp"
 #include "driver/llvm/call_sites.hpp"
-#include "runtime/steps/executable.hpp"
+#include "ir/graph/routines.hpp"
+#include "runtime/routines/routines.hpp"
 
 namespace braze::driver {
 namespace {
@@ -16,32 +18,46 @@ struct Write {
   Dense offsets, values;
 };
 
-/// The user's function works on memory, so the elements go there and back.
+/// Routines and custom operators work on memory, so the elements go there and back.
+class Memory {
+ public:
+  Memory(const ir::Type& type, std::span<const int64_t> symbols, const Dense* dense)
+      : dtype_(type.dtype), sizes_(ir::evaluate(type.shape, symbols)), words_(count_of(sizes_) + 1) {
+    for (size_t i = 0; dense != nullptr && i < dense->elements.size(); ++i) dense->elements[i].store(element(i));
+  }
+
+  void* data() { return words_.data(); }
+  ir::Argument argument() { return {data(), dtype_, sizes_}; }
+
+  Dense to_dense() {
+    size_t next = 0;
+    return tabulate(sizes_, [&](const Sizes&) { return Scalar::load(element(next++), dtype_); });
+  }
+
+ private:
+  void* element(size_t i) { return static_cast<std::byte*>(data()) + i * itemsize(dtype_); }
+
+  DType dtype_;
+  Sizes sizes_;
+  std::vector<int64_t> words_;
+};
+
 std::vector<Dense> run_custom(const ir::Node& node, const std::vector<Dense>& operands,
                               std::span<const int64_t> symbols) {
   if (!node.callback) ir::fail_for_lack_of_callback(node.attributes.message);
   std::vector<ir::Type> types = parameter_types(*node.regions[0]);
   const std::vector<ir::Type> made = result_types(node);
   types.insert(types.end(), made.begin() + node.attributes.carried, made.end());
-  std::vector<std::vector<int64_t>> memory;
+  std::vector<Memory> memory;
   std::vector<ir::Argument> all;
-  for (const ir::Type& type : types) {
-    const Sizes sizes = ir::evaluate(type.shape, symbols);
-    all.push_back({memory.emplace_back(count_of(sizes) + 1).data(), type.dtype, sizes});
-  }
-  auto element = [&](size_t which, size_t i) {
-    return static_cast<std::byte*>(all[which].data) + i * itemsize(all[which].dtype);
-  };
-  for (size_t which = 0; which < operands.size(); ++which) {
-    for (size_t i = 0; i < operands[which].elements.size(); ++i) operands[which].elements[i].store(element(which, i));
-  }
+  all.reserve(types.size());
+  for (size_t i = 0; i < types.size(); ++i)
+    all.push_back(memory.emplace_back(types[i], symbols, i < operands.size() ? &operands[i] : nullptr).argument());
   (*node.callback)(std::span(all).first(operands.size()), std::span(all).subspan(operands.size()), cpu);
+
   std::vector<Dense> results;
-  for (size_t which = 0; which < all.size(); ++which) {
-    if (std::cmp_greater_equal(which, node.attributes.carried) && which < operands.size()) continue;
-    size_t next = 0;
-    results.push_back(tabulate(all[which].sizes,
-                               [&](const Sizes&) { return Scalar::load(element(which, next++), all[which].dtype); }));
+  for (size_t i = 0; i < all.size(); ++i) {
+    if (std::cmp_less(i, node.attributes.carried) || i >= operands.size()) results.push_back(memory[i].to_dense());
   }
   return results;
 }
@@ -64,6 +80,8 @@ class Evaluation {
         tuples_[value] = run_control(node);
       } else if (node.op == Op::result) {
         values_[value] = tuples_[node.operands[0]][node.attributes.position];
+      } else if (ir::find_routine(node.op) != nullptr) {
+        values_[value] = run_routine(node);
       } else {
         values_[value] = compute(node, values_, symbols_);
       }
@@ -81,6 +99,28 @@ class Evaluation {
 
  private:
   const Dense& operand(const ir::Node& node, size_t position) const { return values_[node.operands[position]]; }
+
+  /// A routine has no plainer definition than its code for the CPU, which has tests of its own.
+  Dense run_routine(const ir::Node& node) const {
+    ir::RoutineCall call{node.op, node.attributes};
+    ir::Function function;
+    std::vector<Memory> memory;
+    std::vector<void*> arrays;
+    auto add = [&](const ir::Type& type, const Dense* dense) {
+      function.arrays.push_back({.type = type, .strides = {}});
+      arrays.push_back(memory.emplace_back(type, symbols_, dense).data());
+      return ir::View{static_cast<int>(arrays.size()) - 1, 0, type.shape, ir::contiguous_strides(type.shape)};
+    };
+    for (const ir::Value each : node.operands) call.operands.push_back(add(graph_.type(each), &values_[each]));
+    for (const ir::RoutineResult& each : signature_of(graph_, node).results)
+      call.results.push_back(add(each.type, nullptr));
+    runtime::Arguments arguments(call, function, symbols_);
+    arguments.bind(arrays);
+    const runtime::CpuEntry& entry = *runtime::routine_for(node.op).on_cpu;
+    std::vector<std::byte> workspace(entry.workspace_bytes(arguments));
+    entry.run(arguments, workspace);
+    return memory[node.operands.size() + node.attributes.position].to_dense();
+  }
 
   /// The destination's views, taken of the parameter's offsets, say where each element goes.
   void note_write(const ir::Node& node) {
@@ -104,7 +144,7 @@ class Evaluation {
       const bool fails = node.op == Op::check ? value == 0 : value < start || value >= size;
       if (fails) offender = std::max(offender.value_or(value), value);
     }
-    if (offender) fail_check(node, *offender, symbols_);
+    if (offender) raise_at(describe_failure(check_of(node), *offender, symbols_), node.site, true);
   }
 
   std::vector<Dense> run_control(const ir::Node& node) const {

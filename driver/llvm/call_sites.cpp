@@ -168,12 +168,12 @@ std::string_view message_of(const Error& error) {
   return (located != nullptr ? located->plain : error).what();
 }
 
-void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols, const ir::CallSite& caller) {
+void raise_at(const std::string& message, const ir::CallSite& site, bool is_in_call) {
   std::vector<void*> frames;
-  if (check.site) frames.assign(check.site->begin(), std::ranges::find(*check.site, nullptr));
-  if (caller) frames.insert(frames.end(), caller->begin(), caller->end());
-  throw LocatedError(ir::describe_failure(check, offender, symbols),
-                     std::make_shared<const std::vector<void*>>(std::move(frames)));
+  if (site) frames.assign(site->begin(), std::ranges::find(*site, nullptr));
+  if (const ir::CallSite caller = is_in_call ? capture_call_site() : nullptr)
+    frames.insert(frames.end(), caller->begin(), caller->end());
+  throw LocatedError(message, std::make_shared<const std::vector<void*>>(std::move(frames)));
 }
 
 }  // namespace braze::driver

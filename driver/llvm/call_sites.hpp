@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "braze/error.hpp"
-#include "ir/graph/graph.hpp"
+#include "ir/graph/call_site.hpp"
 
 namespace braze::driver {
 
@@ -25,9 +25,7 @@ class LocatedError : public Error {
 /// What the error says, without the frames.
 std::string_view message_of(const Error& error);
 
-/// The error for a check that `offender` failed. The node's frames inside its function come first, then those of
-/// `caller`.
-[[noreturn]] void fail_check(const ir::Node& check, int64_t offender, std::span<const int64_t> symbols,
-                             const ir::CallSite& caller = capture_call_site());
+/// A `runtime::Raise`. The frames of `site` inside its function come first, and then those of this thread.
+[[noreturn]] void raise_at(const std::string& message, const ir::CallSite& site, bool is_in_call);
 
 }  // namespace braze::driver

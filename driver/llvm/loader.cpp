@@ -16,8 +16,8 @@
 namespace braze::driver {
 namespace {
 
-using codegen::cpu::KernelFunction;
 using codegen::cpu::throw_on_error;
+using runtime::KernelFunction;
 
 // LLVM ends the process if it cannot map a section. An object needs some pages, and malloc grows by up to a megabyte.
 constexpr size_t linking_headroom = size_t{8} << 20;

@@ -3,12 +3,12 @@
 #include <memory>
 #include <string>
 
-#include "codegen/cpu/schedule.hpp"
+#include "runtime/steps/loaded_plan.hpp"
 
 namespace braze::driver {
 
 /// A kernel's function. The code is unmapped when the last pointer to it goes.
-using LoadedCode = std::shared_ptr<const codegen::cpu::KernelFunction>;
+using LoadedCode = std::shared_ptr<const runtime::KernelFunction>;
 
 /// Null unless `symbol` is loaded now. This is the kernel cache's level in memory.
 LoadedCode find_loaded(const std::string& symbol);

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <map>
 
+#include "fusion/attention/tile_attention.hpp"
+
 #include "fusion/matmul/contraction.hpp"
 #include "ir/expr/bounds.hpp"
 
@@ -27,21 +29,23 @@ ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(sta
 
 class AttentionTiler {
  public:
-  AttentionTiler(const Stages& stages, const Stage& stage, LoopNests& kernel)
-      : stages_(stages),
-        stage_(stage),
-        mixing_(stage.mixing),
-        kernel_(kernel),
-        dtype_(stages.arrays[stage.array].type.dtype),
-        features_(axis(mixing_.feature_axis)),
-        height_(std::min(stages.machine.mixed_rows, ir::range_of(axis(mixing_.row_axis).extent).high)),
-        width_(stages.machine.mixed_columns),
-        pitch_(pitch(height_)) {
-    kernel.machine = stages.machine;
-    kernel.value_count = static_cast<Value>(stage.body.size());
-    kernel.axis_count = static_cast<int>(stage.axes.size());
+  AttentionTiler(LoopNests& kernel, Attention attention, Nest sum, Block epilogue)
+      : kernel_(kernel),
+        attention_(std::move(attention)),
+        grid_(kernel.grid),
+        loops_(std::move(sum.loops)),
+        total_(sum.reductions.front().accumulator),
+        dtype_(total_.dtype),
+        features_(axis(attention_.feature_axis)),
+        height_(std::min(kernel.target.attention_rows, ir::range_of(axis(attention_.row_axis).extent).high)),
+        width_(kernel.target.attention_columns),
+        pitch_(pitch(height_)),
+        statements_(std::move(sum.body)),
+        epilogue_(std::move(epilogue)) {
     cut_into_blocks();
-    bind_loads();
+    for (Block* block : {&statements_, &epilogue_}) {
+      for (ir::Statement& statement : *block) statement.offset = in_blocks(statement.offset);
+    }
   }
 
   Block run() {
@@ -53,52 +57,55 @@ class AttentionTiler {
     }
     Block each_block;
     const int weights = add_scores(body, each_block);
-    const ir::Tile::Factor mixed = provide(each_block, mixing_.mixed, features_, features_, columns_);
-    Block mix{multiply(sums_, mixed, features_, weights, columns_, true)};
-    if (mixing_.may_mask) mix = unless_a_mask_matters(each_block, std::move(mix), mixed, weights);
+    const ir::Tile::Factor values = provide(each_block, attention_.weighted, features_, features_, columns_);
+    Block weigh_values{multiply(sums_, values, features_, weights, columns_, true)};
+    if (attention_.may_mask) weigh_values = unless_a_mask_matters(each_block, std::move(weigh_values), values, weights);
     auto weigh_all = [&] { return loop(lanes(), is_softmax() ? weigh_online(weights) : Block{weigh(weights)}); };
     Block each_test;
     const Value state = skips_blocks() ? state_of_block(each_test) : ir::no_value;
     if (skips_blocks()) {
       // With the state as a constant, the code for a full block loses its mask.
       for (const ir::BlockState known : {ir::BlockState::partial, ir::BlockState::full}) {
-        statements_[mixing_.state] = {.result = mixing_.state, .dtype = u8, .value = to_scalar(known)};
+        definition_of(attention_.state) = {.result = attention_.state, .dtype = u8, .value = to_scalar(known)};
         each_block.push_back(only_if(kernel_, compare(each_test, Op::eq, state, known), {weigh_all()}));
       }
     } else {
       each_block.push_back(weigh_all());
     }
 
-    append(each_block, std::move(mix));
+    append(each_block, std::move(weigh_values));
     if (skips_blocks()) {
       const Value is_used = compare(each_test, Op::ne, state, ir::BlockState::empty);
       each_test.push_back(only_if(kernel_, is_used, std::move(each_block)));
       each_block = std::move(each_test);
     }
     body.push_back(loop(column_blocks_, std::move(each_block)));
-    append(body, store_results());
+    append(body, run_epilogue());
 
-    kernel_.grid.clear();
-    for (int id = 0; id < mixing_.row_axis; ++id) kernel_.grid.push_back(axis(id));
+    kernel_.grid = grid_;
+    std::erase_if(kernel_.grid,
+                  [&](const Axis& each) { return each.id == attention_.row_axis || each.id == features_.id; });
     kernel_.grid.push_back(row_blocks_);
     drop_unit_axes(kernel_.grid);
     return body;
   }
 
  private:
-  bool is_softmax() const { return mixing_.gate != ir::no_value; }
+  bool is_softmax() const { return attention_.gate != ir::no_value; }
   /// Each tile must lie within one square of the block mask.
   bool skips_blocks() const {
-    return mixing_.block > 0 && mixing_.block % stages_.machine.mixed_rows == 0 && mixing_.block % width_ == 0;
+    return attention_.block > 0 && attention_.block % kernel_.target.attention_rows == 0 &&
+           attention_.block % width_ == 0;
   }
-  Axis axis(int id) const { return {id, stage_.axes[id].extent}; }
+  Axis axis(int id) const {
+    const auto in_grid = std::ranges::find(grid_, id, &Axis::id);
+    return in_grid != grid_.end() ? *in_grid : *std::ranges::find(loops_, id, &Axis::id);
+  }
   Axis lanes() const { return {rows_.id, rows_.extent, true}; }
   /// In a tile whose lines lie along `outer`.
   Expr at(const Axis& outer) const { return outer.variable() * pitch_ + rows_.variable(); }
   /// Shared memory has no sets to spread over, and little room.
-  Expr pitch(const Expr& length) const {
-    return stages_.machine.lanes_are_threads ? length : pitch_for(length, dtype_);
-  }
+  Expr pitch(const Expr& length) const { return kernel_.target.scratch_is_cached ? pitch_for(length, dtype_) : length; }
   int add_scratch(const Expr& elements) { return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
 
   Axis within(const Expr& whole, const Expr& start, int64_t length) {
@@ -108,41 +115,28 @@ class AttentionTiler {
   /// Blocks of columns outside the triangle are left out. Long and short blocks of rows then take turns, so that
   /// threads get equal shares.
   void cut_into_blocks() {
-    const Expr rows = axis(mixing_.row_axis).extent;
-    const Expr columns = axis(mixing_.column_axis).extent;
+    const Expr rows = axis(attention_.row_axis).extent;
+    const Expr columns = axis(attention_.column_axis).extent;
     row_blocks_ = {kernel_.axis_count++, ir::ceildiv(rows, height_)};
     Expr block = row_blocks_.variable();
-    if (const Expr pair = ir::floordiv(block, 2); mixing_.triangle != 0 || skips_blocks())
+    if (const Expr pair = ir::floordiv(block, 2); attention_.triangle != 0 || skips_blocks())
       block = ir::max(pair + ir::mod(block, 2) * (row_blocks_.extent - 1 - pair * 2), 0);
     first_row_ = block * height_;
     rows_ = within(rows, first_row_, height_);
 
-    const Expr skipped = mixing_.triangle < 0 ? ir::floordiv(first_row_, width_) : 0;
-    const Expr end = mixing_.triangle > 0 ? ir::min(columns, first_row_ + height_) : columns;
+    const Expr skipped = attention_.triangle < 0 ? ir::floordiv(first_row_, width_) : 0;
+    const Expr end = attention_.triangle > 0 ? ir::min(columns, first_row_ + height_) : columns;
     column_blocks_ = {kernel_.axis_count++, ir::max(ir::ceildiv(end, width_) - skipped, 0)};
     first_column_ = (column_blocks_.variable() + skipped) * width_;
     columns_ = within(columns, first_column_, width_);
   }
 
   Expr in_blocks(const Expr& offset) const {
-    return ir::substitute_axis(ir::substitute_axis(offset, mixing_.row_axis, first_row_ + rows_.variable()),
-                               mixing_.column_axis, first_column_ + columns_.variable());
+    return ir::substitute_axis(ir::substitute_axis(offset, attention_.row_axis, first_row_ + rows_.variable()),
+                               attention_.column_axis, first_column_ + columns_.variable());
   }
 
-  void bind_loads() {
-    std::map<int, int> buffers;
-    statements_ = stage_.body;
-    for (ir::Statement& statement : statements_) {
-      if (statement.kind == Kind::load) {
-        const Read& read = stage_.reads[statement.buffer];
-        if (!buffers.contains(read.array))
-          buffers[read.array] = kernel_.add_buffer({.dtype = statement.dtype}, read.array);
-        statement.buffer = buffers[read.array];
-        statement.offset = stages_.offset(read.array, read.index);
-      }
-      statement.offset = in_blocks(statement.offset);
-    }
-  }
+  ir::Statement& definition_of(Value value) { return *std::ranges::find(statements_, value, &ir::Statement::result); }
 
   Value define(Block& block, ir::Statement statement) {
     statement.result = kernel_.value_count++;
@@ -175,10 +169,10 @@ class AttentionTiler {
 
   /// At the first row and column of the tile.
   Value state_of_block(Block& block) const {
-    block = ir::needed_for(statements_, mixing_.state);
+    block = ir::needed_for(statements_, attention_.state);
     for (ir::Statement& statement : block)
       statement.offset = ir::substitute_axis(ir::substitute_axis(statement.offset, rows_.id, 0), columns_.id, 0);
-    return mixing_.state;
+    return attention_.state;
   }
   Value compare(Block& block, Op op, Value state, ir::BlockState known) {
     return apply(block, op, {state, define(block, {.dtype = u8, .value = to_scalar(known)})});
@@ -204,7 +198,7 @@ class AttentionTiler {
   /// A factor that moves along the columns and `inner`. A CPU reads it where it lies, if its rows are contiguous.
   ir::Tile::Factor provide(Block& block, Value value, const Axis& inner, const Axis& across, const Axis& depth) {
     const Block factor = ir::needed_for(statements_, value);
-    if (!stages_.machine.lanes_are_threads && ir::stride_along(factor.back().offset, inner.id) == Expr(1)) {
+    if (kernel_.target.scratch_is_cached && ir::stride_along(factor.back().offset, inner.id) == Expr(1)) {
       if (const auto stored = as_stored(factor, {across}, {depth})) return *stored;
     }
     const Expr line = pitch(inner.extent);
@@ -214,34 +208,34 @@ class AttentionTiler {
     return as_stored(packed, {across}, {depth}).value();
   }
 
-  /// JobMutex each score into a load from its tile. Returns the tile for the weights, which is one of those if it can
+  /// Turns each score into a load from its tile. Returns the tile for the weights, which is one of those if it can
   /// be.
   int add_scores(Block& once, Block& each_block) {
     int tile = -1;
-    for (const auto& [product, depth_axis] : mixing_.scores) {
+    for (const auto& [product, depth_axis] : attention_.scores) {
       const Axis depth = axis(depth_axis);
       const int of_rows = add_scratch(depth.extent * pitch_);
       tile = add_scratch(pitch_ * (width_ + 1));
-      const std::vector<Value> factors = statements_[product].operands;
+      const std::vector<Value> factors = definition_of(product).operands;
       append(once, pack(factors[0], of_rows, {depth, rows_}, at(depth)));
       const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
       each_block.push_back(multiply(tile, of_columns, columns_, of_rows, depth, false));
-      statements_[product] = {
+      definition_of(product) = {
           .kind = Kind::load, .result = product, .dtype = dtype_, .buffer = tile, .offset = at(columns_)};
     }
-    const bool is_still_needed =
-        is_softmax() && std::ranges::count(ir::needed_for(statements_, mixing_.gate), tile, &ir::Statement::buffer) > 0;
+    const bool is_still_needed = is_softmax() && std::ranges::count(ir::needed_for(statements_, attention_.gate), tile,
+                                                                    &ir::Statement::buffer) > 0;
     return tile < 0 || is_still_needed ? add_scratch(pitch_ * width_) : tile;
   }
 
   ir::Statement weigh(int weights, std::vector<ir::Accumulator> accumulators = {}) const {
-    Block body = ir::needed_for(statements_, stage_.value);
-    store(body, weights, at(columns_), stage_.value);
+    Block body = ir::needed_for(statements_, total_.input);
+    store(body, weights, at(columns_), total_.input);
     return loop(columns_, std::move(body), std::move(accumulators));
   }
 
   Block weigh_online(int weights) {
-    const ir::Accumulator maximum{kernel_.value_count++, stage_.value, Combine::max, dtype_};
+    const ir::Accumulator maximum{kernel_.value_count++, total_.input, Combine::max, dtype_};
     Block body{weigh(weights, {maximum})};
     const Value before = load(body, largest_, rows_.variable());
     const Value largest = apply(body, Op::max, {before, maximum.result});
@@ -249,9 +243,9 @@ class AttentionTiler {
     const Value shift = replace(body, largest, lowest, 0);
     const Value decay = apply(body, Op::exp, {apply(body, Op::sub, {before, shift})});
 
-    Block each = ir::needed_for(statements_, mixing_.gate);
+    Block each = ir::needed_for(statements_, attention_.gate);
     const Value weight = apply(each, Op::exp, {apply(each, Op::sub, {load(each, weights, at(columns_)), shift})});
-    store(each, weights, at(columns_), apply(each, Op::mul, {weight, mixing_.gate}));
+    store(each, weights, at(columns_), apply(each, Op::mul, {weight, attention_.gate}));
     const ir::Accumulator total{kernel_.value_count++, weight, Combine::add, dtype_};
     body.push_back(loop(columns_, std::move(each), {total}));
     store(body, totals_, rows_.variable(),
@@ -264,9 +258,9 @@ class AttentionTiler {
   }
 
   /// A masked pair's weight of zero would not clear a NaN or an infinity. So a block whose values hold one is summed
-  /// pair by pair, in place of `mix`. `before` must run while the scores are still in their tiles.
-  Block unless_a_mask_matters(Block& before, Block mix, const ir::Tile::Factor& mixed, int weights) {
-    auto load_value = [&](Block& block) { return load(block, mixed.buffer, mixed.across + mixed.deep); };
+  /// pair by pair, in place of `weigh_values`. `before` must run while the scores are still in their tiles.
+  Block unless_a_mask_matters(Block& before, Block weigh_values, const ir::Tile::Factor& values, int weights) {
+    auto load_value = [&](Block& block) { return load(block, values.buffer, values.across + values.deep); };
     auto sum = [&](const Axis& axis, Block body, Value term, Block& block) {
       const ir::Accumulator total{kernel_.value_count++, term, Combine::add, dtype_};
       block.push_back(loop(axis, std::move(body), {total}));
@@ -291,37 +285,33 @@ class AttentionTiler {
     const Value term = apply(each_pair, Op::select, {is_masked, constant(each_pair, 0), share});
     const Value added = sum(columns_, std::move(each_pair), term, each_sum);
     store(each_sum, sums_, at(features_), apply(each_sum, Op::add, {load(each_sum, sums_, at(features_)), added}));
-    return {only_if(kernel_, are_finite, std::move(mix)),
+    return {only_if(kernel_, are_finite, std::move(weigh_values)),
             only_if(kernel_, are_not_finite, {loop(lanes(), {loop(features_, std::move(each_sum))})})};
   }
 
-  Block store_results() {
-    const int output = kernel_.add_buffer({ir::Buffer::Role::output, dtype_}, stage_.array);
-    auto in_column = [&](const Expr& column) {
-      ir::Index index = stage_.target;
-      index.back() = column;
-      return in_blocks(stages_.offset(stage_.array, index));
-    };
+  Block run_epilogue() {
     Block each;
-    Value result = load(each, sums_, at(features_));
-    if (is_softmax())
-      result = apply(each, Op::div, {result, replace(each, load(each, totals_, rows_.variable()), 0, 1)});
-    store(each, output, in_column(features_.variable()), result);
+    const Value sum = load(each, sums_, at(features_));
+    if (is_softmax()) apply(each, Op::div, {sum, replace(each, load(each, totals_, rows_.variable()), 0, 1)});
+    each.back().result = total_.result;
+    append(each, epilogue_);
     Block body = lower({rows_, features_}, std::move(each));
-    if (stages_.arrays[stage_.array].type.shape.back() == features_.extent) return body;
+    if (!attention_.has_statistics || attention_.output < 0) return body;
 
+    const Expr row = std::ranges::find(epilogue_, attention_.output, &ir::Statement::buffer)->offset;
+    const Expr end_of_row = ir::substitute_axis(row, features_.id, 0) + features_.extent;
     Block statistics;
-    const Value shift = replace(statistics, load(statistics, largest_, rows_.variable()), lowest, 0);
-    store(statistics, output, in_column(features_.extent), shift);
-    store(statistics, output, in_column(features_.extent + 1), load(statistics, totals_, rows_.variable()));
+    store(statistics, attention_.output, end_of_row,
+          replace(statistics, load(statistics, largest_, rows_.variable()), lowest, 0));
+    store(statistics, attention_.output, end_of_row + 1, load(statistics, totals_, rows_.variable()));
     append(body, lower({rows_}, std::move(statistics)));
     return body;
   }
 
-  const Stages& stages_;
-  const Stage& stage_;
-  const Mixing& mixing_;
   LoopNests& kernel_;
+  Attention attention_;
+  Axes grid_, loops_;
+  ir::Accumulator total_;  // its input is the logit or the weight
   DType dtype_;
   Axis features_;
   int64_t height_, width_;
@@ -329,14 +319,17 @@ class AttentionTiler {
   Axis row_blocks_, column_blocks_;
   Axis rows_, columns_;  // within a block
   Expr first_row_, first_column_;
-  Block statements_;                            // the stage's, in the kernel's buffers and axes
+  Block statements_, epilogue_;
   int sums_ = -1, largest_ = -1, totals_ = -1;  // scratch, for each row
 };
 
 }  // namespace
 
-ir::Block tile_attention(const Stages& stages, const Stage& stage, LoopNests& kernel) {
-  return AttentionTiler(stages, stage, kernel).run();
+void tile_attention(LoopNests& kernel) {
+  if (!std::holds_alternative<Attention>(kernel.tiled)) return;
+  Attention attention = std::get<Attention>(kernel.tiled);
+  auto [sum, epilogue] = take_sum_and_epilogue(kernel);
+  kernel.body = AttentionTiler(kernel, std::move(attention), std::move(sum), std::move(epilogue)).run();
 }
 
 }  // namespace braze::fusion

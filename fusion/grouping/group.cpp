@@ -24,7 +24,7 @@ int contiguous_axis(const Stages& stages, const Stage& stage) {
     }
   };
   for (const Read& read : stage.reads) weigh(read.array, read.index);
-  if (stage.array >= 0) weigh(stage.array, stage.target);
+  if (stage.array >= 0) weigh(stage.array, stage.destination);
   const auto heaviest = std::ranges::max_element(bytes, [](Estimate a, Estimate b) { return seems(a < b); });
   return heaviest == bytes.end() || seems(*heaviest <= 0) ? -1 : static_cast<int>(heaviest - bytes.begin());
 }
@@ -48,7 +48,7 @@ Estimate scratch_bytes(const Stages& stages, const Group& group) {
   std::vector<const Member*> passed_on;
   for (const Member& member : group.members) {
     for (const Read& read : stages[member.stage].reads) {
-      const Member* producer = group.find(stages.producers[read.array]);
+      const Member* producer = group.find(read.producer);
       if (producer != nullptr && std::ranges::count(passed_on, producer) == 0) passed_on.push_back(producer);
     }
   }
@@ -63,29 +63,28 @@ Estimate scratch_bytes(const Stages& stages, const Group& group) {
 
 /// Whether the stage has to do its reduced axes within one point of the grid.
 bool keeps_to_one_point(const Stages& stages, const Stage& stage) {
-  if (stage.is_tiled) return true;
-  return stage.array >= 0 && stages.machine.depends_on_order(stage.combine, stages.arrays[stage.array].type.dtype);
+  if (stage.is<Matmul, Attention>()) return true;
+  return stage.array >= 0 && stages.target.depends_on_order(stage.combine(), stages.arrays[stage.array].type.dtype);
 }
 
 /// Whether threads could not share a scatter out through private copies of its result.
 bool resists_copies(const Stages& stages, const Stage& stage) {
-  return stage.kind == Stage::Kind::scatter && !stages.machine.lanes_are_threads &&
-         (stage.combine == ir::Combine::set ||
+  return stage.is<Scatter>() && stages.target.accumulation == Target::Accumulation::private_copies &&
+         (stage.combine() == ir::Combine::set ||
           seems(ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain())));
 }
 
-/// A tiled product shares its kernel only with work on its finished elements, one at a time.
-std::optional<std::string_view> find_objection_to_tiles(const Stages& stages, const Group& group,
-                                                        const Member& product) {
-  const Stage& stage = stages[product.stage];
+/// A matmul or an attention shares its kernel only with an epilogue: work on its finished elements, one at a time.
+std::optional<std::string_view> find_objection_to_tiles(const Stages& stages, const Group& group, const Member& tiled) {
+  const Stage& stage = stages[tiled.stage];
   for (const Read& read : stage.reads) {
-    if (group.find(stages.producers[read.array]) != nullptr)
-      return "a matrix product reads each element of a factor many times";
+    if (group.find(read.producer) != nullptr) return "a matrix product reads each element of a factor many times";
   }
   const bool are_elementwise = std::ranges::all_of(group.members, [&](const Member& member) {
     const Stage& other = stages[member.stage];
-    if (&member == &product) return member.grid.size() == single(stages, member.stage).members[0].grid.size();
-    return other.kind == Stage::Kind::map && member.grid.size() == other.axes.size();
+    if (&member == &tiled) return member.grid.size() == single(stages, member.stage).members[0].grid.size();
+    const bool is_update = other.is<Scatter>() && other.as<Scatter>().predicate == ir::no_value;
+    return (other.is<Map>() || is_update) && member.grid.size() == other.axes.size();
   });
   if (!are_elementwise) return "only elementwise work can follow a matrix product in its kernel";
   return std::nullopt;
@@ -119,8 +118,8 @@ Group single(const Stages& stages, int stage) {
 }
 
 const Member* find_tiled(const Stages& stages, const Group& group) {
-  const auto found =
-      std::ranges::find_if(group.members, [&](const Member& member) { return stages[member.stage].is_tiled; });
+  const auto found = std::ranges::find_if(
+      group.members, [&](const Member& member) { return stages[member.stage].is<Matmul, Attention>(); });
   return found == group.members.end() ? nullptr : &*found;
 }
 
@@ -130,28 +129,28 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
   bool writes = false;
   for (const Member& member : group.members) {
     cost += stages[member.stage].cost;
-    checks |= stages[member.stage].kind == Stage::Kind::check;
-    writes |= stages[member.stage].written_parameter >= 0;
+    checks |= stages[member.stage].is<Check>();
+    writes |= stages[member.stage].written_parameter() >= 0;
   }
   if (group.members.size() > most_members || (group.members.size() > 1 && cost > largest_kernel_cost)) {
     return "the kernel would be too long to compile quickly";
   }
   if (checks && writes) return "a check must pass before a write begins";
-  if (const Member* product = find_tiled(stages, group)) return find_objection_to_tiles(stages, group, *product);
+  if (const Member* tiled = find_tiled(stages, group)) return find_objection_to_tiles(stages, group, *tiled);
 
-  const Machine& machine = stages.machine;
+  const Target& target = stages.target;
   const Estimate points = grid_points(stages, group);
   for (const Member& member : group.members) {
     const Stage& stage = stages[member.stage];
     const Estimate inner = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis); });
-    if (ir::provably_at_most(stage.domain(), machine.small_domain) || seems(inner <= 1)) continue;
-    if (seems(points < machine.fewest_grid_points)) return "they share too few rows to keep the threads busy";
-    if (seems(inner > machine.longest_column) && seems(points < machine.ample_columns) &&
+    if (ir::provably_at_most(stage.domain(), target.small_domain) || seems(inner <= 1)) continue;
+    if (seems(points < target.fewest_grid_points)) return "they share too few rows to keep the threads busy";
+    if (seems(inner > target.longest_column) && seems(points < target.ample_columns) &&
         member.has_in_grid(contiguous_axis(stages, stage))) {
       return "together they would walk down long columns";
     }
   }
-  if (seems(scratch_bytes(stages, group) > machine.most_scratch_bytes))
+  if (seems(scratch_bytes(stages, group) > target.most_scratch_bytes))
     return "what passes between them would not fit in cache";
   return std::nullopt;
 }
@@ -167,8 +166,8 @@ Group settle_grid(const Stages& stages, Group group) {
     if (kept.size() == member.grid.size()) continue;
     Group narrowed = group.restricted_to(kept);
     const bool beats_one_thread = resists_copies(stages, stage) &&
-                                  seems(grid_points(stages, narrowed) >= stages.machine.fewest_grid_points) &&
-                                  seems(scratch_bytes(stages, narrowed) <= stages.machine.most_scratch_bytes);
+                                  seems(grid_points(stages, narrowed) >= stages.target.fewest_grid_points) &&
+                                  seems(scratch_bytes(stages, narrowed) <= stages.target.most_scratch_bytes);
     if (beats_one_thread || !find_objection(stages, narrowed)) group = std::move(narrowed);
   }
   return group;

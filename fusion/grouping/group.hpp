@@ -24,7 +24,7 @@ struct Group {
 
 /// A stage alone, with every axis in the grid that can be.
 Group single(const Stages& stages, int stage);
-/// The member that is a tiled product, if any.
+/// The member that is a matmul or an attention, if any.
 const Member* find_tiled(const Stages& stages, const Group& group);
 
 /// Why the group would make a poor kernel, or nothing if it would make a good one.
@@ -48,5 +48,8 @@ struct Grouping {
 
 /// Merges stages greedily, by bytes saved.
 Grouping group_stages(const Stages& stages);
+
+/// Each group with its stages, and why the others are apart.
+std::string print(const Stages& stages, const Grouping& grouping);
 
 }  // namespace braze::fusion

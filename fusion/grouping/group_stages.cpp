@@ -3,6 +3,7 @@
 #include "fusion/grouping/dependency_order.hpp"
 #include "fusion/grouping/group.hpp"
 #include "ir/expr/estimate.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -84,13 +85,13 @@ class Grouper {
       for (const int earlier : stage.after) order_.add_edge(earlier, id);
       for (const Read& read : stage.reads) {
         const ir::Estimate bytes = ir::estimate(stages_.arrays[read.array].bytes());
-        if (const int producer = stages_.producers[read.array]; producer >= 0) {
+        if (const int producer = read.producer; producer >= 0) {
           order_.add_edge(producer, id);
           dependencies_[id].push_back(links_.size());
           links_.push_back({producer, id, match_producer(stages_[producer], read), 2 * bytes, true});
         }
         std::vector<Reader>& others = readers[read.array];
-        if (stage.is_opaque() || (!others.empty() && others.back().stage == id)) continue;
+        if (stage.has_fixed_axes() || (!others.empty() && others.back().stage == id)) continue;
         const Reader reader{id, stages_.offset(read.array, read.index)};
         for (const Reader& other : std::span(others).last(std::min(others.size(), siblings_per_read))) {
           links_.push_back({other.stage, id, match_sibling(stages_, other, reader), bytes, false});
@@ -123,16 +124,14 @@ class Grouper {
     for (const auto& [group, other] : {std::pair(&a, &b), std::pair(&b, &a)}) {
       for (const Member& member : group->members) {
         const Stage& stage = stages_[member.stage];
-        if (stage.kind == Stage::Kind::control) return "control flow runs between kernels";
-        if (stage.kind == Stage::Kind::mix) return "attention has a kernel of its own";
-        if (stage.kind == Stage::Kind::sort) return "sorting runs between kernels";
-        if (stage.kind == Stage::Kind::product) return "a library multiplies matrices between kernels";
+        if (stage.is<Control>()) return "control flow runs between kernels";
+        if (stage.is<Routine>()) return "a library routine runs between kernels";
         for (const int earlier : stage.after) {
-          if (other->find(earlier) != nullptr) return "a scatter starts once its destination is filled";
+          if (other->find(earlier) != nullptr) return "an array is updated once its old version is complete and read";
         }
         for (const size_t link : dependencies_[member.stage]) {
           if (other->find(links_[link].first) == nullptr) continue;
-          if (stages_[links_[link].first].kind == Stage::Kind::scatter) return "a scatter is complete only at its end";
+          if (stages_[links_[link].first].is<Scatter>()) return "a scatter is complete only at its end";
           crossing.push_back(&links_[link]);
         }
       }
@@ -175,10 +174,10 @@ class Grouper {
   }
 
   Grouping finish() {
-    const std::vector<int> turns =
+    const std::vector<int> ranks =
         rank_groups(stages_, [&](int stage) -> const Group& { return groups_[order_.find(stage)]; });
     Grouping result;
-    for (const int id : order_.sorted([&](int each) { return turns[each]; })) result.groups.push_back(groups_[id]);
+    for (const int id : order_.sorted([&](int each) { return ranks[each]; })) result.groups.push_back(groups_[id]);
     std::set<std::pair<int, int>> reported;
     for (const Link& link : links_) {
       if (!link.is_dependency || order_.find(link.first) == order_.find(link.second)) continue;
@@ -198,5 +197,17 @@ class Grouper {
 }  // namespace
 
 Grouping group_stages(const Stages& stages) { return Grouper(stages).run(); }
+
+std::string print(const Stages& stages, const Grouping& grouping) {
+  std::string text;
+  for (const Group& group : grouping.groups) {
+    text += fmt::format("group {}\n", &group - grouping.groups.data());
+    for (const auto& [stage, grid] : group.members)
+      text += fmt::format("stage {} on the grid [{}]: {}", stage,
+                          support::join(grid, [](int axis) { return fmt::format("i{}", axis); }), print(stages[stage]));
+  }
+  for (const auto& [from, to, reason] : grouping.cuts) text += fmt::format("cut from {} to {}: {}\n", from, to, reason);
+  return text;
+}
 
 }  // namespace braze::fusion

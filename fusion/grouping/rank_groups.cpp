@@ -1,5 +1,5 @@
 // Writes go last: once nothing else needs the old values or can fail, they can be made in place. One that follows a
-// product goes as soon as that holds, since its factors are large to keep.
+// matmul goes as soon as that holds, since its factors are large to keep.
 #include <algorithm>
 
 #include "fusion/grouping/group.hpp"
@@ -7,30 +7,30 @@
 namespace braze::fusion {
 
 std::vector<int> rank_groups(const Stages& stages, const std::function<const Group&(int)>& group_of) {
-  std::vector<int> turns(stages.size());
+  std::vector<int> ranks(stages.size());
   std::vector<int> last_reads(stages.arrays.size());
   int last_fallible = 0;
-  auto writes = [&](const Member& member) { return stages[member.stage].written_parameter >= 0; };
+  auto writes = [&](const Member& member) { return stages[member.stage].written_parameter() >= 0; };
   for (int id = 0; id < stages.size(); ++id) {
     const Group& group = group_of(id);
-    turns[id] = group.members.back().stage + (std::ranges::any_of(group.members, writes) ? stages.size() : 0);
-    if (stages[id].array < 0) last_fallible = std::max(last_fallible, turns[id]);
-    const bool may_move = turns[id] >= stages.size() && find_tiled(stages, group) != nullptr;
+    ranks[id] = group.members.back().stage + (std::ranges::any_of(group.members, writes) ? stages.size() : 0);
+    if (stages[id].can_fail()) last_fallible = std::max(last_fallible, ranks[id]);
+    const bool may_move = ranks[id] >= stages.size() && find_tiled(stages, group) != nullptr;
     for (const Read& read : stages[id].reads) {
-      auto is_own = [&](const Member& member) { return stages[member.stage].written_parameter == read.array; };
+      auto is_own = [&](const Member& member) { return stages[member.stage].written_parameter() == read.array; };
       if (!may_move || std::ranges::none_of(group.members, is_own))
-        last_reads[read.array] = std::max(last_reads[read.array], turns[id]);
+        last_reads[read.array] = std::max(last_reads[read.array], ranks[id]);
     }
   }
   std::vector<int> doubled;  // to leave room just after each
   for (int id = 0; id < stages.size(); ++id) {
-    const Member* product = turns[id] >= stages.size() ? find_tiled(stages, group_of(id)) : nullptr;
-    int earliest = product != nullptr ? std::max(product->stage, last_fallible) : turns[id];
+    const Member* tiled = ranks[id] >= stages.size() ? find_tiled(stages, group_of(id)) : nullptr;
+    int earliest = tiled != nullptr ? std::max(tiled->stage, last_fallible) : ranks[id];
     for (const Member& member : group_of(id).members) {
-      if (product != nullptr && writes(member))
-        earliest = std::max(earliest, last_reads[stages[member.stage].written_parameter]);
+      if (tiled != nullptr && writes(member))
+        earliest = std::max(earliest, last_reads[stages[member.stage].written_parameter()]);
     }
-    doubled.push_back(2 * earliest + static_cast<int>(product != nullptr));
+    doubled.push_back(2 * earliest + static_cast<int>(tiled != nullptr));
   }
   return doubled;
 }

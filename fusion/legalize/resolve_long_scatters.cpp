@@ -1,11 +1,13 @@
 #include <utility>
 
+#include "fusion/legalize/legalize.hpp"
 #include "ir/expr/estimate.hpp"
-#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
-namespace braze::ir {
+namespace braze::fusion {
 namespace {
+
+using namespace ir;
 
 // With this many rows, a thread for each fills a GPU.
 constexpr double ample_rows = 1 << 14;
@@ -47,4 +49,4 @@ Graph resolve_long_scatters(const Graph& graph) {
   });
 }
 
-}  // namespace braze::ir
+}  // namespace braze::fusion

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <numeric>
 
+#include "fusion/legalize/legalize.hpp"
 #include "ir/expr/estimate.hpp"
-#include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
-namespace braze::ir {
+namespace braze::fusion {
 namespace {
+
+using namespace ir;
 
 // A result of four blocks of this side gives threads enough to share, and a thinner one is summed as a reduction.
 constexpr double block_side = 256, fewest_blocks = 4, thinnest = 4;
@@ -94,4 +96,4 @@ Graph split_k(const Graph& graph) {
   });
 }
 
-}  // namespace braze::ir
+}  // namespace braze::fusion

@@ -99,15 +99,15 @@ ir::Graph narrowed(ir::Graph body, const std::vector<Need>& needs, int64_t rows,
 
 }  // namespace
 
-std::optional<SplitBody> split_loop(const ir::Node& loop, const Machine& machine) {
-  if (loop.op != Op::loop || machine.lanes_are_threads) return std::nullopt;
+std::optional<SplitBody> split_loop(const ir::Node& loop, const Target& target) {
+  if (loop.op != Op::loop) return std::nullopt;
   const ir::Graph& body = *loop.regions[0];
   const int64_t rows = count_rows(body, loop.attributes.carried);
   const ir::Estimate work = work_of_step(body);
-  const int64_t parts = (work / shortest_step).clamped(0, std::min(machine.cores.count, rows / fewest_rows));
+  const int64_t parts = (work / shortest_step).clamped(0, std::min(target.cores.count, rows / fewest_rows));
   if (parts < 2) return std::nullopt;
   const ir::Estimate step = work / parts;
-  if (seems(step > (parts < machine.cores.count ? longest_step_with_idle_cores : longest_step)) ||
+  if (seems(step > (parts < target.cores.count ? longest_step_with_idle_cores : longest_step)) ||
       seems(step * ir::estimate(loop.attributes.size) < shortest_loop))
     return std::nullopt;
   const std::optional<std::vector<Need>> needs = find_needs(body, loop.attributes.carried, rows);
@@ -117,11 +117,12 @@ std::optional<SplitBody> split_loop(const ir::Node& loop, const Machine& machine
   ir::Estimate common_bytes = 0;
   for (const ir::Parameter& parameter : body.parameters) {
     const ir::Type& type = body.type(parameter.value);
-    made.split.operands.push_back((*needs)[parameter.value] == Need::share);
+    if ((*needs)[parameter.value] == Need::share)
+      made.split.operands.push_back(body.parameter_position(parameter.value));
     if ((*needs)[parameter.value] == Need::whole) common_bytes += ir::estimate(type.elements() * itemsize(type.dtype));
   }
   // Weights that no core can keep are better shared out by columns.
-  if (seems(common_bytes > machine.cores.cache_bytes)) return std::nullopt;
+  if (seems(common_bytes > target.cores.cache_bytes)) return std::nullopt;
   if (rows % parts != 0) made.bodies.push_back(narrowed(body, *needs, rows, rows / parts + 1));
   made.bodies.push_back(narrowed(body, *needs, rows, rows / parts));
   return made;

@@ -3,16 +3,17 @@
 #pragma once
 #include <optional>
 
-#include "fusion/program.hpp"
+#include "fusion/target.hpp"
+#include "ir/plan/plan.hpp"
 
 namespace braze::fusion {
 
 struct SplitBody {
-  RowSplit split;
+  ir::RowSplit split;
   std::vector<ir::Graph> bodies;  // for the longest share of the rows, and then for the shortest if that differs
 };
 
 /// Nothing, unless the node is a `loop` that can be split and gains from it.
-std::optional<SplitBody> split_loop(const ir::Node& loop, const Machine& machine);
+std::optional<SplitBody> split_loop(const ir::Node& loop, const Target& target);
 
 }  // namespace braze::fusion

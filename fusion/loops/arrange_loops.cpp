@@ -103,7 +103,7 @@ void block_grid_accumulators(LoopNests& kernel) {
 
     const bool is_row = position + 1 == kernel.grid.size();
     const auto [outer, inner] =
-        split_into_blocks(kernel, nest, axis, is_row ? kernel.machine.row_block : kernel.machine.column_block);
+        split_into_blocks(kernel, nest, axis, is_row ? kernel.target.row_block : kernel.target.column_block);
     nest.loops = {inner};
     kernel.grid[position] = outer;
     drop_unit_axes(kernel.grid);

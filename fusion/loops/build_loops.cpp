@@ -18,25 +18,24 @@ bool is_f32_sum(const Reduction& reduction) {
   return reduction.accumulator.combine == ir::Combine::add && reduction.accumulator.dtype == f32;
 }
 
-int64_t longest_run(const Machine& machine, std::span<const ir::Axis> loops) {
+int64_t longest_run(const Target& target, std::span<const ir::Axis> loops) {
   if (std::ranges::none_of(loops, &ir::Axis::across_lanes)) return longest_serial_run;
   constexpr int64_t vectors_in_flight = 4;  // as the CPU's emitter keeps
-  const int64_t lanes_in_flight = vectors_in_flight * machine.cores.vector_bytes / itemsize(f32);
+  const int64_t lanes_in_flight = vectors_in_flight * target.cores.vector_bytes / itemsize(f32);
   return std::min(longest_serial_run * lanes_in_flight, longest_run_across_lanes);
 }
 
-bool may_be_long(const Machine& machine, std::span<const ir::Axis> loops) {
+bool may_be_long(const Target& target, std::span<const ir::Axis> loops) {
   double most = 1;
   for (const ir::Axis& loop : loops) most *= static_cast<double>(ir::range_of(loop.extent).high);
-  return most > static_cast<double>(longest_run(machine, loops));
+  return most > static_cast<double>(longest_run(target, loops));
 }
 
 void split_long_sums(LoopNests& kernel, Nest& nest) {
   if (std::ranges::none_of(nest.reductions, is_f32_sum)) return;
   const auto innermost = std::span(nest.loops).last(1);
-  if (!may_be_long(kernel.machine, innermost)) return;
-  const auto [outer, inner] =
-      split_into_blocks(kernel, nest, nest.loops.back(), longest_run(kernel.machine, innermost));
+  if (!may_be_long(kernel.target, innermost)) return;
+  const auto [outer, inner] = split_into_blocks(kernel, nest, nest.loops.back(), longest_run(kernel.target, innermost));
   nest.loops.back() = outer;
   nest.loops.push_back(inner);
 }
@@ -71,7 +70,7 @@ ir::Block build_nest(LoopNests& kernel, Nest& nest) {
   for (size_t depth = nest.loops.size(); depth-- > 0;) {
     ir::Statement loop{.kind = Kind::loop, .axis = nest.loops[depth]};
     const bool widens =
-        depth + 1 < nest.loops.size() && may_be_long(kernel.machine, std::span(nest.loops).subspan(depth));
+        depth + 1 < nest.loops.size() && may_be_long(kernel.target, std::span(nest.loops).subspan(depth));
     for (size_t r = 0; r < running.size(); ++r) {
       const Reduction& reduction = nest.reductions[r];
       if (reduction.depth > depth) continue;
@@ -95,15 +94,14 @@ ir::Block build_nest(LoopNests& kernel, Nest& nest) {
 
 }  // namespace
 
-ir::Block build_loops(LoopNests& kernel) {
-  ir::Block body;
+void build_loops(LoopNests& kernel) {
   for (Nest& nest : kernel.nests) {
     split_long_sums(kernel, nest);
     widen_grid_sums(kernel, nest.body);
     for (Reduction& reduction : nest.reductions) widen_grid_sums(kernel, reduction.epilogue);
-    std::ranges::move(build_nest(kernel, nest), std::back_inserter(body));
+    append(kernel.body, build_nest(kernel, nest));
   }
-  return body;
+  kernel.nests.clear();
 }
 
 }  // namespace braze::fusion

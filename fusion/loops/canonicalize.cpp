@@ -41,18 +41,20 @@ struct SameComputation {
 
 class Canonicalizer {
  public:
-  explicit Canonicalizer(const LoopNests& nests)
-      : nests_(nests), used_(nests.value_count), values_(nests.value_count), axes_(nests.axis_count) {}
+  Canonicalizer(const LoopNests& nests, std::vector<Expr>& scalars)
+      : nests_(nests),
+        scalars_(scalars),
+        used_(nests.value_count),
+        values_(nests.value_count),
+        axes_(nests.axis_count) {}
 
-  Launch run(const ir::Block& body) {
-    mark_used(body, used_);
-    ir::Kernel& kernel = launch_.kernel;
-    for (const ir::Axis& axis : nests_.grid) kernel.grid.push_back(rename(axis));
-    kernel.body = rename(body, {});
-    kernel.buffers = nests_.buffers;
-    for (ir::Buffer& buffer : kernel.buffers) buffer.elements = rename(buffer.elements);
-    launch_.bindings = nests_.bindings;
-    return std::move(launch_);
+  ir::Kernel run() {
+    mark_used(nests_.body, used_);
+    for (const ir::Axis& axis : nests_.grid) kernel_.grid.push_back(rename(axis));
+    kernel_.body = rename(nests_.body, {});
+    kernel_.buffers = nests_.buffers;
+    for (ir::Buffer& buffer : kernel_.buffers) buffer.elements = rename(buffer.elements);
+    return std::move(kernel_);
   }
 
  private:
@@ -60,14 +62,13 @@ class Canonicalizer {
 
   Expr scalar_for(const Expr& fixed) {
     if (fixed.is_constant()) return fixed;
-    const auto id = static_cast<int>(std::ranges::find(launch_.scalars, fixed) - launch_.scalars.begin());
-    if (id == std::ssize(launch_.scalars)) {
-      launch_.scalars.push_back(fixed);
+    const auto id = static_cast<int>(std::ranges::find(scalars_, fixed) - scalars_.begin());
+    if (id == std::ssize(scalars_)) {
+      scalars_.push_back(fixed);
       const int64_t typical = ir::estimate(fixed).clamped(0, ir::typical_size);
-      launch_.kernel.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id)
-                                                                   : Expr::symbol(id, typical));
+      kernel_.scalars.push_back(ir::range_of(fixed).low < 0 ? Expr::signed_symbol(id) : Expr::symbol(id, typical));
     }
-    return launch_.kernel.scalars[id];
+    return kernel_.scalars[id];
   }
 
   Expr rename(const ir::Atom& atom) {
@@ -146,16 +147,20 @@ class Canonicalizer {
   }
 
   const LoopNests& nests_;
+  std::vector<Expr>& scalars_;
   std::vector<bool> used_;
   std::vector<Value> values_;
   std::vector<Expr> axes_;
   Value value_count_ = 0;
   int axis_count_ = 0;
-  Launch launch_;
+  ir::Kernel kernel_;
 };
 
 }  // namespace
 
-Launch canonicalize(const LoopNests& nests, const ir::Block& body) { return Canonicalizer(nests).run(body); }
+ir::Kernel canonicalize(const LoopNests& nests, ir::Launch& launch) {
+  for (const int binding : nests.bindings) launch.bindings.push_back({binding});
+  return Canonicalizer(nests, launch.scalars).run();
+}
 
 }  // namespace braze::fusion

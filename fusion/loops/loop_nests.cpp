@@ -43,12 +43,42 @@ void for_each_statement(Nest& nest, const std::function<void(ir::Statement&)>& v
   for (Reduction& reduction : nest.reductions) ir::for_each_statement(reduction.epilogue, visit);
 }
 
+std::pair<Nest, ir::Block> take_sum_and_epilogue(LoopNests& kernel) {
+  Nest sum;
+  ir::Block others;
+  for (Nest& nest : std::exchange(kernel.nests, {})) {
+    nest.loops.empty() ? append(others, std::move(nest.body)) : void(sum = std::move(nest));
+  }
+  ir::Block epilogue = std::move(sum.reductions.front().epilogue);
+  append(epilogue, std::move(others));
+  kernel.tiled = {};
+  return {std::move(sum), std::move(epilogue)};
+}
+
+std::string print(const LoopNests& kernel) {
+  ir::Kernel shown{kernel.buffers, {}, kernel.grid, kernel.body};
+  for (const Nest& nest : kernel.nests) {
+    ir::Block block = nest.body;
+    for (size_t depth = nest.loops.size(); depth-- > 0;) {
+      block = {loop(nest.loops[depth], std::move(block))};
+      for (const Reduction& reduction : nest.reductions) {
+        if (reduction.depth != depth) continue;
+        block.front().accumulators.push_back(reduction.accumulator);
+        append(block, reduction.epilogue);
+      }
+    }
+    append(shown.body, std::move(block));
+  }
+  return print(shown);
+}
+
 ir::Block lower_alone(LoopNests& kernel, Nest nest) {
   kernel.grid.clear();
   kernel.nests = {std::move(nest)};
   arrange_loops(kernel);
   vectorize(kernel);
-  return build_loops(kernel);
+  build_loops(kernel);
+  return std::exchange(kernel.body, {});
 }
 
 ir::Expr pitch_for(const ir::Expr& length, DType dtype) {

@@ -22,16 +22,21 @@ struct Nest {
 };
 
 struct LoopNests {
-  Machine machine;
+  Target target;
   std::vector<ir::Buffer> buffers;
-  std::vector<int> bindings;  // as in Launch
+  std::vector<int> bindings;  // for each buffer: an array, or a check for a report, or -1 for scratch
   std::vector<ir::Axis> grid;
   std::vector<Nest> nests;
+  ir::Block body;  // what the nests have been built into, once they are gone
+  /// If its one nest with loops is to be tiled. An attention has the kernel's ids for its axes and values.
+  std::variant<std::monostate, Matmul, Attention> tiled;
   ir::Value value_count = 0;
   int axis_count = 0;
 
   int add_buffer(ir::Buffer buffer, int binding = -1);
 };
+
+std::string print(const LoopNests& kernel);
 
 struct Placement {
   const std::vector<bool>& needed_outside;  // for each stage: whether its array must reach memory
@@ -44,22 +49,24 @@ LoopNests make_nests(const Stages& stages, const Group& group, Placement& placem
 
 /// Orders axes by stride, joins those that are contiguous, and gives grid accumulators a block of work per point.
 void arrange_loops(LoopNests& kernel);
-/// On a CPU, writes the body out for each position of a very short innermost axis.
+/// Writes the body out for each position of a very short innermost axis, which changes what can be vectorized.
 void unroll_short_axes(LoopNests& kernel);
+
 /// Marks the axes to spread across lanes.
 void vectorize(LoopNests& kernel);
-/// On a CPU, moves loads that run across the lanes to nests of their own, which transpose a block into scratch.
+
+/// Moves loads that run across the lanes to nests of their own, which transpose a block into scratch.
 void stage_transposes(LoopNests& kernel);
-/// Nests the loops and their accumulators.
-ir::Block build_loops(LoopNests& kernel);
-/// Takes the place of the four above for a group with a tiled product. A point of the grid becomes a block of the
-/// result, which packs blocks of the factors, multiplies them, and then does the group's other work.
-ir::Block tile_matmul(LoopNests& kernel);
-/// The whole kernel of a `mix` stage: its buffers, its grid, and the body that it returns.
-ir::Block tile_attention(const Stages& stages, const Stage& stage, LoopNests& kernel);
+
+/// Builds the nests into the body, with their accumulators.
+void build_loops(LoopNests& kernel);
+
 /// Drops repeated and unused statements and names everything in order of appearance, so that the same work makes the
-/// same kernel in any graph.
-Launch canonicalize(const LoopNests& kernel, const ir::Block& body);
+/// same kernel in any graph. Fills in what the launch passes.
+ir::Kernel canonicalize(const LoopNests& nests, ir::Launch& launch);
+
+/// Takes the nests of a kernel that is to be tiled: the one with loops, and all that follows its sum.
+std::pair<Nest, ir::Block> take_sum_and_epilogue(LoopNests& kernel);
 
 /// Arranges and builds a nest as if it were all of a kernel with no grid.
 ir::Block lower_alone(LoopNests& kernel, Nest nest);

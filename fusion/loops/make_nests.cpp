@@ -32,13 +32,15 @@ class NestMaker {
       : stages_(stages), group_(group), placement_(placement) {}
 
   LoopNests run() {
-    kernel_.machine = stages_.machine;
+    kernel_.target = stages_.target;
     const Member& first = group_.members.front();
     for (const int axis : first.grid)
       kernel_.grid.push_back({kernel_.axis_count++, stages_[first.stage].axes[axis].extent});
     for (const Member& member : group_.members) {
       Placed& placed = placed_.emplace(member.stage, place(member)).first->second;
       write_body(placed);
+      if (placed.stage->is<Matmul>()) kernel_.tiled = Matmul();
+      if (placed.stage->is<Attention>()) kernel_.tiled = translate(placed.stage->as<Attention>(), member, placed);
     }
     // Stores come last in their nests, after every load of what they may overwrite.
     for (const Member& member : group_.members) store_result(member);
@@ -47,7 +49,7 @@ class NestMaker {
 
  private:
   Placed* producer_of(const Read& read) {
-    const auto found = placed_.find(stages_.producers[read.array]);
+    const auto found = placed_.find(read.producer);
     return found == placed_.end() ? nullptr : &found->second;
   }
 
@@ -58,6 +60,23 @@ class NestMaker {
       if (atom.kind == ir::AtomKind::loaded && !placed.values.empty()) return Expr::loaded(placed.values[atom.id]);
       return std::nullopt;
     });
+  }
+
+  Attention translate(Attention attention, const Member& member, const Placed& placed) const {
+    auto rename_axis = [&](int& axis) {
+      axis = member.has_in_grid(axis)
+                 ? kernel_.grid[std::ranges::find(member.grid, axis) - member.grid.begin()].id
+                 : kernel_.nests[placed.nest].loops[std::ranges::find(placed.inner, axis) - placed.inner.begin()].id;
+    };
+    for (int* axis : {&attention.row_axis, &attention.feature_axis, &attention.column_axis}) rename_axis(*axis);
+    for (Value* value : {&attention.weighted, &attention.gate, &attention.state}) {
+      if (*value != ir::no_value) *value = placed.values[*value];
+    }
+    for (auto& [product, depth_axis] : attention.scores) {
+      product = placed.values[product];
+      rename_axis(depth_axis);
+    }
+    return attention;
   }
 
   void enter(Placed& placed, size_t nest) const {
@@ -87,8 +106,9 @@ class NestMaker {
       if (!member.has_in_grid(axis)) placed.inner.push_back(axis);
     }
     std::ranges::stable_partition(placed.inner, [&](int axis) { return !stage.axes[axis].is_serial; });
-    const auto accumulated = std::ranges::stable_partition(
-        placed.inner, [&](int axis) { return stage.kind != Stage::Kind::reduce || !stage.axes[axis].is_reduced(); });
+    const auto accumulated = std::ranges::stable_partition(placed.inner, [&](int axis) {
+      return !stage.is<Reduce, Matmul, Attention>() || !stage.axes[axis].is_reduced();
+    });
     placed.kept = placed.inner.size() - accumulated.size();
 
     auto extent_of = [&](int axis) { return stage.axes[axis].extent; };
@@ -174,7 +194,7 @@ class NestMaker {
       std::vector<Reduction>& reductions = kernel_.nests[placed.nest].reductions;
       const DType dtype = stages_.arrays[stage.array].type.dtype;
       placed.reduction = reductions.size();
-      reductions.push_back({{kernel_.value_count, placed.value, stage.combine, dtype}, placed.kept});
+      reductions.push_back({{kernel_.value_count, placed.value, stage.combine(), dtype}, placed.kept});
       placed.value = kernel_.value_count++;
     }
   }
@@ -195,12 +215,12 @@ class NestMaker {
     if (!placement_.needed_outside[member.stage]) return;
     const Placed& placed = placed_.at(member.stage);
     int array = stage.array;
-    Expr offset = translate(stages_.offset(array, stage.target), placed);
+    Expr offset = translate(stages_.offset(array, stage.destination), placed);
     if (placement_.in_place.contains(member.stage)) {
-      const Expr in_place = translate(stages_.offset(stage.written_parameter, stage.written_index), placed);
-      const auto loaded = buffers_.find(stage.written_parameter);
+      const Expr in_place = translate(stages_.offset(stage.written_parameter(), stage.as<Map>().write->index), placed);
+      const auto loaded = buffers_.find(stage.written_parameter());
       if (loaded == buffers_.end() || reads_only_at(loaded->second, placed.nest, in_place)) {
-        array = stage.written_parameter;
+        array = stage.written_parameter();
         offset = in_place;
       } else {
         placement_.in_place.erase(member.stage);
@@ -209,24 +229,25 @@ class NestMaker {
 
     const ir::Type& type = stages_.arrays[array].type;
     const bool is_shared = std::ranges::any_of(member.grid, [&](int axis) { return stage.axes[axis].is_reduced(); });
-    const bool combines = is_shared || stage.kind == Stage::Kind::scatter;
-    ir::Buffer buffer{.role = is_shared ? Role::shared : Role::output, .dtype = type.dtype, .initial = stage.initial};
-    if (is_shared) buffer.combine = stage.combine;
-    if (is_shared && stage.kind == Stage::Kind::reduce) {
-      buffer.initial = ir::identity(stage.combine, type.dtype);
-      buffer.sums_in_f64 = type.dtype == f32 && stage.combine == ir::Combine::add;
+    const Scatter scatter = stage.is<Scatter>() ? stage.as<Scatter>() : Scatter();
+    ir::Buffer buffer{.role = is_shared ? Role::shared : Role::output, .dtype = type.dtype, .initial = scatter.initial};
+    if (is_shared) buffer.combine = stage.combine();
+    if (is_shared && stage.is<Reduce>()) {
+      buffer.initial = ir::identity(buffer.combine, type.dtype);
+      buffer.sums_in_f64 = type.dtype == f32 && buffer.combine == ir::Combine::add;
     }
     if (is_shared || buffer.initial) buffer.elements = type.elements();
     const int id = buffer_for(array);
     kernel_.buffers[id] = std::move(buffer);
+    if (stage.is<Attention>()) std::get<Attention>(kernel_.tiled).output = id;
     end_of(placed).push_back(
         {.kind = Kind::store,
          .dtype = type.dtype,
          .operands = {placed.value},
          .buffer = id,
          .offset = offset,
-         .predicate = stage.predicate == ir::no_value ? ir::no_value : placed.values[stage.predicate],
-         .combine = combines ? stage.combine : ir::Combine::set});
+         .predicate = scatter.predicate == ir::no_value ? ir::no_value : placed.values[scatter.predicate],
+         .combine = is_shared ? stage.combine() : scatter.combine});
   }
 
   const Stages& stages_;

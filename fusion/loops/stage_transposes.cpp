@@ -26,7 +26,7 @@ Sides choose_sides(const LoopNests& kernel, const ir::Axis& rows, const ir::Bloc
   for (const ir::Axis& axis : kernel.grid) points *= ir::estimate(axis.extent);
   double item = 0;
   for (const ir::Statement& load : loads) item += static_cast<double>(itemsize(load.dtype));
-  const Cores& cores = kernel.machine.cores;
+  const Cores& cores = kernel.target.cores;
   const ir::Estimate most_area = min(static_cast<double>(cores.cache_bytes) / 2 / item, points / (4 * cores.count));
 
   const int64_t longest = longest_run_bytes / itemsize(loads.front().dtype);
@@ -75,8 +75,8 @@ void stage_along(LoopNests& kernel, size_t position, const ir::Block& loads) {
 }  // namespace
 
 void stage_transposes(LoopNests& kernel) {
-  const Machine& machine = kernel.machine;
-  if (machine.lanes_are_threads || kernel.nests.size() != 1 || !kernel.nests.front().loops.empty()) return;
+  const Target& target = kernel.target;
+  if (kernel.nests.size() != 1 || !kernel.nests.front().loops.empty()) return;
   if (kernel.grid.empty() || !kernel.grid.back().across_lanes) return;
   // Blocks would change which of two stores to one element comes last.
   if (std::ranges::count(kernel.buffers, ir::Buffer::Role::shared, &ir::Buffer::role) > 0) return;
@@ -88,7 +88,7 @@ void stage_transposes(LoopNests& kernel) {
     for (const ir::Statement& statement : kernel.nests.front().body) {
       if (ir::is_transposed(statement, rows.id, lanes.id)) loads.push_back(statement);
     }
-    if (!loads.empty() && seems(min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= machine.lanes))
+    if (!loads.empty() && seems(min(ir::estimate(rows.extent), ir::estimate(lanes.extent)) >= target.lanes))
       return stage_along(kernel, position, loads);
   }
 }

@@ -13,7 +13,7 @@ using ir::Expr;
 using ir::Value;
 using Kind = ir::Statement::Kind;
 
-constexpr int max_cost_unrolled = 512;  // bounds the time to compile; so much arithmetic hides slow stores anyway
+constexpr int max_unrolled_cost = 512;  // bounds the time to compile; so much arithmetic hides slow stores anyway
 constexpr double fewest_vectors = 2;
 
 /// A body at one position of an axis, without what that position rules out.
@@ -81,7 +81,7 @@ class Copy {
 };
 
 bool gains_from_unrolling(const LoopNests& kernel, const ir::Block& body, const ir::Axis& axis, const ir::Axis& rows) {
-  if (!ir::is_short_stride(axis.extent) || seems(ir::estimate(rows.extent) < fewest_vectors * kernel.machine.lanes))
+  if (!ir::is_short_stride(axis.extent) || seems(ir::estimate(rows.extent) < fewest_vectors * kernel.target.lanes))
     return false;
   int64_t cost = 0;
   for (const ir::Statement& statement : body) {
@@ -93,7 +93,7 @@ bool gains_from_unrolling(const LoopNests& kernel, const ir::Block& body, const 
         (*stride != 0 && *stride != 1 && !ir::is_short_stride(*stride)))
       return false;
   }
-  return cost <= max_cost_unrolled;
+  return cost <= max_unrolled_cost;
 }
 
 ir::Block unrolled(LoopNests& kernel, const ir::Block& body, const ir::Axis& axis) {
@@ -109,7 +109,7 @@ ir::Block unrolled(LoopNests& kernel, const ir::Block& body, const ir::Axis& axi
 
 void unroll_short_axes(LoopNests& kernel) {
   std::vector<ir::Axis>& grid = kernel.grid;
-  if (kernel.machine.lanes_are_threads || grid.empty()) return;
+  if (grid.empty()) return;
   if (std::ranges::count(kernel.buffers, ir::Buffer::Role::shared, &ir::Buffer::role) > 0) return;
   if (Nest& only = kernel.nests.front(); kernel.nests.size() == 1 && only.loops.empty()) {
     if (grid.size() < 2 || !gains_from_unrolling(kernel, only.body, grid.back(), grid[grid.size() - 2])) return;

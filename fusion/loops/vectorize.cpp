@@ -38,9 +38,9 @@ bool is_transposable(const ir::Statement& load, std::span<const ir::Axis> axes, 
 
 /// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
 /// that differ between lanes. A load that is contiguous along one of `tiled` is transposed, and not gathered.
-Estimate vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
+Estimate vector_cost(const Target& target, const Nest& nest, const ir::Axis& axis, std::vector<bool>& varying,
                      std::span<const ir::Axis> tiled = {}) {
-  const double lanes = machine.lanes;
+  const double lanes = target.lanes;
   Estimate per_vector = static_cast<double>(nest.reductions.size());
   Estimate per_tail = 0;
   auto account = [&](const ir::Statement& statement, Estimate weight) {
@@ -88,20 +88,20 @@ Estimate vector_cost(const Machine& machine, const Nest& nest, const ir::Axis& a
 
 /// Whether a scan runs along this loop and lanes cannot share it, or a scatter could name one element at two of its
 /// steps, where their order matters.
-bool must_run_in_order(const Machine& machine, const Nest& nest, const ir::Axis& loop) {
+bool must_run_in_order(const Target& target, const Nest& nest, const ir::Axis& loop) {
   return std::ranges::any_of(nest.body, [&](const ir::Statement& statement) {
     if (statement.kind == Kind::running)
-      return !machine.lanes_are_threads && statement.offset.contains(ir::AtomKind::axis, loop.id);
+      return !target.scans_across_lanes && statement.offset.contains(ir::AtomKind::axis, loop.id);
     return statement.kind == Kind::store && statement.offset.contains(ir::AtomKind::loaded) &&
-           machine.depends_on_order(statement.combine, statement.dtype) &&
+           target.depends_on_order(statement.combine, statement.dtype) &&
            ir::stride_along(statement.offset, loop.id).value_or(0) == 0;
   });
 }
 
 /// The loop that would run in squares with `lanes`, if there is one. The two innermost can, in either order, unless
 /// their order matters.
-std::span<const ir::Axis> other_side_of_squares(const Machine& machine, const Nest& nest, const ir::Axis& lanes) {
-  if (machine.lanes_are_threads || nest.loops.size() < 2 || !nest.reductions.empty()) return {};
+std::span<const ir::Axis> other_side_of_squares(const Target& target, const Nest& nest, const ir::Axis& lanes) {
+  if (!target.shuffles_vectors || nest.loops.size() < 2 || !nest.reductions.empty()) return {};
   const auto pair = std::span(nest.loops).last(2);
   if (lanes.id == pair[1].id) return pair.first(1);
   auto is_ordered = [](const ir::Statement& s) {
@@ -122,13 +122,12 @@ bool bounds_a_loop(const LoopNests& kernel, const ir::Axis& axis) {
 
 /// Whether a thread for each point of the grid would be too few, where a loop has work for many more.
 bool leaves_threads_idle(const LoopNests& kernel) {
-  const Machine& machine = kernel.machine;
+  const Target& target = kernel.target;
   const Estimate points = iterations(kernel.grid);
-  return machine.lanes_are_threads && seems(points < machine.fewest_grid_points * machine.lanes) &&
-         std::ranges::any_of(kernel.nests, [&](const Nest& nest) {
-           return seems(iterations(nest.loops) > max(points, machine.longest_column)) &&
+  return seems(points < target.fewest_points_across_lanes) && std::ranges::any_of(kernel.nests, [&](const Nest& nest) {
+           return seems(iterations(nest.loops) > max(points, target.longest_column)) &&
                   std::ranges::none_of(nest.loops,
-                                       [&](const ir::Axis& loop) { return must_run_in_order(machine, nest, loop); });
+                                       [&](const ir::Axis& loop) { return must_run_in_order(target, nest, loop); });
          });
 }
 
@@ -142,10 +141,10 @@ void vectorize(LoopNests& kernel) {
     Estimate cheapest = scalar_cost(nest);
     ir::Axis* winner = nullptr;
     for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
-      if (must_run_in_order(kernel.machine, nest, *loop)) continue;
+      if (must_run_in_order(kernel.target, nest, *loop)) continue;
       std::vector<bool> varying(kernel.value_count);
-      const auto tiled = other_side_of_squares(kernel.machine, nest, *loop);
-      if (const Estimate cost = vector_cost(kernel.machine, nest, *loop, varying, tiled); seems(cost < cheapest)) {
+      const auto tiled = other_side_of_squares(kernel.target, nest, *loop);
+      if (const Estimate cost = vector_cost(kernel.target, nest, *loop, varying, tiled); seems(cost < cheapest)) {
         cheapest = cost;
         winner = &*loop;
       }
@@ -159,7 +158,7 @@ void vectorize(LoopNests& kernel) {
     std::vector<bool> varying(kernel.value_count);
     Estimate cost = 0;
     for (const Nest& nest : kernel.nests)
-      cost += vector_cost(kernel.machine, nest, *axis, varying,
+      cost += vector_cost(kernel.target, nest, *axis, varying,
                           nest.loops.empty() ? kernel.grid : std::span<const ir::Axis>());
     if (seems(cost < best)) {
       best = cost;
@@ -170,7 +169,7 @@ void vectorize(LoopNests& kernel) {
   for (ir::Axis* axis : chosen) axis->across_lanes = true;
   for (Nest& nest : kernel.nests) {
     const auto lanes = std::ranges::find_if(nest.loops, &ir::Axis::across_lanes);
-    if (lanes != nest.loops.end() && !other_side_of_squares(kernel.machine, nest, *lanes).empty())
+    if (lanes != nest.loops.end() && !other_side_of_squares(kernel.target, nest, *lanes).empty())
       std::iter_swap(lanes, nest.loops.rbegin());
   }
   std::ranges::stable_partition(kernel.grid, [](const ir::Axis& axis) { return !axis.across_lanes; });

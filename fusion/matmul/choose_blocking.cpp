@@ -65,13 +65,13 @@ Estimate run_of(const Expr& offset, const Axes& axes) {
 /// One choice of which factor is the first.
 class Orientation {
  public:
-  Orientation(const Contraction& product, const Contraction::Side& rows, const Contraction::Side& columns,
+  Orientation(const Contraction& matmul, const Contraction::Side& rows, const Contraction::Side& columns,
               const Cores& cores)
-      : product_(product),
+      : matmul_(matmul),
         rows_(rows),
         columns_(columns),
         cores_(cores),
-        item_(itemsize(product.total.dtype)),
+        item_(itemsize(matmul.total.dtype)),
         line_(cache_line / item_),
         lanes_(static_cast<double>(cores.vector_bytes / item_)) {  // NOLINT(bugprone-integer-division): it is exact
     choose_packing();
@@ -84,10 +84,10 @@ class Orientation {
   Blocking blocking() const {
     Blocking made = blocking_;
     const ir::Shape columns = extents_of(columns_.axes);
-    const ir::Shape depth = extents_of(product_.depth);
+    const ir::Shape depth = extents_of(matmul_.depth);
     made.column_steps = steps_for(columns, width_, line_);
     made.depth_steps = steps_for(depth, deepest_, line_);
-    const Expr others = ir::product(extents_of(product_.batch)) * ir::product(count_blocks(columns, made.column_steps));
+    const Expr others = ir::product(extents_of(matmul_.batch)) * ir::product(count_blocks(columns, made.column_steps));
     const ir::Shape rows = extents_of(rows_.axes);
     const Expr shares = ir::ceildiv(tasks_, ir::max(others, 1));
     const Expr share = ir::max(ir::ceildiv(ir::product(rows), shares), 1);
@@ -121,7 +121,7 @@ class Orientation {
   }
 
   void choose_packing() {
-    const Axes& depth = product_.depth;
+    const Axes& depth = matmul_.depth;
     auto is_compact = [&](const ir::Tile::Factor& factor) {
       return seems(step_of(factor.deep, depth) * item_ <= nearby_bytes);
     };
@@ -139,16 +139,16 @@ class Orientation {
     const double fetched = far_cache_cost / static_cast<double>(line_);
     left_cost_ = blocking_.packs_left ? fetched + cost_of(rows_.factor, depth, rows_.axes) : fetched / 2;
     right_cost_ = blocking_.packs_right ? fetched + cost_of(columns_.factor, columns_.axes, depth) : fetched / 2;
-    const Estimate plain = cost_of(product_.finish, columns_.axes);
-    const Estimate flipped = cost_of(product_.finish, rows_.axes) +
+    const Estimate plain = cost_of(matmul_.epilogue, columns_.axes);
+    const Estimate flipped = cost_of(matmul_.epilogue, rows_.axes) +
                              transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
     blocking_.flips = seems(flipped < plain);
-    finish_cost_ = min(plain, flipped);
+    epilogue_cost_ = min(plain, flipped);
   }
 
   /// Bands of even heights, so that a task with `share` rows has a whole number of them.
   ir::Shape band_steps(const ir::Shape& rows, const Expr& share, int64_t width) const {
-    const bool is_narrow = width * item_ <= cores_.panel_bytes - cores_.vector_bytes;
+    const bool is_narrow = width * item_ <= cores_.panel_bytes() - cores_.vector_bytes;
     return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)),
                      is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height);
   }
@@ -162,14 +162,14 @@ class Orientation {
   void choose_tasks() {
     const ir::Shape columns = estimated_extents(columns_.axes);
     const ir::Shape rows = estimated_extents(rows_.axes);
-    const ir::Shape depth = estimated_extents(product_.depth);
+    const ir::Shape depth = estimated_extents(matmul_.depth);
     const ir::Shape depth_steps = steps_for(depth, deepest_, line_);
     const bool is_deep = ir::product(count_blocks(depth, depth_steps)) != 1;
     const int64_t fitting = std::min(cores_.cache_bytes / 2 / ir::product(depth_steps).constant(), widest_block_bytes);
-    const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes, 1) * cores_.panel_bytes / item_;
+    const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes(), 1) * cores_.panel_bytes() / item_;
     const Estimate column_count = length_of(columns_.axes);
     const Estimate row_count = length_of(rows_.axes);
-    const Estimate batch = length_of(product_.batch);
+    const Estimate batch = length_of(matmul_.batch);
 
     const Estimate fewest = ceil(column_count / widest);
     for (int64_t more = 0; more < 2 * cores_.count; ++more) {
@@ -195,21 +195,21 @@ class Orientation {
   }
 
   Estimate cost_of_tasks(Estimate tasks, Estimate height, Estimate width) const {
-    const Estimate panels = ceil(width * item_ / cores_.panel_bytes);
+    const Estimate panels = ceil(width * item_ / cores_.panel_bytes());
     const Estimate each_row = ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
     const Estimate each =
-        length_of(product_.depth) * (height * each_row + width * right_cost_) + height * width * finish_cost_;
+        length_of(matmul_.depth) * (height * each_row + width * right_cost_) + height * width * epilogue_cost_;
     return seems(tasks > 1) ? (ceil(tasks / cores_.count) + unevenness) * each + waking_cost : each;
   }
 
-  const Contraction& product_;
+  const Contraction& matmul_;
   const Contraction::Side &rows_, &columns_;
   const Cores& cores_;
   int64_t item_, line_;
   double lanes_;
 
   Blocking blocking_;
-  Estimate left_cost_ = 0, right_cost_ = 0, finish_cost_ = 0;  // for each element
+  Estimate left_cost_ = 0, right_cost_ = 0, epilogue_cost_ = 0;  // for each element
   int64_t deepest_ = 1, width_ = 1, tasks_ = 1;
   Estimate cost_ = std::numeric_limits<double>::infinity();
 };

@@ -18,7 +18,7 @@ bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
 }  // namespace
 
 Contraction take_contraction(LoopNests& kernel) {
-  Nest& sum = *std::ranges::find_if(kernel.nests, [](const Nest& nest) { return !nest.loops.empty(); });
+  auto [sum, epilogue] = take_sum_and_epilogue(kernel);
   const ir::Accumulator total = sum.reductions.front().accumulator;
   const std::vector<ir::Value> factors = std::ranges::find(sum.body, total.input, &ir::Statement::result)->operands;
   Contraction taken{.batch = {},
@@ -26,10 +26,7 @@ Contraction take_contraction(LoopNests& kernel) {
                     .rows = {{}, ir::needed_for(sum.body, factors[0])},
                     .columns = {{}, ir::needed_for(sum.body, factors[1])},
                     .total = total,
-                    .finish = std::move(sum.reductions.front().epilogue)};
-  for (Nest& nest : kernel.nests) {
-    if (nest.loops.empty()) std::ranges::move(nest.body, std::back_inserter(taken.finish));
-  }
+                    .epilogue = std::move(epilogue)};
   for (const ir::Axis& axis : kernel.grid) {
     const bool is_row = moves_along(taken.rows.factor, axis);
     const bool is_batch = is_row && moves_along(taken.columns.factor, axis);

@@ -17,10 +17,10 @@ struct Contraction {
   Axes batch, depth;
   Side rows, columns;
   ir::Accumulator total;
-  ir::Block finish;  // what is done with each element of the result
+  ir::Block epilogue;  // what is done with each element of the result
 };
 
-/// Takes the statements out of the loop nests of a group with a tiled product.
+/// Takes the statements out of the loop nests of a matmul.
 Contraction take_contraction(LoopNests& kernel);
 
 /// Where a tile finds the factor, if it is a plain load and so needs no packing.
@@ -43,5 +43,9 @@ struct Blocking {
 
 /// Picks the cheapest way, and swaps the rows and the columns if that is part of it.
 Blocking choose_blocking(Contraction& contraction, const Cores& cores);
+
+/// A point of the grid becomes a block of the result, which packs blocks of the factors, multiplies them, and then
+/// runs the epilogue. It leaves other kernels alone.
+void tile_matmul(LoopNests& kernel);
 
 }  // namespace braze::fusion

@@ -39,21 +39,21 @@ class Tiler {
  public:
   explicit Tiler(LoopNests& kernel)
       : kernel_(kernel),
-        product_(take_contraction(kernel)),
-        blocking_(choose_blocking(product_, kernel.machine.cores)),
-        dtype_(product_.total.dtype),
+        matmul_(take_contraction(kernel)),
+        blocking_(choose_blocking(matmul_, kernel.target.cores)),
+        dtype_(matmul_.total.dtype),
         line_(cache_line / itemsize(dtype_)) {}
 
   ir::Block run() {
-    const ir::Axis column_block = new_axis(count(product_.columns.axes, blocking_.column_steps));
-    const ir::Axis depth_block = new_axis(count(product_.depth, blocking_.depth_steps));
-    const Expr bands = count(product_.rows.axes, blocking_.band_steps);
+    const ir::Axis column_block = new_axis(count(matmul_.columns.axes, blocking_.column_steps));
+    const ir::Axis depth_block = new_axis(count(matmul_.depth, blocking_.depth_steps));
+    const Expr bands = count(matmul_.rows.axes, blocking_.band_steps);
     const Expr per_task = blocking_.bands_per_task;
     const ir::Axis share = new_axis(ir::ceildiv(bands, per_task));
     const ir::Axis band = new_axis(length_of_block(bands, share.variable(), per_task));
-    columns_ = cut(product_.columns.axes, blocking_.column_steps, column_block.variable());
-    depth_ = cut(product_.depth, blocking_.depth_steps, depth_block.variable());
-    rows_ = cut(product_.rows.axes, blocking_.band_steps, share.variable() * per_task + band.variable());
+    columns_ = cut(matmul_.columns.axes, blocking_.column_steps, column_block.variable());
+    depth_ = cut(matmul_.depth, blocking_.depth_steps, depth_block.variable());
+    rows_ = cut(matmul_.rows.axes, blocking_.band_steps, share.variable() * per_task + band.variable());
 
     // Only where sums wait for a further block does each band need a place of its own.
     const Expr waits = ir::min(depth_block.extent - 1, 1);
@@ -68,10 +68,10 @@ class Tiler {
     ir::Block each_band = provide_left(tile);
     join_depth(tile);
     each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
-    append(each_band, at_last_step(depth_block, finish()));
+    append(each_band, at_last_step(depth_block, make_epilogue()));
     append(each_block, repeated(band, std::move(each_band)));
 
-    kernel_.grid = joined(product_.batch, {column_block, share});
+    kernel_.grid = joined(matmul_.batch, {column_block, share});
     drop_unit_axes(kernel_.grid);
     return repeated(depth_block, std::move(each_block));
   }
@@ -99,7 +99,7 @@ class Tiler {
       made.position = made.position * within.extent + within.variable();
       made.length *= within.extent;
       made.longest *= steps[i];
-      for (ir::Block* body : {&product_.rows.factor, &product_.columns.factor, &product_.finish})
+      for (ir::Block* body : {&matmul_.rows.factor, &matmul_.columns.factor, &matmul_.epilogue})
         replace(*body, axes[i], digits[i] * steps[i] + within.variable());
     }
     return made;
@@ -125,25 +125,25 @@ class Tiler {
 
   ir::Block provide_left(ir::Tile& tile) {
     if (!blocking_.packs_left) {
-      tile.left = in_place(product_.rows.factor, rows_, tile.row);
+      tile.left = in_place(matmul_.rows.factor, rows_, tile.row);
       return {};
     }
     const Expr pitch = pitch_for(depth_.longest, dtype_);
     tile.left = {add_scratch(rows_.longest * pitch), tile.row.variable() * pitch, depth_.position};
-    return pack(product_.rows.factor, joined(rows_.within, depth_.within), tile.left.buffer,
+    return pack(matmul_.rows.factor, joined(rows_.within, depth_.within), tile.left.buffer,
                 rows_.position * pitch + depth_.position);
   }
 
   ir::Block provide_right(ir::Tile& tile) {
     if (!blocking_.packs_right) {
-      tile.right = in_place(product_.columns.factor, columns_, tile.column);
+      tile.right = in_place(matmul_.columns.factor, columns_, tile.column);
       return {};
     }
-    const int64_t panel = kernel_.machine.cores.panel_bytes / itemsize(dtype_);
+    const int64_t panel = kernel_.target.cores.panel_bytes() / itemsize(dtype_);
     if (columns_.within.size() == 1 && !ir::provably_at_most(columns_.length, panel)) return pack_panels(tile, panel);
     const Expr pitch = ir::provably_at_most(columns_.length, panel) ? in_whole_lines(columns_.longest) : pitch_;
     tile.right = {add_scratch(depth_.longest * pitch), tile.column.variable(), depth_.position * pitch};
-    return pack(product_.columns.factor, joined(depth_.within, columns_.within), tile.right.buffer,
+    return pack(matmul_.columns.factor, joined(depth_.within, columns_.within), tile.right.buffer,
                 depth_.position * pitch + columns_.position);
   }
 
@@ -155,13 +155,13 @@ class Tiler {
     const Expr column = tile.column.variable();
     tile.right = {add_scratch(ir::ceildiv(columns_.longest, width) * panel_elements),
                   ir::floordiv(column, width) * panel_elements + ir::mod(column, width), depth_.position * width};
-    replace(product_.columns.factor, columns_.within.front(), panel.variable() * width + lane.variable());
+    replace(matmul_.columns.factor, columns_.within.front(), panel.variable() * width + lane.variable());
     const Expr offset = panel.variable() * panel_elements + depth_.position * width + lane.variable();
-    const Expr& source = product_.columns.factor.front().offset;
+    const Expr& source = matmul_.columns.factor.front().offset;
     if (ir::stride_along(source, lane.id) != Expr(1))
-      return repeated(panel, pack(product_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
+      return repeated(panel, pack(matmul_.columns.factor, joined(depth_.within, {lane}), tile.right.buffer, offset));
     // A factor that is contiguous along the columns is read a whole row at a time.
-    ir::Block body = repeated(panel, pack(product_.columns.factor, {lane}, tile.right.buffer, offset));
+    ir::Block body = repeated(panel, pack(matmul_.columns.factor, {lane}, tile.right.buffer, offset));
     for (const ir::Axis& axis : std::views::reverse(depth_.within)) body = repeated(axis, std::move(body));
     return body;
   }
@@ -178,8 +178,8 @@ class Tiler {
     tile.right.deep = tile.depth.front().variable() * right;
   }
 
-  ir::Block finish() {
-    ir::Statement sum{.kind = Kind::load, .result = product_.total.result, .dtype = dtype_, .buffer = sums_};
+  ir::Block make_epilogue() {
+    ir::Statement sum{.kind = Kind::load, .result = matmul_.total.result, .dtype = dtype_, .buffer = sums_};
     sum.offset = first_sum_ + rows_.position * pitch_ + columns_.position;
     ir::Block body;
     if (blocking_.flips) {
@@ -194,9 +194,9 @@ class Tiler {
       sum.offset = columns_.position * pitch + rows_.position;
       body = pack({moved}, {column, row}, sum.buffer, column.variable() * pitch + row.variable());
     }
-    product_.finish.insert(product_.finish.begin(), sum);
+    matmul_.epilogue.insert(matmul_.epilogue.begin(), sum);
     const Axes loops = blocking_.flips ? joined(columns_.within, rows_.within) : joined(rows_.within, columns_.within);
-    append(body, lower_alone(kernel_, {loops, std::move(product_.finish)}));
+    append(body, lower_alone(kernel_, {loops, std::move(matmul_.epilogue)}));
     return body;
   }
 
@@ -211,7 +211,7 @@ class Tiler {
   }
 
   LoopNests& kernel_;
-  Contraction product_;
+  Contraction matmul_;
   Blocking blocking_;
   DType dtype_;
   int64_t line_;  // in elements
@@ -222,6 +222,8 @@ class Tiler {
 
 }  // namespace
 
-ir::Block tile_matmul(LoopNests& kernel) { return Tiler(kernel).run(); }
+void tile_matmul(LoopNests& kernel) {
+  if (std::holds_alternative<Matmul>(kernel.tiled)) kernel.body = Tiler(kernel).run();
+}
 
 }  // namespace braze::fusion

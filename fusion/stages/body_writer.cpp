@@ -15,8 +15,8 @@ ir::Value append(ir::Statement statement, Stage& stage) {
 }
 
 /// A sum starts from +0, so it is never -0. This is for the sums whose first term meets no accumulator.
-ir::Value add_to_zero(DType dtype, Stage& stage) {
-  if (stage.combine != ir::Combine::add || !is_floating_point(dtype)) return stage.value;
+ir::Value add_to_zero(DType dtype, ir::Combine combine, Stage& stage) {
+  if (combine != ir::Combine::add || !is_floating_point(dtype)) return stage.value;
   const ir::Value zero = append({.kind = Kind::constant, .dtype = dtype, .value = ir::Scalar().to(dtype)}, stage);
   return append({.kind = Kind::apply, .dtype = dtype, .op = Op::add, .operands = {stage.value, zero}}, stage);
 }
@@ -24,43 +24,45 @@ ir::Value add_to_zero(DType dtype, Stage& stage) {
 /// A running f32 sum is kept in f64, or its error would grow with the length.
 ir::Value write_scan(const ir::Node& scan, Stage& stage) {
   const DType dtype = scan.type.dtype;
-  const DType wide = dtype == f32 && stage.combine == ir::Combine::add ? f64 : dtype;
+  const ir::Combine combine = scan.attributes.combine;
+  const DType wide = dtype == f32 && combine == ir::Combine::add ? f64 : dtype;
   auto cast = [&](ir::Value value, DType to) {
     return wide == dtype ? value
                          : append({.kind = Kind::apply, .dtype = to, .op = Op::cast, .operands = {value}}, stage);
   };
   return cast(append({.kind = Kind::running,
                       .dtype = wide,
-                      .operands = {cast(add_to_zero(dtype, stage), wide)},
-                      .offset = stage.target[scan.attributes.dim],
-                      .combine = stage.combine},
+                      .operands = {cast(add_to_zero(dtype, combine, stage), wide)},
+                      .offset = stage.destination[scan.attributes.dim],
+                      .combine = combine},
                      stage),
               dtype);
 }
 
 }  // namespace
 
-void write_late_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype) {
+void write_deferred_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype) {
   const int dim = scatter.attributes.dim;
   stage.value = append({.kind = Kind::load, .dtype = scatter.type.dtype, .buffer = 0}, stage);
-  stage.target[dim] = Expr::loaded(append({.kind = Kind::load, .dtype = index_dtype, .buffer = 1}, stage));
-  stage.predicate = append(
-      {.kind = Kind::inside, .dtype = boolean, .offset = stage.target[dim], .extent = scatter.type.shape[dim]}, stage);
+  stage.destination[dim] = Expr::loaded(append({.kind = Kind::load, .dtype = index_dtype, .buffer = 1}, stage));
+  stage.as<Scatter>().predicate = append(
+      {.kind = Kind::inside, .dtype = boolean, .offset = stage.destination[dim], .extent = scatter.type.shape[dim]},
+      stage);
 }
 
 void BodyWriter::write_stage(Stage& stage, const std::vector<int>& roots) {
   const ir::Node& node = graph_[stage.node];
   stage.value = write(roots[0], stage);
-  if (stage.kind == Stage::Kind::check) {
+  if (stage.is<Check>()) {
     write_check(stage, roots[0]);
-  } else if (stage.kind == Stage::Kind::scatter) {
-    stage.target[node.attributes.dim] = Expr::loaded(write(roots[1], stage));
-    stage.predicate = write({{Expr::loaded(roots[1]), node.type.shape[node.attributes.dim]}}, stage);
-  } else if (stage.kind == Stage::Kind::mix) {
-    stage.mixing.mixed = write(roots[1], stage);
-    if (node.op == Op::attention) stage.mixing.gate = write(roots[2], stage);
-    if (node.attributes.block > 0) stage.mixing.state = write(roots.back(), stage);
-  } else if (stage.kind == Stage::Kind::reduce && ir::is_contraction(node.op)) {
+  } else if (stage.is<Scatter>() && node.op == Op::scatter) {
+    stage.destination[node.attributes.dim] = Expr::loaded(write(roots[1], stage));
+    stage.as<Scatter>().predicate = write({{Expr::loaded(roots[1]), node.type.shape[node.attributes.dim]}}, stage);
+  } else if (stage.is<Attention>()) {
+    stage.as<Attention>().weighted = write(roots[1], stage);
+    if (node.op == Op::attention) stage.as<Attention>().gate = write(roots[2], stage);
+    if (node.attributes.block > 0) stage.as<Attention>().state = write(roots.back(), stage);
+  } else if (stage.is<Reduce, Matmul>() && ir::is_contraction(node.op)) {
     stage.value = append({.kind = Kind::apply,
                           .dtype = node.type.dtype,
                           .op = Op::mul,
@@ -69,8 +71,8 @@ void BodyWriter::write_stage(Stage& stage, const std::vector<int>& roots) {
   } else if (std::ranges::any_of(stage.axes, &StageAxis::is_serial)) {
     stage.value = write_scan(node, stage);
   }
-  if (stage.kind == Stage::Kind::reduce && std::ranges::none_of(stage.axes, &StageAxis::is_reduced))
-    stage.value = add_to_zero(node.type.dtype, stage);
+  if (stage.is<Reduce, Matmul>() && std::ranges::none_of(stage.axes, &StageAxis::is_reduced))
+    stage.value = add_to_zero(node.type.dtype, stage.combine(), stage);
 }
 
 void BodyWriter::write_check(Stage& stage, int root) {
@@ -150,7 +152,7 @@ ir::Value BodyWriter::write_one(const Instance& instance, Stage& stage) {
     return append({.kind = Kind::index, .dtype = dtype, .offset = resolve(instance.index[0])}, stage);
   if (node.op == Op::scores) {
     const ir::Value product = append({.kind = Kind::apply, .dtype = dtype, .op = Op::mul, .operands = operands}, stage);
-    return stage.mixing.scores.emplace_back(Mixing::Score{product, instance.depth_axis}).product;
+    return stage.as<Attention>().scores.emplace_back(Attention::Score{product, instance.depth_axis}).product;
   }
   if (ir::is_elementwise(node.op))
     return append({.kind = Kind::apply, .dtype = dtype, .op = node.op, .operands = operands}, stage);

@@ -28,6 +28,6 @@ class BodyWriter {
 };
 
 /// The body of a scatter whose two reads are its source and its index.
-void write_late_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype);
+void write_deferred_scatter(Stage& stage, const ir::Node& scatter, DType index_dtype);
 
 }  // namespace braze::fusion

@@ -7,10 +7,11 @@
 
 #include "fusion/stages/attention_stage.hpp"
 #include "fusion/stages/body_writer.hpp"
-#include "fusion/stages/carried_parameters.hpp"
 #include "fusion/stages/matrices.hpp"
 #include "fusion/stages/storage_policy.hpp"
+#include "fusion/stages/versions.hpp"
 #include "ir/expr/estimate.hpp"
+#include "ir/graph/routines.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -36,24 +37,70 @@ std::vector<int> count_writes(const ir::Graph& graph) {
   return counts;
 }
 
+/// For each node of a routine, the first that gives a result of the same call.
+std::vector<Value> find_first_results(const ir::Graph& graph) {
+  std::vector<Value> firsts(graph.nodes.size(), ir::no_value);
+  std::map<std::vector<Value>, std::vector<Value>> by_operands;
+  for (Value value = 0; value < graph.size(); ++value) {
+    const ir::Node& node = graph[value];
+    if (node.op == Op::fence) by_operands.clear();
+    if (ir::find_routine(node.op) == nullptr) continue;
+    std::vector<Value>& calls = by_operands[node.operands];
+    calls.push_back(value);
+    firsts[value] = *std::ranges::find_if(calls, [&](Value other) {
+      ir::Attributes attributes = graph[other].attributes;
+      const int own = std::exchange(attributes.position, node.attributes.position);
+      return (other == value || own != attributes.position) && graph[other].op == node.op &&
+             attributes == node.attributes &&
+             signature_of(graph, graph[other]).results[attributes.position].type == node.type;
+    });
+    if (firsts[value] != value) calls.pop_back();
+  }
+  return firsts;
+}
+
+/// Finds the producer of each read, and what else each stage waits for.
+void link_stages(Stages& stages) {
+  std::vector<int> writers(stages.arrays.size(), -1);
+  std::vector<std::vector<int>> readers(stages.arrays.size());  // of the latest version
+  std::vector<int> fallible;  // a control stage can throw, so it waits for the errors that come before it
+  for (int id = 0; id < stages.size(); ++id) {
+    Stage& stage = stages.stages[id];
+    if (stage.is<Control>()) stage.after = std::exchange(fallible, {});
+    if (stage.can_fail()) fallible.push_back(id);
+    for (Read& read : stage.reads) read.producer = writers[read.array];
+    for (const int array : stage.outputs()) {
+      if (writers[array] >= 0) stage.after.push_back(writers[array]);
+      std::ranges::copy(std::exchange(readers[array], {}), std::back_inserter(stage.after));
+      writers[array] = id;
+    }
+    for (const Read& read : stage.reads) readers[read.array].push_back(id);
+  }
+  for (Stage& stage : stages.deferred) {
+    for (Read& read : stage.reads) read.producer = writers[read.array];
+  }
+}
+
 class StageMaker {
  public:
-  StageMaker(const ir::Graph& graph, const Machine& machine)
+  StageMaker(const ir::Graph& graph, const Target& target)
       : graph_(graph),
         instances_(graph),
         policy_(graph),
-        uses_(ir::count_uses(graph)),
+        versions_(graph),
         write_counts_(count_writes(graph)),
+        first_results_(find_first_results(graph)),
+        is_in_place_(graph.nodes.size()),
         arrays_(graph.nodes.size(), -1) {
-    result_.machine = machine;
+    result_.target = target;
   }
 
   Stages run() {
     for (const ir::Parameter& parameter : graph_.parameters) {
-      arrays_[parameter.value] = add_array({Array::Role::parameter, graph_.parameter_position(parameter.value),
+      arrays_[parameter.value] = add_array({ir::Array::Role::parameter, graph_.parameter_position(parameter.value),
                                             graph_.type(parameter.value), parameter.strides});
     }
-    for (const auto& [result, parameter] : find_carried_parameters(graph_, uses_)) arrays_[result] = arrays_[parameter];
+    for (const auto& [result, parameter] : versions_.find_carried_parameters()) arrays_[result] = arrays_[parameter];
     for (size_t position = 0; position < graph_.results.size(); ++position) place_result(static_cast<int>(position));
     for (Value value = graph_.size(); value-- > 0;) visit(value);
     return finish();
@@ -61,20 +108,20 @@ class StageMaker {
 
  private:
   /// Stages are made last to first, and several may belong to one node.
-  enum class Turn : uint8_t { before, own, after };
+  enum class Place : uint8_t { before, own, after };
 
   struct Draft {
     Stage stage;
-    Turn turn;
+    Place place;
     std::vector<int> roots{};  // instances: the value, then a scatter's index or a contraction's other factor
   };
 
-  int add_array(Array array) {
+  int add_array(ir::Array array) {
     result_.arrays.push_back(std::move(array));
     return static_cast<int>(result_.arrays.size()) - 1;
   }
 
-  int add_contiguous(const ir::Type& type, Array::Role role = Array::Role::temporary, int position = 0) {
+  int add_contiguous(const ir::Type& type, ir::Array::Role role = ir::Array::Role::temporary, int position = -1) {
     return add_array({role, position, type, ir::contiguous_strides(type.shape)});
   }
 
@@ -88,11 +135,11 @@ class StageMaker {
 
   void place_result(int position) {
     const Value value = without_reshapes(graph_.results[position]);
-    const int array = add_contiguous(graph_.type(value), Array::Role::result, position);
+    const int array = add_contiguous(graph_.type(value), ir::Array::Role::result, position);
     if (arrays_[value] < 0) {
       arrays_[value] = array;
     } else {
-      add_map(value, array, value, Turn::after);
+      add_map(value, array, value, Place::after);
     }
   }
 
@@ -102,8 +149,8 @@ class StageMaker {
     for (int d = 0; d < std::ssize(shape); ++d) {
       const bool is_reduced = std::ranges::find(reduced_dims, d) != reduced_dims.end();
       index.push_back(Expr::axis(static_cast<int>(stage.axes.size()), shape[d]));
-      if (shape[d] != 1) stage.axes.push_back({shape[d], is_reduced ? -1 : static_cast<int>(stage.target.size())});
-      if (!is_reduced || stage.kind == Stage::Kind::scatter) stage.target.push_back(index.back());
+      if (shape[d] != 1) stage.axes.push_back({shape[d], is_reduced ? -1 : static_cast<int>(stage.destination.size())});
+      if (!is_reduced || stage.is<Scatter>()) stage.destination.push_back(index.back());
     }
     return index;
   }
@@ -113,16 +160,16 @@ class StageMaker {
   }
 
   /// Adds a stage that needs `inputs` at every index of their shape.
-  Stage& add_stage(Stage stage, Turn turn, const std::vector<Value>& inputs,
+  Stage& add_stage(Stage stage, Place place, const std::vector<Value>& inputs,
                    const std::vector<int>& reduced_dims = {}) {
     const ir::Index index = add_axes(stage, graph_.type(inputs.front()).shape, reduced_dims);
-    Draft draft{std::move(stage), turn};
+    Draft draft{std::move(stage), place};
     for (const Value input : inputs) draft.roots.push_back(request(input, index));
     return drafts_.emplace_back(std::move(draft)).stage;
   }
 
-  void add_map(Value value, int array, Value node, Turn turn) {
-    if (graph_.type(value).elements() != 0) add_stage({.node = node, .array = array}, turn, {value});
+  void add_map(Value value, int array, Value node, Place place) {
+    if (graph_.type(value).elements() != 0) add_stage({.node = node, .array = array}, place, {value});
   }
 
   /// The array that holds an operand of `user` contiguously.
@@ -131,23 +178,57 @@ class StageMaker {
     if (const int array = array_for(operand); result_.arrays[array].strides == ir::contiguous_strides(type.shape))
       return array;
     const int copy = add_contiguous(type);
-    add_map(operand, copy, user, Turn::before);
+    add_map(operand, copy, user, Place::before);
     return copy;
   }
 
-  void add_product(Stage stage, Product product) {
-    auto store = [&](Factor factor) {
-      factor.matrices.array =
-          factor.needs_contiguous ? contiguous_array_for(factor.stored, stage.node) : array_for(factor.stored);
-      stage.reads.push_back({factor.matrices.array, {}});
-      return factor.matrices;
-    };
-    const auto [left, right] = find_factors(graph_, graph_[stage.node]);
-    product.left = store(left);
-    product.right = store(right);
-    stage.kind = Stage::Kind::product;
-    stage.product = std::make_shared<const Product>(std::move(product));
-    drafts_.push_back({std::move(stage), Turn::own});
+  /// Has the old version of an array there when `user` starts on it.
+  void start_from(Value old, int array, Value user) {
+    if (arrays_[old] < 0 && versions_.overwrite(old, user, is_in_place_[user])) {
+      arrays_[old] = array;
+      is_in_place_[old] = is_in_place_[user] && versions_.chain_length(old) > 0;
+    }
+    if (arrays_[old] != array) add_map(old, array, user, Place::before);
+  }
+
+  ir::View whole_of(int array) const {
+    return {array, 0, result_.arrays[array].type.shape, result_.arrays[array].strides};
+  }
+
+  void add_call(Value value, Routine call) {
+    Stage stage{.node = value};
+    for (const ir::View& operand : call.operands) stage.reads.push_back({operand.array, {}});
+    stage.kind = std::move(call);
+    drafts_.push_back({std::move(stage), Place::own});
+  }
+
+  void add_routine(Value value) {
+    const ir::Node& node = graph_[value];
+    const Value first = first_results_[value];
+    projections_[{first, node.attributes.position}] = array_for(value);
+    if (value != first) return;
+    Routine call{node.op, node.attributes};
+    for (const Value operand : node.operands) call.operands.push_back(whole_of(contiguous_array_for(operand, value)));
+    for (const ir::RoutineResult& result : signature_of(graph_, node).results) {
+      const auto used = projections_.find({value, static_cast<int>(call.results.size())});
+      if (used != projections_.end() || call.results.empty()) {
+        call.results.push_back(whole_of(used != projections_.end() ? used->second : add_contiguous(result.type)));
+      } else {
+        call.results.emplace_back();
+      }
+    }
+    add_call(value, std::move(call));
+  }
+
+  void add_matmul_routine(Value value) {
+    Routine call{Op::contract};
+    for (auto [stored, view, needs_contiguous] : find_factors(graph_, graph_[value])) {
+      view.array = needs_contiguous ? contiguous_array_for(stored, value) : array_for(stored);
+      call.operands.push_back(std::move(view));
+    }
+    const ir::Shape sizes{call.operands[0].sizes[0], call.operands[0].sizes[1], call.operands[1].sizes[2]};
+    call.results = {{array_for(value), 0, sizes, ir::contiguous_strides(sizes)}};
+    add_call(value, std::move(call));
   }
 
   void add_contraction(Stage stage, const ir::Node& node) {
@@ -158,17 +239,12 @@ class StageMaker {
     domain.insert(domain.end(), left.begin() + first_column, left.end());
     std::vector<int> reduced_dims(summed);
     std::iota(reduced_dims.begin(), reduced_dims.end(), node.type.rank());
-    stage.combine = ir::Combine::add;
-    const Product product{.left = {},
-                          .right = {},
-                          .result = stage.array,
-                          .batch = ir::product(std::span(left).first(batch)),
-                          .rows = ir::product(std::span(left).subspan(batch, first_column - batch)),
-                          .columns = ir::product(std::span(node.type.shape).subspan(first_column)),
-                          .depth = ir::product(std::span(left).last(summed))};
-    const bool is_large = is_worth_tiling(product.rows, product.columns, product.depth);
-    if (is_large && result_.machine.has_matrix_library) return add_product(std::move(stage), product);
-    stage.is_tiled = is_large;
+    const bool is_large = is_worth_tiling(ir::product(std::span(left).subspan(batch, first_column - batch)),
+                                          ir::product(std::span(node.type.shape).subspan(first_column)),
+                                          ir::product(std::span(left).last(summed)));
+    if (is_large && result_.target.has_matmul_routine) return add_matmul_routine(stage.node);
+    stage.kind = Reduce{ir::Combine::add};
+    if (is_large) stage.kind = Matmul();
 
     ir::Index in_left = add_axes(stage, domain, reduced_dims);
     ir::Index in_right = in_left;
@@ -176,59 +252,61 @@ class StageMaker {
     std::rotate(in_right.begin() + first_column, in_right.end() - summed, in_right.end());
     in_right.erase(in_right.begin() + batch, in_right.begin() + first_column);
     drafts_.push_back(
-        {std::move(stage), Turn::own, {request(node.operands[0], in_left), request(node.operands[1], in_right)}});
+        {std::move(stage), Place::own, {request(node.operands[0], in_left), request(node.operands[1], in_right)}});
   }
 
   void add_reduction(Value value) {
     const ir::Node& node = graph_[value];
     const ir::Attributes& at = node.attributes;
-    Stage stage{.kind = Stage::Kind::reduce, .node = value, .array = array_for(value), .combine = at.combine};
-    if (node.op == Op::scatter) return add_scatter(std::move(stage), node);
+    if (node.op == Op::scatter) return add_scatter(value);
+    if (ir::find_routine(node.op) != nullptr) return add_routine(value);
+    Stage stage{.node = value, .array = array_for(value)};
     if (ir::is_attention(node.op)) {
       std::vector<int> roots = start_attention_stage(graph_, instances_, static_cast<int>(drafts_.size()), stage);
-      drafts_.push_back({std::move(stage), Turn::own, std::move(roots)});
+      drafts_.push_back({std::move(stage), Place::own, std::move(roots)});
       return;
     }
     if (ir::is_contraction(node.op)) return add_contraction(std::move(stage), node);
-    if (node.op == Op::argsort) {
-      stage.kind = Stage::Kind::sort;
-      stage.reads.push_back({contiguous_array_for(node.operands[0], value), {}});
-      drafts_.push_back({std::move(stage), Turn::own});
-      return;
-    }
-    if (node.op == Op::scan) stage.kind = Stage::Kind::map;
-    for (StageAxis& axis : add_stage(std::move(stage), Turn::own, {node.operands[0]}, at.dims).axes) {
+    if (node.op == Op::reduce) stage.kind = Reduce{at.combine};
+    for (StageAxis& axis : add_stage(std::move(stage), Place::own, {node.operands[0]}, at.dims).axes)
       axis.is_serial = node.op == Op::scan && axis.dim == at.dim;
-    }
   }
 
-  void add_scatter(Stage stage, const ir::Node& node) {
-    if (const ir::Node& base = graph_[node.operands[0]]; base.op == Op::full) {
-      stage.initial = base.attributes.value;
+  /// A `scatter`, or an `update` that is made in place.
+  void add_scatter(Value value) {
+    const ir::Node& node = graph_[value];
+    const ir::Attributes& at = node.attributes;
+    Stage stage{.kind = Scatter{at.combine}, .node = value, .array = array_for(value)};
+    if (const ir::Node& base = graph_[node.operands[0]]; base.op == Op::full && node.op == Op::scatter) {
+      stage.as<Scatter>().initial = base.attributes.value;
     } else {
-      add_map(node.operands[0], stage.array, stage.node, Turn::before);
+      start_from(node.operands[0], stage.array, value);
     }
-    stage.kind = Stage::Kind::scatter;
-    add_stage(std::move(stage), Turn::own, {node.operands[2], node.operands[1]}, {node.attributes.dim});
+    if (node.op == Op::scatter) {
+      add_stage(std::move(stage), Place::own, {node.operands[2], node.operands[1]}, {at.dim});
+      return;
+    }
+    Expr& position = add_stage(std::move(stage), Place::own, {node.operands[1]}).destination[at.dim];
+    position = at.start + position * at.step;
   }
 
   void add_effect(Value value) {
     const ir::Node& node = graph_[value];
     if (node.op == Op::fence) return;
     if (node.op != Op::write) {
-      add_stage({.kind = Stage::Kind::check, .node = value}, Turn::own, {node.operands[0]});
+      add_stage({.kind = Check(), .node = value}, Place::own, {node.operands[0]});
       return;
     }
     const int destination = arrays_[node.operands[0]];
     if (destination >= 0 && destination == arrays_[node.operands[1]]) return;  // a control node has updated it there
-    if (scatters_into_itself(node)) return add_late_scatter(without_reshapes(node.operands[1]));
+    if (scatters_into_itself(node)) return defer_scatter(without_reshapes(node.operands[1]));
     const int array = add_contiguous(graph_.type(node.operands[1]));
-    Stage& stage = add_stage({.node = value, .array = array}, Turn::own, {node.operands[1]});
-    std::tie(stage.written_parameter, stage.written_index) = locate(node.operands[0], stage.target);
+    Stage& stage = add_stage({.node = value, .array = array}, Place::own, {node.operands[1]});
+    stage.kind = Map{locate(node.operands[0], stage.destination)};
   }
 
   /// The array of the parameter that a view shows, and where in it the element at `index` lies.
-  std::pair<int, ir::Index> locate(Value view, ir::Index index) const {
+  Read locate(Value view, ir::Index index) const {
     const std::vector<Value> chain = ir::view_chain(graph_, view);
     for (size_t i = 1; i < chain.size(); ++i)
       index = index_before_view(graph_[chain[i - 1]], graph_.type(chain[i]).shape, index);
@@ -246,37 +324,44 @@ class StageMaker {
            seems(ir::estimate(graph_.type(scatter.operands[1]).elements()) < ir::estimate(scatter.type.elements()));
   }
 
-  void add_late_scatter(Value value) {
+  void defer_scatter(Value value) {
     const ir::Node& node = graph_[value];
     const int dim = node.attributes.dim;
-    Stage stage{.kind = Stage::Kind::scatter, .node = value, .combine = node.attributes.combine};
+    Stage stage{.kind = Scatter{node.attributes.combine}, .node = value};
     const ir::Index index = add_axes(stage, graph_.type(node.operands[1]).shape, {dim});
     for (StageAxis& axis : stage.axes) axis.is_serial = axis.is_reduced();
     for (const Value operand : {node.operands[2], node.operands[1]}) {
       stage.reads.push_back({add_contiguous(graph_.type(operand)), index});
-      add_map(operand, stage.reads.back().array, value, Turn::before);
+      add_map(operand, stage.reads.back().array, value, Place::before);
     }
-    write_late_scatter(stage, node, graph_.type(node.operands[1]).dtype);
-    std::tie(stage.array, stage.target) = locate(node.operands[0], stage.target);
-    result_.late_scatters.push_back(std::move(stage));
+    write_deferred_scatter(stage, node, graph_.type(node.operands[1]).dtype);
+    Read place = locate(node.operands[0], stage.destination);
+    stage.array = place.array;
+    stage.destination = std::move(place.index);
+    result_.deferred.push_back(std::move(stage));
   }
 
   void add_control(Value value) {
-    Stage stage{.kind = Stage::Kind::control, .node = value};
     const ir::Node& node = graph_[value];
+    Control control;
     for (const ir::Type& type : ir::result_types(node)) {
-      const auto used = projections_.find({value, static_cast<int>(stage.control_results.size())});
-      stage.control_results.push_back(used == projections_.end() ? add_contiguous(type) : used->second);
+      const auto used = projections_.find({value, static_cast<int>(control.results.size())});
+      control.results.push_back(used == projections_.end() ? add_contiguous(type) : used->second);
     }
-    for (int i = 0; i < node.attributes.carried; ++i) {
-      const Value operand = node.operands[i];
-      // What nothing else needs is computed where it will be updated.
-      if (arrays_[operand] < 0 && uses_[operand] == 1) arrays_[operand] = stage.control_results[i];
-      if (arrays_[operand] != stage.control_results[i]) add_map(operand, stage.control_results[i], value, Turn::before);
-    }
+    for (int i = 0; i < node.attributes.carried; ++i) start_from(node.operands[i], control.results[i], value);
+    Stage stage{.kind = std::move(control), .node = value};
     for (const Value operand : std::span(node.operands).subspan(node.attributes.carried))
       stage.reads.push_back({contiguous_array_for(operand, value), {}});
-    drafts_.push_back({std::move(stage), Turn::own});
+    drafts_.push_back({std::move(stage), Place::own});
+  }
+
+  /// Inlined, each element that is read would be tested against every link of the chain.
+  bool is_worth_updating_in_place(Value value) {
+    if (!versions_.ends_long_chain(value)) return false;
+    ir::Estimate read = 0;
+    for (const int use : instances_.of(value)) read += ir::estimate(stage_of(use).domain());
+    return arrays_[value] >= 0 ||
+           seems(read * versions_.chain_length(value) >= ir::estimate(graph_.type(value).elements()));
   }
 
   bool is_worth_storing(Value value, const std::vector<int>& instances) const {
@@ -294,16 +379,22 @@ class StageMaker {
     if (kind == Category::effect) return add_effect(value);
     if (kind == Category::control) return add_control(value);
     std::vector<int> uses = instances_.of(value);
-    std::erase_if(uses, [&](int use) { return belongs_in_tiles(node, instances_[use], stage_of(use)); });
+    const Value deadline = versions_.deadline_of(value);
+    const bool is_due = std::ranges::any_of(uses, [&](int use) { return stage_of(use).node >= deadline; });
+    if (!is_due) std::erase_if(uses, [&](int use) { return belongs_in_tiles(node, instances_[use], stage_of(use)); });
+    if (is_worth_updating_in_place(value)) is_in_place_[value] = true;
     // A scatter that only a write needs may have gone straight to its parameter.
     if (kind == Category::reduction && (arrays_[value] >= 0 || !uses.empty())) add_reduction(value);
+    if (node.op == Op::update && is_in_place_[value]) add_scatter(value);
     if (kind == Category::projection) projections_[{node.operands[0], node.attributes.position}] = array_for(value);
 
-    const bool is_in_memory = node.op == Op::parameter || kind == Category::reduction || kind == Category::projection;
-    if (is_in_memory || is_worth_storing(value, uses)) {
+    const bool is_in_memory =
+        node.op == Op::parameter || kind == Category::reduction || kind == Category::projection || is_in_place_[value];
+    if (is_in_memory || is_due || is_worth_storing(value, uses)) {
       for (const int use : uses) instances_[use].array = array_for(value);
     }
-    if (!is_in_memory && arrays_[value] >= 0) add_map(value, arrays_[value], value, Turn::own);
+    if (!is_in_memory && arrays_[value] >= 0) add_map(value, arrays_[value], value, Place::own);
+
     for (const int use : instances_.of(value)) {
       if (instances_[use].array >= 0) continue;
       if (node.op == Op::scores) {
@@ -316,46 +407,37 @@ class StageMaker {
   }
 
   Stages finish() {
-    std::ranges::stable_sort(drafts_, {}, [](const Draft& draft) { return std::pair(draft.stage.node, draft.turn); });
-    result_.producers.assign(result_.arrays.size(), -1);
+    std::ranges::stable_sort(drafts_, {}, [](const Draft& draft) { return std::pair(draft.stage.node, draft.place); });
     BodyWriter writer(graph_, instances_);
     int check_count = 0;
-    std::vector<int> open_effects;  // a control stage can throw, so it waits for the errors that come before it
     Value passed = 0;
     int fences = 0;
-    for (auto& [stage, turn, roots] : drafts_) {
+    for (auto& [stage, place, roots] : drafts_) {
       for (; passed < stage.node; ++passed) fences += static_cast<int>(graph_[passed].op == Op::fence);
       stage.fences_before = fences;
-      const int id = result_.size();
       if (!roots.empty()) writer.write_stage(stage, roots);
-      if (stage.kind == Stage::Kind::check) stage.body.back().buffer = check_count++;
-      if (stage.kind == Stage::Kind::control) stage.after = std::exchange(open_effects, {});
-      if (stage.array < 0) {
-        open_effects.push_back(id);
-      } else if (const int earlier = std::exchange(result_.producers[stage.array], id); earlier >= 0) {
-        stage.after.push_back(earlier);
-      }
-      for (const int array : stage.control_results) {
-        if (const int earlier = std::exchange(result_.producers[array], id); earlier >= 0)
-          stage.after.push_back(earlier);
-      }
+      if (stage.is<Check>()) stage.body.back().buffer = check_count++;
       result_.stages.push_back(std::move(stage));
     }
+    link_stages(result_);
     return std::move(result_);
   }
 
   const ir::Graph& graph_;
   Instances instances_;
   StoragePolicy policy_;
-  std::vector<int> uses_, write_counts_;
+  Versions versions_;
+  std::vector<int> write_counts_;
+  std::vector<Value> first_results_;
+  std::vector<bool> is_in_place_;                     // of updates and scatters: those of a long chain that is stored
   std::vector<int> arrays_;                           // for each value, or -1
-  std::map<std::pair<Value, int>, int> projections_;  // the array for each used result of a control node
+  std::map<std::pair<Value, int>, int> projections_;  // the array for each used result of a control node or a routine
   std::vector<Draft> drafts_;
   Stages result_;
 };
 
 }  // namespace
 
-Stages make_stages(const ir::Graph& graph, const Machine& machine) { return StageMaker(graph, machine).run(); }
+Stages make_stages(const ir::Graph& graph, const Target& target) { return StageMaker(graph, target).run(); }
 
 }  // namespace braze::fusion

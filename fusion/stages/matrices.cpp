@@ -28,23 +28,27 @@ struct Split {
   int rows, columns;
 };
 
-std::optional<Matrices> as_matrices(Expr offset, const ir::Shape& shape, Split split) {
+ir::Shape sizes_of(std::span<const Expr> shape, Split split) {
+  return {ir::product(shape.first(split.rows)), ir::product(shape.first(split.columns).subspan(split.rows)),
+          ir::product(shape.subspan(split.columns))};
+}
+
+std::optional<ir::View> as_matrices(Expr offset, const ir::Shape& shape, Split split) {
   const auto rank = static_cast<int>(shape.size());
   const auto batch = joint_stride(offset, shape, 0, split.rows);
   const auto row = joint_stride(offset, shape, split.rows, split.columns);
   const auto column = joint_stride(offset, shape, split.columns, rank);
   if (!batch || !row || !column) return std::nullopt;
   // Rows that overlap, as windows do, are no matrix to a library.
-  const Expr rows = ir::product(std::span(shape).subspan(split.rows, split.columns - split.rows));
-  const Expr columns = ir::product(std::span(shape).subspan(split.columns));
+  const ir::Shape sizes = sizes_of(shape, split);
+  const Expr &rows = sizes[1], &columns = sizes[2];
   auto lies_along = [](const Expr& stride, const Expr& length, const Expr& other_stride) {
     return stride == 1 && !ir::provably_at_most(other_stride + 1, length);
   };
   if (rows != 1 && columns != 1 && !lies_along(*column, columns, *row) && !lies_along(*row, rows, *column))
     return std::nullopt;
   for (int d = 0; d < rank; ++d) offset = ir::substitute_axis(offset, d, 0);
-  const bool has_batch = ir::product(std::span(shape).first(split.rows)) != 1;
-  return Matrices{-1, offset, has_batch ? *batch : 0, *row, *column};
+  return ir::View{-1, offset, sizes, {sizes[0] != 1 ? *batch : 0, *row, *column}};
 }
 
 /// The earliest value of this dtype on the way to `factor` whose memory shows it as matrices.
@@ -72,13 +76,13 @@ std::optional<Factor> find_factor(const ir::Graph& graph, Value factor, Split sp
 
 /// Of a value that is stored as it is.
 Factor stored_whole(const ir::Graph& graph, Value factor, Split split) {
-  const std::span<const Expr> shape = graph.type(factor).shape;
-  return {factor, {-1, 0, ir::product(shape.subspan(split.rows)), ir::product(shape.subspan(split.columns)), 1}, true};
+  const ir::Shape sizes = sizes_of(graph.type(factor).shape, split);
+  return {factor, {-1, 0, sizes, {sizes[1] * sizes[2], sizes[2], 1}}, true};
 }
 
 }  // namespace
 
-std::pair<Factor, Factor> find_factors(const ir::Graph& graph, const ir::Node& contraction) {
+std::array<Factor, 2> find_factors(const ir::Graph& graph, const ir::Node& contraction) {
   const Value left = contraction.operands[0];
   const Value right = contraction.operands[1];
   const auto [batch, summed] = ir::batch_and_summed(contraction);

@@ -19,7 +19,7 @@ struct Split {
 bool can_split(const Stage& stage, const Split& split) {
   const StageAxis& axis = stage.axes[split.axis];
   // Digits may be reordered, and the order along a scatter's dimension decides which duplicate wins.
-  if (axis.is_serial || (stage.kind == Stage::Kind::scatter && axis.is_reduced())) return false;
+  if (axis.is_serial || (stage.is<Scatter>() && axis.is_reduced())) return false;
   if (stage.axes.size() >= most_axes || split.inner.varies() || split.inner == 1 || split.inner == axis.extent)
     return false;
   const std::optional<Expr> outer = ir::divide_exactly(axis.extent, split.inner);
@@ -32,8 +32,8 @@ void rewrite_indices(Stage& stage, const ir::Substitution& replace) {
     for (Expr& coordinate : index) coordinate = ir::substitute(coordinate, replace);
   };
   for (Read& read : stage.reads) update(read.index);
-  update(stage.target);
-  update(stage.written_index);
+  update(stage.destination);
+  if (stage.written_parameter() >= 0) update(stage.as<Map>().write->index);
   for (ir::Statement& statement : stage.body) ir::substitute(statement, replace);
 }
 
@@ -62,7 +62,7 @@ std::optional<Split> find_own_split(const Stages& stages, const Stage& stage) {
   };
   for (const Read& read : stage.reads) {
     for (const Expr& position : read.index) search(position);
-    const int producer = stages.producers[read.array];
+    const int producer = read.producer;
     if (producer < 0) continue;
     for (int axis = 0; axis < std::ssize(stages[producer].axes); ++axis) {
       if (!stages[producer].axes[axis].is_reduced()) search(coordinate(stages[producer], axis, read.index));
@@ -90,17 +90,17 @@ std::optional<Split> find_producer_split(const Stage& producer, const Read& read
 
 void split_consumers(Stages& stages) {
   for (Stage& stage : stages.stages) {
-    if (stage.is_opaque()) continue;
+    if (stage.has_fixed_axes()) continue;
     while (const std::optional<Split> split = find_own_split(stages, stage)) apply(stage, *split);
   }
 }
 
 void split_producers(Stages& stages) {
   for (int consumer = stages.size(); consumer-- > 0;) {
-    if (stages[consumer].is_opaque()) continue;
+    if (stages[consumer].has_fixed_axes()) continue;
     for (const Read& read : stages[consumer].reads) {
-      const int producer = stages.producers[read.array];
-      if (producer < 0 || stages[producer].kind == Stage::Kind::scatter || stages[producer].is_opaque()) continue;
+      const int producer = read.producer;
+      if (producer < 0 || stages[producer].is<Scatter>() || stages[producer].has_fixed_axes()) continue;
       while (const auto split = find_producer_split(stages[producer], read)) apply(stages.stages[producer], *split);
     }
   }
@@ -116,7 +116,7 @@ void shorten_unused_axes(const Stages& stages, Stage& check) {
   };
   for (const ir::Statement& statement : check.body) note(statement.offset);
   for (const Read& read : check.reads) {
-    if (stages.producers[read.array] < 0) {
+    if (read.producer < 0) {
       note(stages.offset(read.array, read.index));  // a stride may be zero
     } else {
       for (const Expr& position : read.index) note(position);
@@ -144,7 +144,7 @@ void refine_axes(Stages& stages) {
   split_producers(stages);
   split_consumers(stages);
   for (Stage& stage : stages.stages) {
-    if (stage.kind == Stage::Kind::check) shorten_unused_axes(stages, stage);
+    if (stage.is<Check>()) shorten_unused_axes(stages, stage);
   }
 }
 

@@ -1,5 +1,7 @@
 #include "fusion/stages/stage.hpp"
 
+#include <algorithm>
+
 namespace braze::fusion {
 
 ir::Expr Stage::domain() const {
@@ -8,14 +10,17 @@ ir::Expr Stage::domain() const {
   return points;
 }
 
-Stage make_copy_back(const Stage& write, DType dtype) {
-  return {.node = write.node,
-          .axes = write.axes,
-          .reads = {{write.array, write.target}},
-          .body = {{.kind = ir::Statement::Kind::load, .result = 0, .dtype = dtype, .buffer = 0}},
-          .array = write.written_parameter,
-          .target = write.written_index,
-          .value = 0};
+ir::Combine Stage::combine() const {
+  if (is<Reduce>()) return as<Reduce>().combine;
+  if (is<Scatter>()) return as<Scatter>().combine;
+  return is<Matmul, Attention>() ? ir::Combine::add : ir::Combine::set;
+}
+
+std::vector<int> Stage::outputs() const {
+  std::vector arrays = is<Control>() ? as<Control>().results : std::vector{array};
+  if (is<Routine>()) std::ranges::transform(as<Routine>().results, std::back_inserter(arrays), &ir::View::array);
+  std::erase(arrays, -1);
+  return arrays;
 }
 
 ir::Expr coordinate(const Stage& producer, int axis, const ir::Index& index) {

@@ -14,7 +14,7 @@ using ir::Op;
 using ir::Value;
 
 // About what a store and a later load cost. Anything with a division or a transcendental function is over it.
-constexpr int max_cost_recomputed = 8;
+constexpr int max_recomputed_cost = 8;
 // Stencils of stencils multiply the copies of a cheap value; this many covers a 5 x 5 window.
 constexpr size_t most_copies_per_stage = 25;
 // Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
@@ -29,7 +29,7 @@ std::vector<int> recomputation_costs(const ir::Graph& graph) {
     for (const Value operand : node.operands) cost += costs[operand];
     // What is broadcast gets its own stage if it is expensive, so it costs at most a load from here on.
     const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
-    costs.push_back(std::min(cost, is_load ? 1 : max_cost_recomputed + 1));
+    costs.push_back(std::min(cost, is_load ? 1 : max_recomputed_cost + 1));
   }
   return costs;
 }
@@ -60,7 +60,7 @@ bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, boo
   ir::Estimate used = 0;
   for (const Use& use : uses) used += ir::estimate(use.stage->domain());
   const bool is_mostly_unread = node.op == Op::update && !has_array && seems(used < ir::estimate(node.type.elements()));
-  const bool is_expensive = !is_view && !is_mostly_unread && costs_[value] > max_cost_recomputed;
+  const bool is_expensive = !is_view && !is_mostly_unread && costs_[value] > max_recomputed_cost;
   if (is_expensive && (uses.size() > 1 || has_array)) return true;
 
   // A single element is hoisted out of the loops, however often it is used.

@@ -21,22 +21,22 @@ int flops_of(const ir::Statement& statement) {
 /// Of a triangle, half of the pairs count.
 Expr flops_of_attention(const Stage& stage, int elementwise) {
   constexpr int softmax = 4;  // a maximum, a difference, an exponential and a sum
-  const Mixing& mixing = stage.mixing;
-  Expr pairs = stage.axes[mixing.column_axis].extent;
-  for (int axis = 0; axis <= mixing.row_axis; ++axis) pairs *= stage.axes[axis].extent;
-  Expr each = stage.axes[mixing.feature_axis].extent * 2 + elementwise + (mixing.gate != ir::no_value ? softmax : 0);
-  for (const Mixing::Score& score : mixing.scores) each += stage.axes[score.depth_axis].extent * 2 - 1;
-  return ir::floordiv(pairs * each, mixing.triangle != 0 ? 2 : 1);
+  const auto& attention = stage.as<Attention>();
+  Expr pairs = stage.axes[attention.column_axis].extent;
+  for (int axis = 0; axis <= attention.row_axis; ++axis) pairs *= stage.axes[axis].extent;
+  Expr each =
+      stage.axes[attention.feature_axis].extent * 2 + elementwise + (attention.gate != ir::no_value ? softmax : 0);
+  for (const Attention::Score& score : attention.scores) each += stage.axes[score.depth_axis].extent * 2 - 1;
+  return ir::floordiv(pairs * each, attention.triangle != 0 ? 2 : 1);
 }
 
 /// What is done to a factor while it is packed does not count.
 Expr flops_of(const Stages& stages, const Stage& stage) {
   int each = 0;
   for (const ir::Statement& statement : stage.body) each += flops_of(statement);
-  if (stage.kind == Stage::Kind::mix) return flops_of_attention(stage, each);
-  const bool combines = stage.kind != Stage::Kind::map && stage.combine != ir::Combine::set &&
-                        is_floating_point(stages.arrays[stage.array].type.dtype);
-  return stage.domain() * (combines && stage.is_tiled ? 2 : each + static_cast<int>(combines));
+  if (stage.is<Attention>()) return flops_of_attention(stage, each);
+  const bool combines = stage.combine() != ir::Combine::set && is_floating_point(stages.arrays[stage.array].type.dtype);
+  return stage.domain() * (combines && stage.is<Matmul>() ? 2 : each + static_cast<int>(combines));
 }
 
 /// How many elements the stage can reach through an index.
@@ -53,22 +53,22 @@ Expr reach_of(const Stage& stage, const ir::Index& index) {
 
 }  // namespace
 
-Work work_of(const Stages& stages, const Group& group, const Launch& launch, std::vector<std::string> operators) {
-  Work work{std::move(operators)};
+ir::Work work_of(const Stages& stages, const Group& group, const LoopNests& kernel) {
+  ir::Work work;
   std::set<int> bound;
-  for (size_t i = 0; i < launch.bindings.size(); ++i) {
-    if (launch.kernel.buffers[i].role != ir::Buffer::Role::report) bound.insert(launch.bindings[i]);
+  for (size_t i = 0; i < kernel.bindings.size(); ++i) {
+    if (kernel.buffers[i].role != ir::Buffer::Role::report) bound.insert(kernel.bindings[i]);
   }
   std::map<int, Expr> read;
   std::map<int, Expr> written;
   for (const Member& member : group.members) {
     const Stage& stage = stages[member.stage];
     work.flops += flops_of(stages, stage);
-    for (const auto& [array, index] : stage.reads) {
-      if (group.find(stages.producers[array]) == nullptr) read[array] += reach_of(stage, index);
+    for (const auto& [array, index, producer] : stage.reads) {
+      if (group.find(producer) == nullptr) read[array] += reach_of(stage, index);
     }
-    const int target = bound.contains(stage.array) ? stage.array : stage.written_parameter;
-    if (target >= 0) written[target] += reach_of(stage, stage.target);
+    const int target = bound.contains(stage.array) ? stage.array : stage.written_parameter();
+    if (target >= 0) written[target] += reach_of(stage, stage.destination);
   }
   for (const auto* elements : {&read, &written}) {
     for (const auto& [array, count] : *elements) {
@@ -79,11 +79,14 @@ Work work_of(const Stages& stages, const Group& group, const Launch& launch, std
   return work;
 }
 
-Work work_of(const Stages& stages, const Stage& stage, std::string name) {
-  Work work{{std::move(name)}, stages.arrays[stage.array].bytes(), 0, {stage.node}};
+ir::Work work_of_call(const Stages& stages, const Stage& stage, std::string name) {
+  ir::Work work{{std::move(name)}};
+  for (const int array : stage.outputs()) work.bytes += stages.arrays[array].bytes();
   for (const Read& read : stage.reads) work.bytes += stages.arrays[read.array].bytes();
-  if (const auto& product = stage.product; product && is_floating_point(stages.arrays[stage.array].type.dtype))
-    work.flops = product->batch * product->rows * product->columns * product->depth * 2;
+  const auto* call = std::get_if<Routine>(&stage.kind);
+  if (call != nullptr && call->op == ir::Op::contract &&
+      is_floating_point(stages.arrays[call->results[0].array].type.dtype))
+    work.flops = ir::product(call->results[0].sizes) * call->operands[0].sizes.back() * 2;
   return work;
 }
 

@@ -1,11 +1,13 @@
 // Counts the bytes and the arithmetic of a step, for the profiler.
 #pragma once
-#include "fusion/grouping/group.hpp"
+#include "fusion/loops/loop_nests.hpp"
 
 namespace braze::fusion {
 
-Work work_of(const Stages& stages, const Group& group, const Launch& launch, std::vector<std::string> operators);
+/// It leaves the operators to the caller.
+ir::Work work_of(const Stages& stages, const Group& group, const LoopNests& kernel);
+
 /// Of a stage that runs between kernels.
-Work work_of(const Stages& stages, const Stage& stage, std::string name);
+ir::Work work_of_call(const Stages& stages, const Stage& stage, std::string name);
 
 }  // namespace braze::fusion

@@ -51,5 +51,6 @@ Estimate estimate(const Expr& expr) {
 }
 
 void distort_estimates(uint64_t seed) { distortion_seed = seed; }
+uint64_t distortion() { return distortion_seed; }
 
 }  // namespace braze::ir

@@ -61,5 +61,6 @@ Estimate estimate(const Expr& expr);
 /// For tests of the rule above. Unless the seed is 0, each estimate of the process is then off by a factor that follows
 /// from the seed and the expression.
 void distort_estimates(uint64_t seed);
+uint64_t distortion();
 
 }  // namespace braze::ir

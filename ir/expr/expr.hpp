@@ -1,7 +1,7 @@
 // Integer expressions: the sizes of a graph and the indices of a kernel.
 //
 // An Expr is a polynomial over atoms, kept in one canonical form, so equal polynomials compare equal. A constant
-// allocates nothing. Division lives in expr_division.cpp and what can be proved in bounds.hpp.
+// allocates nothing. Division lives in division.cpp and what can be proved in bounds.hpp.
 #pragma once
 #include <compare>
 #include <cstdint>

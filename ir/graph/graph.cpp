@@ -145,13 +145,6 @@ void place(Graph& graph, Device device) {
   }
 }
 
-std::string describe_failure(const Node& check, int64_t offender, std::span<const int64_t> symbols) {
-  const std::string_view who = check.origin.empty() ? describe(check.op).name : check.origin;
-  if (check.op == Op::check) return fmt::format("{}: {}", who, check.attributes.message);
-  return fmt::format("{}: index {} is out of bounds for a dimension of size {}", who, offender,
-                     evaluate(check.attributes.size, symbols));
-}
-
 void fail_for_lack_of_callback(std::string_view name) {
   support::fail("{}: a custom operator is a function of the program that traced it, so it cannot run from text", name);
 }

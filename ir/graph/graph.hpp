@@ -74,6 +74,7 @@ struct Node {
   std::string origin{};  // the user's operator
   std::shared_ptr<const Callback> callback{};
   CallSite site{};
+  int effect = -1;  // of a check or a custom operator: the number by which a plan names it
 };
 
 /// Something that tracing assumed about the symbols: how `expr` relates to zero.
@@ -96,6 +97,7 @@ struct Parameter {
 struct Symbol {
   std::string name;
   bool is_signed = false;
+  int64_t typical = 0;  // what its atoms tell the cost models
 };
 
 /// Nodes stand after their operands, and effects happen in the order of their nodes. A parameter always reads as it
@@ -160,8 +162,6 @@ void substitute_symbols(Graph& graph, const Substitution& replace);
 Device device_of(const Graph& graph);
 /// Puts every value there, in regions too.
 void place(Graph& graph, Device device);
-/// The message for a check that `offender` failed.
-std::string describe_failure(const Node& check, int64_t offender, std::span<const int64_t> symbols);
 /// For a custom operator that was parsed from text.
 [[noreturn]] void fail_for_lack_of_callback(std::string_view name);
 

@@ -73,7 +73,7 @@ namespace braze::ir {
   X(scatter,       "scatter",       reduction,  3,  any,      has_combine | has_dim,                        6)       \
   X(reduce,        "reduce",        reduction,  1,  ordered,  has_combine | has_dims,                       1)       \
   X(scan,          "scan",          reduction,  1,  ordered,  has_combine | has_dim,                        2)       \
-  X(argsort,       "argsort",       reduction,  1,  ordered,  has_descending,                               1)       \
+  X(argsort,       "argsort",       reduction,  1,  ordered,  has_descending | has_position,                1)       \
   X(contract,      "contract",      reduction,  2,  number,   has_batch | has_summed,                       2)       \
   X(scores,        "scores",        reduction,  2,  real,     has_triangle | has_block,                     2)       \
   X(mix,           "mix",           reduction,  2,  real,     has_triangle | has_block,                     2)       \

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <charconv>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -239,6 +240,19 @@ std::string to_string(Scalar scalar) {
   if (!is_floating_point(scalar.dtype())) return std::to_string(scalar.integer());
   if (scalar.dtype() == f64) return fmt::format("{}", scalar.real());
   return fmt::format("{}", static_cast<float>(scalar.real()));
+}
+
+std::optional<Scalar> parse_scalar(std::string_view text, DType dtype) {
+  auto read = [&](auto& number) {
+    const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+    return error == std::errc() && end == text.end();
+  };
+  if (double wide = 0; dtype == f64 && read(wide)) return Scalar::from_real(wide, dtype);
+  if (float real = 0; is_floating_point(dtype) && read(real)) return Scalar::from_real(real, dtype);
+  int64_t whole = 0;
+  if (is_floating_point(dtype) || !read(whole) || Scalar::from_integer(whole, dtype).integer() != whole)
+    return std::nullopt;
+  return Scalar::from_integer(whole, dtype);
 }
 
 }  // namespace braze::ir

@@ -44,5 +44,6 @@ Scalar identity(Combine how, DType dtype);
 
 /// Text that reads back as the same value.
 std::string to_string(Scalar scalar);
+std::optional<Scalar> parse_scalar(std::string_view text, DType dtype);
 
 }  // namespace braze::ir

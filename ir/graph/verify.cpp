@@ -5,6 +5,7 @@
 
 #include "ir/expr/bounds.hpp"
 #include "ir/graph/limits.hpp"
+#include "ir/graph/routines.hpp"
 #include "support/diagnostics.hpp"
 
 namespace braze::ir {
@@ -213,7 +214,7 @@ class Verifier {
     if (node.op == Op::scatter) return verify_indexing(node);
     if (node.op == Op::reduce) return verify_reduce(node);
     if (is_contraction(node.op)) return verify_contract(node);
-    if (node.op == Op::argsort) return verify_argsort(node);
+    if (find_routine(node.op) != nullptr) return verify_routine(node);
     verify_combine(node);
     expect_type(node.type, operand(node, 0));
   }
@@ -245,12 +246,11 @@ class Verifier {
     expect_type(node.type, expected);
   }
 
-  void verify_argsort(const Node& node) const {
-    Shape expected = operand(node, 0).shape;
-    require(!expected.empty() && node.type.rank() > 0, "needs a dimension to sort along");
-    require_at_most(node, node.type.shape.back(), expected.back(), "keeps more positions than there are");
-    expected.back() = node.type.shape.back();
-    expect_type(node.type, operand(node, 0).with(expected).with(i64));
+  void verify_routine(const Node& node) const {
+    const auto [results, limits] = signature_of(graph_, node);
+    for (const auto& [size, most, otherwise] : limits) require_at_most(node, size, most, otherwise);
+    require(static_cast<size_t>(node.attributes.position) < results.size(), "has a position out of range");
+    expect_type(node.type, results[node.attributes.position].type);
   }
 
   void verify_reduce(const Node& node) const {

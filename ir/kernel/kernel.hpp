@@ -1,13 +1,15 @@
 // The kernel: one fused loop nest over scalars, the same for every target.
 //
-// The body runs once for each point of the grid, in any order. It says which axis is worth spreading across lanes,
-// and leaves vector widths, tiles and threads to the emitter.
+// The body runs once for each point of the grid, in any order. Scheduling marks its axes, statements and buffers with
+// how they run on a target, which leaves an emitter only the instructions to choose.
 #pragma once
 #include <functional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "ir/graph/graph.hpp"
+#include "ir/kernel/schedule.hpp"
 
 namespace braze::ir {
 
@@ -15,6 +17,7 @@ struct Axis {
   int id = 0;
   Expr extent;  // of a loop: may depend on the axes around it
   bool across_lanes = false;
+  int unroll = 0;  // the copies of its body: one for each step, or across lanes for each vector or element in flight
 
   Expr variable() const { return Expr::axis(id, extent); }
 };
@@ -41,8 +44,9 @@ struct Tile {
 
   Axis row, column;
   std::vector<Axis> depth;
-  Factor left, right;  // the columns of the second are contiguous within each cache line's worth
-  Expr result;         // where the row starts
+  Factor left, right;         // the columns of the second are contiguous within each cache line's worth
+  Expr result;                // where the row starts
+  int height = 0, width = 0;  // of the part that a CPU holds in registers
 
   Expr multiplications() const;
 };
@@ -59,6 +63,14 @@ struct Statement {
     check,     // unless operands[0] holds, report operands[1] in buffer
     loop,      // run body along axis, if the predicate holds, which is the same in all lanes
     multiply,  // buffer = the product of the tile, which is added to what it holds unless offset is 0
+    prefetch,  // buffer[offset] will soon be needed
+  };
+  enum class Form : uint8_t {
+    plain,
+    transposed,          // a load of a square along its contiguous side
+    packed,              // a GPU thread's access to several neighbours at once
+    squares_by_rows,     // a loop that runs in squares with the loop across lanes that is its body
+    squares_by_columns,  // the same, with that one outermost
   };
 
   Kind kind = Kind::constant;
@@ -77,6 +89,7 @@ struct Statement {
   std::vector<Statement> body{};
   std::vector<Accumulator> accumulators{};
   std::shared_ptr<const Tile> tile{};
+  Form form = Form::plain;
 
   bool accesses_memory() const { return kind == Kind::load || kind == Kind::store; }
 };
@@ -103,6 +116,7 @@ struct Buffer {
   std::optional<Scalar> initial{};  // what the launch fills it with first
   bool sums_in_f64 = false;         // a shared f32 buffer whose stores are f64, rounded once at the end
   std::optional<Bounds> bounds{};   // in a checking build
+  bool is_streamed = false;         // stores pass the caches by, in a launch that leaves them no spare bytes
 
   DType stored_dtype() const { return sums_in_f64 ? f64 : dtype; }
 };
@@ -120,6 +134,10 @@ struct Kernel {
   std::vector<Axis> grid;     // only the last may be across lanes, and then no loop is
   Block body;
   int bounds_report = -1;  // in a checking build: the buffer that hears of an access out of bounds
+  std::variant<std::monostate, CpuSchedule, GpuSchedule> schedule{};
+
+  const CpuSchedule& on_cpu() const { return std::get<CpuSchedule>(schedule); }
+  const GpuSchedule& on_gpu() const { return std::get<GpuSchedule>(schedule); }
 };
 
 /// Visits the statements of nested loops too, each loop before its body.
@@ -133,6 +151,10 @@ Block needed_for(const Block& block, Value value);
 void substitute(Statement& statement, const Substitution& replace);
 /// Roughly the simple instructions that one execution takes, not counting a loop's body.
 int cost_of(const Statement& statement);
+/// The length of the code, with each loop's body counted once.
+int static_cost(const Block& body);
+
+bool multiplies_tiles(const Block& block);
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
 bool is_transposed(const Statement& load, int row_axis, int lane_axis);
 /// Whether lanes this far apart are better loaded as whole vectors and picked out than one by one.
@@ -145,5 +167,9 @@ std::vector<const Statement*> find_interleaved(const Block& block, const Stateme
 
 /// Equal for equal kernels and for no others, so it is what the cache hashes.
 std::string print(const Kernel& kernel);
+Kernel parse_kernel(std::string_view text);
+
+/// Throws, in the name of `maker`, unless all that a statement uses is in scope and suits it, and the schedule fits.
+void verify(const Kernel& kernel, std::string_view maker);
 
 }  // namespace braze::ir

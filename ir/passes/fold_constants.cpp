@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ir/expr/bounds.hpp"
+#include "ir/graph/routines.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -42,7 +43,7 @@ class Folder {
     if (has_result(node_.op) && node_.type.elements() == 0) return fill({});
     if (category(node_.op) == Category::effect && node_.op != Op::fence && is_empty(0)) return no_value;
     if (node_.op == Op::reduce && is_empty(0)) return fill(identity(node_.attributes.combine, node_.type.dtype));
-    const bool reads = node_.op == Op::gather || is_contraction(node_.op) || node_.op == Op::argsort;
+    const bool reads = node_.op == Op::gather || is_contraction(node_.op) || find_routine(node_.op) != nullptr;
     if ((reads || category(node_.op) == Category::view) && is_empty(0)) return fill({});
     if ((node_.op == Op::scatter || node_.op == Op::update) && is_empty(1)) return operand(0);
     return std::nullopt;
@@ -70,22 +71,25 @@ class Folder {
     return std::nullopt;
   }
 
-  /// Looks through the updates that lie beside a slice, for one that is that very slice.
+  /// Looks through the updates that lie beside a slice, for that very slice or for what they started from. It settles
+  /// for no version in between, which could then not be updated in place.
   std::optional<Value> fold_slice_of_updates() {
     constexpr int most_skipped = 256;  // keeps the pass linear
     const Attributes& at = node_.attributes;
     auto ends_before = [&](const Attributes& run, const Type& type, const Expr& position) {
       return provably_at_most(run.start + type.shape[at.dim] * run.step, position);
     };
-    for (int skipped = 0; skipped < most_skipped && at.step > 0; ++skipped) {
-      const Node& update = out_[operand(0)];
-      if (update.op != Op::update || update.attributes.dim != at.dim) break;
+    Value source = operand(0);
+    for (int skipped = 0; out_[source].op == Op::update; ++skipped) {
+      const Node& update = out_[source];
+      if (skipped == most_skipped || at.step < 0 || update.attributes.dim != at.dim) return std::nullopt;
       const Type& piece = out_.type(update.operands[1]);
       if (update.attributes == at && piece == node_.type) return update.operands[1];
       if (!ends_before(at, node_.type, update.attributes.start) && !ends_before(update.attributes, piece, at.start))
-        break;
-      node_.operands[0] = update.operands[0];
+        return std::nullopt;
+      source = update.operands[0];
     }
+    node_.operands[0] = source;
     return std::nullopt;
   }
 

@@ -10,7 +10,7 @@ Graph eliminate_common_subexpressions(const Graph& graph);
 Graph remove_dead_code(const Graph& graph);
 /// Drops the checks that the bounds of their operand prove.
 Graph remove_proven_checks(const Graph& graph);
-/// JobMutex a scatter of one element per row into a comparison, which fuses like any elementwise work.
+/// Turns a scatter of one element per row into a comparison, which fuses like any elementwise work.
 Graph densify_scatters(const Graph& graph);
 /// Writes out in other primitives each `mix` and `attention` that has too few rows or columns to gain from tiles.
 Graph expand_thin_attention(const Graph& graph);
@@ -19,19 +19,11 @@ Graph hoist_invariants(const Graph& graph);
 /// Where a step changes only some elements of a carry, makes it write those and not copy the rest.
 Graph write_carries_in_place(const Graph& graph);
 /// A custom operator that takes tensors and gives only numbers moves up, as far as its operands and the effects before
-/// it allow. That frees their memory, and lets what it sends elsewhere travel beside the rest of the work.
+/// it allow. That frees their memory, and lets what it sends elsewhere travel beside the rest of the work. Ranking
+/// kernels could not do this, since effects keep the order of their nodes.
 Graph consume_early(const Graph& graph);
-
-/// All of the above, with the graph verified after each.
-Graph simplify(const Graph& graph);
 
 /// As `expand_thin_attention`, whatever the sizes, and in matrix products alone.
 Graph expand_attention(const Graph& graph);
-/// A scatter that overwrites runs in order along its dimension, so that the last duplicate wins. Where that would leave
-/// a GPU idle, this replaces it with work that has no order.
-Graph resolve_long_scatters(const Graph& graph);
-/// A product with a small result and a long sum would leave a CPU's threads idle. This makes it a batch of shorter
-/// ones.
-Graph split_k(const Graph& graph);
 
 }  // namespace braze::ir

@@ -1,4 +1,5 @@
 #include "ir/expr/bounds.hpp"
+#include "ir/graph/routines.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 
@@ -35,6 +36,9 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
   if (is_floating_point(dtype)) return {};
   auto operand = [&](size_t position) -> const Bounds& { return known[node.operands[position]]; };
   if (category(node.op) == Category::view) return operand(0);
+  if (find_routine(node.op) != nullptr) {
+    if (const auto size = signature_of(graph, node).results[node.attributes.position].indexes) return {0, *size - 1};
+  }
   switch (node.op) {
     case Op::full:
       if (const int64_t value = node.attributes.value.integer(); -largest_tracked < value && value < largest_tracked) {
@@ -48,7 +52,7 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
       if (dtype == i64 && !is_floating_point(graph.type(node.operands[0]).dtype)) return operand(0);
       break;
     case Op::select: return either(operand(1), operand(2));
-    case Op::argsort: return {0, graph.type(node.operands[0]).shape.back() - 1};
+
     case Op::max:
       return {!operand(0).low || at_most(operand(0).low, operand(1).low) ? operand(1).low : operand(0).low,
               either(operand(0), operand(1)).high};

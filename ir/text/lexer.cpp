@@ -26,26 +26,6 @@ size_t skip_blanks(std::string_view text, size_t at) {
   return at;
 }
 
-/// Reads the quoted name that `text` starts with. Returns its length in the text, or 0 if it is malformed.
-size_t read_quoted(std::string_view text, std::string& name) {
-  constexpr size_t escape_length = 4;  // \xNN
-  for (size_t at = 1; at < text.size();) {
-    if (text[at] == '"') return at + 1;
-    if (text[at] != '\\') {
-      name += text[at++];
-      continue;
-    }
-    const std::string_view escape = text.substr(at, escape_length);
-    unsigned char byte = 0;
-    if (escape.size() != escape_length || escape[1] != 'x') return 0;
-    if (std::from_chars(&escape[2], escape.data() + escape_length, byte, 16).ptr != escape.data() + escape_length)
-      return 0;
-    name += static_cast<char>(byte);
-    at += escape_length;
-  }
-  return 0;
-}
-
 std::string read_comment(std::string_view text) {
   text.remove_prefix(std::min(skip_blanks(text, 0), text.size()));
   text = text.substr(0, text.find_last_not_of(blanks) + 1);
@@ -70,6 +50,25 @@ size_t punctuation_length(std::string_view text) {
 }
 
 }  // namespace
+
+size_t read_quoted(std::string_view text, std::string& name) {
+  constexpr size_t escape_length = 4;  // \xNN
+  for (size_t at = 1; at < text.size();) {
+    if (text[at] == '"') return at + 1;
+    if (text[at] != '\\') {
+      name += text[at++];
+      continue;
+    }
+    const std::string_view escape = text.substr(at, escape_length);
+    unsigned char byte = 0;
+    if (escape.size() != escape_length || escape[1] != 'x') return 0;
+    if (std::from_chars(&escape[2], escape.data() + escape_length, byte, 16).ptr != escape.data() + escape_length)
+      return 0;
+    name += static_cast<char>(byte);
+    at += escape_length;
+  }
+  return 0;
+}
 
 bool is_identifier(std::string_view text) {
   return !text.empty() && starts_word(text[0]) && std::ranges::all_of(text, continues_word);

@@ -42,6 +42,9 @@ class Lexer {
 void require_text_length(size_t bytes);
 /// For a message that quotes a file, where a word can have any length.
 std::string abridge(std::string_view text);
+/// Reads the quoted name that `text` starts with. Returns its length in the text, or 0 if it is malformed.
+size_t read_quoted(std::string_view text, std::string& name);
+
 bool is_identifier(std::string_view text);
 [[noreturn]] void syntax_error(int line, int column, std::string_view problem);
 

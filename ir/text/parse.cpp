@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ir/graph/limits.hpp"
+#include "ir/graph/routines.hpp"
 #include "ir/graph/verify.hpp"
 #include "ir/text/lexer.hpp"
 #include "ir/text/text.hpp"
@@ -157,13 +158,9 @@ class Parser {
   }
 
   static Scalar literal(const Token& token, const std::string& text, DType dtype) {
-    const std::string what = fmt::format("a value of {}", braze::to_string(dtype));
-    if (dtype == f64) return Scalar::from_real(convert<double>(token, text, what), dtype);
-    if (is_floating_point(dtype)) return Scalar::from_real(convert<float>(token, text, what), dtype);
-    const auto value = convert<int64_t>(token, text, what);
-    const Scalar scalar = Scalar::from_integer(value, dtype);
-    if (scalar.integer() != value) reject(token, fmt::format("`{}` is not {}", text, what));
-    return scalar;
+    const std::optional<Scalar> scalar = parse_scalar(text, dtype);
+    if (!scalar) reject(token, fmt::format("`{}` is not a value of {}", text, braze::to_string(dtype)));
+    return *scalar;
   }
 
   template <class Item>
@@ -313,6 +310,7 @@ class Parser {
       if ((given & found) != 0) reject(key, fmt::format("`{}` is given twice", key.text));
       given |= found;
     }
+    if (find_routine(node.op) != nullptr) given |= has_position;  // the first, unless it says otherwise
     if (given != describe(node.op).attributes) {
       reject(head, fmt::format("`{}` lacks an attribute, or has one that it does not take", head.text));
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "ir/graph/routines.hpp"
 #include "ir/text/lexer.hpp"
 #include "ir/text/text.hpp"
 #include "support/diagnostics.hpp"
@@ -84,7 +85,8 @@ class Printer {
     if (has(has_start)) arguments.push_back("start=" + to_string(at.start, symbols_));
     if (has(has_step)) arguments.push_back(fmt::format("step={}", at.step));
     if (has(has_size)) arguments.push_back("size=" + to_string(at.size, symbols_));
-    if (has(has_position)) arguments.push_back(fmt::format("position={}", at.position));
+    if (has(has_position) && (at.position != 0 || find_routine(node.op) == nullptr))
+      arguments.push_back(fmt::format("position={}", at.position));
     if (has(has_batch)) arguments.push_back(fmt::format("batch={}", at.batch));
     if (has(has_summed)) arguments.push_back(fmt::format("summed={}", at.summed));
     if (has(has_descending)) arguments.push_back(fmt::format("descending={}", at.descending));
@@ -134,8 +136,9 @@ class Printer {
 
 }  // namespace
 
-std::string quote_name(std::string_view name) {
-  if (is_identifier(name)) return std::string(name);
+std::string quote_name(std::string_view name) { return is_identifier(name) ? std::string(name) : quote(name); }
+
+std::string quote(std::string_view name) {
   std::string quoted = "\"";
   for (const char c : name) {
     const auto byte = static_cast<unsigned char>(c);

@@ -12,5 +12,6 @@ Graph parse(std::string_view text);
 
 /// A name as it is if it is an identifier, and otherwise in quotes with escapes.
 std::string quote_name(std::string_view name);
+std::string quote(std::string_view name);
 
 }  // namespace braze::ir

@@ -1,75 +1,68 @@
-// A plan is a program with its kernels compiled and its temporaries placed. A call of it sizes each step and runs it. A
-// region may run many times in one call, so its steps are sized once, in an activation that keeps its memory too.
-#include "runtime/cuda/plan.hpp"
+// A call of a plan sizes each step and runs it. A region may run many times in one call, so its steps are sized once,
+// in an activation that keeps its memory too.
+#include "runtime/cpu/executable.hpp"
 
-#include "driver/host.hpp"
-#include "driver/llvm/call_sites.hpp"
-#include "ir/passes/passes.hpp"
-#include "runtime/cpu/kernel.hpp"
+#include <map>
+
+#include "runtime/cpu/launch.hpp"
 #include "runtime/host/memory_pool.hpp"
 #include "runtime/host/timeline.hpp"
-#include "runtime/routines/sort.hpp"
+#include "runtime/routines/routines.hpp"
 #include "runtime/steps/control.hpp"
-#include "support/diagnostics.hpp"
 
 namespace braze::runtime {
 namespace {
 
 class Activation;
+/// Those under one step of the first function. A function is never entered twice at once, so each has one.
+using Activations = std::map<int, std::unique_ptr<Activation>>;
 
-/// The activations under one step of the outermost plan. A region is never entered twice at once, so each has one.
-using Activations = RegionPlans<Activation>;
-
-class Plan final : public Executable {
+class CpuPlan final : public LoadedPlan {
  public:
-  Plan(std::shared_ptr<const fusion::Program> fused, const codegen::cpu::Target& target, Counters& counters)
-      : program(std::move(fused)), arena(plan_arena(*program)), kernels(program->steps.size()) {
-    prepare_launches(*program, [&](size_t step, const fusion::Launch& launch) {
-      kernels[step] = std::make_unique<CpuKernel>(launch, target, counters);
-    });
-    for (const fusion::Step& step : program->steps) {
-      const auto* control = std::get_if<fusion::Control>(&step);
-      if (control == nullptr) continue;
-      for (const auto& region : control->regions) {
-        if (!regions.contains(region.get())) regions[region.get()] = std::make_unique<Plan>(region, target, counters);
+  CpuPlan(std::shared_ptr<const ir::Plan> data, const Linker& linker)
+      : LoadedPlan(std::move(data), linker), code_(plan().kernels.size()) {
+    load_kernels([&](size_t kernel) { return (code_[kernel] = linker.cpu_kernel(plan().kernels[kernel])).id; });
+    for (const ir::Function& function : plan().functions) {
+      auto& own = launches.emplace_back(function.steps.size());
+      for (size_t i = 0; i < own.size(); ++i) {
+        if (const auto* launch = function.steps[i].as<ir::Launch>())
+          own[i].emplace(*launch, plan().kernels[launch->kernel], *code_[launch->kernel].function);
       }
     }
   }
 
   void run(const Bindings& bindings) const override;
 
-  void explain(std::span<const int64_t> symbols, Explanation& explanation) const override {
-    std::set<const fusion::Program*> explained;
-    for (size_t i = 0; i < kernels.size(); ++i) {
-      if (const auto* launch = std::get_if<fusion::Launch>(&program->steps[i]))
-        explanation.kernels.push_back({kernels[i]->id(), launch->work.operators, print(launch->kernel)});
-      explain_regions(program->steps[i], regions, explained, symbols, explanation);
-    }
-    explain_memory(*program, arena, symbols, explanation);
-  }
+  std::vector<std::vector<std::optional<CpuLaunch>>> launches;  // for each step of each function
 
-  std::shared_ptr<const fusion::Program> program;
-  Arena arena;
-  std::vector<std::unique_ptr<CpuKernel>> kernels;  // for each step
-  RegionPlans<Plan> regions;
+ private:
+  std::vector<CpuCode> code_;
 };
 
-/// The memory of a plan in one call.
+/// The memory of a function in one call.
 class Frame {
  public:
-  Frame(const Plan& plan, std::span<const int64_t> values)
-      : symbols(values), reports(plan.program->checks.size()), temporaries_(place_slots(plan.arena)) {}
+  Frame(const CpuPlan& of, int number, std::span<const int64_t> values)
+      : loaded(of),
+        function(of.plan().functions[number]),
+        launches(of.launches[number]),
+        symbols(values),
+        reports(function.checks.size()),
+        temporaries_(place_slots()) {}
 
   void* address_of_slot(int slot) { return temporaries_.data() + slot_starts_[slot]; }
 
+  const CpuPlan& loaded;
+  const ir::Function& function;
+  std::span<const std::optional<CpuLaunch>> launches;
   std::span<const int64_t> symbols;
   detail::SmallVector<ir::CheckReport, 4> reports;
   Timeline* timeline = Timeline::current();
 
  private:
-  int64_t place_slots(const Arena& arena) {
+  int64_t place_slots() {
     int64_t bytes = 0;
-    for (const ir::Expr& size : arena.slot_bytes)
+    for (const ir::Expr& size : function.slots)
       slot_starts_.push_back(std::exchange(bytes, ir::checked_add(bytes, evaluate(size, symbols))));
     return bytes;
   }
@@ -81,108 +74,103 @@ class Frame {
 /// A step at the sizes of one call.
 class SizedStep {
  public:
-  SizedStep(const Plan& plan, size_t position, Frame& frame, Activations& activations)
-      : plan_(plan),
-        step_(plan.program->steps[position]),
-        kernel_(plan.kernels[position].get()),
-        frame_(frame),
+  SizedStep(Frame& frame, size_t position, Activations& activations)
+      : frame_(frame),
+        step_(frame.function.steps[position]),
+        launch_(frame.launches[position]),
         activations_(activations) {
-    std::visit([&](const auto& step) { measure(step); }, step_);
+    std::visit([&](const auto& action) { measure(action); }, step_.action);
   }
 
   int64_t workspace_bytes() const { return sizing_.workspace_bytes; }
 
   void run(std::span<void* const> arrays, std::byte* workspace) {
-    const fusion::Work* work = frame_.timeline != nullptr ? work_of(step_) : nullptr;
-    const auto start = work != nullptr ? Timeline::Clock::now() : Timeline::Clock::time_point();
-    std::visit([&](const auto& step) { execute(step, arrays, workspace); }, step_);
-    if (work != nullptr) frame_.timeline->add(start, *work, frame_.symbols);
+    const bool is_timed = frame_.timeline != nullptr && step_.does_work();
+    const auto start = is_timed ? Timeline::Clock::now() : Timeline::Clock::time_point();
+    std::visit([&](const auto& action) { execute(action, arrays, workspace); }, step_.action);
+    if (is_timed) frame_.timeline->add(start, step_.work, frame_.symbols);
   }
 
  private:
-  void measure(const auto& /*step*/) {}
+  struct Bound {
+    int buffer, array;
+    int64_t bytes;
+  };
 
-  void measure(const fusion::Launch& launch) {
-    kernel_->measure(frame_.symbols, sizing_);
-    for (size_t i = 0; i < launch.bindings.size(); ++i) {
-      const bool is_report = launch.kernel.buffers[i].role == ir::Buffer::Role::report;
-      buffers_.push_back(is_report ? &frame_.reports[launch.bindings[i]] : nullptr);
-      if (!is_report && launch.bindings[i] >= 0) bound_.push_back({i, launch.bindings[i]});
+  void measure(const auto& /*action*/) {}
+
+  void measure(const ir::Launch& launch) {
+    launch_->measure(frame_.symbols, sizing_);
+    for (int i = 0; i < std::ssize(launch.bindings); ++i) {
+      const auto [index, offset] = launch.bindings[i];
+      const ir::Buffer& buffer = launch_->buffers()[i];
+      const bool is_report = buffer.role == ir::Buffer::Role::report;
+      buffers_.push_back(is_report ? &frame_.reports[index] : nullptr);
+      if (!is_report && index >= 0) bound_.push_back({i, index, offset == 0 ? 0 : offset * itemsize(buffer.dtype)});
     }
   }
 
-  void measure(const fusion::Sort& sort) {
-    const ir::Type& type = plan_.program->arrays[sort.keys].type;
-    kept_ = evaluate(plan_.program->arrays[sort.positions].type.shape.back(), frame_.symbols);
-    if (kept_ == 0) return;
-    const int64_t length = evaluate(type.shape.back(), frame_.symbols);
-    rows_ = Rows{nullptr, type.dtype, evaluate(type.elements(), frame_.symbols) / length, length};
-    sizing_.workspace_bytes = argsort_workspace_bytes(*rows_);
+  void measure(const ir::RoutineCall& call) {
+    arguments_ = std::make_unique<Arguments>(call, frame_.function, frame_.symbols);
+    sizing_.workspace_bytes = routine_for(call.op).on_cpu->workspace_bytes(*arguments_);
   }
 
-  void measure(const fusion::Control& control) {
+  void measure(const ir::Control& control) {
     if (control.split.parts > 1) return;
-    control_ = std::make_unique<ControlRun>(control, *plan_.program, frame_.symbols, cpu);
+    control_ = std::make_unique<ControlRun>(control, frame_.function, frame_.symbols, cpu);
     regions_.resize(control.regions.size());
   }
 
-  void execute(const fusion::Launch& /*launch*/, std::span<void* const> arrays, std::byte* workspace) {
-    for (const auto& [buffer, array] : bound_) buffers_[buffer] = arrays[array];
-    kernel_->launch(buffers_, sizing_, workspace);
+  void execute(const ir::Launch& /*launch*/, std::span<void* const> arrays, std::byte* workspace) {
+    for (const auto& [buffer, array, bytes] : bound_) buffers_[buffer] = static_cast<std::byte*>(arrays[array]) + bytes;
+    launch_->launch(buffers_, sizing_, workspace);
   }
 
-  void execute(const fusion::Verdict& verdict, std::span<void* const> /*arrays*/, std::byte* /*workspace*/) const {
-    for (int i = 0; i < verdict.checks; ++i) {
+  void execute(const ir::TestChecks& test, std::span<void* const> /*arrays*/, std::byte* /*workspace*/) const {
+    for (int i = 0; i < test.checks; ++i) {
       const auto [failed, offender] = frame_.reports[i];
-      if (failed != 0) driver::fail_check(plan_.program->checks[i], offender, frame_.symbols);
+      if (failed != 0) frame_.loaded.link(frame_.function.checks[i]).fail(offender, frame_.symbols);
     }
   }
 
-  void execute(const fusion::Sort& sort, std::span<void* const> arrays, std::byte* workspace) {
-    if (!rows_) return;
-    rows_->data = arrays[sort.keys];
-    argsort(*rows_, sort.descending, kept_, static_cast<int64_t*>(arrays[sort.positions]), workspace);
+  void execute(const ir::RoutineCall& call, std::span<void* const> arrays, std::byte* workspace) {
+    arguments_->bind(arrays);
+    routine_for(call.op).on_cpu->run(*arguments_, {workspace, static_cast<size_t>(workspace_bytes())});
   }
 
-  static void execute(const fusion::Product& /*product*/, std::span<void* const> /*arrays*/, std::byte* /*workspace*/) {
-    support::internal_error("the CPU has no matrix library");
+  void execute(const ir::Custom& /*custom*/, std::span<void* const> arrays, std::byte* /*workspace*/) const {
+    frame_.loaded.run_custom(step_, frame_.function, arrays, frame_.symbols, cpu);
   }
 
-  void execute(const fusion::Custom& custom, std::span<void* const> arrays, std::byte* /*workspace*/) const {
-    run_custom(custom, *plan_.program, arrays, frame_.symbols, cpu);
-  }
+  void execute(const ir::Control& control, std::span<void* const> arrays, std::byte* workspace);
+  void run_parts(const ir::Control& loop, std::span<void* const> arrays) const;
 
-  void execute(const fusion::Control& control, std::span<void* const> arrays, std::byte* workspace);
-  void run_parts(const fusion::Control& loop, std::span<void* const> arrays) const;
-
-  const Plan& plan_;
-  const fusion::Step& step_;
-  const CpuKernel* kernel_;
   Frame& frame_;
+  const ir::Step& step_;
+  const std::optional<CpuLaunch>& launch_;
   Activations& activations_;
-
-  CpuKernel::Sizing sizing_;
+  CpuLaunch::Sizing sizing_;
   Addresses buffers_;
-  detail::SmallVector<std::pair<size_t, int>, 32> bound_;  // buffers, and their arrays
-  std::optional<Rows> rows_;
-  int64_t kept_ = 0;
+  detail::SmallVector<Bound, 32> bound_;
+  std::unique_ptr<Arguments> arguments_;
   std::unique_ptr<ControlRun> control_;
   std::vector<Activation*> regions_;  // null until one is first entered
 };
 
 class Activation {
  public:
-  Activation(const Plan& plan, std::span<const int64_t> symbols, Activations& activations) : frame_(plan, symbols) {
-    using Role = fusion::Array::Role;
-    for (const fusion::Array& array : plan.program->arrays) {
-      const int slot = plan.arena.slots[arrays_.size()];
+  Activation(const Frame& caller, int function, Activations& activations)
+      : frame_(caller.loaded, function, caller.symbols) {
+    using Role = ir::Array::Role;
+    for (const ir::Array& array : frame_.function.arrays) {
+      const bool has_slot = array.role == Role::temporary && array.position >= 0;
       if (array.role != Role::temporary)
         (array.role == Role::parameter ? parameters_ : results_).emplace_back(arrays_.size(), array.position);
-      arrays_.push_back(slot < 0 ? nullptr : frame_.address_of_slot(slot));
+      arrays_.push_back(has_slot ? frame_.address_of_slot(array.position) : nullptr);
     }
     int64_t bytes = 0;
-    for (size_t i = 0; i < plan.kernels.size(); ++i) {
-      steps_.push_back(std::make_unique<SizedStep>(plan, i, frame_, activations));
+    for (size_t i = 0; i < frame_.launches.size(); ++i) {
+      steps_.push_back(std::make_unique<SizedStep>(frame_, i, activations));
       bytes = std::max(bytes, steps_.back()->workspace_bytes());
     }
     workspace_ = Block(bytes);
@@ -203,39 +191,37 @@ class Activation {
 };
 
 // A timeline belongs to one thread.
-void SizedStep::run_parts(const fusion::Control& loop, std::span<void* const> arrays) const {
+void SizedStep::run_parts(const ir::Control& loop, std::span<void* const> arrays) const {
   const int threads =
       frame_.timeline != nullptr ? 1 : static_cast<int>(std::min<int64_t>(loop.split.parts, thread_limit()));
   parallel_for(threads, loop.split.parts, [&](int, int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
-      ControlRun run(loop, *plan_.program, frame_.symbols, cpu, part);
+      ControlRun run(loop, frame_.function, frame_.symbols, cpu, part);
       Activations nested;
-      Activation body(*plan_.regions.at(loop.regions[run.body()].get()), frame_.symbols, nested);
+      Activation body(frame_, loop.regions[run.body()], nested);
       run.run(arrays, [&](size_t, const auto& parameters, const auto& results) { body.run(parameters, results); });
     }
   });
 }
 
-void SizedStep::execute(const fusion::Control& control, std::span<void* const> arrays, std::byte* /*workspace*/) {
+void SizedStep::execute(const ir::Control& control, std::span<void* const> arrays, std::byte* /*workspace*/) {
   if (control.split.parts > 1) return run_parts(control, arrays);
   control_->run(arrays, [&](size_t number, std::span<void* const> parameters, std::span<void* const> results) {
     if (regions_[number] == nullptr) [[unlikely]] {
-      const fusion::Program* region = control.regions[number].get();
-      std::unique_ptr<Activation>& shared = activations_[region];
-      if (!shared) shared = std::make_unique<Activation>(*plan_.regions.at(region), frame_.symbols, activations_);
+      std::unique_ptr<Activation>& shared = activations_[control.regions[number]];
+      if (!shared) shared = std::make_unique<Activation>(frame_, control.regions[number], activations_);
       regions_[number] = shared.get();
     }
     regions_[number]->run(parameters, results);
   });
 }
 
-void Plan::run(const Bindings& bindings) const {
-  Frame frame(*this, bindings.symbols);
-  const Addresses arrays =
-      bind_arrays(*program, arena, bindings, [&](int slot) { return frame.address_of_slot(slot); });
-  for (size_t i = 0; i < kernels.size(); ++i) {
+void CpuPlan::run(const Bindings& bindings) const {
+  Frame frame(*this, 0, bindings.symbols);
+  const Addresses arrays = bind_arrays(frame.function, bindings, [&](int slot) { return frame.address_of_slot(slot); });
+  for (size_t i = 0; i < frame.launches.size(); ++i) {
     Activations activations;
-    SizedStep step(*this, i, frame, activations);
+    SizedStep step(frame, i, activations);
     Workspace workspace(step.workspace_bytes());
     step.run(arrays, workspace.data());
   }
@@ -243,19 +229,8 @@ void Plan::run(const Bindings& bindings) const {
 
 }  // namespace
 
+std::unique_ptr<Executable> load_on_cpu(std::shared_ptr<const ir::Plan> plan, const Linker& linker) {
+  return std::make_unique<CpuPlan>(std::move(plan), linker);
+}
+
 }  // namespace braze::runtime
-namespace braze::driver {
-using namespace runtime;
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters) {
-  return make_plan(graph, counters, host());
-}
-
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, const Host& processor) {
-  if (ir::device_of(graph) != cpu) return runtime::cuda::make_plan(graph, counters);
-  fusion::Machine machine = processor.machine;
-  machine.checks_bounds = Settings::get().checks_bounds;
-  auto program = std::make_shared<const fusion::Program>(fusion::fuse(ir::simplify(graph), machine));
-  return std::make_unique<Plan>(std::move(program), processor.target, counters);
-}
-
-}  // namespace braze::driver

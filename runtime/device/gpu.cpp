@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "driver/llvm/call_sites.hpp"
 #include "support/diagnostics.hpp"
 #include "support/log.hpp"
 
@@ -112,13 +111,14 @@ Report* Gpu::failure_of(Stream stream) {
   return reinterpret_cast<Report*>(report.get());
 }
 
-int64_t Gpu::number_of(const ir::Node& check) {
+int64_t Gpu::number_of(const LinkedCheck& linked) {
+  auto wording = [](const ir::Check& check) { return std::tuple(check.origin, check.message, check.size.has_value()); };
   const std::scoped_lock lock(mutex_);
-  auto known = std::ranges::find_if(checks_, [&](const ir::Node& each) {
-    return each.op == check.op && each.origin == check.origin && each.attributes.message == check.attributes.message &&
-           (each.site && check.site ? *each.site == *check.site : each.site == check.site);
+  auto known = std::ranges::find_if(checks_, [&](const LinkedCheck& each) {
+    return (each.site && linked.site ? *each.site == *linked.site : each.site == linked.site) &&
+           wording(each.check) == wording(linked.check);
   });
-  if (known == checks_.end()) known = checks_.insert(known, check);
+  if (known == checks_.end()) known = checks_.insert(known, linked);
   return known - checks_.begin();
 }
 
@@ -149,9 +149,9 @@ void Gpu::synchronize(Stream stream) {
 
   clear(on_device, stream);
   const std::scoped_lock lock(mutex_);
-  ir::Node check = checks_.at(report.check);
-  check.attributes.size = report.size;
-  driver::fail_check(check, report.offender, {}, nullptr);  // the present line only waits for it
+  LinkedCheck linked = checks_.at(report.check);
+  if (linked.check.size) linked.check.size = report.size;
+  linked.fail(report.offender, {}, false);
 }
 
 }  // namespace braze::runtime::cuda

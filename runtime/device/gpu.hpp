@@ -6,14 +6,24 @@
 #include <mutex>
 #include <shared_mutex>
 
-#include "codegen/cuda/library.hpp"
-#include "codegen/cuda/nvrtc.hpp"
-#include "ir/graph/graph.hpp"
 #include "runtime/device/cuda_api.hpp"
+#include "runtime/host/linked_check.hpp"
 
 namespace braze::runtime::cuda {
 
-using codegen::cuda::Report;
+/// What the kernels leave of a check. The host fills in the last two.
+struct Report {
+  int64_t failed = 0;
+  int64_t offender = std::numeric_limits<int64_t>::min();
+  int64_t check = 0;
+  int64_t size = 0;
+};
+
+/// As CUDA aligns an allocation, and as cuBLAS wants its workspace.
+inline int64_t aligned(int64_t bytes) {
+  constexpr int64_t alignment = 256;
+  return ir::checked_add(bytes, alignment - 1) / alignment * alignment;
+}
 
 /// What the calling thread's `Context` has set. Null is CUDA's default stream.
 Stream& current_stream();
@@ -42,7 +52,7 @@ class Gpu {
 
   int index() const { return index_; }
   int multiprocessors() const { return multiprocessors_; }
-  codegen::cuda::Target target() const { return codegen::cuda::target_for(capability_); }
+  int capability() const { return capability_; }
 
   /// For use in the order of `stream`, in which it is freed too.
   std::shared_ptr<std::byte> allocate(int64_t bytes, Stream stream);
@@ -51,7 +61,7 @@ class Gpu {
   /// The stream's first failed check, in device memory.
   Report* failure_of(Stream stream);
   /// A number for the check's `Report`, from which its error can be made again.
-  int64_t number_of(const ir::Node& check);
+  int64_t number_of(const LinkedCheck& linked);
   /// Work that can fail a check has been queued.
   void expect_failure(Stream stream);
   bool expects_failure(Stream stream);
@@ -72,7 +82,7 @@ class Gpu {
   mutable std::shared_mutex recordings_;
   std::mutex mutex_;
   std::map<Stream, Failure> failures_;
-  std::vector<ir::Node> checks_;  // one for each wording of an error
+  std::vector<LinkedCheck> checks_;  // one for each wording of an error
 };
 
 }  // namespace braze::runtime::cuda

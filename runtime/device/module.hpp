@@ -1,19 +1,23 @@
-// CUDA source to code on a device: from memory, from disk, or from NVRTC.
+// Code on a device, and launching it.
 #pragma once
 #include <span>
 
 #include "runtime/device/gpu.hpp"
-#include "runtime/host/settings.hpp"
 
 namespace braze::runtime::cuda {
+
+/// CUDA C++ that is written by hand over the types `Element` and `Sum`, and comes after the kernels' prelude.
+struct Source {
+  std::string name, text;
+  DType element;
+};
+
+/// The threads of its blocks.
+inline constexpr int source_block = 256;
 
 /// All of this needs the device's context to be current.
 class Module {
  public:
-  /// `text` is what `braze cache` shows for it.
-  static std::shared_ptr<const Module> obtain(const Gpu& gpu, const std::string& source, const std::string& text,
-                                              Counters& counters);
-
   Module(const Gpu& gpu, std::string id, const std::string& image);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;

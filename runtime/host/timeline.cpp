@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "fusion/program.hpp"
+#include "ir/plan/plan.hpp"
 
 namespace braze::runtime {
 namespace {
@@ -25,7 +25,7 @@ Timeline*& Timeline::current() {
   return timeline;
 }
 
-void Timeline::add(Clock::time_point start, const fusion::Work& work, std::span<const int64_t> symbols) {
+void Timeline::add(Clock::time_point start, const ir::Work& work, std::span<const int64_t> symbols) {
   using Seconds = std::chrono::duration<double>;
   const double seconds = Seconds(Clock::now() - start).count();
   const std::vector<std::string> operators = operator_.empty() ? work.operators : std::vector{operator_};

@@ -6,7 +6,7 @@
 
 #include "braze/profiler.hpp"
 
-namespace braze::fusion {
+namespace braze::ir {
 struct Work;
 }
 
@@ -31,7 +31,7 @@ class Timeline {
   void enter_operator(std::string_view name) { operator_ = name, function_.clear(); }
 
   /// Notes a step that ends now.
-  void add(Clock::time_point start, const fusion::Work& work, std::span<const int64_t> symbols);
+  void add(Clock::time_point start, const ir::Work& work, std::span<const int64_t> symbols);
 
   struct Event {
     size_t kernel;

@@ -54,16 +54,17 @@ struct Operand {
   int is_transposed, leading;
 };
 
-std::optional<Operand> describe(const codegen::cuda::Matrices& matrices, int64_t rows, int64_t columns) {
+std::optional<Operand> describe(const View& matrices) {
+  const int64_t rows = matrices.sizes[1], columns = matrices.sizes[2];
   auto as = [](int is_transposed, int64_t lines, int64_t pitch, int64_t length,
                int64_t step) -> std::optional<Operand> {
     if (lines == 1) pitch = length;
     if ((step != 1 && length != 1) || pitch < length || !std::in_range<int>(pitch)) return std::nullopt;
     return Operand{is_transposed, static_cast<int>(pitch)};
   };
-  if (matrices.batch_stride < 0) return std::nullopt;
-  const std::optional<Operand> by_rows = as(0, rows, matrices.row_stride, columns, matrices.column_stride);
-  return by_rows ? by_rows : as(1, columns, matrices.column_stride, rows, matrices.row_stride);
+  if (matrices.strides[0] < 0) return std::nullopt;
+  const std::optional<Operand> by_rows = as(0, rows, matrices.strides[1], columns, matrices.strides[2]);
+  return by_rows ? by_rows : as(1, columns, matrices.strides[2], rows, matrices.strides[1]);
 }
 
 int type_of(DType dtype) {
@@ -75,18 +76,19 @@ int type_of(DType dtype) {
 
 bool has_cublas() { return Cublas::get() != nullptr; }
 
-bool multiply_with_cublas(const Gpu& gpu, const Multiplication& product, const Call& call) {
-  const auto& [dtype, left, right, result, batch, rows, columns, depth] = product;
-  const std::optional<Operand> first = describe(right, depth, columns);
-  const std::optional<Operand> second = describe(left, rows, depth);
+bool multiply_with_cublas(const View& left, const View& right, const View& result, const GpuEntry::Context& on) {
+  const DType dtype = left.dtype;
+  const int64_t batch = left.sizes[0], rows = left.sizes[1], depth = left.sizes[2], columns = right.sizes[2];
+  const std::optional<Operand> first = describe(right);
+  const std::optional<Operand> second = describe(left);
   if (!first || !second || depth == 0 || !std::in_range<int>(std::max({batch, rows, columns, depth}))) return false;
 
   Cublas& cublas = *Cublas::get();
   const std::scoped_lock lock(cublas.mutex);
-  cublasContext*& handle = cublas.handles[gpu.index()];
+  cublasContext*& handle = cublas.handles[on.gpu.index()];
   if (handle == nullptr) cublas.check("cublasCreate", cublas.create(&handle));
-  cublas.check("cublasSetStream", cublas.set_stream(handle, call.stream));  // which drops the workspace
-  cublas.check("cublasSetWorkspace", cublas.set_workspace(handle, call.workspace, blas_workspace_bytes));
+  cublas.check("cublasSetStream", cublas.set_stream(handle, on.stream));  // which drops the workspace
+  cublas.check("cublasSetWorkspace", cublas.set_workspace(handle, on.workspace, blas_workspace_bytes));
 
   static constexpr std::array<float, 2> singles{0, 1};
   static constexpr std::array<double, 2> doubles{0, 1};
@@ -94,12 +96,12 @@ bool multiply_with_cublas(const Gpu& gpu, const Multiplication& product, const C
     return is_wide ? static_cast<const void*>(&doubles[value]) : &singles[value];
   };
   int compute = dtype == f64 ? blas_compute_f64 : blas_compute_f32;
-  if (dtype == f32 && call.allows_tf32) compute = blas_compute_tf32;
+  if (dtype == f32 && on.allows_tf32) compute = blas_compute_tf32;
   const int width = static_cast<int>(columns);
   const int status = cublas.multiply(handle, first->is_transposed, second->is_transposed, width, static_cast<int>(rows),
-                                     static_cast<int>(depth), number(1), right.first, type_of(dtype), first->leading,
-                                     right.batch_stride, left.first, type_of(dtype), second->leading, left.batch_stride,
-                                     number(0), result, dtype == f64 ? blas_f64 : blas_f32, width, rows * columns,
+                                     static_cast<int>(depth), number(1), right.data, type_of(dtype), first->leading,
+                                     right.strides[0], left.data, type_of(dtype), second->leading, left.strides[0],
+                                     number(0), result.data, dtype == f64 ? blas_f64 : blas_f32, width, rows * columns,
                                      static_cast<int>(batch), compute, blas_default_algorithm);
   if (status == blas_not_supported || status == blas_other_architecture) return false;
   cublas.check("cublasGemmStridedBatchedEx", status);

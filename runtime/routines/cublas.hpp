@@ -1,6 +1,6 @@
 // The part of cublas_api.h that Braze uses. A test holds the constants to the real header.
 #pragma once
-#include "runtime/cuda/operation.hpp"
+#include "runtime/routines/routines.hpp"
 
 namespace braze::runtime::cuda {
 
@@ -11,17 +11,9 @@ inline constexpr int blas_default_algorithm = -1;
 /// What NVIDIA recommends from Hopper on.
 inline constexpr int64_t blas_workspace_bytes = 32 << 20;
 
-/// A `fusion::Product` in one call.
-struct Multiplication {
-  DType dtype;  // of the factors
-  codegen::cuda::Matrices left, right;
-  void* result;
-  int64_t batch, rows, columns, depth;
-};
-
 /// If it cannot be loaded, this warns once.
 bool has_cublas();
 /// Says false, and does nothing, for a dtype, sizes or strides that cuBLAS does not take.
-bool multiply_with_cublas(const Gpu& gpu, const Multiplication& product, const Call& call);
+bool multiply_with_cublas(const View& left, const View& right, const View& result, const GpuEntry::Context& on);
 
 }  // namespace braze::runtime::cuda

@@ -1,60 +1,42 @@
-// A contraction goes to cuBLAS, and to a kernel of Braze's where that lacks the dtype or the strides.
-#include "runtime/routines/cublas.hpp"
-#include "support/diagnostics.hpp"
+// A batch of matmuls goes to cuBLAS, and to a kernel of Braze's where that lacks the dtype or the strides. 16-bit
+// floats give `f32`.
+#include <fmt/format.h>
 
-namespace braze::runtime::cuda {
+#include "runtime/routines/cublas.hpp"
+#include "runtime_sources.hpp"
+
+namespace braze::runtime {
 namespace {
 
-class ProductOperation final : public Operation {
- public:
-  ProductOperation(const fusion::Product& product, const Preparation& with)
-      : product_(product),
-        gpu_(with.gpu),
-        dtype_(with.program.arrays[product.left.array].type.dtype),
-        tries_cublas_(is_floating_point(dtype_) && has_cublas()),
-        module_(Module::obtain(with.gpu, codegen::cuda::product_source(dtype_),
-                               fmt::format("product of {}\n", to_string(dtype_)), with.counters)),
-        function_(module_->function("product")) {}
+using namespace cuda;
 
-  int64_t workspace_bytes(std::span<const int64_t> /*symbols*/) const override {
-    return tries_cublas_ ? blas_workspace_bytes : 0;
-  }
+constexpr int tile = 64;  // rows and columns, so 4 by 4 for each thread
 
-  void enqueue(const Call& call) const override {
-    auto value = [&](const ir::Expr& expr) { return evaluate(expr, call.symbols); };
-    auto locate = [&](const fusion::Matrices& each) {
-      return codegen::cuda::Matrices{
-          static_cast<std::byte*>(call.arrays[each.array]) + value(each.offset) * itemsize(dtype_),
-          value(each.batch_stride), value(each.row_stride), value(each.column_stride)};
-    };
-    const Multiplication now{dtype_,
-                             locate(product_.left),
-                             locate(product_.right),
-                             call.arrays[product_.result],
-                             value(product_.batch),
-                             value(product_.rows),
-                             value(product_.columns),
-                             value(product_.depth)};
-    constexpr int tile = codegen::cuda::product_tile;
-    const int64_t tiles = now.batch * blocks_for(now.rows, tile) * blocks_for(now.columns, tile);
-    if (tiles == 0 || (tries_cublas_ && multiply_with_cublas(gpu_, now, call))) return;
-    launch(function_, tiles, codegen::cuda::library_block, call.stream, now.left, now.right, now.result, now.batch,
-           now.rows, now.columns, now.depth);
-  }
-
- private:
-  const fusion::Product& product_;
-  const Gpu& gpu_;
-  DType dtype_;
-  bool tries_cublas_;
-  std::shared_ptr<const Module> module_;
-  CUfunc_st* function_;
+struct Matrices {
+  const void* first;
+  int64_t batch_stride, row_stride, column_stride;
 };
+
+std::string source() { return fmt::format("constexpr int tile = {};\n{}", tile, matmul_cuh); }
+
+bool tries_cublas(const Arguments& call) { return is_floating_point(call.operands[0].dtype) && has_cublas(); }
+
+int64_t workspace_bytes(const Arguments& call) { return tries_cublas(call) ? blas_workspace_bytes : 0; }
+
+void enqueue(const Arguments& call, const GpuEntry::Context& on) {
+  auto matrices = [](const View& view) {
+    return Matrices{view.data, view.strides[0], view.strides[1], view.strides[2]};
+  };
+  const View &left = call.operands[0], &right = call.operands[1], &result = call.results[0];
+  const int64_t batch = result.sizes[0], rows = result.sizes[1], columns = result.sizes[2];
+  const int64_t tiles = batch * blocks_for(rows, tile) * blocks_for(columns, tile);
+  if (tiles == 0 || (tries_cublas(call) && multiply_with_cublas(left, right, result, on))) return;
+  launch(on.module.function("matmul"), tiles, source_block, on.stream, matrices(left), matrices(right), result.data,
+         batch, rows, columns, left.sizes[2]);
+}
 
 }  // namespace
 
-std::unique_ptr<Operation> prepare(const fusion::Product& product, const Preparation& with) {
-  return std::make_unique<ProductOperation>(product, with);
-}
+extern const GpuEntry matmul_on_gpu{source, workspace_bytes, enqueue};
 
-}  // namespace braze::runtime::cuda
+}  // namespace braze::runtime

@@ -1,65 +1,45 @@
 #include <bit>
 
-#include "runtime/cuda/operation.hpp"
+#include "runtime/routines/routines.hpp"
+#include "runtime_sources.hpp"
 #include "support/diagnostics.hpp"
 
-namespace braze::runtime::cuda {
+namespace braze::runtime {
 namespace {
 
-using codegen::cuda::library_block;
-using codegen::cuda::sort_tile;
+using namespace cuda;
 
-class SortOperation final : public Operation {
- public:
-  SortOperation(const fusion::Sort& sort, const Preparation& with)
-      : sort_(sort),
-        type_(with.program.arrays[sort.keys].type),
-        kept_(with.program.arrays[sort.positions].type.shape.back()),
-        module_(Module::obtain(with.gpu, codegen::cuda::sort_source(type_.dtype),
-                               fmt::format("argsort of {}\n", to_string(type_.dtype)), with.counters)),
-        sort_runs_(module_->function("sort_runs")),
-        merge_runs_(module_->function("merge_runs")) {}
+constexpr int tile = 1024;  // items, which take at most a third of a block's shared memory
 
-  /// Rows that are longer than a tile pass back and forth between two sets of items.
-  int64_t workspace_bytes(std::span<const int64_t> symbols) const override {
-    const int64_t length = evaluate(type_.shape.back(), symbols);
-    if (!std::in_range<uint32_t>(length))
-      support::fail("sort: on a GPU a row has under 2^32 elements, and this has {}", length);
-    return length <= sort_tile
-               ? 0
-               : 2 * aligned(evaluate(type_.elements() * codegen::cuda::sort_item_bytes(type_.dtype), symbols));
+std::string source() { return fmt::format("constexpr int tile = {};\n{}", tile, sort_cuh); }
+
+/// Rows that are longer than a tile pass back and forth between two sets of items.
+int64_t workspace_bytes(const Arguments& call) {
+  const View& keys = call.operands[0];
+  const int64_t length = keys.sizes.back();
+  if (!std::in_range<uint32_t>(length))
+    support::fail("sort: on a GPU a row has under 2^32 elements, and this has {}", length);
+  return length <= tile ? 0 : 2 * aligned(ir::checked_multiply(keys.batch(0), itemsize(keys.dtype) == 8 ? 16 : 8));
+}
+
+void enqueue(const Arguments& call, const GpuEntry::Context& on) {
+  const View &keys = call.operands[0], &positions = call.results[0], &values = call.results[1];
+  const int64_t rows = keys.batch(1), length = keys.sizes.back(), kept = positions.sizes.back();
+  if (kept == 0) return;
+  std::byte* items = on.workspace;
+  std::byte* spare = items + workspace_bytes(call) / 2;
+  int64_t run = std::min<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)), tile);
+  launch(on.module.function("sort_runs"), blocks_for(rows * blocks_for(length, run) * run, tile), source_block,
+         on.stream, keys.data, items, positions.data, values.data, rows, length, kept, run,
+         int64_t{call.attributes.descending});
+  for (; run < length; run *= 2, std::swap(items, spare)) {
+    launch(on.module.function("merge_runs"), blocks_for(rows * length, source_block), source_block, on.stream,
+           keys.data, items, spare, positions.data, values.data, rows, length, kept, run);
   }
-
-  void enqueue(const Call& call) const override {
-    const int64_t kept = evaluate(kept_, call.symbols);
-    if (kept == 0) return;
-    const int64_t length = evaluate(type_.shape.back(), call.symbols);
-    const int64_t rows = evaluate(type_.elements(), call.symbols) / length;
-    const void* positions = call.arrays[sort_.positions];
-    std::byte* items = call.workspace;
-    std::byte* spare = items + workspace_bytes(call.symbols) / 2;
-
-    int64_t run = std::min<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)), sort_tile);
-    launch(sort_runs_, blocks_for(rows * blocks_for(length, run) * run, sort_tile), library_block, call.stream,
-           call.arrays[sort_.keys], items, positions, rows, length, kept, run, int64_t{sort_.descending});
-    for (; run < length; run *= 2, std::swap(items, spare)) {
-      launch(merge_runs_, blocks_for(rows * length, library_block), library_block, call.stream, items, spare, positions,
-             rows, length, kept, run);
-    }
-  }
-
- private:
-  fusion::Sort sort_;
-  ir::Type type_;
-  ir::Expr kept_;
-  std::shared_ptr<const Module> module_;
-  CUfunc_st *sort_runs_, *merge_runs_;
-};
+}
 
 }  // namespace
 
-std::unique_ptr<Operation> prepare(const fusion::Sort& sort, const Preparation& with) {
-  return std::make_unique<SortOperation>(sort, with);
-}
+extern const GpuEntry sort_on_gpu{source, workspace_bytes, enqueue};
 
-}  // namespace braze::runtime::cuda
+}  // namespace braze::runtime

@@ -1,5 +1,4 @@
-#include "runtime/routines/sort.hpp"
-
+// Equal keys keep their order, and NaN is the largest.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -7,10 +6,9 @@
 #include <numeric>
 #include <span>
 
-#include "ir/expr/expr.hpp"
 #include "runtime/host/native_type.hpp"
 #include "runtime/host/parallel.hpp"
-#include "support/diagnostics.hpp"
+#include "runtime/routines/routines.hpp"
 #include "support/unaligned.hpp"
 
 namespace braze::runtime {
@@ -85,43 +83,51 @@ std::span<Item> sort_front(std::span<Item> memory, size_t kept, const ItemAt& it
   return items;
 }
 
+/// For each thread.
+int64_t bytes_for_a_row(const View& keys) {
+  const bool is_narrow = itemsize(keys.dtype) <= 4 && std::in_range<uint32_t>(keys.sizes.back());
+  return ir::checked_multiply(keys.sizes.back(),
+                              2 * (is_narrow ? sizeof(Item<uint32_t, uint32_t>) : sizeof(Item<uint64_t, uint64_t>)));
+}
+
 template <class T, class Position>
-void argsort_with(const Rows& rows, bool descending, int64_t kept, int64_t* positions, std::byte* workspace) {
+void sort_rows(const Arguments& call, std::span<std::byte> workspace) {
   using Key = decltype(to_key(T()));
   using Entry = Item<Key, Position>;
-  const auto reversal = static_cast<Key>(descending ? -1 : 0);
-  parallel_for(rows.threads, rows.count, [&](int thread, int64_t begin, int64_t end) {
-    const std::span own(reinterpret_cast<Entry*>(workspace) + 2 * rows.length * thread, 2 * rows.length);
+  const View& keys = call.operands[0];
+  const int64_t length = keys.sizes.back(), kept = call.results[0].sizes.back();
+  const auto reversal = static_cast<Key>(call.attributes.descending ? -1 : 0);
+  const auto threads = static_cast<int>(std::ssize(workspace) / bytes_for_a_row(keys));
+  parallel_for(threads, keys.batch(1), [&](int thread, int64_t begin, int64_t end) {
+    const std::span own(reinterpret_cast<Entry*>(workspace.data()) + 2 * length * thread, 2 * length);
     for (int64_t row = begin; row < end; ++row) {
+      auto key_at = [&](int64_t i) { return support::load_element<T>(keys.data, row * length + i); };
       const std::span<Entry> sorted = sort_front(own, kept, [&](size_t i) {
-        const T value = support::load_element<T>(rows.data, row * rows.length + static_cast<int64_t>(i));
-        return Entry{static_cast<Key>(to_key(value) ^ reversal), static_cast<Position>(i)};
+        return Entry{static_cast<Key>(to_key(key_at(i)) ^ reversal), static_cast<Position>(i)};
       });
-      std::ranges::transform(sorted.first(kept), positions + row * kept, &Entry::position);
+      std::ranges::transform(sorted.first(kept), static_cast<int64_t*>(call.results[0].data) + row * kept,
+                             &Entry::position);
+      if (auto* values = static_cast<T*>(call.results[1].data))
+        std::ranges::transform(sorted.first(kept), values + row * kept, key_at, &Entry::position);
     }
   });
 }
 
-template <class T>
-void argsort_as(const Rows& rows, bool descending, int64_t kept, int64_t* positions, std::byte* workspace) {
-  const bool is_short = std::in_range<uint32_t>(rows.length);
-  (is_short ? argsort_with<T, uint32_t> : argsort_with<T, uint64_t>)(rows, descending, kept, positions, workspace);
+int64_t workspace_bytes(const Arguments& call) {
+  const View& keys = call.operands[0];
+  const int threads = threads_for(ir::checked_multiply(keys.batch(0), work_per_key), keys.batch(1));
+  return call.results[0].batch(0) == 0 ? 0 : ir::checked_multiply(bytes_for_a_row(keys), threads);
+}
+
+void run(const Arguments& call, std::span<std::byte> workspace) {
+  if (workspace.empty()) return;
+  const bool is_short = std::in_range<uint32_t>(call.operands[0].sizes.back());
+  with_native_type(call.operands[0].dtype,
+                   [&]<class T>(T) { (is_short ? sort_rows<T, uint32_t> : sort_rows<T, uint64_t>)(call, workspace); });
 }
 
 }  // namespace
 
-int threads_for_sorting(int64_t rows, int64_t length) {
-  return threads_for(ir::checked_multiply(rows * length, work_per_key), rows);
-}
-
-int64_t argsort_workspace_bytes(const Rows& rows) {
-  const bool is_narrow = itemsize(rows.dtype) <= 4 && std::in_range<uint32_t>(rows.length);
-  const int64_t item_bytes = is_narrow ? sizeof(Item<uint32_t, uint32_t>) : sizeof(Item<uint64_t, uint64_t>);
-  return ir::checked_multiply(rows.length, 2 * item_bytes * rows.threads);
-}
-
-void argsort(const Rows& rows, bool descending, int64_t kept, int64_t* positions, std::byte* workspace) {
-  with_native_type(rows.dtype, [&]<class T>(T) { argsort_as<T>(rows, descending, kept, positions, workspace); });
-}
+extern const CpuEntry sort_on_cpu{workspace_bytes, run};
 
 }  // namespace braze::runtime

@@ -7,20 +7,19 @@
 
 namespace braze::runtime {
 
-ControlRun::ControlRun(const fusion::Control& control, const fusion::Program& program, std::span<const int64_t> symbols,
+ControlRun::ControlRun(const ir::Control& control, const ir::Function& function, std::span<const int64_t> symbols,
                        Device device, int64_t part)
     : control_(control),
-      program_(program),
+      function_(function),
       device_(device),
       steps_(evaluate(control.attributes.size, symbols)),
       first_row_(share_start(control.split.rows, control.split.parts, part)),
       rows_(share_start(control.split.rows, control.split.parts, part + 1) - first_row_),
       body_(rows_ > control.split.rows / control.split.parts ? 0 : control.regions.size() - 1),
       parameters_(control.operands.size() - (control.op == ir::Op::cond ? 1 : 0)) {
-  auto bytes_of = [&](int array) { return evaluate(program.arrays[array].bytes(), symbols); };
-  const size_t carried = control.stays.size();
-  for (size_t i = 0; i < carried; ++i) {
-    if (control.stays[i]) continue;
+  auto bytes_of = [&](int array) { return evaluate(function.arrays[array].bytes(), symbols); };
+  const auto carried = static_cast<size_t>(control.attributes.carried);
+  for (const size_t i : control.moving) {
     const int64_t whole = bytes_of(control.results[i]);
     const int64_t bytes = share_of(whole, rows_);
     moving_.push_back({i, moving_.size(), share_of(whole, first_row_), bytes,
@@ -33,7 +32,8 @@ ControlRun::ControlRun(const fusion::Control& control, const fusion::Program& pr
     int64_t bytes = bytes_of(control.operands[i]);
     if (i >= carried && i < carried + control.attributes.sliced)
       bytes = std::abs(sliced_.emplace_back(rows_of(i, bytes)).step);
-    if (first_row_ > 0 && control.split.operands[i]) shifted_.emplace_back(i, share_of(bytes, first_row_));
+    if (first_row_ > 0 && std::ranges::binary_search(control.split.operands, static_cast<int>(i)))
+      shifted_.emplace_back(i, share_of(bytes, first_row_));
   }
   for (const int array : std::span(control.results).subspan(carried)) {
     Rows& rows = stacked_.emplace_back(rows_of(moving_.size() + stacked_.size(), bytes_of(array)));
@@ -50,7 +50,7 @@ void ControlRun::bind(std::span<void* const> arrays) {
   auto address_of = [&](int array) { return arrays[array]; };
   std::ranges::transform(std::span(control_.operands).last(parameters_.size()), parameters_.begin(), address_of);
   for (const Carry& carry : moving_) results_[carry.result] = carry.spare.get();
-  std::ranges::transform(std::span(control_.results).subspan(control_.stays.size()),
+  std::ranges::transform(std::span(control_.results).subspan(control_.attributes.carried),
                          results_.begin() + std::ssize(moving_), address_of);
   for (const auto& [position, bytes] : shifted_) advance(parameters_[position], bytes);
   if (control_.split.parts > 1) {
@@ -78,7 +78,7 @@ void ControlRun::prefetch_next_rows() const {
 size_t ControlRun::choose(std::span<void* const> arrays) const {
   if (control_.op != ir::Op::cond) return 0;
   const int selector = control_.operands[0];
-  return ir::chosen_region(read(arrays[selector], program_.arrays[selector].type.dtype), control_.regions.size());
+  return ir::chosen_region(read(arrays[selector], function_.arrays[selector].type.dtype), control_.regions.size());
 }
 
 ir::Scalar ControlRun::read(const void* address, DType dtype) const {

@@ -1,7 +1,7 @@
 // Branches, loops and calls, on any device. The host decides, so on a GPU it waits for each condition.
 #pragma once
+#include "ir/plan/plan.hpp"
 #include "runtime/device/devices.hpp"
-#include "runtime/program_steps.hpp"
 
 namespace braze::runtime {
 
@@ -9,8 +9,8 @@ namespace braze::runtime {
 class ControlRun {
  public:
   /// Of a loop that is split, it runs one part.
-  ControlRun(const fusion::Control& control, const fusion::Program& program, std::span<const int64_t> symbols,
-             Device device, int64_t part = 0);
+  ControlRun(const ir::Control& control, const ir::Function& function, std::span<const int64_t> symbols, Device device,
+             int64_t part = 0);
 
   /// The region of a loop.
   size_t body() const { return body_; }
@@ -56,8 +56,8 @@ class ControlRun {
   ir::Scalar read(const void* address, DType dtype) const;
   void bring_carries_home(std::span<void* const> arrays) const;
 
-  const fusion::Control& control_;
-  const fusion::Program& program_;
+  const ir::Control& control_;
+  const ir::Function& function_;
   Device device_;
   int64_t steps_;
   int64_t first_row_, rows_;  // of the part

@@ -1,4 +1,4 @@
-// A graph made runnable, by the compiler or by the interpreter.
+// What can run a graph: a plan that is loaded, or the interpreter.
 #pragma once
 #include <span>
 
@@ -29,17 +29,3 @@ class Executable {
 };
 
 }  // namespace braze::runtime
-namespace braze::driver {
-using runtime::Counters;
-using runtime::Executable;
-struct Host;
-
-/// Simplifies, fuses and compiles for the graph's device.
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters);
-/// As if the CPU had other cores, caches or vectors.
-std::unique_ptr<Executable> make_plan(const ir::Graph& graph, Counters& counters, const Host& processor);
-
-/// Runs the graph as it is, one primitive at a time, in plain C++. All of its memory is the CPU's.
-std::unique_ptr<Executable> make_interpreter(ir::Graph graph);
-
-}  // namespace braze::driver

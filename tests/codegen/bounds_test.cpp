@@ -1,10 +1,8 @@
 // The checking build must see an access out of bounds, in each form that the emitter gives one.
+#include "driver/cache/kernel_cache.hpp"
 #include "driver/host.hpp"
-#include "fusion/program.hpp"
-#include "harness/tensors.hpp"
-#include "ir/passes/passes.hpp"
-#include "ir/text/text.hpp"
-#include "runtime/cpu/kernel.hpp"
+#include "harness/graphs.hpp"
+#include "runtime/cpu/launch.hpp"
 #include "runtime/host/memory_pool.hpp"
 
 namespace {
@@ -14,24 +12,26 @@ using Role = bz::ir::Buffer::Role;
 /// Whether the one kernel of `body` reports a fault, once `change` has had the bounds of its buffers in this role.
 bool goes_outside(const std::function<Tensor(const Tensor&)>& body, const bz::Shape& shape, Role role,
                   const std::function<void(bz::ir::Buffer::Bounds&)>& change) {
-  const std::string trace = test::interpret([&] { return bz::jit(body).explain(test::normal(shape)).trace; });
-  bz::fusion::Machine machine = bz::driver::host().machine;
-  machine.checks_bounds = true;
-  const bz::fusion::Program program = bz::fusion::fuse(bz::ir::simplify(bz::ir::parse(trace)), machine);
-  auto launch = std::get<bz::fusion::Launch>(program.steps.front());
+  bz::driver::Host host = bz::driver::host();
+  host.target.checks_bounds = true;
+  bz::ir::Plan plan = test::plan_of(bz::ir::parse(test::trace_of(body, test::normal(shape))), host.target);
+  const bz::ir::Launch& launch = *plan.functions[0].steps[0].as<bz::ir::Launch>();
 
   bz::ir::CheckReport report;
   std::vector<bz::runtime::Block> blocks;
   std::vector<void*> addresses;
-  for (bz::ir::Buffer& buffer : launch.kernel.buffers) {
+  for (bz::ir::Buffer& buffer : plan.kernels[0].buffers) {
     const int64_t bytes = buffer.bounds ? buffer.bounds->count.constant() * itemsize(buffer.dtype) : 0;
     std::fill_n(blocks.emplace_back(bytes).data(), bytes, std::byte{});
-    addresses.push_back(buffer.bounds ? static_cast<void*>(blocks.back().data()) : &report);
+    addresses.push_back(buffer.bounds ? static_cast<void*>(blocks.back().data() -
+                                                           buffer.bounds->first.constant() * itemsize(buffer.dtype))
+                                      : &report);
     if (buffer.role == role) change(buffer.bounds.value());
   }
   bz::runtime::Counters counters;
-  const bz::runtime::CpuKernel kernel(launch, bz::driver::host().target, counters);
-  bz::runtime::CpuKernel::Sizing sizing;
+  const bz::runtime::CpuCode code = bz::driver::obtain_code(plan.kernels[0], host.processor, counters);
+  const bz::runtime::CpuLaunch kernel(launch, plan.kernels[0], *code.function);
+  bz::runtime::CpuLaunch::Sizing sizing;
   kernel.measure({}, sizing);
   kernel.launch(addresses, sizing, bz::runtime::Block(sizing.workspace_bytes).data());
   return report.failed != 0;

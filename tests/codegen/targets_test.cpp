@@ -3,28 +3,30 @@
 
 #include "codegen/cpu/compile.hpp"
 #include "driver/cache/kernel_cache.hpp"
-#include "fusion/program.hpp"
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
-#include "ir/passes/passes.hpp"
 
 using bz::codegen::cpu::Target;
 
 namespace {
 
-bz::ir::Kernel kernel_of(const std::function<Tensor(const Tensor&)>& body, const Tensor& x) {
-  const std::string trace = test::interpret([&] { return bz::jit(body).explain(x).trace; });
-  return std::get<bz::fusion::Launch>(bz::fusion::fuse(simplify(bz::ir::parse(trace))).steps.at(0)).kernel;
+using Body = std::function<Tensor(const Tensor&)>;
+
+bz::ir::Kernel kernel_of(const Body& body, const Tensor& x, const Target& processor) {
+  const bz::fusion::Target target{.cores = {.vector_bytes = processor.register_bytes(),
+                                            .registers = processor.register_count(),
+                                            .streams_stores = processor.triple.starts_with("x86_64")}};
+  return test::plan_of(bz::ir::parse(test::trace_of(body, x)), target).kernels.at(0);
 }
 
-const Target avx2_target{"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma", 32};
-const Target avx512_target{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f", 64};
-const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon", 16};
+const Target avx2_target{"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma"};
+const Target avx512_target{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f"};
+const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon"};
 
-std::string assembly_for(const bz::ir::Kernel& kernel, const Target& target) {
+std::string assembly_for(const Body& body, const Tensor& x, const Target& target) {
   const test::TemporaryFolder folder;
   test::write_file(folder.path() / "kernel.ll",
-                   bz::codegen::cpu::to_llvm_ir(compile(kernel, target, "kernel").bitcode));
+                   bz::codegen::cpu::to_llvm_ir(compile(kernel_of(body, x, target), target, "kernel").bitcode));
   const test::Outcome llc =
       test::run_program({BRAZE_LLC, "-mcpu=" + target.cpu, folder.path() / "kernel.ll", "-o", "-"});
   INFO(llc.err);
@@ -37,17 +39,17 @@ std::string assembly_for(const bz::ir::Kernel& kernel, const Target& target) {
 TEST_CASE("kernels use the full vectors of AVX2, AVX-512 and NEON, with their math inline", "[codegen]") {
   using test::occurrences;
   // Only a tail of unknown length is masked.
-  const bz::ir::Kernel kernel =
-      kernel_of([](const Tensor& x) { return bz::softmax(bz::tanh(x), 1); }, bz::dynamic(bz::empty({64, 1005}), 1));
-  const std::string avx2 = assembly_for(kernel, avx2_target);
+  auto body = [](const Tensor& t) { return bz::softmax(bz::tanh(t), 1); };
+  const Tensor x = bz::dynamic(bz::empty({64, 1005}), 1);
+  const std::string avx2 = assembly_for(body, x, avx2_target);
   CHECK(occurrences(avx2, "%ymm") > 100);
   CHECK(occurrences(avx2, "vmaskmovps") > 0);
 
-  const std::string avx512 = assembly_for(kernel, avx512_target);
+  const std::string avx512 = assembly_for(body, x, avx512_target);
   CHECK(occurrences(avx512, "%zmm") > 100);
   CHECK(occurrences(avx512, "{%k") > 0);
 
-  const std::string neon = assembly_for(kernel, neon_target);
+  const std::string neon = assembly_for(body, x, neon_target);
   CHECK(occurrences(neon, ".4s") > 100);
   CHECK(occurrences(neon, "fmla") > 0);
   for (const std::string& assembly : {avx2, avx512, neon})
@@ -59,7 +61,7 @@ TEST_CASE("the innermost loop of a product keeps its whole tile in registers", "
       GENERATE(std::tuple{avx2_target, "vfmadd", 12}, std::tuple{avx512_target, "vfmadd", 24},
                std::tuple{neon_target, "fmla", 24});
   const std::string assembly =
-      assembly_for(kernel_of([](const Tensor& x) { return bz::matmul(x, x); }, bz::empty({384, 384})), target);
+      assembly_for([](const Tensor& x) { return bz::matmul(x, x); }, bz::empty({384, 384}), target);
   const size_t start = assembly.rfind("\n.LBB", assembly.find(instruction));
   const std::string loop =
       assembly.substr(start, std::min(assembly.find("\n\tj", start), assembly.find("\n\tb.", start)) - start);
@@ -80,9 +82,9 @@ TEST_CASE("with 32 registers, the loops of fused kernels keep their vectors ther
       {[](const Tensor& x) { return bz::gelu(x, {.approximate = bz::Approximate::tanh}); }, 4},
       {[](const Tensor& x) { return bz::gelu(x); }, 4},
   }));
-  const bz::ir::Kernel kernel = kernel_of(body, bz::empty({512, 512}));
+  const Tensor x = bz::empty({512, 512});
   for (const auto& [target, full] : {std::pair{avx512_target, "%zmm"}, std::pair{neon_target, "\tq"}}) {
-    const std::string assembly = assembly_for(kernel, target);
+    const std::string assembly = assembly_for(body, x, target);
     INFO(assembly);
     CHECK(test::occurrences(assembly, full) > 0);
     size_t spills = 0;
@@ -94,10 +96,11 @@ TEST_CASE("with 32 registers, the loops of fused kernels keep their vectors ther
 }
 
 TEST_CASE("spilled vectors are aligned, so that none can straddle a page", "[codegen]") {
-  const bz::ir::Kernel kernel = kernel_of([](const Tensor& x) { return bz::gelu(x); }, bz::empty({512, 512}));
+  auto body = [](const Tensor& t) { return bz::gelu(t); };
+  const Tensor x = bz::empty({512, 512});
   for (const auto& [target, realigns] :
        {std::pair{avx2_target, "andq\t$-32, %rsp"}, {avx512_target, "andq\t$-64, %rsp"}}) {
-    const std::string assembly = assembly_for(kernel, target);
+    const std::string assembly = assembly_for(body, x, target);
     CHECK(test::occurrences(assembly, realigns) == 1);
     size_t aligned = 0;
     std::istringstream lines(assembly);
@@ -112,8 +115,9 @@ TEST_CASE("spilled vectors are aligned, so that none can straddle a page", "[cod
 
 TEST_CASE("only results that outgrow the cache are stored past it", "[codegen]") {
   auto streamed = [](int64_t rows) {
-    const bz::ir::Kernel kernel = kernel_of([](const Tensor& x) { return x * 2; }, bz::empty({rows, 1024}));
-    return test::occurrences(assembly_for(kernel, avx2_target), "vmovnt");
+    auto body = [](const Tensor& t) { return t * 2; };
+    const Tensor x = bz::empty({rows, 1024});
+    return test::occurrences(assembly_for(body, x, avx2_target), "vmovnt");
   };
   CHECK(streamed(1024) == 0);
   CHECK(streamed(8192) > 0);
@@ -122,7 +126,7 @@ TEST_CASE("only results that outgrow the cache are stored past it", "[codegen]")
 TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[codegen]") {
   const Target host = bz::codegen::cpu::host_target();
   auto key = [](double factor, const Tensor& x, const Target& target) {
-    return bz::driver::kernel_id(kernel_of([&](const Tensor& t) { return t * factor; }, x), target);
+    return bz::driver::kernel_id(kernel_of([&](const Tensor& t) { return t * factor; }, x, target), target);
   };
   const Tensor x = bz::empty({8, 8});
   const std::string usual = key(2, x, host);
@@ -131,8 +135,8 @@ TEST_CASE("the cache key covers dtype, strides, constants and the processor", "[
   CHECK(key(2, bz::transpose(x, 0, 1), host) != usual);
   CHECK(key(2.0000003, x, host) != usual);
   CHECK(key(0.0, x, host) != key(-0.0, x, host));
-  CHECK(key(2, x, {host.triple, host.cpu, host.features + ",+other", host.vector_bytes}) != usual);
-  CHECK(key(2, x, {host.triple, "other", host.features, host.vector_bytes}) != usual);
+  CHECK(key(2, x, {host.triple, host.cpu, host.features + ",+other"}) != usual);
+  CHECK(key(2, x, {host.triple, "other", host.features}) != usual);
   const test::Threads threads(7);
   CHECK(key(2, x, host) == usual);
 }

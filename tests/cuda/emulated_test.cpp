@@ -2,9 +2,10 @@
 #include <dlfcn.h>
 
 #include "codegen/cuda/emit.hpp"
+#include "codegen/cuda/nvrtc.hpp"
+#include "driver/cache/kernel_cache.hpp"
 #include "harness/gpu.hpp"
 #include "harness/graphs.hpp"
-#include "runtime/cuda/plan.hpp"
 #include "runtime/device/module.hpp"
 
 namespace {
@@ -23,18 +24,17 @@ int64_t count(const char* name) { return control<long long(const char*)>("emulat
 template <class Body>
 Tensor run_altered(const Body& body, const Tensor& x, const std::string& piece, const std::string& replacement) {
   namespace cuda = bz::runtime::cuda;
-  const bz::fusion::Program program = cuda::fuse_for_gpu(bz::ir::parse(bz::jit(body).explain(x).trace));
-  const bz::ir::Kernel& kernel = std::get<bz::fusion::Launch>(program.steps.at(0)).kernel;
-  const auto schedule = bz::codegen::cuda::make_schedule(kernel);
-  std::string source = emit(kernel, schedule, false);
+  const bz::ir::Kernel kernel =
+      test::plan_of(bz::ir::parse(test::trace_of(body, x)), bz::fusion::gpu_target(false)).kernels.at(0);
+  std::string source = bz::codegen::cuda::emit(kernel);
   source.replace(source.find(piece), piece.size(), replacement);
 
   const Tensor input = x.to(gpu), result = bz::empty_like(body(x), {.device = gpu});
   const cuda::Gpu& device = cuda::Gpu::get(gpu);
   const cuda::Gpu::Current current(device);
   bz::runtime::Counters counters;
-  const auto module = cuda::Module::obtain(device, source, "", counters);
-  cuda::launch(module->function(bz::codegen::cuda::plain_entry), 2, schedule.block, nullptr, input.data_ptr(),
+  const auto module = bz::driver::obtain_module(device, source, "", counters);
+  cuda::launch(module->function(bz::ir::GpuSchedule::plain_entry), 2, kernel.on_gpu().block, nullptr, input.data_ptr(),
                result.data_ptr(), nullptr);
   return result.to(bz::cpu);
 }
@@ -90,7 +90,7 @@ TEST_CASE("a second GPU has tensors and plans of its own", "[emulated]") {
 
 // These two need a process of their own, which tests/CMakeLists.txt sets up.
 TEST_CASE("a GPU that is newer than NVRTC gets PTX", "[.newer_gpu]") {
-  CHECK(bz::runtime::cuda::Gpu::get(gpu).target().is_virtual);
+  CHECK(bz::codegen::cuda::target_for(bz::runtime::cuda::Gpu::get(gpu).capability()).is_virtual);
   test::check_on_gpu([](const Tensor& x) { return bz::softmax(x, 1); }, test::normal({5, 70}));
 }
 

@@ -129,7 +129,7 @@ TEST_CASE("a write to part of a tensor touches that part alone", "[jit]") {
   CHECK_HOLDS(bz::sum(bz::slice(matrix, 0, 0, 8), 1), {24, 0, 0, 0, 0, 0, 0, 48});
   const bz::Explanation plan = bump.explain(matrix, 0);
   REQUIRE(plan.kernels.size() == 1);
-  CHECK(plan.kernels[0].code.find("over i0 < 24 across lanes {") != std::string::npos);
+  CHECK(plan.kernels[0].code.find("over i0 < 24 across lanes") != std::string::npos);
   CHECK(plan.temporary_bytes == 0);
 }
 

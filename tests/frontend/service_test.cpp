@@ -1,6 +1,7 @@
 // What a service uses to keep compiling, and surprises, out of its requests.
 #include <future>
 
+#include "driver/executable.hpp"
 #include "driver/interpreter/cross_check.hpp"
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
@@ -184,7 +185,7 @@ TEST_CASE("BRAZE_CHECK finds a plan that differs from the interpreter, in a resu
     std::array<float, 2> result{};
     const std::array<void*, 2> addresses{x.data(), result.data()};
     bz::runtime::Counters counters;
-    return bz::driver::run_beside_interpreter(graph("minus", "minus"), *bz::driver::make_plan(other, counters),
+    return bz::driver::run_beside_interpreter(graph("minus", "minus"), *bz::driver::make_executable(other, counters),
                                               {std::span(addresses).first(1), std::span(addresses).last(1), {}});
   };
   CHECK(!difference_from(graph("minus", "minus")));

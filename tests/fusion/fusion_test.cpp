@@ -1,8 +1,6 @@
 // Counts kernels and temporary bytes. Each case also checks its values against the interpreter.
-#include "fusion/program.hpp"
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
-#include "ir/passes/passes.hpp"
 
 using test::integers;
 using test::normal;
@@ -165,7 +163,7 @@ TEST_CASE("an expensive value is stored and a cheap one is not, when it is used 
 TEST_CASE("a slice of a result is all that is computed", "[fusion]") {
   const bz::Explanation plan = fuse([](const Tensor& x) { return bz::select(bz::exp(x), 0, -1); }, normal({300, 257}));
   check_one_kernel(plan);
-  CHECK(occurrences(plan.kernels[0].code, "over i0 < 257 across lanes {") == 1);
+  CHECK(occurrences(plan.kernels[0].code, "over i0 < 257 across lanes") == 1);
 }
 
 TEST_CASE("temporaries are reused", "[fusion]") {
@@ -202,10 +200,7 @@ TEST_CASE("the size of the code is linear in the size of the graph", "[fusion]")
       return x;
     });
     const std::string trace = test::interpret([&] { return function.explain(normal({6, 35})).trace; });
-    size_t size = 0;
-    for (const bz::fusion::Step& each : bz::fusion::fuse(simplify(bz::ir::parse(trace))).steps)
-      size += print(std::get<bz::fusion::Launch>(each).kernel).size();
-    return size;
+    return test::after_pass("schedule_kernels", trace).size();
   };
   CHECK(code_size(2000) < 14 * code_size(200));
 }

@@ -1,8 +1,7 @@
 // Plans that are made for other cores and caches than this machine has, against the interpreter.
+#include "driver/executable.hpp"
 #include "driver/host.hpp"
-#include "fusion/program.hpp"
 #include "harness/graphs.hpp"
-#include "ir/passes/passes.hpp"
 
 using bz::driver::Host;
 using Tensors = std::vector<Tensor>;
@@ -13,8 +12,8 @@ Tensor small(const bz::Shape& shape, uint64_t seed = 0) { return test::integers(
 
 Host with_cores(int64_t count, int64_t cache_kilobytes = 512) {
   Host host = bz::driver::host();
-  host.machine.cores.count = count;
-  host.machine.cores.cache_bytes = cache_kilobytes * 1024;
+  host.target.cores.count = count;
+  host.target.cores.cache_bytes = cache_kilobytes * 1024;
   return host;
 }
 
@@ -26,7 +25,7 @@ bz::ir::Graph trace(const Body& body, const Args&... args) {
 Tensors run_on(const Host& host, const bz::ir::Graph& graph, const Tensors& arguments,
                const std::vector<int64_t>& symbols = {}) {
   bz::runtime::Counters counters;
-  return test::execute(*bz::driver::make_plan(graph, counters, host), graph, arguments, symbols);
+  return test::execute(*bz::driver::make_executable(graph, counters, host), graph, arguments, symbols);
 }
 
 void check_on(const Host& host, const bz::ir::Graph& graph, const Tensors& arguments, double tolerance = 0,
@@ -38,8 +37,9 @@ void check_on(const Host& host, const bz::ir::Graph& graph, const Tensors& argum
 }
 
 int64_t parts_of_loop(const Host& host, const bz::ir::Graph& graph) {
-  for (const bz::fusion::Step& step : bz::fusion::fuse(simplify(graph), host.machine).steps) {
-    if (const auto* loop = std::get_if<bz::fusion::Control>(&step)) return loop->split.parts;
+  const bz::ir::Plan plan = test::plan_of(graph, host.target);
+  for (const bz::ir::Step& step : plan.functions[0].steps) {
+    if (const auto* loop = step.as<bz::ir::Control>()) return loop->split.parts;
   }
   return 0;
 }
@@ -69,7 +69,7 @@ TEST_CASE("products are right with any number of cores and any cache", "[product
   const Host host = GENERATE(with_cores(1, 32), with_cores(3, 2048), with_cores(24, 128));
   auto turned = [](const Tensor& a, const Tensor& b) { return bz::contiguous(bz::transpose(bz::matmul(a, b), 0, 1)); };
   for (const auto& [rows, depth, columns] : {std::tuple{8, 600, 210}, {403, 67, 5}, {131, 530, 97}}) {
-    CAPTURE(host.machine.cores.count, rows, depth, columns);
+    CAPTURE(host.target.cores.count, rows, depth, columns);
     const Tensors factors{small({rows, depth}, 1), small({depth, columns}, 2)};
     check_on(host, trace(turned, factors[0], factors[1]), factors);
   }
@@ -80,7 +80,7 @@ TEST_CASE("products are right with any number of cores and any cache", "[product
 
 TEST_CASE("long sums stay accurate with narrow vectors", "[fusion]") {
   Host host = bz::driver::host();
-  host.machine.cores.vector_bytes = host.target.vector_bytes = 16;
+  host.target.cores.vector_bytes = 16;
   const Tensor tenths = bz::full({2, 1 << 16}, 0.1);
   const Tensors sums = run_on(host, trace([](const Tensor& x) { return bz::sum(x, 1); }, tenths), {tenths});
   CHECK_HOLDS(sums[0], std::vector(2, 0.1F * 65536.0), 2e-6);
@@ -96,7 +96,7 @@ TEST_CASE("transposes are right when they take many blocks", "[fusion]") {
 
 TEST_CASE("results that outgrow the cache are right at any alignment", "[fusion]") {
   Host host = bz::driver::host();
-  host.target.shared_cache_bytes = 4096;
+  host.target.cores.shared_cache_bytes = 4096;
   const bz::ir::Graph graph = bz::ir::parse(R"(
     graph widen(x: f32[n], out: f32[n]) -> f64[n], i8[n] {
       y = neg x : f32[n]
@@ -118,7 +118,7 @@ TEST_CASE("results that outgrow the cache are right at any alignment", "[fusion]
 
 TEST_CASE("transposed squares that outgrow the cache are right in rows of odd length", "[fusion]") {
   Host host = bz::driver::host();
-  host.target.shared_cache_bytes = 4096;
+  host.target.cores.shared_cache_bytes = 4096;
   auto shifted = [](const Tensor& x) {
     return bz::contiguous(bz::transpose(x, 1, 2) - bz::amax(x, {1, 2}, {.keepdim = true}));
   };

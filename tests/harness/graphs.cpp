@@ -1,7 +1,9 @@
 #include "harness/graphs.hpp"
 
+#include "driver/executable.hpp"
 #include "driver/host.hpp"
 #include "driver/interpreter/host_mirror.hpp"
+#include "driver/passes.hpp"
 
 namespace test {
 namespace {
@@ -45,8 +47,16 @@ std::vector<Tensor> run_compiled(const bz::ir::Graph& graph, const std::vector<T
                                  const std::vector<int64_t>& symbols, int vector_bytes) {
   bz::runtime::Counters counters;
   bz::driver::Host host = bz::driver::host();
-  if (vector_bytes != 0) host.target.vector_bytes = vector_bytes;
-  return execute(*bz::driver::make_plan(placed(graph), counters, host), graph, arguments, symbols);
+  if (vector_bytes != 0) host.target.cores.vector_bytes = vector_bytes;
+  return execute(*bz::driver::make_executable(placed(graph), counters, host), graph, arguments, symbols);
+}
+
+bz::ir::Plan plan_of(const bz::ir::Graph& graph, const bz::fusion::Target& target) {
+  return bz::driver::lower(graph, target).plan;
+}
+
+std::string after_pass(std::string_view pass, std::string_view graph, const bz::fusion::Target& target) {
+  return bz::driver::print(bz::driver::lower(bz::ir::parse(graph), target, pass), pass);
 }
 
 }  // namespace test

@@ -66,18 +66,19 @@ TEST_CASE("equal nodes are computed once, and unequal ones are kept", "[ir]") {
 }
 
 TEST_CASE("dead code goes, and effects stay in their order", "[ir]") {
-  CHECK(after({simplify}, R"(dead = exp x : f32[4]
-                             j = neg i : i64[4]
-                             check j, message=zero
-                             check_index i, start=0, size=4
-                             unused = gather x, i, dim=0 : f32[4]
-                             write y, x
-                             return x)") == "neg check check_index write");
+  CHECK(after({remove_dead_code}, R"(dead = exp x : f32[4]
+                                     j = neg i : i64[4]
+                                     check j, message=zero
+                                     check_index i, start=0, size=4
+                                     unused = gather x, i, dim=0 : f32[4]
+                                     write y, x
+                                     return x)") == "neg check check_index write");
 }
 
 TEST_CASE("a check goes only if bounds prove it", "[ir]") {
   auto checks = [](const std::string& index, int size) {
-    return after({simplify}, index + "\ncheck_index j, start=0, size=" + std::to_string(size) + "\nreturn x")
+    return after({fold_constants, remove_proven_checks, remove_dead_code},
+                 index + "\ncheck_index j, start=0, size=" + std::to_string(size) + "\nreturn x")
         .ends_with("check_index");
   };
   CHECK_FALSE(checks("j = iota : i64[4]", 4));

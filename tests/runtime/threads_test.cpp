@@ -8,12 +8,11 @@
 #include <thread>
 
 #include "driver/cache/kernel_cache.hpp"
-#include "fusion/program.hpp"
+#include "harness/graphs.hpp"
 #include "harness/system.hpp"
 #include "harness/tensors.hpp"
-#include "ir/text/text.hpp"
 #include "runtime/host/parallel.hpp"
-#include "runtime/program_steps.hpp"
+#include "runtime/load.hpp"
 
 using Tensors = std::vector<Tensor>;
 
@@ -205,10 +204,9 @@ TEST_CASE("the kernels of one program are compiled at the same time", "[threads]
   using namespace bz::runtime;
   using namespace bz::driver;
   const test::Threads threads(2);
-  const bz::fusion::Program program =
-      bz::fusion::fuse(bz::ir::parse("graph g(x: f32[2], y: i64[3]) -> f32[2], i64[3] {\na = neg x : f32[2]\n"
-                                     "b = neg y : i64[3]\nreturn a, b\n}"),
-                       {});
+  const bz::ir::Plan plan =
+      test::plan_of(bz::ir::parse("graph g(x: f32[2], y: i64[3]) -> f32[2], i64[3] {\na = neg x : f32[2]\n"
+                                  "b = neg y : i64[3]\nreturn a, b\n}"));
   std::atomic<int> compiling = 0;
   std::atomic<int> have_met = 0;
   auto wait_for_the_other = [&] {
@@ -218,10 +216,12 @@ TEST_CASE("the kernels of one program are compiled at the same time", "[threads]
     return KernelRecord();
   };
   Counters counters;
-  prepare_launches(program, [&](size_t step, const bz::fusion::Launch&) {
-    obtain_kernel(bz::support::digest(std::to_string(step)), counters,
+  auto obtain = [&](const bz::ir::Kernel& kernel) {
+    obtain_kernel(bz::support::digest(print(kernel)), counters,
                   {.find = [] { return false; }, .load = [](const std::string&) {}, .compile = wait_for_the_other});
-  });
+    return CpuCode{"", std::make_shared<KernelFunction>()};
+  };
+  load(std::make_shared<bz::ir::Plan>(plan), bz::cpu, {.cpu_kernel = obtain});
   CHECK(have_met == 2);
 }
 

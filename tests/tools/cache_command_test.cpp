@@ -167,7 +167,7 @@ TEST_CASE("a function's name stays text", "[tools]") {
 
 TEST_CASE("damage is found by verify and doctor, and repaired", "[tools]") {
   const Filled braze;
-  CHECK_THAT(braze.text({"cache", "verify"}), Contains("10 entries, and none is damaged"));
+  CHECK_THAT(braze.text({"cache", "verify"}), Contains("16 entries, and none is damaged"));
   const fs::path altered = braze.kernel_file(0);
   std::string bytes = test::read_file(altered);
   ++bytes.back();
@@ -178,7 +178,7 @@ TEST_CASE("damage is found by verify and doctor, and repaired", "[tools]") {
   CHECK_THAT(braze.text({"cache", "verify"}, 1), Contains(altered.filename().string() + ": it is damaged"));
   CHECK_THAT(braze.text({"doctor"}, 1), Contains("damage in 2 entries") && Contains("verify --repair"));
   CHECK(braze.json({"cache", "verify", "--repair"})["damaged"].size() == 2);
-  CHECK(braze.json({"cache", "verify"})["entries"] == 8);
+  CHECK(braze.json({"cache", "verify"})["entries"] == 14);
   CHECK(braze.program({BRAZE_CACHE_CLIENT}).out == "total 924, compiled 2, loaded 4");
 }
 

@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "driver/cache/eviction.hpp"
+#include "ir/plan/plan.hpp"
 #include "runtime/host/parallel.hpp"
 #include "support/diagnostics.hpp"
 #include "terminal.hpp"
@@ -18,8 +19,9 @@ using Kind = CacheFile::Kind;
 CacheFile find_by_prefix(const std::optional<CacheFolder>& folder, const fs::path& directory,
                          const std::string& prefix) {
   std::vector<CacheFile> found = folder ? folder->files() : std::vector<CacheFile>();
-  std::erase_if(found,
-                [&](const CacheFile& file) { return file.kind == Kind::partial || !file.id.starts_with(prefix); });
+  std::erase_if(found, [&](const CacheFile& file) {
+    return file.kind == Kind::partial || file.kind == Kind::plan || !file.id.starts_with(prefix);
+  });
   if (found.size() == 1) return found.front();
   if (found.empty())
     support::fail("no entry in {} has an id that starts with \"{}\". `braze cache list` shows them.",
@@ -76,8 +78,9 @@ std::vector<Damage> find_damage(const CacheFolder& folder, const std::vector<Cac
     try {
       std::optional<driver::Entry> entry = file.kind == Kind::partial ? std::nullopt : folder.read(file);
       if (!entry) return;
-      file.kind == Kind::kernel ? (void)to_kernel_record(*std::move(entry))
-                                : (void)to_function_record(*std::move(entry));
+      if (file.kind == Kind::kernel) to_kernel_record(*entry);
+      if (file.kind == Kind::plan) to_plan(*entry);
+      if (file.kind == Kind::function) to_function_record(*entry);
     } catch (const Error& error) {
       found[i] = {file, error.what()};
     }
@@ -105,6 +108,7 @@ CacheIndex::CacheIndex(const fs::path& directory) : folder(open_cache(directory)
     }
   });
   for (size_t i = 0; i < files.size(); ++i) {
+    if (files[i].kind == Kind::plan) plans.push_back(files[i]);
     if (auto& record = read_kernels[i]) kernels[files[i].id] = {files[i], *std::move(record)};
     if (auto& record = read_functions[i]) functions.push_back({files[i], *std::move(record)});
   }

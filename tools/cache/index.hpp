@@ -37,6 +37,7 @@ struct CacheIndex {
 
   std::optional<CacheFolder> folder;
   std::vector<Function> functions;
+  std::vector<CacheFile> plans;
   std::map<std::string, Kernel> kernels;
 };
 

@@ -196,6 +196,7 @@ void show_cache_stats(const CacheOptions& cache) {
     ++targets[kernel.record.target];
   }
   for (const auto& [file, function] : index.functions) all.bytes += file.bytes;
+  for (const CacheFile& file : index.plans) all.bytes += file.bytes;
   const auto functions = totals_by_function(index);
 
   if (cache.as_json) {
@@ -206,19 +207,23 @@ void show_cache_stats(const CacheOptions& cache) {
                    {"compile_seconds", totals.compile_seconds}});
       return json;
     };
-    Json stats = with_totals(
-        {{"directory", cache.directory}, {"max_bytes", limit}, {"targets", targets}, {"functions", Json::array()}},
-        all);
+    Json stats = with_totals({{"directory", cache.directory},
+                              {"max_bytes", limit},
+                              {"plans", index.plans.size()},
+                              {"targets", targets},
+                              {"functions", Json::array()}},
+                             all);
     for (const auto& [name, totals] : functions)
       stats["functions"].push_back(with_totals({{"function", name}}, totals));
     return print_json(std::move(stats));
   }
   const std::string by_target =
       support::join(targets, [](const auto& each) { return fmt::format("{} for {}", each.second, each.first); });
-  print(fmt::format("folder:     {}\nsize:       {} of {}\nfunctions:  {}, with {}\nkernels:    {}\ncompiling:  {}\n",
-                    printable(cache.directory.string()), format_byte_count(all.bytes), format_byte_count(limit),
-                    functions.size(), counted(all.signatures, "signature"),
-                    targets.empty() ? "0" : printable(by_target), format_seconds(all.compile_seconds)));
+  print(fmt::format(
+      "folder:     {}\nsize:       {} of {}\nfunctions:  {}, with {}\nplans:      {}\nkernels:    {}\ncompiling:  {}\n",
+      printable(cache.directory.string()), format_byte_count(all.bytes), format_byte_count(limit), functions.size(),
+      counted(all.signatures, "signature"), index.plans.size(), targets.empty() ? "0" : printable(by_target),
+      format_seconds(all.compile_seconds)));
   if (functions.empty()) return;
   Table table{"LARGEST FUNCTIONS", ">SIGNATURES", ">KERNELS", ">SIZE", ">COMPILE"};
   for (const auto& [name, totals] : functions | std::views::take(most_functions_shown)) {

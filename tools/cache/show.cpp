@@ -3,7 +3,7 @@
 
 #include "cache/index.hpp"
 #include "codegen/cpu/compile.hpp"
-#include "codegen/cuda/library.hpp"
+#include "codegen/cuda/nvrtc.hpp"
 #include "commands.hpp"
 #include "json.hpp"
 #include "support/diagnostics.hpp"

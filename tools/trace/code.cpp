@@ -1,6 +1,4 @@
 // `compile`.
-#include "trace/code.hpp"
-
 #include <regex>
 
 #include "codegen/cpu/compile.hpp"
@@ -8,7 +6,6 @@
 #include "codegen/cuda/nvrtc.hpp"
 #include "driver/host.hpp"
 #include "ir/text/text.hpp"
-#include "runtime/cuda/operation.hpp"
 #include "support/diagnostics.hpp"
 #include "terminal.hpp"
 #include "trace/report.hpp"
@@ -20,22 +17,21 @@ struct Compiled {
   std::string summary, code;
 };
 
-Compiled compile_for_cpu(const fusion::Launch& launch, std::string_view emit) {
-  const auto [object, bitcode] = compile(launch.kernel, driver::host().target, "kernel");
+Compiled compile_for_cpu(const ir::Kernel& kernel, std::string_view emit) {
+  const auto [object, bitcode] = compile(kernel, driver::host().processor, "kernel");
   Compiled result{fmt::format("{} bytes of object code", object.size()), ""};
   if (!emit.empty())
     result.code = emit == "source" ? codegen::cpu::to_llvm_ir(bitcode) : codegen::cpu::to_assembly(bitcode);
   return result;
 }
 
-Compiled compile_for_gpu(const fusion::Launch& launch, const fusion::Program& program, codegen::cuda::Target target,
-                         std::string_view emit) {
-  const std::string source = cuda_source_of(launch, program);
+Compiled compile_for_gpu(const ir::Kernel& kernel, codegen::cuda::Target target, std::string_view emit) {
+  const std::string source = codegen::cuda::emit(kernel);
   const codegen::cuda::Compiled made = compile(source, target);
-  Compiled result{fmt::format("{} threads a block, {} registers, {} bytes shared, {} bytes spilled",
-                              codegen::cuda::make_schedule(launch.kernel).block, made.most("registers"),
-                              made.most("bytes smem"), made.spilled_bytes()),
-                  ""};
+  Compiled result{
+      fmt::format("{} threads a block, {} registers, {} bytes shared, {} bytes spilled", kernel.on_gpu().block,
+                  made.most("registers"), made.most("bytes smem"), made.spilled_bytes()),
+      ""};
   if (!emit.empty()) result.code = emit == "source" ? source : made.ptx;
   return result;
 }
@@ -53,11 +49,6 @@ std::optional<codegen::cuda::Target> find_gpu_target(const std::string& name) {
 
 }  // namespace
 
-std::string cuda_source_of(const fusion::Launch& launch, const fusion::Program& program) {
-  return emit(launch.kernel, codegen::cuda::make_schedule(launch.kernel),
-              runtime::cuda::writes_parameters(launch, program));
-}
-
 // The headings are comments, so that the whole can be read as the code between them.
 void compile_trace(TraceOptions trace, const std::string& target, const std::string& emit) {
   const std::optional<codegen::cuda::Target> gpu = find_gpu_target(target);
@@ -70,9 +61,9 @@ void compile_trace(TraceOptions trace, const std::string& target, const std::str
     for (const TraceReport::Step& step : section.steps) {
       const std::string heading = printable(
           fmt::format("{} {} ({})", comment, step.title(), support::join(step.work.operators, ir::quote_name)));
-      if (const fusion::Launch* launch = step.launch()) {
+      if (step.kernel != nullptr) {
         const auto [summary, code] =
-            gpu ? compile_for_gpu(*launch, *section.program, *gpu, emit) : compile_for_cpu(*launch, emit);
+            gpu ? compile_for_gpu(*step.kernel, *gpu, emit) : compile_for_cpu(*step.kernel, emit);
         print(fmt::format("{}: {}\n{}", heading, summary, code));
       } else {
         print_line(heading);

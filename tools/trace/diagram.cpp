@@ -134,18 +134,17 @@ Box draw_step(const TraceReport& report, const TraceReport::Step& step, const In
   extents.reserve(inner.labels.size());
   for (const Label& label : inner.labels) extents.push_back({width_for(label.text), label_height});
   const Layout layout = lay_out(extents, inner.edges, gap_between_labels);
-  const std::string facts =
-      shorten(step.work.nodes.empty()
-                  ? support::join(step.work.operators)
-                  : fmt::format("{}, {} FLOPs", report.show_bytes(step.work.bytes), report.show_flops(step.work.flops)),
-              longest_label);
+  const std::string facts = shorten(step.nodes.empty() ? support::join(step.work.operators)
+                                                       : fmt::format("{}, {} FLOPs", report.show_bytes(step.work.bytes),
+                                                                     report.show_flops(step.work.flops)),
+                                    longest_label);
   const Extent extent{std::max({layout.extent.width + padding, width_for(facts), width_for(step.title())}),
                       heading_height + layout.extent.height + padding};
 
   std::string svg = fmt::format(
       R"svg(<a href="#step{}" class="{}"><rect width="{:.0f}" height="{:.0f}" rx="7"/><text class="name" x="{}" y="17">{}</text>)svg"
       R"svg(<text class="facts" x="{}" y="33">{}</text><g transform="translate({:.0f} {})">)svg",
-      step.number, step.launch() != nullptr ? "step" : "step other", extent.width, extent.height, padding, step.title(),
+      step.number, step.kernel != nullptr ? "step" : "step other", extent.width, extent.height, padding, step.title(),
       padding, escape_html(facts), (extent.width - layout.extent.width) / 2, heading_height);
   for (const auto& route : layout.routes) svg += fmt::format(R"(<path class="inner" d="{}"/>)", path_of(route));
   for (size_t i = 0; i < extents.size(); ++i) {
@@ -163,11 +162,11 @@ std::map<Edge, std::string> find_flows(const TraceReport& report, const TraceRep
   std::map<Edge, std::string> flows;
   std::map<int, size_t> writers;
   for (size_t i = 0; i < count; ++i) {
-    auto [arrays, written] = accesses_of(*section.steps[i].step);
+    auto [arrays, written] = report.plan().accesses_of(*section.steps[i].step);
     arrays.insert(arrays.end(), written.begin(), written.end());
     for (const int array : std::set(arrays.begin(), arrays.end())) {
       if (writers.contains(array))
-        flows[{writers[array], i}] += report.show(section.program->arrays[array].type) + '\n';
+        flows[{writers[array], i}] += report.show(report.plan().functions[section.function].arrays[array].type) + '\n';
     }
     for (const int array : written) writers[array] = i;
   }
@@ -190,7 +189,7 @@ std::string to_svg(const TraceReport& report, const TraceReport::Section& sectio
   std::vector<Box> boxes;
   std::vector<Extent> extents;
   for (const TraceReport::Step& step : section.steps | std::views::take(most_steps)) {
-    boxes.push_back(draw_step(report, step, InnerGraph(report, graph, outputs, step.work.nodes)));
+    boxes.push_back(draw_step(report, step, InnerGraph(report, graph, outputs, step.nodes)));
     extents.push_back(boxes.back().extent);
   }
   const std::map<Edge, std::string> flows = find_flows(report, section, boxes.size());

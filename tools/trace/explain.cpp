@@ -1,5 +1,6 @@
 // `explain`.
 #include "commands.hpp"
+#include "driver/passes.hpp"
 #include "frontend/files/formats.hpp"
 #include "frontend/files/saved_trace.hpp"
 #include "json.hpp"
@@ -26,7 +27,7 @@ Json to_json(const TraceReport& report) {
                        {"operators", step.work.operators},
                        {"bytes", count(step.work.bytes)},
                        {"flops", count(step.work.flops)}});
-      if (step.launch() != nullptr) steps.back()["code"] = print(step.launch()->kernel);
+      if (step.kernel != nullptr) steps.back()["code"] = print(*step.kernel);
     }
     for (const auto& [from, to, cause] : section.refusals)
       refusals.push_back({{"from", from},
@@ -64,15 +65,22 @@ void print_section(const TraceReport& report, const TraceReport::Section& sectio
   }
 
   for (const TraceReport::Step& step : section.steps) {
-    if (shows_code && step.launch() != nullptr)
-      print(fmt::format("\n{}\n{}", paint(Style::bold, "# " + step.title()),
-                        printable_lines(print(step.launch()->kernel))));
+    if (shows_code && step.kernel != nullptr)
+      print(fmt::format("\n{}\n{}", paint(Style::bold, "# " + step.title()), printable_lines(print(*step.kernel))));
   }
 }
 
 }  // namespace
 
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options) {
+  if (options.lists_passes) {
+    frontend::read_graph(trace.file);  // which must be a trace, as for any other option
+    for (const std::string_view name : driver::pass_names()) print_line(name);
+    return;
+  }
+  if (!options.after.empty())
+    return print(printable_lines(driver::print(lower_trace(trace, options.after), options.after)));
+
   frontend::require_outside_trace(options.html, trace.file);
   frontend::require_fitting_name(options.html, "a web page", {".html"});
   const TraceReport report(trace);

@@ -1,8 +1,8 @@
 #include "trace/page.hpp"
 
+#include "codegen/cuda/emit.hpp"
 #include "support/diagnostics.hpp"
 #include "terminal.hpp"
-#include "trace/code.hpp"
 
 namespace braze::tools {
 namespace {
@@ -62,10 +62,10 @@ std::string table_of(const TraceReport& report, const TraceReport::Section& sect
 std::string list_arrays(const TraceReport& report, const TraceReport::Section& section, std::span<const int> arrays) {
   std::string html;
   for (const int id : arrays) {
-    const fusion::Array& array = section.program->arrays[id];
+    const ir::Array& array = report.plan().functions[section.function].arrays[id];
     std::string name = "a temporary";
-    if (array.role == fusion::Array::Role::parameter) name = section.graph->parameters[array.position].name;
-    if (array.role == fusion::Array::Role::result) name = fmt::format("result {}", array.position);
+    if (array.role == ir::Array::Role::parameter) name = section.graph->parameters[array.position].name;
+    if (array.role == ir::Array::Role::result) name = fmt::format("result {}", array.position);
     html += fmt::format("<li>{}: {}", escape_html(name), escape_html(report.show(array.type)));
   }
   return html;
@@ -84,15 +84,15 @@ std::string panel_of(const TraceReport& report, const TraceReport::Section& sect
   auto link_to_region = [&](size_t each) {
     return fmt::format(R"(<li><a href="#section{}">{}</a>)", each, report.sections()[each].title);
   };
-  const auto [read, written] = accesses_of(*step.step);
+  const auto [read, written] = report.plan().accesses_of(*step.step);
   add_list("Runs", support::join(step.sections, link_to_region, ""));
   add_list("Reads", list_arrays(report, section, read));
   add_list("Writes", list_arrays(report, section, written));
   add_list("Not fused", refusals);
-  if (const fusion::Launch* launch = step.launch()) {
-    html += fmt::format("<h3>Code</h3><pre>{}</pre>", escape_html(print(launch->kernel)));
+  if (step.kernel != nullptr) {
+    html += fmt::format("<h3>Code</h3><pre>{}</pre>", escape_html(print(*step.kernel)));
     if (report.device() != cpu)
-      html += fmt::format("<h3>CUDA C++</h3><pre>{}</pre>", escape_html(cuda_source_of(*launch, *section.program)));
+      html += fmt::format("<h3>CUDA C++</h3><pre>{}</pre>", escape_html(codegen::cuda::emit(*step.kernel)));
   }
   return html + "</aside>\n";
 }

@@ -3,9 +3,8 @@
 #include <set>
 
 #include "driver/host.hpp"
+#include "driver/passes.hpp"
 #include "frontend/files/saved_trace.hpp"
-#include "ir/passes/passes.hpp"
-#include "runtime/arena.hpp"
 #include "support/byte_count.hpp"
 #include "terminal.hpp"
 #include "trace/sizes.hpp"
@@ -13,67 +12,70 @@
 namespace braze::tools {
 namespace {
 
-std::string kind_of(const fusion::Step& step) {
-  if (const auto* control = std::get_if<fusion::Control>(&step)) return std::string(describe(control->op).name);
-  if (std::holds_alternative<fusion::Product>(step)) return "library product";
-  if (std::holds_alternative<fusion::Sort>(step)) return "library sort";
-  return std::holds_alternative<fusion::Custom>(step) ? "custom operator" : "kernel";
+std::string kind_of(const ir::Step& step) {
+  if (const auto* control = step.as<ir::Control>()) return std::string(describe(control->op).name);
+  if (const auto* call = step.as<ir::RoutineCall>()) return fmt::format("routine {}", describe(call->op).name);
+  return step.as<ir::Custom>() != nullptr ? "custom operator" : "kernel";
+}
+
+fusion::Program lower_trace(const TraceOptions& options, std::string_view last, Device& device) {
+  ir::Graph graph = frontend::read_graph(options.file);
+  device = chosen_device(graph, options);
+  fix_sizes(graph, given_sizes(graph, options));
+  place(graph, device);
+  return driver::lower(std::move(graph), driver::target_for(device), last);
 }
 
 }  // namespace
 
 std::string TraceReport::Step::title() const { return fmt::format("{} {}", kind, number); }
 
-TraceReport::TraceReport(const TraceOptions& options) {
-  ir::Graph graph = frontend::read_graph(options.file);
-  device_ = chosen_device(graph, options);
-  fix_sizes(graph, given_sizes(graph, options));
-  for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
-  place(graph, cpu);  // the passes know of no devices
-  graph = simplify(graph);
-  const fusion::Machine machine = device_ == cpu ? driver::host().machine : fusion::gpu_machine(false);
-  graph_ = adapt(graph, machine);
-  program_ = fuse(graph, machine);
+fusion::Program lower_trace(const TraceOptions& options, std::string_view last) {
+  Device ignored;
+  return lower_trace(options, last, ignored);
+}
 
-  sections_.push_back({graph_.name, &graph_, &program_});
-  std::map<const fusion::Program*, size_t> known;
+TraceReport::TraceReport(const TraceOptions& options) : program_(lower_trace(options, {}, device_)) {
+  const ir::Graph& graph = program_.units[0].graph;
+  for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
+  sections_.push_back({graph.name, &graph, 0});
+  std::map<int, size_t> known;
   for (size_t position = 0; position < sections_.size(); ++position) fill(position, known);
 }
 
-void TraceReport::fill(size_t position, std::map<const fusion::Program*, size_t>& known) {
+void TraceReport::fill(size_t position, std::map<int, size_t>& known) {
   Section section = sections_[position];  // the list grows meanwhile
+  const ir::Function& function = plan().functions[section.function];
   std::vector<int> numbers;
-  for (const fusion::Step& each : section.program->steps) {
-    const bool is_shown = !std::holds_alternative<fusion::Verdict>(each);
+  for (const ir::Step& each : function.steps) {
+    const bool is_shown = each.as<ir::TestChecks>() == nullptr;
     numbers.push_back(is_shown ? ++step_count_ : step_count_);
     if (!is_shown) continue;
-    const fusion::Work* work = work_of(each);
-    Step& step =
-        section.steps.emplace_back(Step{step_count_, &each, kind_of(each), work != nullptr ? *work : fusion::Work()});
-    kernel_count_ += static_cast<int>(step.launch() != nullptr);
+    const auto* launch = each.as<ir::Launch>();
+    Step& step = section.steps.emplace_back(Step{step_count_, &each, kind_of(each), each.work,
+                                                 program_.units[section.function].nodes[numbers.size() - 1],
+                                                 launch != nullptr ? &plan().kernels[launch->kernel] : nullptr});
+    kernel_count_ += static_cast<int>(launch != nullptr);
     total_.bytes += step.work.bytes;
     total_.flops += step.work.flops;
 
-    const auto* control = std::get_if<fusion::Control>(&each);
-    if (control == nullptr) continue;
-    const ir::Node& node = (*section.graph)[control->node];
-    step.work.operators = {node.origin.empty() ? step.kind : node.origin};
-    for (size_t i = 0; i < control->regions.size(); ++i) {
-      const auto [entry, is_new] = known.emplace(control->regions[i].get(), sections_.size());
+    const auto* control = each.as<ir::Control>();
+    for (size_t i = 0; control != nullptr && i < control->regions.size(); ++i) {
+      const int region = control->regions[i];
+      const auto [entry, is_new] = known.emplace(region, sections_.size());
       step.sections.push_back(entry->second);
-      const bool is_branch = node.regions.size() > 1;
-      std::string role = is_branch ? fmt::format("branch {}", i) : "the body";
+      std::string role = control->op == ir::Op::cond ? fmt::format("branch {}", i) : "the body";
       if (control->split.parts > 1) role = "one core's share";
-      const ir::Graph* region = node.regions[is_branch ? i : 0].get();
-      if (is_new) sections_.push_back({fmt::format("{} of {}", role, step.title()), region, entry->first});
+      if (is_new)
+        sections_.push_back({fmt::format("{} of {}", role, step.title()), &program_.units[region].graph, region});
     }
   }
-  std::set<std::tuple<size_t, size_t, std::string_view>> said;
-  for (const fusion::Refusal& cause : section.program->refusals) {
+  std::set<std::tuple<int, int, std::string_view>> said;
+  for (const ir::Refusal& cause : function.refusals) {
     if (said.emplace(cause.from, cause.to, cause.reason).second)
       section.refusals.push_back({numbers[cause.from], numbers[cause.to], cause});
   }
-  for (const ir::Expr& bytes : runtime::plan_arena(*section.program).slot_bytes) temporary_bytes_ += bytes;
+  for (const ir::Expr& bytes : function.slots) temporary_bytes_ += bytes;
   sections_[position] = std::move(section);
 }
 

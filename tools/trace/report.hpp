@@ -5,30 +5,34 @@
 
 namespace braze::tools {
 
+/// Lowers the trace for its device, with the sizes that the options give, up to and with the pass `last`.
+fusion::Program lower_trace(const TraceOptions& options, std::string_view last = {});
+
 class TraceReport {
  public:
-  /// Anything that runs, apart from the verdicts on checks.
+  /// Anything that runs, apart from the tests of checks.
   struct Step {
     int number;  // from 1, through all sections
-    const fusion::Step* step;
+    const ir::Step* step;
     std::string kind;  // such as "kernel" or "while"
-    fusion::Work work;
+    ir::Work work;
+    std::span<const ir::Value> nodes;
+    const ir::Kernel* kernel;
     std::vector<size_t> sections{};  // of its regions
 
     std::string title() const;
-    const fusion::Launch* launch() const { return std::get_if<fusion::Launch>(step); }
   };
 
   struct Refusal {
     int from, to;  // the numbers of steps
-    fusion::Refusal cause;
+    ir::Refusal cause;
   };
 
   /// The function, or one of the regions within it.
   struct Section {
     std::string title;
     const ir::Graph* graph;
-    const fusion::Program* program;
+    int function;
     std::vector<Step> steps{};
     std::vector<Refusal> refusals{};
   };
@@ -38,13 +42,14 @@ class TraceReport {
   TraceReport& operator=(const TraceReport&) = delete;
   ~TraceReport() = default;
 
-  const std::string& name() const { return graph_.name; }
+  const std::string& name() const { return sections_[0].title; }
   Device device() const { return device_; }
+  const ir::Plan& plan() const { return program_.plan; }
   const std::vector<Section>& sections() const { return sections_; }
 
   /// These count each region once, however often it runs.
   int64_t kernel_count() const { return kernel_count_; }
-  const fusion::Work& total() const { return total_; }
+  const ir::Work& total() const { return total_; }
   const ir::Expr& temporary_bytes() const { return temporary_bytes_; }
   /// All of those in a sentence.
   std::string summary() const;
@@ -56,16 +61,15 @@ class TraceReport {
   std::string show_flops(const ir::Expr& flops) const;
 
  private:
-  void fill(size_t position, std::map<const fusion::Program*, size_t>& known);
+  void fill(size_t position, std::map<int, size_t>& known);
 
-  ir::Graph graph_;  // as fusion saw it
   Device device_;
   fusion::Program program_;
   std::vector<std::string> symbol_names_;
   std::vector<Section> sections_;
   int step_count_ = 0;
   int64_t kernel_count_ = 0;
-  fusion::Work total_;
+  ir::Work total_;
   ir::Expr temporary_bytes_;
 };
 

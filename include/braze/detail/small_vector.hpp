@@ -49,6 +49,7 @@ class SmallVector {
   const T* end() const { return end_; }
   T& operator[](size_t index) { return begin_[index]; }
   const T& operator[](size_t index) const { return begin_[index]; }
+  const T& back() const { return end_[-1]; }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());

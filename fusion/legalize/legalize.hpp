@@ -1,0 +1,27 @@
+// Passes that make a graph suit its target.
+#pragma once
+#include <map>
+
+#include "fusion/target.hpp"
+#include "ir/plan/plan.hpp"
+
+namespace braze::fusion {
+
+/// A scatter that overwrites runs in order along its dimension, so that the last duplicate wins. Where that would leave
+/// a GPU idle, this replaces it with work that has no order.
+ir::Graph resolve_long_scatters(const ir::Graph& graph);
+
+/// A matmul with a small result and a long sum would leave a CPU's threads idle. This makes it a batch of shorter ones.
+ir::Graph split_k(const ir::Graph& graph);
+
+/// A graph that becomes one function of a plan: the whole, or one of its regions.
+struct Outline {
+  ir::Graph graph;
+  Target target;
+  std::map<ir::Value, ir::Control> controls{};  // of its nodes with regions, with no arrays yet
+};
+
+/// The graph first, and each region after all that run it. One that nodes share is there once.
+std::vector<Outline> outline_regions(ir::Graph graph, const Target& target);
+
+}  // namespace braze::fusion

@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "fusion/steps/steps.hpp"
+#include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
+
+namespace braze::fusion {
+namespace {
+
+// Looking only at the slots freed last keeps planning linear, and those are the ones still in cache.
+constexpr ptrdiff_t slots_considered = 64;
+
+/// Takes the free slot that is nearest in size, and enlarges it if need be.
+int take_slot(std::vector<ir::Expr>& slots, std::vector<int>& free, const ir::Expr& bytes) {
+  auto best = free.end();
+  ir::Estimate least_difference = std::numeric_limits<double>::infinity();
+  for (auto slot = free.end() - std::min(std::ssize(free), slots_considered); slot != free.end(); ++slot) {
+    const ir::Expr& has = slots[*slot];
+    const ir::Estimate difference = ir::estimate(has - bytes);
+    if (seems(difference <= least_difference) &&
+        (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
+      least_difference = difference;
+      best = slot;
+    }
+  }
+  if (best == free.end()) {
+    slots.push_back(bytes);
+    return static_cast<int>(slots.size()) - 1;
+  }
+  const int slot = *best;
+  free.erase(best);
+  slots[slot] = ir::max(slots[slot], bytes);
+  return slot;
+}
+
+void assign_slots(const ir::Plan& plan, ir::Function& function) {
+  std::vector<ir::Array>& arrays = function.arrays;
+  std::vector<std::vector<int>> touched;
+  std::vector<size_t> last_step(arrays.size());
+  for (const ir::Step& step : function.steps) {
+    auto [all, written] = plan.accesses_of(step);
+    all.insert(all.end(), written.begin(), written.end());
+    std::erase_if(all, [&](int array) { return arrays[array].role != ir::Array::Role::temporary; });
+    for (const int array : touched.emplace_back(std::move(all))) last_step[array] = touched.size();
+  }
+
+  std::vector<int> free;
+  for (size_t step = 0; step < touched.size(); ++step) {
+    for (const int array : touched[step]) {
+      if (arrays[array].position < 0) arrays[array].position = take_slot(function.slots, free, arrays[array].bytes());
+    }
+    for (const int array : touched[step]) {
+      if (last_step[array] != step + 1) continue;
+      last_step[array] = 0;  // a step may name it twice
+      free.push_back(arrays[array].position);
+    }
+  }
+  for (ir::Expr& bytes : function.slots) bytes = ir::ceildiv(bytes, cache_line) * cache_line;
+}
+
+}  // namespace
+
+void assign_slots(Program& program) {
+  for (ir::Function& function : program.plan.functions) assign_slots(program.plan, function);
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,74 @@
+// The passes over a plan's kernels.
+#include <algorithm>
+#include <unordered_map>
+
+#include <utility>
+#include "fusion/schedule/schedule.hpp"
+#include "fusion/steps/steps.hpp"
+
+namespace braze::fusion {
+namespace {
+
+using Role = ir::Buffer::Role;
+
+/// Visits each offset that holds the constant part of an address, with its buffer.
+template <class Visit>
+void for_each_offset(ir::Kernel& kernel, const Visit& visit) {
+  ir::for_each_statement(kernel.body, [&](ir::Statement& statement) {
+    if (statement.accesses_memory()) visit(statement.buffer, statement.offset);
+    if (!statement.tile) return;
+    ir::Tile tile = *statement.tile;
+    for (ir::Tile::Factor* factor : {&tile.left, &tile.right}) visit(factor->buffer, factor->across);
+    statement.tile = std::make_shared<const ir::Tile>(std::move(tile));
+  });
+}
+
+}  // namespace
+
+void make_kernels(Program& program) {
+  program.plan.kernels.resize(program.nests.size());
+  program.plan.for_each_launch([&](ir::Launch& launch, const auto&...) {
+    program.plan.kernels[launch.kernel] = canonicalize(std::exchange(program.nests[launch.kernel], {}), launch);
+  });
+  program.nests.clear();
+}
+
+void hoist_offsets(Program& program) {
+  program.plan.for_each_launch([&](ir::Launch& launch, const auto&...) {
+    ir::Kernel& kernel = program.plan.kernels[launch.kernel];
+    std::map<int, int64_t> least;
+    for_each_offset(kernel, [&](int buffer, const ir::Expr& offset) {
+      int64_t& known = least.try_emplace(buffer, offset.constant()).first->second;
+      known = std::min(known, offset.constant());
+    });
+    for (const auto& [id, offset] : least) {
+      const ir::Buffer& buffer = kernel.buffers[id];
+      const int64_t unit = std::max<int64_t>(program.target.alignment / itemsize(buffer.dtype), 1);
+      // The launch fills or copies any other as a whole.
+      if ((buffer.role == Role::input || buffer.role == Role::output) && !buffer.initial)
+        launch.bindings[id].offset = std::max<int64_t>(offset, 0) / unit * unit;
+    }
+    for_each_offset(kernel, [&](int buffer, ir::Expr& offset) { offset += -launch.bindings[buffer].offset; });
+  });
+}
+
+void schedule_kernels(Program& program) {
+  program.plan.for_each_launch([&](const ir::Launch& launch, const ir::Function& function, const ir::Step& step) {
+    ir::Kernel& kernel = program.plan.kernels[launch.kernel];
+    if (program.target.kind == Device::Kind::cpu) return schedule_for_cpu(kernel, program.target.cores);
+    auto is_callers = [&](int array) { return function.arrays[array].role == ir::Array::Role::parameter; };
+    schedule_for_gpu(kernel, std::ranges::any_of(program.plan.accesses_of(step).written, is_callers));
+  });
+}
+
+void share_kernels(Program& program) {
+  std::vector<ir::Kernel> all = std::exchange(program.plan.kernels, {});
+  std::unordered_map<std::string, int> known;
+  program.plan.for_each_launch([&](ir::Launch& launch, const auto&...) {
+    const auto [entry, is_new] = known.try_emplace(print(all[launch.kernel]), known.size());
+    if (is_new) program.plan.kernels.push_back(std::move(all[launch.kernel]));
+    launch.kernel = entry->second;
+  });
+}
+
+}  // namespace braze::fusion

@@ -1,0 +1,43 @@
+#include "runtime/routines/routines.hpp"
+
+#include <algorithm>
+
+#include "support/diagnostics.hpp"
+
+namespace braze::runtime {
+
+extern const CpuEntry sort_on_cpu;
+extern const GpuEntry sort_on_gpu, matmul_on_gpu;
+
+const Routine& routine_for(ir::Op op) {
+  static constexpr std::array routines{
+      Routine{ir::Op::argsort, &sort_on_cpu, &sort_on_gpu},
+      Routine{ir::Op::contract, nullptr, &matmul_on_gpu},
+  };
+  const auto* found = std::ranges::find(routines, op, &Routine::op);
+  support::ensure(found != routines.end(), "a plan calls an unknown routine");
+  return *found;
+}
+
+Arguments::Arguments(const ir::RoutineCall& call, const ir::Function& function, std::span<const int64_t> symbols)
+    : attributes(call.attributes) {
+  for (const auto& [views, sized] : {std::pair(&call.operands, &operands), std::pair(&call.results, &results)}) {
+    for (const auto& [array, offset, sizes, strides] : *views) {
+      View& view = sized->emplace_back();
+      if (array >= 0) view.dtype = function.arrays[array].type.dtype;
+      for (const ir::Expr& size : sizes) view.sizes.push_back(evaluate(size, symbols));
+      for (const ir::Expr& stride : strides) view.strides.push_back(evaluate(stride, symbols));
+      places_.emplace_back(array, evaluate(offset, symbols) * itemsize(view.dtype));
+    }
+  }
+}
+
+void Arguments::bind(std::span<void* const> arrays) {
+  for (size_t i = 0; i < places_.size(); ++i) {
+    const auto [array, bytes] = places_[i];
+    View& view = i < operands.size() ? operands[i] : results[i - operands.size()];
+    if (array >= 0) view.data = static_cast<std::byte*>(arrays[array]) + bytes;
+  }
+}
+
+}  // namespace braze::runtime

@@ -1,0 +1,62 @@
+// The code of work that is not worth generating. ir/graph/routines.hpp has the shape rules.
+#pragma once
+#include <numeric>
+
+#include "braze/detail/small_vector.hpp"
+#include "ir/plan/plan.hpp"
+#include "runtime/device/module.hpp"
+
+namespace braze::runtime {
+
+/// An `ir::View` in one call.
+struct View {
+  void* data = nullptr;  // null until the routine runs, and then too for a result that nothing needs
+  DType dtype = f32;
+  detail::SmallVector<int64_t, 6> sizes, strides;
+
+  /// The product of all sizes but the last `rank`.
+  int64_t batch(int rank) const {
+    return std::accumulate(sizes.begin(), sizes.end() - rank, int64_t{1}, std::multiplies());
+  }
+};
+
+/// An `ir::RoutineCall` at the sizes of one call.
+struct Arguments {
+  Arguments(const ir::RoutineCall& call, const ir::Function& function, std::span<const int64_t> symbols);
+  void bind(std::span<void* const> arrays);
+
+  const ir::Attributes& attributes;
+  std::vector<View> operands, results;
+
+ private:
+  std::vector<std::pair<int, int64_t>> places_;  // of each of those: its array, and the bytes before it there
+};
+
+struct CpuEntry {
+  int64_t (*workspace_bytes)(const Arguments&);
+  void (*run)(const Arguments&, std::span<std::byte> workspace);
+};
+
+struct GpuEntry {
+  struct Context {
+    const cuda::Gpu& gpu;
+    cuda::Stream stream;
+    const cuda::Module& module;  // of the source
+    std::byte* workspace;
+    bool allows_tf32;
+  };
+
+  std::string (*source)();  // whose `Element` is that of the first operand
+  int64_t (*workspace_bytes)(const Arguments&);
+  void (*enqueue)(const Arguments&, const Context&);
+};
+
+struct Routine {
+  ir::Op op;
+  const CpuEntry* on_cpu;  // null if fusion makes kernels for it there
+  const GpuEntry* on_gpu;
+};
+
+const Routine& routine_for(ir::Op op);
+
+}  // namespace braze::runtime
