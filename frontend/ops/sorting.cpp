@@ -19,7 +19,9 @@ ValuesAndIndices first_sorted(const Tensor& x, int dim, const Dim& count, bool d
   shape.back() = count;
   const Tensor order = emit(ir::Op::argsort, {rows}, i64, shape, {.descending = descending});
   const Tensor positions = dim == x.dim() - 1 ? order : copy_of(movedim(order, -1, dim));
-  return {gather_at(x, dim, positions), positions};
+  // Keys with no derivative come with the order, and need no gather.
+  if (is_floating_point(x.dtype()) || dim != x.dim() - 1) return {gather_at(x, dim, positions), positions};
+  return {emit(ir::Op::argsort, {rows}, x.dtype(), shape, {.position = 1, .descending = descending}), positions};
 }
 
 Dim length_of(const Tensor& x, int dim) { return with_a_dimension(x).size(dim); }
