@@ -6,6 +6,7 @@
 #include "frontend/autodiff/linearity.hpp"
 #include "frontend/autodiff/rules.hpp"
 #include "frontend/control/regions.hpp"
+#include "frontend/ops/views.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -49,6 +50,7 @@ class BackwardPass {
     Value forward = ir::no_value;  // the node itself, or its copy if a checkpoint has computed it again
     bool is_input = false, is_active = false;
     Tensor cotangent;
+    int slices = 0;  // that have added to it
   };
 
   struct ControlState {
@@ -100,6 +102,17 @@ class BackwardPass {
     const Tensor fitted = conform(cast(share, type.dtype), to_dims(type.shape));
     Tensor& total = at(value).cotangent;
     total = total.defined() ? total + fitted : copy_of(fitted);
+  }
+
+  /// Among zeros, each of many slices would cost as much as the whole. So they add to their own elements alone.
+  bool add_to_slice(const ir::Node& slice, const Tensor& share) {
+    constexpr int most_slices_among_zeros = 16;  // their sum fuses with what reads it
+    State& whole = at(slice.operands[0]);
+    const ir::Attributes& run = slice.attributes;
+    if (++whole.slices <= most_slices_among_zeros || run.step < 0) return false;
+    const Tensor sum = run_of(whole.cotangent, run.dim, to_dim(run.start), share.size(run.dim), run.step) + share;
+    whole.cotangent = emit(Op::update, {whole.cotangent, sum}, share.dtype(), whole.cotangent.shape(), run);
+    return true;
   }
 
   static std::string backward_name(const ir::Node& node) {
@@ -161,7 +174,7 @@ class BackwardPass {
     const Tensors outcomes = tensors(results);
     const Tensors shares = own ? apply_rule(*own, cotangents, operands, outcomes) : Tensors();
     for (size_t i = 0; i < (own ? shares.size() : sources.size()); ++i) {
-      if (!is_active(sources[i])) continue;
+      if (!is_active(sources[i]) || (!own && node.op == Op::slice && add_to_slice(node, cotangents[0]))) continue;
       add_cotangent(sources[i], own ? shares[i] : pull_through({node, operands, outcomes[0], cotangents[0]}, i));
     }
   }
