@@ -13,6 +13,11 @@ constexpr size_t hash_combine(size_t seed, uint64_t value) {
   return product ^ (product >> 29);
 }
 
+template <class... More>
+constexpr size_t hash_combine(size_t seed, uint64_t value, uint64_t next, More... more) {
+  return hash_combine(hash_combine(seed, value), next, more...);
+}
+
 /// 128 bits of xxHash, in hexadecimal.
 std::string digest(std::string_view bytes);
 inline constexpr size_t digest_length = 32;

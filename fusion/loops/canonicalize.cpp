@@ -25,9 +25,7 @@ void mark_used(const ir::Block& block, std::vector<bool>& used) {
 
 struct SameComputation {
   size_t operator()(const ir::Statement& s) const {
-    size_t seed = support::hash_combine(
-        support::hash_combine(support::hash_combine(s.offset.hash(), static_cast<uint64_t>(s.op)), s.buffer),
-        s.value.integer());
+    size_t seed = support::hash_combine(s.offset.hash(), static_cast<uint64_t>(s.op), s.buffer, s.value.integer());
     for (const Value operand : s.operands) seed = support::hash_combine(seed, operand);
     return seed;
   }

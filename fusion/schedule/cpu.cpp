@@ -64,8 +64,18 @@ void choose_tiles(const ir::Kernel& kernel, ir::Estimate work_per_point, ir::Cpu
   }
 }
 
+/// Whether each lane works out an index of its own, by a division or a run-time stride. A vector of those is long code,
+/// and has work enough to overlap.
+bool indexes_by_lane(const ir::Block& body, int lane_axis) {
+  return std::ranges::any_of(body, [&](const ir::Statement& each) {
+    const std::optional<Expr> stride = ir::stride_along(each.offset, lane_axis);
+    return !stride || (each.accesses_memory() && !stride->is_constant()) || indexes_by_lane(each.body, lane_axis);
+  });
+}
+
 /// How many vectors to keep in flight through `body`, to hide the latency of its arithmetic.
-int parts_for(const ir::Block& body, const Cores& cores, int width) {
+int parts_for(const ir::Block& body, int lane_axis, const Cores& cores, int width) {
+  if (indexes_by_lane(body, lane_axis)) return 1;
   // Each accumulator holds a register or two per part, and half the registers are needed for the arithmetic.
   const int cost = std::max(ir::static_cost(body), 1);
   int accumulators = 1;
@@ -143,7 +153,7 @@ void schedule_loops(ir::Block& block, const std::vector<ir::Buffer>& buffers, co
       continue;
     }
     if (each.axis.across_lanes) {
-      each.axis.unroll = parts_for({each}, cores, width);
+      each.axis.unroll = parts_for({each}, each.axis.id, cores, width);
     } else if (each.predicate == ir::no_value) {
       unroll_if_tiny(each.axis, each.body);
     }
@@ -164,7 +174,7 @@ void schedule_for_cpu(ir::Kernel& kernel, const Cores& cores) {
   schedule.width = choose_width(kernel, cores);
   ir::Axis* last = kernel.grid.empty() ? nullptr : &kernel.grid.back();
   if (last != nullptr && last->across_lanes) {
-    last->unroll = parts_for(kernel.body, cores, schedule.width);
+    last->unroll = parts_for(kernel.body, last->id, cores, schedule.width);
     schedule.scratch_lanes = schedule.width * last->unroll;
   }
   schedule.work = work_of(kernel.body) + 1;

@@ -32,7 +32,7 @@ int64_t Instance::complexity() const {
 }
 
 int Instances::request(ir::Value node, int stage, ir::Index index, std::vector<Condition> conditions) {
-  size_t key = support::hash_combine(support::hash_combine(0, node), stage);
+  size_t key = support::hash_combine(0, node, stage);
   for (const Expr& coordinate : index) key = support::hash_combine(key, coordinate.hash());
   for (auto [match, end] = by_hash_.equal_range(key); match != end; ++match) {
     const Instance& known = instances_[match->second];

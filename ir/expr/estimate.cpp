@@ -13,9 +13,20 @@ constexpr int most_distortion = 10;
 
 constinit std::atomic<uint64_t> distortion_seed = 0;
 
-double magnitude(const Expr& expr);
+double magnitude(const Expr& expr) {
+  auto total = static_cast<double>(expr.constant());
+  for (const Term& term : expr.terms()) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const AtomRef& factor : term.factors) product *= factor->magnitude;
+    total += product;
+  }
+  // A difference of unknown sizes is not typically zero.
+  return expr.is_constant() ? std::abs(total) : std::max(std::abs(total), 2.0);
+}
 
-double magnitude(const Atom& atom) {
+}  // namespace
+
+double magnitude_from_parts(const Atom& atom) {
   // Axes are taken at their first step, where blocks are whole, and so are their digits.
   const bool is_digit = atom.kind == AtomKind::floordiv || atom.kind == AtomKind::mod;
   if (is_digit && atom.left.contains(AtomKind::axis)) return 0;
@@ -25,22 +36,9 @@ double magnitude(const Atom& atom) {
     case AtomKind::mod: return magnitude(atom.right) / 2;
     case AtomKind::min: return std::min(magnitude(atom.left), magnitude(atom.right));
     case AtomKind::max: return std::max(magnitude(atom.left), magnitude(atom.right));
-    default: return static_cast<double>(atom.typical > 0 ? atom.typical : typical_size);
+    default: return typical_size;
   }
 }
-
-double magnitude(const Expr& expr) {
-  auto total = static_cast<double>(expr.constant());
-  for (const Term& term : expr.terms()) {
-    auto product = static_cast<double>(term.coefficient);
-    for (const AtomRef& factor : term.factors) product *= magnitude(*factor);
-    total += product;
-  }
-  // A difference of unknown sizes is not typically zero.
-  return expr.is_constant() ? std::abs(total) : std::max(std::abs(total), 2.0);
-}
-
-}  // namespace
 
 Estimate estimate(const Expr& expr) {
   const uint64_t seed = distortion_seed;

@@ -63,4 +63,7 @@ Estimate estimate(const Expr& expr);
 void distort_estimates(uint64_t seed);
 uint64_t distortion();
 
+/// For an atom to keep when it is made.
+double magnitude_from_parts(const Atom& atom);
+
 }  // namespace braze::ir

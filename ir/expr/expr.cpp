@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
 #include "support/diagnostics.hpp"
 #include "support/hash.hpp"
 
@@ -12,6 +13,9 @@ namespace {
 
 // Multiplying sums out doubles the terms with each factor. The elements of a padded volume have a few dozen.
 constexpr size_t most_terms = 4096;
+
+// Larger atoms are ordered by their hashes. People read the smaller ones, and like to see `i0` before `i1`.
+constexpr int64_t most_atoms_in_order = 16;
 
 constexpr unsigned bit(AtomKind kind) { return 1U << static_cast<unsigned>(kind); }
 
@@ -24,16 +28,9 @@ unsigned kinds_within(const Expr& expr) {
 }
 
 Expr make_atom(AtomKind kind, int id, const Expr& left, const Expr& right, Interval range, int64_t typical = 0) {
-  Atom atom{
-      kind,
-      id,
-      left,
-      right,
-      range,
-      bit(kind),
-      1,
-      support::hash_combine(support::hash_combine(support::hash_combine(bit(kind), id), left.hash()), right.hash()),
-      typical};
+  Atom atom{kind, id, left, right, range, bit(kind), 1, support::hash_combine(bit(kind), id, left.hash(), right.hash()),
+            0};
+  atom.magnitude = typical > 0 ? static_cast<double>(typical) : magnitude_from_parts(atom);
   if (!atom.is_leaf()) {
     atom.kinds_within |= kinds_within(left) | kinds_within(right);
     atom.complexity += left.complexity() + right.complexity();
@@ -56,43 +53,51 @@ std::vector<Term> terms_with_constant(const Expr& expr) {
   return terms;
 }
 
-/// Visits each atom once. A chain of reshapes shares its atoms, and written out as a tree it is exponentially larger.
+/// Visits each atom once, and keeps those in which nothing is replaced.
 class Substituter {
  public:
   explicit Substituter(const Substitution& replace) : replace_(replace) {}
 
-  Expr operator()(const Expr& expr) {
-    if (expr.is_constant()) return expr;
-    Expr total = expr.constant();
+  /// Nothing if it stays as it is.
+  std::optional<Expr> operator()(const Expr& expr) {
+    std::vector<Term> terms;
+    bool has_changed = false;
     for (const Term& term : expr.terms()) {
-      Expr product = term.coefficient;
-      for (const AtomRef& factor : term.factors) product *= factor->is_leaf() ? of_leaf(factor) : of_inner(*factor);
-      total += product;
+      Term kept{term.coefficient, {}};
+      std::optional<Expr> replaced;
+      for (const AtomRef& factor : term.factors) {
+        const std::optional<Expr> made = factor->is_leaf() ? of_leaf(*factor) : of_inner(*factor);
+        made ? void(replaced = replaced.value_or(1) * *made) : kept.factors.push_back(factor);
+      }
+      has_changed |= replaced.has_value();
+      if (replaced) {
+        std::ranges::move(terms_with_constant(Expr::sum({std::move(kept)}) * *replaced), std::back_inserter(terms));
+      } else {
+        terms.push_back(std::move(kept));
+      }
     }
-    return total;
+    return has_changed ? std::optional(Expr::sum(std::move(terms), expr.constant())) : std::nullopt;
   }
 
  private:
-  Expr of_leaf(const AtomRef& atom) {
-    if (std::optional<Expr> replacement = replace_(*atom)) return *replacement;
-    if (atom->kind != AtomKind::axis || atom->left.is_constant()) return Expr::of(atom);
-    return Expr::axis(atom->id, (*this)(atom->left));
+  std::optional<Expr> of_leaf(const Atom& atom) {
+    if (std::optional<Expr> replacement = replace_(atom)) return replacement;
+    const std::optional<Expr> extent = (*this)(atom.left);
+    return extent ? std::optional(Expr::axis(atom.id, *extent)) : std::nullopt;
   }
 
-  Expr of_inner(const Atom& atom) {
+  std::optional<Expr> of_inner(const Atom& atom) {
     if (const auto known = done_.find(&atom); known != done_.end()) return known->second;
-    const Expr left = (*this)(atom.left);
-    const Expr right = (*this)(atom.right);
-    switch (atom.kind) {
-      case AtomKind::floordiv: return done_[&atom] = floordiv(left, right);
-      case AtomKind::mod: return done_[&atom] = mod(left, right);
-      case AtomKind::min: return done_[&atom] = min(left, right);
-      default: return done_[&atom] = max(left, right);
-    }
+    const std::optional<Expr> left = (*this)(atom.left);
+    const std::optional<Expr> right = (*this)(atom.right);
+    if (!left && !right) return done_[&atom];
+    constexpr std::array simplifiers{floordiv, mod, min, max};
+    const auto simplify = simplifiers[static_cast<int>(atom.kind) - static_cast<int>(AtomKind::floordiv)];
+    return done_[&atom] = simplify(left.value_or(atom.left), right.value_or(atom.right));
   }
 
   const Substitution& replace_;
-  std::unordered_map<const Atom*, Expr> done_;
+  std::unordered_map<const Atom*, std::optional<Expr>> done_;
 };
 
 template <class Leaf>
@@ -109,22 +114,6 @@ int64_t evaluate_with(const Expr& expr, const Leaf& leaf) {
     total = checked_add(total, product);
   }
   return total;
-}
-
-std::string to_string(const Atom& atom, std::span<const std::string> names) {
-  auto call = [&](std::string_view function) {
-    return fmt::format("{}({}, {})", function, to_string(atom.left, names), to_string(atom.right, names));
-  };
-  switch (atom.kind) {
-    case AtomKind::symbol: return atom.id < std::ssize(names) ? names[atom.id] : fmt::format("s{}", atom.id);
-    case AtomKind::axis: return fmt::format("i{}", atom.id);
-    case AtomKind::loaded: return fmt::format("v{}", atom.id);
-    case AtomKind::floordiv: return call("div");
-    case AtomKind::mod: return call("mod");
-    case AtomKind::min: return call("min");
-    case AtomKind::max: return call("max");
-  }
-  support::internal_error("unknown kind of atom");
 }
 
 }  // namespace
@@ -189,9 +178,12 @@ const Atom* Expr::as_atom() const {
 bool Expr::contains(AtomKind kind) const { return (kinds_within(*this) & bit(kind)) != 0; }
 
 bool Expr::contains(AtomKind kind, int id) const {
-  bool found = false;
-  if (contains(kind)) for_each_atom(*this, [&](const Atom& atom) { found |= atom.kind == kind && atom.id == id; });
-  return found;
+  return std::ranges::any_of(terms(), [&](const Term& term) {
+    return std::ranges::any_of(term.factors, [&](const AtomRef& atom) {
+      if ((atom->kinds_within & bit(kind)) == 0) return false;
+      return atom->is_leaf() ? atom->id == id : atom->left.contains(kind, id) || atom->right.contains(kind, id);
+    });
+  });
 }
 
 int64_t Expr::complexity() const {
@@ -244,6 +236,8 @@ Expr operator*(const Expr& a, const Expr& b) {
 std::strong_ordering compare(const Atom& a, const Atom& b) {
   if (&a == &b) return std::strong_ordering::equal;
   if (auto order = std::pair(a.kind, a.id) <=> std::pair(b.kind, b.id); order != 0) return order;
+  auto summary = [](const Atom& atom) { return atom.complexity > most_atoms_in_order ? atom.hash | 1U : 0; };
+  if (auto order = summary(a) <=> summary(b); order != 0) return order;
   if (auto order = compare(a.left, b.left); order != 0) return order;
   return compare(a.right, b.right);
 }
@@ -271,7 +265,7 @@ Expr max(const Expr& a, const Expr& b) {
   return compare(a, b) < 0 ? Expr::opaque(AtomKind::max, a, b) : Expr::opaque(AtomKind::max, b, a);
 }
 
-Expr substitute(const Expr& expr, const Substitution& replace) { return Substituter(replace)(expr); }
+Expr substitute(const Expr& expr, const Substitution& replace) { return Substituter(replace)(expr).value_or(expr); }
 
 Expr substitute_axis(const Expr& expr, int axis, const Expr& replacement) {
   if (!expr.contains(AtomKind::axis, axis)) return expr;
@@ -297,7 +291,9 @@ std::optional<Expr> stride_along(const Expr& expr, int axis) {
     Term rest{term.coefficient, {}};
     for (const AtomRef& factor : term.factors) {
       if (factor->kind == AtomKind::axis && factor->id == axis) continue;
-      if (!factor->is_leaf() && Expr::of(factor).contains(AtomKind::axis, axis)) return std::nullopt;
+      if (!factor->is_leaf() &&
+          (factor->left.contains(AtomKind::axis, axis) || factor->right.contains(AtomKind::axis, axis)))
+        return std::nullopt;
       rest.factors.push_back(factor);
     }
     const size_t degree = term.factors.size() - rest.factors.size();
@@ -328,6 +324,16 @@ int64_t evaluate(const Expr& expr, const std::function<int64_t(const Atom&)>& le
 }
 
 std::string to_string(const Expr& expr, std::span<const std::string> names) {
+  if (expr.is_constant()) return std::to_string(expr.constant());
+  return spell(expr, [&](const AtomRef& atom) {
+    if (atom->kind == AtomKind::symbol && atom->id < std::ssize(names)) return names[atom->id];
+    const std::string_view opening = atom_openings[static_cast<int>(atom->kind)];
+    if (atom->is_leaf()) return fmt::format("{}{}", opening, atom->id);
+    return fmt::format("{}{}, {})", opening, to_string(atom->left, names), to_string(atom->right, names));
+  });
+}
+
+std::string spell(const Expr& expr, const std::function<std::string(const AtomRef&)>& spell_atom) {
   std::string text;
   for (const Term& term : terms_with_constant(expr)) {
     std::string magnitude = std::to_string(term.coefficient);
@@ -338,7 +344,7 @@ std::string to_string(const Expr& expr, std::span<const std::string> names) {
       text += term.coefficient < 0 ? " - " : " + ";
     }
     if (term.factors.empty() || magnitude != "1") text += term.factors.empty() ? magnitude : magnitude + "*";
-    text += support::join(term.factors, [&](const AtomRef& factor) { return to_string(*factor, names); }, "*");
+    text += support::join(term.factors, spell_atom, "*");
   }
   return text.empty() ? "0" : text;
 }

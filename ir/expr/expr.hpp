@@ -2,7 +2,11 @@
 //
 // An Expr is a polynomial over atoms, kept in one canonical form, so equal polynomials compare equal. A constant
 // allocates nothing. Division lives in division.cpp and what can be proved in bounds.hpp.
+//
+// Atoms are shared, and written out as a tree an expression can be exponentially larger. So an atom keeps what is asked
+// of it most, and no pass walks into one that cannot matter to it.
 #pragma once
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <functional>
@@ -96,8 +100,7 @@ struct Atom {
   unsigned kinds_within;  // a bit for each AtomKind
   int64_t complexity;
   size_t hash;
-
-  int64_t typical = 0;  // of a symbol; no part of its identity
+  double magnitude;  // for estimates; no part of its identity
 
   bool is_leaf() const { return kind <= AtomKind::loaded; }
 };
@@ -137,6 +140,10 @@ int64_t evaluate(const Expr& expr, const std::function<int64_t(const Atom&)>& le
 
 /// Symbols beyond `names` are called s0, s1 and so on; axes are i0, i1 and loaded values v0, v1.
 std::string to_string(const Expr& expr, std::span<const std::string> names = {});
+/// The same, with the atoms left to the caller, in their order.
+std::string spell(const Expr& expr, const std::function<std::string(const AtomRef&)>& spell_atom);
+/// By AtomKind.
+inline constexpr std::array<std::string_view, 7> atom_openings{"s", "i", "v", "div(", "mod(", "min(", "max("};
 
 int64_t checked_add(int64_t a, int64_t b);
 int64_t checked_multiply(int64_t a, int64_t b);

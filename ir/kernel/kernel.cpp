@@ -30,6 +30,7 @@ void for_each_statement(Block& block, const std::function<void(Statement&)>& vis
 void for_each_input(const Statement& statement, const std::function<void(Value)>& visit) {
   for (const Value operand : statement.operands) visit(operand);
   if (statement.predicate != no_value) visit(statement.predicate);
+  if (!statement.offset.contains(AtomKind::loaded)) return;
   for_each_atom(statement.offset, [&](const Atom& atom) {
     if (atom.kind == AtomKind::loaded) visit(atom.id);
   });

@@ -111,6 +111,7 @@ void syntax(Syntax& io, Block& block) {
 }
 
 void syntax(Syntax& io, Kernel& kernel) {
+  io.start_scope();
   io("kernel(");
   io.list("s", ", s", kernel.scalars, [&](Expr& scalar, size_t id) {
     io.label("", id);

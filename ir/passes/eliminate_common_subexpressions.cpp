@@ -13,10 +13,7 @@ size_t hash(const Node& node) {
   for (const Value operand : node.operands) seed = support::hash_combine(seed, operand);
   for (const Expr& size : node.type.shape) seed = support::hash_combine(seed, size.hash());
   for (const int dim : at.dims) seed = support::hash_combine(seed, dim);
-  return support::hash_combine(
-      support::hash_combine(support::hash_combine(support::hash_combine(seed, at.value.integer()), at.start.hash()),
-                            at.size.hash()),
-      at.position);
+  return support::hash_combine(seed, at.value.integer(), at.start.hash(), at.size.hash(), at.position);
 }
 
 bool computes_the_same(const Node& a, const Node& b) {

@@ -74,6 +74,7 @@ void lines(Syntax& io, std::string_view prefix, std::vector<T>& items, const Eac
 }
 
 void syntax(Syntax& io, Function& function) {
+  io.start_scope();
   lines(io, "slot ", function.slots, [&](Expr& bytes) { io(bytes, " bytes"); });
   lines(io, "a", function.arrays, [&](Array& array) { syntax(io, array); });
   lines(io, "check ", function.checks, [&](Check& check) {
@@ -88,9 +89,14 @@ void syntax(Syntax& io, Function& function) {
 
 void plan_syntax(Syntax& io, Plan& plan) {
   if (io.optional("uploads ", !plan.uploads.empty())) io(plan.uploads, "\n");
-  lines(io, "k", plan.kernels, [&](Kernel& kernel) { syntax(io, kernel); });
-  lines(io, "function f", plan.functions, [&](Function& function) {
-    io("\n");
+  io.list("k", "k", plan.kernels, [&](Kernel& kernel, size_t number) {
+    io.label("", number);
+    io(": ");
+    syntax(io, kernel);
+  });
+  io.list("function f", "function f", plan.functions, [&](Function& function, size_t number) {
+    io.label("", number);
+    io(":\n");
     syntax(io, function);
   });
 }

@@ -80,9 +80,9 @@ void Syntax::item(DType& dtype) { named(dtype, braze::to_string(dtype), find_dty
 void Syntax::item(Op& op) { named(op, describe(op).name, find_primitive); }
 void Syntax::item(Combine& combine) { named(combine, to_string(combine), find_combine); }
 
-size_t Syntax::choose(size_t position, std::initializer_list<std::string_view> names) {
-  if (!is_parsing_) return item(names.begin()[position]), position;
-  const auto* found = std::ranges::find_if(names, [&](auto name) { return !name.empty() && optional(name, true); });
+size_t Syntax::choose(size_t position, std::span<const std::string_view> names) {
+  if (!is_parsing_) return item(names[position]), position;
+  auto found = std::ranges::find_if(names, [&](auto name) { return !name.empty() && optional(name, true); });
   if (found == names.end()) found = std::ranges::find(names, "");
   if (found == names.end()) expected(support::join(names));
   return found - names.begin();
@@ -104,9 +104,33 @@ void Syntax::declare(const Expr& atom) {
   declared_[{declared->kind, declared->id}] = declared;
 }
 
+void Syntax::start_scope() {
+  declared_.clear();
+  names_.clear();
+  named_.clear();
+}
+
+std::string Syntax::spell_sharing(const Expr& expr) {
+  constexpr int64_t most_atoms_repeated = 12;  // what a reader takes in more quickly than a name
+  if (expr.complexity() <= most_atoms_repeated) return to_string(expr);
+  return spell(expr, [&](const AtomRef& atom) {
+    if (atom->complexity <= most_atoms_repeated) return to_string(Expr::of(atom));
+    const auto [entry, is_new] = names_.try_emplace(Expr::of(atom), names_.size());
+    const size_t number = entry->second;
+    if (!is_new) return fmt::format("t{}", number);
+    const std::string left = spell_sharing(atom->left);
+    return fmt::format("t{}:{}{}, {})", number, atom_openings[static_cast<int>(atom->kind)], left,
+                       spell_sharing(atom->right));
+  });
+}
+
 AtomRef Syntax::take_atom() {
-  AtomKind kind{};
-  choice(kind, {"s", "i", "v", "div(", "mod(", "min(", "max("});
+  if (size_t number = 0; optional("t", true)) {
+    item(number);
+    if (!named_.contains(number)) item(":"), named_[number] = take_atom();
+    return named_[number];
+  }
+  const auto kind = static_cast<AtomKind>(choose(0, atom_openings));
   if (kind > AtomKind::loaded) {
     Expr left;
     Expr right;
@@ -124,7 +148,7 @@ AtomRef Syntax::take_atom() {
 
 // Nothing is simplified, so it comes back in the form that it had.
 void Syntax::item(Expr& expr) {
-  if (!is_parsing_) return item(to_string(expr).c_str());
+  if (!is_parsing_) return item(spell_sharing(expr).c_str());
   std::vector<Term> terms;
   while (terms.empty() || optional("+", true) || is_at("-")) {
     Term& term = terms.emplace_back(Term{optional("-", true) ? -1 : 1, {}});

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include <unordered_map>
 #include "ir/expr/expr.hpp"
 #include "ir/graph/scalar.hpp"
 
@@ -92,9 +93,16 @@ class Syntax {
   /// From here on, an expression that names this symbol or axis means this atom.
   void declare(const Expr& atom);
 
+  /// From here on, no atom is declared or named.
+  void start_scope();
+
   [[noreturn]] void expected(std::string_view what) const;
 
  private:
+  struct Hash {
+    size_t operator()(const Expr& expr) const { return expr.hash(); }
+  };
+
   void item(std::string_view literal);
   void item(const char* literal) { item(std::string_view(literal)); }
   void item(std::string& text);
@@ -120,16 +128,20 @@ class Syntax {
 
   template <class T>
   void named(T& field, std::string_view name, std::optional<T> (*find)(std::string_view));
-  size_t choose(size_t position, std::initializer_list<std::string_view> names);
+  size_t choose(size_t position, std::span<const std::string_view> names);
   bool is_at(std::string_view literal);
   std::string_view take_word(std::string_view further_characters = "");
   AtomRef take_atom();
+  std::string spell_sharing(const Expr& expr);
 
   bool is_parsing_ = false;
   std::string text_;
   int depth_ = 0;
   std::string_view whole_, rest_;
   std::map<std::pair<AtomKind, int>, AtomRef> declared_;
+  // A large atom is written once, as `t0:min(...)`, and then as `t0`.
+  std::unordered_map<Expr, size_t, Hash> names_;
+  std::map<size_t, AtomRef> named_;
 };
 
 }  // namespace braze::ir
