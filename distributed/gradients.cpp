@@ -19,7 +19,7 @@ struct Bucket {
   std::vector<size_t> positions{};  // among the leaves
   Tensors tensors{};                // in their compute type
   Dim elements = 0;
-  Tensor ticket{};
+  Tensor request{};
 };
 
 // Last to first, as a backward pass makes them. The order in a rank's own graph could differ from another's.
@@ -70,8 +70,8 @@ Tensor start(const Bucket& bucket, const std::string& purpose) {
   std::string variant = purpose;
   for (const size_t position : bucket.positions) variant += std::to_string(position) + ' ';
   auto kernel = [positions = bucket.positions, purpose](KernelCall& call) {
-    int64_t ticket = pack_and_start(call.inputs, positions, purpose);
-    copy_elements(from_blob(&ticket, {}), call.outputs[0]);
+    int64_t request = pack_and_start(call.inputs, positions, purpose);
+    copy_elements(from_blob(&request, {}), call.outputs[0]);
   };
   auto outputs = [](const Tensors& /*inputs*/) { return Tensors{empty({}, {i64})}; };
   return run_step({.name = "average_gradients_start", .outputs = outputs, .cpu = kernel}, variant, bucket.tensors)[0];
@@ -85,12 +85,12 @@ Tensor finish(const Bucket& bucket) {
     copy_elements(World::get().finish_sum(call.inputs[0].item<int64_t>()), call.outputs[0]);
   };
   return run_step({.name = "average_gradients_wait", .outputs = outputs, .cpu = kernel}, "",
-                  {bucket.ticket, size_and_dtype})[0];
+                  {bucket.request, size_and_dtype})[0];
 }
 
 Tensors average(Tensors leaves, const AverageOptions& options, const std::string& purpose) {
   std::vector<Bucket> buckets = fill_buckets(leaves, options.bucket_cap_mb * mebibyte);
-  for (Bucket& bucket : buckets) bucket.ticket = start(bucket, purpose);
+  for (Bucket& bucket : buckets) bucket.request = start(bucket, purpose);
   for (const Bucket& bucket : buckets) {
     const Tensor sums = finish(bucket);
     Dim start = 0;

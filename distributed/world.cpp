@@ -190,13 +190,13 @@ int64_t World::start_sum(std::string intent, const Tensor& buffer) {
     if (previous.valid()) std::exchange(previous, {}).wait();
     agree_and_run(intent, [&] { all_reduce(buffer, buffer, Reduce::sum); });
   };
-  sums_[next_ticket_] = {buffer, std::async(launch_, std::move(sum))};
-  return next_ticket_++;
+  sums_[next_request_] = {buffer, std::async(launch_, std::move(sum))};
+  return next_request_++;
 }
 
-Tensor World::finish_sum(int64_t ticket) {
+Tensor World::finish_sum(int64_t request) {
   const std::scoped_lock lock(queuing_);
-  const auto found = sums_.find(ticket);
+  const auto found = sums_.find(request);
   if (found == sums_.end()) throw Error("average_gradients: two threads call it at once, so the ranks have no order");
   const Sum sum = found->second;
   sum.done.wait();

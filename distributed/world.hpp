@@ -24,10 +24,10 @@ class World {
 
   /// Waits until every rank has the same `intent`, which starts with the operator's name, and then calls `transfer`.
   void run(const std::string& intent, const std::function<void()>& transfer);
-  /// Begins to sum `buffer` over the ranks, beside the caller. Returns a ticket.
+  /// Begins to sum `buffer` over the ranks, beside the caller. Returns a request.
   int64_t start_sum(std::string intent, const Tensor& buffer);
-  /// Waits for that sum. Tickets are redeemed in their order.
-  Tensor finish_sum(int64_t ticket);
+  /// Waits for that sum. Requests are waited for in their order.
+  Tensor finish_sum(int64_t request);
 
   /// For a `transfer`. The tensors are contiguous and reachable, and `to` may be `from`.
   void all_reduce(const Tensor& from, const Tensor& to, Reduce reduce) const;
@@ -62,7 +62,7 @@ class World {
   std::string failure_;                    // once the ranks are out of step, nothing more can be trusted
   std::mutex queuing_;                     // guards the rest
   std::map<int64_t, Sum> sums_;
-  int64_t next_ticket_ = 0;
+  int64_t next_request_ = 0;
 };
 
 }  // namespace braze::distributed

@@ -15,12 +15,18 @@ target_include_directories(host SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(host PRIVATE ${other_llvm} braze::braze OpenMP::OpenMP_CXX)
 target_compile_options(host PRIVATE -O0)
 
+add_executable(no_compiler runtime/no_compiler.cpp)
+target_link_libraries(no_compiler PRIVATE braze_runtime)
+target_compile_options(no_compiler PRIVATE -O0)
+add_test(NAME no_compiler COMMAND no_compiler)
+set_tests_properties(no_compiler PROPERTIES PASS_REGULAR_EXPRESSION "-21 from 1. -13 from 2. -5 from 0.")
+
 if(BRAZE_LIBFUZZER)
-  add_executable(fuzz_readers files/fuzz_readers.cpp)
+  add_executable(fuzz_readers frontend/files/fuzz_readers.cpp)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
   target_link_libraries(fuzz_readers PRIVATE braze_frontend)
 else()
-  add_library(fuzz_readers OBJECT files/fuzz_readers.cpp) # so that it keeps compiling
+  add_library(fuzz_readers OBJECT frontend/files/fuzz_readers.cpp) # so that it keeps compiling
   target_link_libraries(fuzz_readers PRIVATE braze_driver)
   target_include_directories(fuzz_readers PRIVATE $<TARGET_PROPERTY:braze_frontend,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_options(fuzz_readers PRIVATE -O0)
@@ -43,8 +49,8 @@ target_include_directories(check_math PRIVATE .)
 target_link_libraries(check_math PRIVATE braze::braze OpenMP::OpenMP_CXX)
 
 # These reach below the public interface, so they link the layers and not the shared library.
-set(BRAZE_TEST_SOURCES */*_test.cpp CACHE STRING "Which tests to build")
-file(GLOB test_sources CONFIGURE_DEPENDS harness/*.cpp ${BRAZE_TEST_SOURCES})
+set(BRAZE_TEST_SOURCES *_test.cpp CACHE STRING "Which tests to build")
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS harness/*.cpp ${BRAZE_TEST_SOURCES})
 list(FILTER test_sources EXCLUDE REGEX "harness/(main|system|tensors).cpp")
 add_library(test_harness OBJECT harness/main.cpp harness/system.cpp harness/tensors.cpp)
 target_include_directories(test_harness PUBLIC .)
@@ -66,9 +72,9 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected"
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
-set_property(SOURCE files/release_test.cpp PROPERTY COMPILE_DEFINITIONS
-             BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/files/0.1.0")
-set_source_files_properties(frontend/places_test.cpp PROPERTIES COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE frontend/files/release_test.cpp PROPERTY COMPILE_DEFINITIONS
+             BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/frontend/files/0.1.0")
+set_source_files_properties(frontend/tensor/places_test.cpp PROPERTIES COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools

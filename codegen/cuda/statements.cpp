@@ -113,7 +113,7 @@ void StatementWriter::write_store(const ir::Statement& store, Runner runner) {
   const std::string guard =
       conditions.empty() ? "" : fmt::format("if ({}) ", support::join(conditions, std::identity(), " && "));
   const std::string value = value_name(store.operands[0]);
-  const bool has_rivals = kernel_.buffers[store.buffer].role == ir::Buffer::Role::shared || runner == Runner::lane ||
+  const bool has_rivals = kernel_.buffers[store.buffer].role == ir::Buffer::Role::reduction || runner == Runner::lane ||
                           runner == Runner::live_lane;
   if (store.combine == ir::Combine::set) return code_.line("{}{} = {};", guard, element(store), value);
   if (has_rivals) {

@@ -3,8 +3,8 @@
 #include "braze/detail/control.hpp"
 #include "braze/ops.hpp"
 #include "frontend/attention/pair_function.hpp"
-#include "frontend/devices.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/devices.hpp"
 
 namespace braze {
 

@@ -1,6 +1,6 @@
 #include "braze/ops.hpp"
 #include "frontend/attention/parts.hpp"
-#include "frontend/autodiff/own_derivative.hpp"
+#include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
 

@@ -4,8 +4,8 @@
 #include "braze/ops.hpp"
 #include "frontend/attention/pair_function.hpp"
 #include "frontend/attention/parts.hpp"
-#include "frontend/ops/positions.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/positions.hpp"
+#include "frontend/ops/common/views.hpp"
 
 namespace braze {
 
@@ -157,7 +157,7 @@ Attended attend(const Functions& mods, const Tensor& query, const Tensor& key, c
   const Tensor all = flex.attend(in, options.keeps_statistics || is_differentiating());
   if (!is_differentiating() || !captures_reals) return {all, value.size(3)};
   const Values inputs = values_of(in);
-  const Tensor marked = stand_in_for(all);
+  const Tensor marked = placeholder_for(all);
   Trace::current()->tape().add({inputs, {value_of(marked)}, flex});
   return {marked, value.size(3)};
 }

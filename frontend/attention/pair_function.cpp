@@ -1,10 +1,10 @@
 #include "frontend/attention/pair_function.hpp"
 
 #include "braze/ops.hpp"
-#include "frontend/control/batching.hpp"
-#include "frontend/control/body.hpp"
-#include "frontend/ops/positions.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/positions.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/body.hpp"
+#include "frontend/vmap/batching.hpp"
 
 namespace braze::frontend {
 namespace {

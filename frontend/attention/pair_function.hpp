@@ -2,7 +2,7 @@
 #pragma once
 #include "braze/detail/differentiation.hpp"
 #include "braze/flex_attention.hpp"
-#include "frontend/control/regions.hpp"
+#include "frontend/tracing/regions.hpp"
 
 namespace braze::frontend {
 

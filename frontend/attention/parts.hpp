@@ -1,6 +1,6 @@
 // What the attention operators share.
 #pragma once
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
 
 namespace braze::frontend {
 

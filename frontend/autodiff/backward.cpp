@@ -5,8 +5,8 @@
 #include "braze/ops/elementwise.hpp"
 #include "frontend/autodiff/linearity.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/control/regions.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/regions.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -14,12 +14,12 @@ namespace {
 using ir::Op;
 using ir::Value;
 
-Tensor pull_through(const Step& step, size_t operand) {
-  const Op op = step.node.op;
-  if (ir::is_elementwise(op)) return pull_through_elementwise(step, operand);
-  if (ir::is_contraction(op)) return pull_through_product(step, operand);
-  return category(op) == ir::Category::reduction ? pull_through_reduction(step, operand)
-                                                 : pull_through_indexing(step, operand);
+Tensor pull_through(const Pull& pull, size_t operand) {
+  const Op op = pull.node.op;
+  if (ir::is_elementwise(op)) return pull_through_elementwise(pull, operand);
+  if (ir::is_contraction(op)) return pull_through_product(pull, operand);
+  return category(op) == ir::Category::reduction ? pull_through_reduction(pull, operand)
+                                                 : pull_through_indexing(pull, operand);
 }
 
 /// One sweep over the nodes from the first input to the last result.
@@ -50,7 +50,7 @@ class BackwardPass {
     Value forward = ir::no_value;  // the node itself, or its copy if a checkpoint has computed it again
     bool is_input = false, is_active = false;
     Tensor cotangent;
-    int slices = 0;  // that have added to it
+    int patches = 0;  // the slices and updates that have each changed a part of that
   };
 
   struct ControlState {
@@ -109,7 +109,7 @@ class BackwardPass {
     constexpr int most_slices_among_zeros = 16;  // their sum fuses with what reads it
     State& whole = at(slice.operands[0]);
     const ir::Attributes& run = slice.attributes;
-    if (++whole.slices <= most_slices_among_zeros || run.step < 0) return false;
+    if (++whole.patches <= most_slices_among_zeros || run.step < 0 || !whole.cotangent.defined()) return false;
     const Tensor sum = run_of(whole.cotangent, run.dim, to_dim(run.start), share.size(run.dim), run.step) + share;
     whole.cotangent = emit(Op::update, {whole.cotangent, sum}, share.dtype(), whole.cotangent.shape(), run);
     return true;
@@ -173,7 +173,10 @@ class BackwardPass {
       cotangents.push_back(has_cotangent(each) ? std::move(at(each).cotangent) : Tensor());
     const Tensors outcomes = tensors(results);
     const Tensors shares = own ? apply_rule(*own, cotangents, operands, outcomes) : Tensors();
-    for (size_t i = 0; i < (own ? shares.size() : sources.size()); ++i) {
+    const bool is_update = !own && node.op == Op::update;
+    if (is_update && is_active(sources[0])) at(sources[0]).patches += at(value).patches + 1;
+    for (size_t k = 0; k < (own ? shares.size() : sources.size()); ++k) {
+      const size_t i = is_update ? 1 - k : k;  // the piece is read out first, so that it can be cleared in place
       if (!is_active(sources[i]) || (!own && node.op == Op::slice && add_to_slice(node, cotangents[0]))) continue;
       add_cotangent(sources[i], own ? shares[i] : pull_through({node, operands, outcomes[0], cotangents[0]}, i));
     }

@@ -5,7 +5,7 @@
 #include "braze/ops/elementwise.hpp"
 #include "frontend/autodiff/region_split.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -49,7 +49,7 @@ Tensors push_through_while(const ir::Region& body, const Flags& active, const Te
 
 class ControlRule {
  public:
-  explicit ControlRule(const ControlStep& step)
+  explicit ControlRule(const ControlPull& step)
       : control_(step.control),
         node_(trace_.graph()[control_]),
         operands_(step.operands),
@@ -200,7 +200,7 @@ class ControlRule {
     Tensors gradients = exactly(active_operands_, Tensors(operands_.size()), operands_);
     OwnDerivative own{values_of(joined(cotangents_, operands_)), {}, {}};
     for (Tensor& each : gradients) {
-      if (each.defined()) own.results.push_back(value_of(each = stand_in_for(each)));
+      if (each.defined()) own.results.push_back(value_of(each = placeholder_for(each)));
     }
     own.rule = [body = node_.regions[0], has_tangent = active_operands_, active = request_.active](
                    const Tensors& given, const Tensors& in, const Tensors& /*out*/) {
@@ -224,6 +224,6 @@ class ControlRule {
 
 }  // namespace
 
-Tensors pull_through_control(const ControlStep& step) { return ControlRule(step).run(); }
+Tensors pull_through_control(const ControlPull& step) { return ControlRule(step).run(); }
 
 }  // namespace braze::frontend

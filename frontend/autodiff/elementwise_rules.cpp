@@ -2,7 +2,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -67,8 +67,8 @@ Tensor through_binary(Op op, const Tensor& g, const Tensors& operands, const Ten
 
 }  // namespace
 
-Tensor pull_through_elementwise(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
+Tensor pull_through_elementwise(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
   if (node.op == Op::select) return operand == 1 ? where(in[0], g, 0) : where(in[0], 0, g);
   return in.size() == 1 ? through_unary(node.op, g, in[0], y) : through_binary(node.op, g, in, y, operand == 0);
 }

@@ -1,6 +1,6 @@
 #include "braze/ops.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/ops/positions.hpp"
+#include "frontend/ops/common/positions.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -21,37 +21,10 @@ Tensor through_diagonal(const Tensor& g) {
   return where(unsqueeze(positions, 1) == positions, unsqueeze(g, -1), 0);
 }
 
-/// y[p] is the sum of x[i, j] over i + j = p, where i runs along `dim` and j along the next. It is views and a
-/// reduction over the shorter of the two, so it fuses, and needs no scatter.
-Tensor sum_antidiagonals(const Tensor& x, int dim) {
-  if (known_equal(x.size(dim + 1), 1)) return drop(x, {dim + 1});
-  if (show(x.size(dim)) < show(x.size(dim + 1))) return sum_antidiagonals(transpose(x, dim, dim + 1), dim);
-  const Dim taps = x.size(dim + 1);
-  const Dim length = x.size(dim) + taps - 1;
-  const Tensor padded = reversed(among_zeros(x, dim, length + taps - 1, taps - 1), dim + 1);
-  const Tensor pairs = movedim(windows_of(padded, dim, length, 1, taps), {dim + 1, dim + 2}, {-2, -1});
-  const Tensor terms = emit(Op::diagonal, {pairs}, x.dtype(), part_of(pairs.shape(), 0, x.dim()));
-  return cast(reduce(Combine::add, to_compute_type(terms), {static_cast<int>(x.dim()) - 1}, false), x.dtype());
-}
-
 }  // namespace
 
-// Element a * stride + r of window i belongs at (i + a) * stride + r. So each r is a sum over antidiagonals, and
-// windows that do not overlap need no sum at all.
-Tensor sum_windows(const Tensor& windows, int dim, const Dim& length, int64_t stride, int64_t dilation) {
-  const Shape shape = windows.shape();
-  auto with_sizes = [&](const Shape& sizes) { return spliced(shape, dim, dim + 2, sizes); };
-  if (shape[dim] == 0 || shape[dim + 1] == 0) return zeros(with_sizes({length}), {windows.dtype()});
-  const Dim span = (shape[dim + 1] - 1) * dilation + 1;
-  const Dim strides = (span + (stride - 1)) / stride;
-  const Tensor filled = among_zeros(windows, dim + 1, strides * stride, 0, dilation);
-  const Tensor sums = sum_antidiagonals(reshaped(filled, with_sizes({shape[dim], strides, stride})), dim);
-  const Tensor line = reshaped(sums, with_sizes({sums.size(dim) * stride}));
-  return among_zeros(run_of(line, dim, 0, (shape[dim] - 1) * stride + span), dim, length);
-}
-
-Tensor pull_through_indexing(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
+Tensor pull_through_indexing(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
   const ir::Attributes& at = node.attributes;
   const Shape shape = in[operand].shape();
   switch (node.op) {

@@ -1,5 +1,5 @@
 #pragma once
-#include "frontend/autodiff/tape.hpp"
+#include "frontend/tracing/tape.hpp"
 
 namespace braze::frontend {
 

@@ -1,7 +1,7 @@
 // `scores` and `mix` are each other's derivatives, so the backward pass of attention stores no weights.
 #include "braze/ops.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -14,9 +14,9 @@ Tensor flipped(const Tensor& matrices) { return transpose(matrices, -1, -2); }
 /// reached the cotangents by way of the result.
 Tensor finite_part(const Tensor& x) { return where(isfinite(x), x, 0); }
 
-Sparsity sparsity_of(const Step& step) {
-  const ir::Attributes& at = step.node.attributes;
-  return {at.triangle, at.block, at.block > 0 ? step.operands.back() : Tensor()};
+Sparsity sparsity_of(const Pull& pull) {
+  const ir::Attributes& at = pull.node.attributes;
+  return {at.triangle, at.block, at.block > 0 ? pull.operands.back() : Tensor()};
 }
 
 /// Swaps the dimensions [first, middle) with those after them.
@@ -24,8 +24,8 @@ Tensor rotated(const Tensor& x, int first, int middle) {
   return movedim(x, dims_between(middle, x.dim()), dims_between(first, first + x.dim() - middle));
 }
 
-Tensor through_contract(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
+Tensor through_contract(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
   const auto [batch, summed] = ir::batch_and_summed(node);
   const int rows = static_cast<int>(in[0].dim()) - batch - summed;
   const int columns = static_cast<int>(in[1].dim()) - batch - summed;
@@ -35,10 +35,10 @@ Tensor through_contract(const Step& step, size_t operand) {
 
 /// The weights come again from the logits and the two statistics of their row. The shift counts as a constant, which is
 /// right for all that does not depend on it.
-Tensor through_attention(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
+Tensor through_attention(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
   const int last = node.type.rank() - 1;
-  const Sparsity pairs = sparsity_of(step);
+  const Sparsity pairs = sparsity_of(pull);
   const Dim features = in[1].size(-1);
   const Tensor of_mixed = run_of(g, last, 0, features);
   const Tensor total = run_of(y, last, features + 1, 1);
@@ -52,18 +52,18 @@ Tensor through_attention(const Step& step, size_t operand) {
 
 }  // namespace
 
-Tensor pull_through_product(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
-  const Sparsity pairs = sparsity_of(step);
+Tensor pull_through_product(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
+  const Sparsity pairs = sparsity_of(pull);
   switch (node.op) {
-    case Op::contract: return through_contract(step, operand);
+    case Op::contract: return through_contract(pull, operand);
     case Op::scores:
       return operand == 0 ? multiply_matrices(Op::mix, g, flipped(finite_part(in[1])), pairs)
                           : flipped(multiply_matrices(Op::mix, flipped(g), finite_part(in[0]), pairs.transposed()));
     case Op::mix:
       return operand == 0 ? multiply_matrices(Op::scores, g, flipped(in[1]), pairs)
                           : multiply_matrices(Op::mix, flipped(in[0]), g, pairs.transposed());
-    default: return through_attention(step, operand);
+    default: return through_attention(pull, operand);
   }
 }
 

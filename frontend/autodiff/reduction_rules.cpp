@@ -1,6 +1,6 @@
 #include "braze/ops.hpp"
 #include "frontend/autodiff/rules.hpp"
-#include "frontend/ops/positions.hpp"
+#include "frontend/ops/common/positions.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -11,13 +11,13 @@ using ir::Op;
 /// A reduce or a scatter, as elements that fall into groups.
 class Groups {
  public:
-  Groups(const Step& step, size_t operand) : step_(step), at_(step.node.attributes), operand_(operand) {}
+  Groups(const Pull& pull, size_t operand) : pull_(pull), at_(pull.node.attributes), operand_(operand) {}
 
-  const Tensor& members() const { return step_.operands[operand_]; }
+  const Tensor& members() const { return pull_.operands[operand_]; }
 
   /// For each member, the element of its group in a tensor like the result.
   Tensor spread(const Tensor& x) const {
-    if (step_.node.op == Op::scatter) return operand_ == 0 ? x : gather_at(x, at_.dim, step_.operands[1]);
+    if (pull_.node.op == Op::scatter) return operand_ == 0 ? x : gather_at(x, at_.dim, pull_.operands[1]);
     Shape kept = members().shape();
     for (const int dim : at_.dims) kept[dim] = 1;
     return spread_to(reshaped(x, kept), members().shape());
@@ -25,12 +25,12 @@ class Groups {
 
   /// Combines a function of the members of each group, those of the other operand of a scatter included.
   Tensor combine(Combine how, const std::function<Tensor(const Groups&)>& of) const {
-    if (step_.node.op == Op::reduce) return reduce(how, of(*this), at_.dims, false);
-    return scatter_at(how, of({step_, 0}), at_.dim, step_.operands[1], of({step_, 2}));
+    if (pull_.node.op == Op::reduce) return reduce(how, of(*this), at_.dims, false);
+    return scatter_at(how, of({pull_, 0}), at_.dim, pull_.operands[1], of({pull_, 2}));
   }
 
  private:
-  const Step& step_;
+  const Pull& pull_;
   const ir::Attributes& at_;
   size_t operand_;
 };
@@ -57,13 +57,13 @@ Tensor through_product(const Groups& groups, const Tensor& g, const Tensor& y) {
 }
 
 /// Of several that overwrite one element, only the last counts.
-Tensor through_overwrite(const Step& step, size_t operand) {
-  const auto& [node, in, y, g] = step;
+Tensor through_overwrite(const Pull& pull, size_t operand) {
+  const auto& [node, in, y, g] = pull;
   const int dim = node.attributes.dim;
   if (operand == 0) return scatter_at(Combine::set, g, dim, in[1], 0);
-  const Tensor turns = spread_to(along(iota(in[1].size(dim)), dim, g.dim()), in[1].shape());
-  const Tensor last = scatter_at(Combine::max, zeros(g.shape(), {i64}), dim, in[1], turns);
-  return where(gather_at(last, dim, in[1]) == turns, gather_at(g, dim, in[1]), 0);
+  const Tensor order = spread_to(along(iota(in[1].size(dim)), dim, g.dim()), in[1].shape());
+  const Tensor last = scatter_at(Combine::max, zeros(g.shape(), {i64}), dim, in[1], order);
+  return where(gather_at(last, dim, in[1]) == order, gather_at(g, dim, in[1]), 0);
 }
 
 Tensor scan_backwards(Combine how, const Tensor& x, int dim) { return reversed(scan(how, reversed(x, dim), dim), dim); }
@@ -90,8 +90,8 @@ Tensor sum_later_shares(const Tensor& g, const Tensor& x, const Tensor& y, int d
   return shares(g + lift) - shares(lift);
 }
 
-Tensor through_scan(const Step& step) {
-  const auto& [node, in, y, g] = step;
+Tensor through_scan(const Pull& pull) {
+  const auto& [node, in, y, g] = pull;
   const int dim = node.attributes.dim;
   const Tensor& x = in[0];
   switch (node.attributes.combine) {
@@ -107,14 +107,14 @@ Tensor through_scan(const Step& step) {
 
 }  // namespace
 
-Tensor pull_through_reduction(const Step& step, size_t operand) {
-  if (step.node.op == Op::scan) return through_scan(step);
-  const Groups groups(step, operand);
-  switch (step.node.attributes.combine) {
-    case Combine::set: return through_overwrite(step, operand);
-    case Combine::add: return groups.spread(step.cotangent);
-    case Combine::mul: return through_product(groups, step.cotangent, step.result);
-    default: return through_extreme(groups, step.cotangent, step.result);
+Tensor pull_through_reduction(const Pull& pull, size_t operand) {
+  if (pull.node.op == Op::scan) return through_scan(pull);
+  const Groups groups(pull, operand);
+  switch (pull.node.attributes.combine) {
+    case Combine::set: return through_overwrite(pull, operand);
+    case Combine::add: return groups.spread(pull.cotangent);
+    case Combine::mul: return through_product(groups, pull.cotangent, pull.result);
+    default: return through_extreme(groups, pull.cotangent, pull.result);
   }
 }
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "frontend/control/body.hpp"
+#include "frontend/tracing/body.hpp"
 
 namespace braze::frontend {
 namespace {

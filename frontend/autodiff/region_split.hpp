@@ -1,7 +1,7 @@
 // The derivative of a region, as two regions.
 #pragma once
 #include "frontend/autodiff/backward.hpp"
-#include "frontend/control/regions.hpp"
+#include "frontend/tracing/regions.hpp"
 
 namespace braze::frontend {
 

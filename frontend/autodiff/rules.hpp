@@ -5,7 +5,7 @@
 namespace braze::frontend {
 
 /// One node of the forward pass, and the cotangent of its value.
-struct Step {
+struct Pull {
   const ir::Node& node;
   const Tensors& operands;
   const Tensor& result;
@@ -13,12 +13,12 @@ struct Step {
 };
 
 /// The cotangent of one operand. An undefined one is zero.
-Tensor pull_through_elementwise(const Step& step, size_t operand);
-Tensor pull_through_indexing(const Step& step, size_t operand);  // views too
-Tensor pull_through_reduction(const Step& step, size_t operand);
-Tensor pull_through_product(const Step& step, size_t operand);
+Tensor pull_through_elementwise(const Pull& pull, size_t operand);
+Tensor pull_through_indexing(const Pull& pull, size_t operand);  // views too
+Tensor pull_through_reduction(const Pull& pull, size_t operand);
+Tensor pull_through_product(const Pull& pull, size_t operand);
 
-struct ControlStep {
+struct ControlPull {
   ir::Value control;
   const Tensors& operands;
   const std::vector<bool>& active;  // the operands that need a cotangent
@@ -26,9 +26,6 @@ struct ControlStep {
   Purpose purpose;
 };
 /// The cotangents of all operands.
-Tensors pull_through_control(const ControlStep& step);
-
-/// The transpose of `windows_of` on a dimension of that length: adds each window to where it came from.
-Tensor sum_windows(const Tensor& windows, int dim, const Dim& length, int64_t stride, int64_t dilation);
+Tensors pull_through_control(const ControlPull& pull);
 
 }  // namespace braze::frontend

@@ -6,8 +6,8 @@
 
 #include "braze/ops.hpp"
 #include "frontend/autodiff/seeds.hpp"
-#include "frontend/control/regions.hpp"
-#include "frontend/door/door.hpp"
+#include "frontend/tensor/door/door.hpp"
+#include "frontend/tracing/regions.hpp"
 
 namespace braze::frontend {
 

@@ -1,6 +1,6 @@
 #pragma once
 #include "braze/detail/differentiation.hpp"
-#include "frontend/autodiff/tape.hpp"
+#include "frontend/tracing/tape.hpp"
 
 namespace braze::frontend {
 

@@ -1,6 +1,6 @@
 #include "frontend/autodiff/seeds.hpp"
 
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
 
 namespace braze::frontend {
 

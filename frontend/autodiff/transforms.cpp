@@ -4,8 +4,8 @@
 #include "braze/ops.hpp"
 #include "frontend/autodiff/backward.hpp"
 #include "frontend/autodiff/seeds.hpp"
-#include "frontend/control/agreement.hpp"
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
+#include "frontend/tracing/agreement.hpp"
 
 namespace braze::detail {
 
@@ -44,27 +44,27 @@ Tensors call_reading_only(const char* name, const LeafFunction& function, const 
   return results;
 }
 
-/// A function, traced from stand-ins of its differentiable arguments.
+/// A function, traced from placeholders of its differentiable arguments.
 class Linearization {
  public:
   Linearization(const char* name, const Primals& primals, const LeafFunction& function)
-      : name_(name), is_users_(primals.other_arguments.has_value()), stand_ins_(primals.leaves.size()) {
+      : name_(name), is_users_(primals.other_arguments.has_value()), placeholders_(primals.leaves.size()) {
     const Taping taping;
     Tensors arguments = primals.leaves;
     for (size_t i = 0; i < arguments.size(); ++i) {
       if (!is_real(arguments[i]) || primals.is_buffer[i]) continue;
-      stand_ins_[i] = arguments[i] = stand_in_for(arguments[i]);
+      placeholders_[i] = arguments[i] = placeholder_for(arguments[i]);
       inputs_.push_back(value_of(arguments[i]));
     }
     const ir::Value begin = Trace::current()->graph().size();
-    results_ = call_reading_only(name, function, arguments, stand_ins_);
+    results_ = call_reading_only(name, function, arguments, placeholders_);
     ends_ = values_of(results_);
     if (is_users_) reject_captured_arguments(primals, begin);
   }
 
   bool has_inputs() const { return !inputs_.empty(); }
   const Tensors& results() const { return results_; }
-  const Tensors& stand_ins() const { return stand_ins_; }
+  const Tensors& placeholders() const { return placeholders_; }
 
   Tensors operator()(const Tensors& given, Purpose purpose = Purpose::evaluation) const {
     const Tensors cotangents = fit_seeds(name_, "cotangent", given, results_);
@@ -75,7 +75,7 @@ class Linearization {
       ends.push_back(ends_[i]);
       seeds.push_back(cotangents[i]);
     }
-    Tensors gradients = stand_ins_;
+    Tensors gradients = placeholders_;
     const Tensors found = pull_back(inputs_, ends, seeds, purpose);
     auto next = found.begin();
     for (Tensor& each : gradients) {
@@ -110,13 +110,13 @@ class Linearization {
 
   const char* name_;
   bool is_users_;
-  Tensors stand_ins_;  // for each leaf; undefined if it has no gradient
+  Tensors placeholders_;  // for each leaf; undefined if it has no gradient
   Values inputs_, ends_;
   Tensors results_;
 };
 
 void require_inputs(const char* name, const Linearization& linear) {
-  if (!linear.has_inputs() && !linear.stand_ins().empty())
+  if (!linear.has_inputs() && !linear.placeholders().empty())
     frontend::fail("{}: no tensor of the arguments can have a gradient. It needs a floating-point dtype.", name);
 }
 
@@ -178,7 +178,7 @@ Tensors push_forward(const Primals& primals, const Tensors& tangents, const Leaf
   }
   const Linearization linear("jvp", primals, function);
   require_inputs("jvp", linear);
-  const Tensors seeds = fit_seeds("jvp", "tangent", tangents, linear.stand_ins());
+  const Tensors seeds = fit_seeds("jvp", "tangent", tangents, linear.placeholders());
   Tensors point = linear.results();
   for (Tensor& each : point) each = is_real(each) ? zeros_like(each) : Tensor();
   auto pullback = [&](const Tensors& cotangents) { return linear(cotangents, Purpose::transposition); };
@@ -203,7 +203,7 @@ Tensors call_with_rule(const Tensors& inputs, const LeafFunction& function, cons
   for (size_t i = 0; i < results.size(); ++i) {
     if (!results[i].defined()) continue;
     places.push_back(i);
-    own.results.push_back(value_of(results[i] = stand_in_for(results[i])));
+    own.results.push_back(value_of(results[i] = placeholder_for(results[i])));
   }
   own.rule = [rule, places, count = results.size()](const Tensors& given, const Tensors& in, const Tensors& out) {
     Tensors cotangents(count);

@@ -2,9 +2,9 @@
 #include <deque>
 
 #include "braze/detail/control.hpp"
-#include "frontend/control/body.hpp"
-#include "frontend/operands.hpp"
-#include "frontend/traced_views.hpp"
+#include "frontend/ops/common/operands.hpp"
+#include "frontend/tracing/body.hpp"
+#include "frontend/tracing/traced_views.hpp"
 
 namespace braze::detail {
 

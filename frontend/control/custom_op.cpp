@@ -4,10 +4,10 @@
 #include <mutex>
 
 #include "braze/detail/differentiation.hpp"
-#include "frontend/control/agreement.hpp"
-#include "frontend/devices.hpp"
-#include "frontend/door/door.hpp"
-#include "frontend/jit/overlap.hpp"
+#include "frontend/tensor/door/door.hpp"
+#include "frontend/tracing/agreement.hpp"
+#include "frontend/tracing/devices.hpp"
+#include "frontend/tracing/overlap.hpp"
 #include "runtime/device/devices.hpp"
 #include "support/fork.hpp"
 

@@ -1,9 +1,9 @@
 #include "braze/detail/control.hpp"
 #include "braze/ops/comparison.hpp"
 #include "braze/ops/elementwise.hpp"
-#include "frontend/control/body.hpp"
-#include "frontend/operands.hpp"
-#include "frontend/traced_views.hpp"
+#include "frontend/ops/common/operands.hpp"
+#include "frontend/tracing/body.hpp"
+#include "frontend/tracing/traced_views.hpp"
 
 namespace braze::detail {
 
@@ -60,7 +60,7 @@ std::optional<Scanned> try_loop(ir::Node node, const ScanStep& step, const Scann
   const std::vector<Body::Visit> writes = body.writes();
   for (const Body::Visit& write : writes) {
     node.operands.push_back(value_held(trace, write.storage));
-    cut.parameters.push_back(write.stand_in);
+    cut.parameters.push_back(write.placeholder);
     cut.results.push_back(write.last);
   }
   node.attributes.carried = static_cast<int>(node.operands.size());

@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "braze/detail/control.hpp"
-#include "frontend/control/agreement.hpp"
-#include "frontend/control/body.hpp"
-#include "frontend/door/door.hpp"
-#include "frontend/random_state.hpp"
-#include "frontend/traced_views.hpp"
+#include "frontend/tensor/door/door.hpp"
+#include "frontend/tracing/agreement.hpp"
+#include "frontend/tracing/body.hpp"
+#include "frontend/tracing/random_state.hpp"
+#include "frontend/tracing/traced_views.hpp"
 #include "ir/text/text.hpp"
 
 namespace braze::frontend {
@@ -45,7 +45,7 @@ struct TracedRegion {
   std::vector<Storage> written_captures{};
   std::vector<Capture> captures{};
   std::vector<Handle> handles{};
-  std::vector<Draw> draws{};  // each call makes these anew, and passes its tickets in the place of theirs
+  std::vector<Draw> draws{};  // each call makes these anew, and passes its reservations in the place of theirs
   int body = 0;               // unless it is open, a captured value may be gone
 };
 
@@ -138,13 +138,15 @@ Tensors add_call(const TracedRegion& traced, const Tensors& leaves) {
     if (const auto& type = traced.signature.types[i])
       operands.push_back(value_of(conform(leaves[i], to_dims(type->shape))));
   }
-  std::map<ir::Value, ir::Value> tickets;
+  std::map<ir::Value, ir::Value> reservations;
   for (const auto [input, parameter, count] : traced.draws) {
-    const Tensor ticket = reserve_streams(Tensor(trace.inputs()[input].traced), count);
-    tickets[trace.graph().parameters[parameter].value] = value_of(ticket);
+    const Tensor reservation = reserve_streams(Tensor(trace.inputs()[input].traced), count);
+    reservations[trace.graph().parameters[parameter].value] = value_of(reservation);
   }
   for (const auto& [storage, value] : traced.captures)
-    operands.push_back(storage ? value_held(trace, storage) : tickets.contains(value) ? tickets[value] : value);
+    operands.push_back(storage                        ? value_held(trace, storage)
+                       : reservations.contains(value) ? reservations[value]
+                                                      : value);
   const Tensors all =
       add_control({.op = ir::Op::call, .operands = operands, .regions = {traced.region}, .origin = name});
   std::span rest(all);

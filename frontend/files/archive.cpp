@@ -6,12 +6,12 @@
 #include <cstring>
 
 #include "braze/ops.hpp"
-#include "frontend/devices.hpp"
 #include "frontend/files/formats.hpp"
 #include "frontend/files/npz.hpp"
 #include "frontend/files/safetensors.hpp"
 #include "frontend/files/shards.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/devices.hpp"
 
 namespace braze::frontend {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "braze/files.hpp"
 #include "frontend/files/plain_values.hpp"
-#include "frontend/primitives.hpp"
-#include "frontend/unusable_tensor.hpp"
+#include "frontend/tracing/primitives.hpp"
+#include "frontend/tracing/unusable_tensor.hpp"
 
 namespace braze {
 

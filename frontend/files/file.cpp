@@ -7,7 +7,7 @@
 #include <random>
 
 #include "braze/detail/call.hpp"
-#include "frontend/trace.hpp"
+#include "frontend/tracing/trace.hpp"
 #include "ir/text/text.hpp"
 
 namespace braze::frontend {

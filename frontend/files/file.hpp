@@ -7,7 +7,7 @@
 #include <span>
 
 #include "braze/tensor.hpp"
-#include "frontend/operator_scope.hpp"
+#include "frontend/tensor/operator_scope.hpp"
 #include "ir/text/lexer.hpp"
 #include "support/descriptor.hpp"
 

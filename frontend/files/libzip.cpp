@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "frontend/operator_scope.hpp"
+#include "frontend/tensor/operator_scope.hpp"
 #include "support/fork.hpp"
 
 namespace braze::frontend {

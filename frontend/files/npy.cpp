@@ -6,7 +6,7 @@
 
 #include "braze/files.hpp"
 #include "frontend/files/formats.hpp"
-#include "frontend/trace.hpp"
+#include "frontend/tracing/trace.hpp"
 
 namespace braze::frontend {
 namespace {

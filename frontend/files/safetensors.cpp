@@ -6,7 +6,7 @@
 
 #include "frontend/files/formats.hpp"
 #include "frontend/files/json_scan.hpp"
-#include "frontend/trace.hpp"
+#include "frontend/tracing/trace.hpp"
 
 namespace braze::frontend {
 namespace {

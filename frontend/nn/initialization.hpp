@@ -1,6 +1,6 @@
 #pragma once
 #include "braze/ops.hpp"
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
 
 namespace braze::frontend {
 

@@ -2,7 +2,7 @@
 
 #include "braze/nn.hpp"
 #include "frontend/nn/initialization.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/views.hpp"
 
 namespace braze::nn {
 

@@ -4,11 +4,10 @@
 #include <cstring>
 
 #include "braze/ops.hpp"
-#include "frontend/devices.hpp"
-#include "frontend/door/checked_call.hpp"
-#include "frontend/doubtful_copies.hpp"
-#include "frontend/operands.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/operands.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/devices.hpp"
+#include "frontend/tracing/doubtful_copies.hpp"
 #include "runtime/device/devices.hpp"
 
 namespace braze {
@@ -67,7 +66,7 @@ Tensor wrap_memory(const void* data, const Shape& shape, DType dtype, const Blob
   const std::shared_ptr<TensorImpl> impl = view_of(base, sizes, strides, 0);
   if (data == nullptr && impl->memory.elements() > 0)
     reject("the pointer is null, and the shape {} is not empty", show(shape));
-  if (is_checking()) return mode().call->own(impl, Step::Kind::blob);
+  if (is_checking()) return own_blob(impl);
   return Access::tensor(Trace::current() != nullptr ? Trace::current()->lift(impl) : impl);
 }
 
@@ -199,7 +198,7 @@ Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, co
   const OperatorScope scope("tensor");
   const std::shared_ptr<TensorImpl> impl = allocate(dtype, std::array{static_cast<int64_t>(count)});
   if (count > 0) std::memcpy(impl->memory.data, elements, count * itemsize(dtype));
-  if (is_checking()) return reshape(mode().call->own(impl, Step::Kind::literal), shape);
+  if (is_checking()) return reshape(own_literal(impl), shape);
   return reshape(Trace::current() != nullptr ? Trace::current()->add_constant(impl)
                                              : Access::tensor(impl).to(OperatorScope::device()),
                  shape);

@@ -1,6 +1,6 @@
 #include "braze/ops.hpp"
-#include "frontend/operands.hpp"
-#include "frontend/ops/views.hpp"
+#include "frontend/ops/common/operands.hpp"
+#include "frontend/ops/common/views.hpp"
 
 namespace braze {
 

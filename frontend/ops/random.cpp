@@ -3,10 +3,9 @@
 #include <random>
 
 #include "braze/ops.hpp"
-#include "frontend/devices.hpp"
-#include "frontend/door/checked_call.hpp"
-#include "frontend/ops/views.hpp"
-#include "frontend/random_state.hpp"
+#include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/devices.hpp"
+#include "frontend/tracing/random_state.hpp"
 #include "support/fork.hpp"
 
 namespace braze {
@@ -28,9 +27,9 @@ void write_state(const Tensor& state, const Tensor& saved) {
 /// 64 random bits for each element.
 Tensor random_bits(const Shape& shape, const std::optional<Generator>& generator) {
   require_sizes(shape);
-  const Tensor ticket = reserve_streams(state_of(generator ? *generator : default_generator()), 1);
-  const Tensor stream = select(ticket, 0, 1);
-  const Tensor key = key_for_this_sample(select(ticket, 0, 0), stream);
+  const Tensor reservation = reserve_streams(state_of(generator ? *generator : default_generator()), 1);
+  const Tensor stream = select(reservation, 0, 1);
+  const Tensor key = key_for_this_sample(select(reservation, 0, 0), stream);
   return map(ir::Op::philox, {spread_to(key, shape), spread_to(stream, shape), reshape(iota(product(shape)), shape)});
 }
 
@@ -105,7 +104,7 @@ Generator::Generator(std::shared_ptr<TensorImpl> state) : state_(Access::tensor(
 Generator::Generator(uint64_t seed) : Generator(make_random_state({static_cast<int64_t>(seed), 0})) {
   // One that a traced function makes starts from its seed in every call.
   const std::shared_ptr<TensorImpl> state = Access::impl(state_);
-  if (is_checking()) Access::rebind(state_, Access::impl(mode().call->own(state, Step::Kind::literal)));
+  if (is_checking()) Access::rebind(state_, Access::impl(own_literal(state)));
   if (Trace* trace = Trace::current()) Access::rebind(state_, Access::impl(trace->add_constant(state)));
 }
 

@@ -81,7 +81,7 @@ void arrange(Nest& nest) {
 
 bool accumulates_along(const LoopNests& kernel, const ir::Statement& statement, const ir::Axis& axis) {
   return statement.kind == ir::Statement::Kind::store && statement.predicate == ir::no_value &&
-         kernel.buffers[statement.buffer].role == ir::Buffer::Role::shared &&
+         kernel.buffers[statement.buffer].role == ir::Buffer::Role::reduction &&
          !statement.offset.contains(ir::AtomKind::axis, axis.id);
 }
 

@@ -228,15 +228,16 @@ class NestMaker {
     }
 
     const ir::Type& type = stages_.arrays[array].type;
-    const bool is_shared = std::ranges::any_of(member.grid, [&](int axis) { return stage.axes[axis].is_reduced(); });
+    const bool is_reduction = std::ranges::any_of(member.grid, [&](int axis) { return stage.axes[axis].is_reduced(); });
     const Scatter scatter = stage.is<Scatter>() ? stage.as<Scatter>() : Scatter();
-    ir::Buffer buffer{.role = is_shared ? Role::shared : Role::output, .dtype = type.dtype, .initial = scatter.initial};
-    if (is_shared) buffer.combine = stage.combine();
-    if (is_shared && stage.is<Reduce>()) {
+    ir::Buffer buffer{
+        .role = is_reduction ? Role::reduction : Role::output, .dtype = type.dtype, .initial = scatter.initial};
+    if (is_reduction) buffer.combine = stage.combine();
+    if (is_reduction && stage.is<Reduce>()) {
       buffer.initial = ir::identity(buffer.combine, type.dtype);
       buffer.sums_in_f64 = type.dtype == f32 && buffer.combine == ir::Combine::add;
     }
-    if (is_shared || buffer.initial) buffer.elements = type.elements();
+    if (is_reduction || buffer.initial) buffer.elements = type.elements();
     const int id = buffer_for(array);
     kernel_.buffers[id] = std::move(buffer);
     if (stage.is<Attention>()) std::get<Attention>(kernel_.tiled).output = id;
@@ -247,7 +248,7 @@ class NestMaker {
          .buffer = id,
          .offset = offset,
          .predicate = scatter.predicate == ir::no_value ? ir::no_value : placed.values[scatter.predicate],
-         .combine = is_shared ? stage.combine() : scatter.combine});
+         .combine = is_reduction ? stage.combine() : scatter.combine});
   }
 
   const Stages& stages_;

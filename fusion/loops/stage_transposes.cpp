@@ -79,7 +79,7 @@ void stage_transposes(LoopNests& kernel) {
   if (kernel.nests.size() != 1 || !kernel.nests.front().loops.empty()) return;
   if (kernel.grid.empty() || !kernel.grid.back().across_lanes) return;
   // Blocks would change which of two stores to one element comes last.
-  if (std::ranges::count(kernel.buffers, ir::Buffer::Role::shared, &ir::Buffer::role) > 0) return;
+  if (std::ranges::count(kernel.buffers, ir::Buffer::Role::reduction, &ir::Buffer::role) > 0) return;
 
   const ir::Axis& lanes = kernel.grid.back();
   for (size_t position = kernel.grid.size() - 1; position-- > 0;) {

@@ -110,7 +110,7 @@ ir::Block unrolled(LoopNests& kernel, const ir::Block& body, const ir::Axis& axi
 void unroll_short_axes(LoopNests& kernel) {
   std::vector<ir::Axis>& grid = kernel.grid;
   if (grid.empty()) return;
-  if (std::ranges::count(kernel.buffers, ir::Buffer::Role::shared, &ir::Buffer::role) > 0) return;
+  if (std::ranges::count(kernel.buffers, ir::Buffer::Role::reduction, &ir::Buffer::role) > 0) return;
   if (Nest& only = kernel.nests.front(); kernel.nests.size() == 1 && only.loops.empty()) {
     if (grid.size() < 2 || !gains_from_unrolling(kernel, only.body, grid.back(), grid[grid.size() - 2])) return;
     only.body = unrolled(kernel, only.body, grid.back());

@@ -62,7 +62,7 @@ std::function<R(Object&, Args...)> to_function(R (Object::*method)(Args...)) {
 template <class Signature>
 class Function;
 
-/// A jitted function. Its copies share their plans, and any number of threads may call it.
+/// A jitted function. Its copies share their dispatcher, and any number of threads may call it.
 template <class R, class... Args>
 class Function<R(Args...)> {
   static_assert(!std::is_reference_v<R>, "A jitted function returns by value.");
@@ -76,7 +76,7 @@ class Function<R(Args...)> {
   Function() = default;
   explicit Function(std::function<R(Args...)> body, JitOptions options = {}) {
     options.pure &= may_be_pure;
-    state_ = std::make_shared<const State>(State{std::move(body), detail::make_plan_cache(options), options.pure});
+    state_ = std::make_shared<const State>(State{std::move(body), detail::make_dispatcher(options), options.pure});
     // Names the walk over the parameters, so that a type it refuses is reported here and not at the first call.
     (void)&Function::explain;
   }
@@ -85,8 +85,8 @@ class Function<R(Args...)> {
   /// part of that one.
   R operator()(detail::Parameter<Args>... args) const {
     if (detail::is_tracing()) return state().body(args...);
-    auto run = [](detail::PlanCache& plans, auto& call) {
-      detail::run(plans, call);
+    auto run = [](detail::Dispatcher& dispatcher, auto& call) {
+      detail::run(dispatcher, call);
       return call.finish();
     };
     return with_call(run, args...);
@@ -96,7 +96,7 @@ class Function<R(Args...)> {
   void compile(detail::Parameter<Args>... args) const { with_call(detail::compile, args...); }
 
   /// From now on nothing is compiled, for any copy of this function. A call that no plan fits is an error.
-  void freeze() const { detail::freeze(*state().plans); }
+  void freeze() const { detail::freeze(*state().dispatcher); }
 
   /// Compiles too, and describes the plan.
   Explanation explain(detail::Parameter<Args>... args) const { return with_call(detail::explain, args...); }
@@ -104,17 +104,18 @@ class Function<R(Args...)> {
   /// Writes the trace of such a call as text, for `load_trace` and the `braze` command, and compiles nothing. The
   /// tensors that it captures go beside it, under the same name with `.safetensors` added.
   void save_trace(const std::filesystem::path& path, detail::Parameter<Args>... args) const {
-    with_call([&](detail::PlanCache& plans, detail::Call& call) { detail::save_trace(plans, call, path); }, args...);
+    with_call([&](detail::Dispatcher& dispatcher, detail::Call& call) { detail::save_trace(dispatcher, call, path); },
+              args...);
   }
 
-  Stats stats() const { return detail::stats(*state().plans); }
+  Stats stats() const { return detail::stats(*state().dispatcher); }
 
  private:
   friend struct detail::Snapshot;
 
   struct State {
     std::function<R(Args...)> body;
-    std::shared_ptr<detail::PlanCache> plans;
+    std::shared_ptr<detail::Dispatcher> dispatcher;
     bool is_pure;
   };
 
@@ -125,11 +126,11 @@ class Function<R(Args...)> {
     if constexpr (may_be_pure) {
       if (self.is_pure) {
         detail::PureCall<R, Args...> call(self.body, args...);
-        return action(*self.plans, call);
+        return action(*self.dispatcher, call);
       }
     }
     detail::LiveCall<R, Args...> call(self.body, args...);
-    return action(*self.plans, call);
+    return action(*self.dispatcher, call);
   }
 
   const State& state() const {

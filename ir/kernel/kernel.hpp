@@ -99,10 +99,10 @@ using Block = std::vector<Statement>;
 struct Buffer {
   enum class Role : uint8_t {
     input,
-    output,   // may be read too; no two grid points store to one element
-    shared,   // an accumulator for the whole grid: points combine into the same elements
-    scratch,  // private to a grid point
-    report,   // a CheckReport
+    output,     // may be read too; no two grid points store to one element
+    reduction,  // as in OpenMP: points of the grid combine into the same elements
+    scratch,    // private to a grid point
+    report,     // a CheckReport
   };
   /// The offsets that lie within its tensor.
   struct Bounds {
@@ -111,10 +111,10 @@ struct Buffer {
 
   Role role = Role::input;
   DType dtype = f32;
-  Expr elements{};                  // of scratch, and of a buffer that is shared or has an initial value
-  Combine combine = Combine::set;   // of a shared buffer
+  Expr elements{};                  // of scratch, and of a buffer that is a reduction or has an initial value
+  Combine combine = Combine::set;   // of a reduction buffer
   std::optional<Scalar> initial{};  // what the launch fills it with first
-  bool sums_in_f64 = false;         // a shared f32 buffer whose stores are f64, rounded once at the end
+  bool sums_in_f64 = false;         // a reduction f32 buffer whose stores are f64, rounded once at the end
   std::optional<Bounds> bounds{};   // in a checking build
   bool is_streamed = false;         // stores pass the caches by, in a launch that leaves them no spare bytes
 

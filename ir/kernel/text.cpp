@@ -92,7 +92,7 @@ void syntax(Syntax& io, Axis& axis) {
 }
 
 void syntax(Syntax& io, Buffer& buffer) {
-  io.choice(buffer.role, {"input", "output", "shared", "scratch", "report"});
+  io.choice(buffer.role, {"input", "output", "reduction", "scratch", "report"});
   if (buffer.role == Buffer::Role::report) return;
   io.option(".", buffer.combine, Combine::set);
   io(" ", buffer.dtype);

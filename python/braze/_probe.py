@@ -67,7 +67,7 @@ def object_to_recipe(node: Node, recipe: Recipe, constants: dict[Node, Any], tru
     try:
         with unset_fake_temporarily():
             state = torch.zeros(2, dtype=torch.int64, device="cpu")
-            Function(trace, str(node.target), [], _devices.CPU)(list(map(export, (state, *map(_stand_in, inputs)))))
+            Function(trace, str(node.target), [], _devices.CPU)(list(map(export, (state, *map(_placeholder, inputs)))))
     except _Traced:
         pass
     except (Error, TypeError, NotImplementedError) as refusal:
@@ -85,7 +85,7 @@ def _hinted_shape(value: torch.Tensor) -> list[int]:
     return [optimization_hint(size) for size in value.shape]
 
 
-def _stand_in(node: Node) -> Any:
+def _placeholder(node: Node) -> Any:
     value = example(node)
     if isinstance(value, torch.Tensor):
         return torch.zeros((), dtype=value.dtype, device="cpu").expand(_hinted_shape(value))
@@ -99,7 +99,7 @@ def _stand_in(node: Node) -> Any:
 
 
 def _own_copy(node: Node, value: Any) -> Any:
-    """A stand-in repeats one element, and so cannot be written."""
+    """A placeholder repeats one element, and so cannot be written."""
     return ops.clone(value) if isinstance(example(node), torch.Tensor) else value
 
 

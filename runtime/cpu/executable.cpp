@@ -173,7 +173,7 @@ class Activation {
       steps_.push_back(std::make_unique<SizedStep>(frame_, i, activations));
       bytes = std::max(bytes, steps_.back()->workspace_bytes());
     }
-    workspace_ = Block(bytes);
+    workspace_ = Allocation(bytes);
   }
 
   void run(std::span<void* const> parameters, std::span<void* const> results) {
@@ -187,7 +187,7 @@ class Activation {
   std::vector<void*> arrays_;
   std::vector<std::pair<size_t, int>> parameters_, results_;  // arrays, and their positions
   std::vector<std::unique_ptr<SizedStep>> steps_;
-  Block workspace_;
+  Allocation workspace_;
 };
 
 // A timeline belongs to one thread.

@@ -8,7 +8,7 @@ namespace {
 
 using Role = ir::Buffer::Role;
 
-// A kernel with shared buffers runs in chunks, each with private copies of them. The number of chunks decides the
+// A kernel with reduction buffers runs in chunks, each with private copies of them. The number of chunks decides the
 // order of additions, so it follows from the sizes alone and never from the number of threads.
 constexpr int64_t most_chunks = 64;  // enough to share out evenly on a large machine
 constexpr int64_t least_chunk_work = int64_t{1} << 17;
@@ -30,14 +30,14 @@ CpuLaunch::CpuLaunch(const ir::Launch& launch, const ir::Kernel& kernel, KernelF
       schedule_(kernel.on_cpu()),
       function_(function),
       is_plain_(std::ranges::none_of(buffers_, [](const ir::Buffer& buffer) {
-        return buffer.initial || buffer.role == Role::scratch || buffer.role == Role::shared;
+        return buffer.initial || buffer.role == Role::scratch || buffer.role == Role::reduction;
       })) {}
 
-/// Zero if no buffer is shared.
+/// Zero if it has no reduction buffer.
 int64_t CpuLaunch::count_chunks(int64_t tasks, int64_t work, std::span<const int64_t> scalars) const {
   int64_t copied = 0;
   for (const ir::Buffer& buffer : buffers_) {
-    if (buffer.role != Role::shared) continue;
+    if (buffer.role != Role::reduction) continue;
     if (buffer.combine == ir::Combine::set) return 1;  // the last store wins, so they must stay in order
     copied += std::max<int64_t>(evaluate(buffer.elements, scalars), 1);
   }
@@ -61,7 +61,7 @@ void CpuLaunch::measure(std::span<const int64_t> symbols, Sizing& sizing) const 
     const int64_t elements = evaluate(buffer.elements, sizing.scalars);
     if (buffer.initial) sizing.filled.push_back({i, elements});
     const bool is_scratch = buffer.role == Role::scratch;
-    const bool needs_copies = buffer.role == Role::shared && (chunks > 1 || buffer.sums_in_f64);
+    const bool needs_copies = buffer.role == Role::reduction && (chunks > 1 || buffer.sums_in_f64);
     if (tasks == 0 || (!is_scratch && !needs_copies)) continue;
     const int64_t length = round_to_lines(
         ir::checked_multiply(elements, itemsize(buffer.stored_dtype()) * (is_scratch ? schedule_.scratch_lanes : 1)));

@@ -23,7 +23,7 @@ std::shared_ptr<std::byte> allocate_on(Device device, int64_t bytes) {
     std::byte* data = tiny->bytes.data();
     return {std::move(tiny), data};
   }
-  auto block = std::make_shared<const Block>(bytes);
+  auto block = std::make_shared<const Allocation>(bytes);
   std::byte* data = block->data();
   return {std::move(block), data};
 }

@@ -59,17 +59,17 @@ void require_headroom(size_t bytes, std::string_view purpose);
 bool can_map(size_t bytes);
 
 /// Memory from the shared pool, not initialized.
-class Block {
+class Allocation {
  public:
-  Block() = default;
-  explicit Block(int64_t bytes) : bytes_(bytes), data_(MemoryPool::shared().allocate(bytes_)) {}
-  Block(Block&& other) noexcept : bytes_(other.bytes_), data_(std::exchange(other.data_, nullptr)) {}
-  Block& operator=(Block&& other) noexcept {
+  Allocation() = default;
+  explicit Allocation(int64_t bytes) : bytes_(bytes), data_(MemoryPool::shared().allocate(bytes_)) {}
+  Allocation(Allocation&& other) noexcept : bytes_(other.bytes_), data_(std::exchange(other.data_, nullptr)) {}
+  Allocation& operator=(Allocation&& other) noexcept {
     std::swap(bytes_, other.bytes_);
     std::swap(data_, other.data_);
     return *this;
   }
-  ~Block() {
+  ~Allocation() {
     if (data_ != nullptr) MemoryPool::shared().release(data_, bytes_);
   }
 
@@ -84,14 +84,14 @@ class Block {
 class Workspace {
  public:
   explicit Workspace(int64_t bytes) {
-    if (std::cmp_greater(bytes, sizeof local_)) block_ = Block(bytes);
+    if (std::cmp_greater(bytes, sizeof local_)) block_ = Allocation(bytes);
   }
 
   std::byte* data() { return block_.data() != nullptr ? block_.data() : local_; }
 
  private:
   alignas(cache_line) std::byte local_[4096];  // NOLINT(*-avoid-c-arrays)
-  Block block_;
+  Allocation block_;
 };
 
 }  // namespace braze::runtime

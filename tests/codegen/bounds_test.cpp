@@ -18,7 +18,7 @@ bool goes_outside(const std::function<Tensor(const Tensor&)>& body, const bz::Sh
   const bz::ir::Launch& launch = *plan.functions[0].steps[0].as<bz::ir::Launch>();
 
   bz::ir::CheckReport report;
-  std::vector<bz::runtime::Block> blocks;
+  std::vector<bz::runtime::Allocation> blocks;
   std::vector<void*> addresses;
   for (bz::ir::Buffer& buffer : plan.kernels[0].buffers) {
     const int64_t bytes = buffer.bounds ? buffer.bounds->count.constant() * itemsize(buffer.dtype) : 0;
@@ -33,7 +33,7 @@ bool goes_outside(const std::function<Tensor(const Tensor&)>& body, const bz::Sh
   const bz::runtime::CpuLaunch kernel(launch, plan.kernels[0], *code.function);
   bz::runtime::CpuLaunch::Sizing sizing;
   kernel.measure({}, sizing);
-  kernel.launch(addresses, sizing, bz::runtime::Block(sizing.workspace_bytes).data());
+  kernel.launch(addresses, sizing, bz::runtime::Allocation(sizing.workspace_bytes).data());
   return report.failed != 0;
 }
 

@@ -1,7 +1,7 @@
 // The example of docs/architecture.md, which is written against the front end.
 #include <braze/braze.hpp>
 
-#include "frontend/operands.hpp"
+#include "frontend/ops/common/operands.hpp"
 
 namespace braze::example {
 using namespace frontend;

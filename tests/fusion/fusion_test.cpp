@@ -84,7 +84,7 @@ TEST_CASE("row sums and column sums share one sweep", "[fusion]") {
       },
       normal({600, 130}), normal({600, 130}, 1));
   check_one_kernel(plan);
-  CHECK(occurrences(plan.kernels[0].code, "shared.add") == 2);
+  CHECK(occurrences(plan.kernels[0].code, "reduction.add") == 2);
 }
 
 TEST_CASE("a reduction down long columns reads rows, and says why it stands alone", "[fusion]") {
@@ -211,4 +211,15 @@ TEST_CASE("a graph as deep as it is long does not overflow the stack", "[fusion]
     return x;
   });
   CHECK_HOLDS(function(test::make({3, -4}, bz::i64)), {3, -4});
+}
+
+TEST_CASE("attention takes an epilogue, as a matmul does", "[fusion]") {
+  const bool is_causal = GENERATE(false, true);
+  check_one_kernel(fuse_as(
+      GENERATE(false, true),
+      [=](const Tensor& q, const Tensor& k, const Tensor& v, const Tensor& gate) {
+        const Tensor heads = bz::scaled_dot_product_attention(q, k, v, {.is_causal = is_causal});
+        return bz::contiguous(bz::transpose(bz::tanh(heads) * gate + q, 1, 2));
+      },
+      normal({2, 3, 70, 24}), normal({2, 3, 70, 24}, 1), normal({2, 3, 70, 24}, 2), normal({24}, 3)));
 }

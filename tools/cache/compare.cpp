@@ -5,7 +5,7 @@
 #include "cache/index.hpp"
 #include "cache/line_diff.hpp"
 #include "commands.hpp"
-#include "frontend/jit/retrace.hpp"
+#include "frontend/jit/recording/retrace.hpp"
 #include "json.hpp"
 #include "support/diagnostics.hpp"
 #include "terminal.hpp"

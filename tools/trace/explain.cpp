@@ -2,7 +2,7 @@
 #include "commands.hpp"
 #include "driver/passes.hpp"
 #include "frontend/files/formats.hpp"
-#include "frontend/files/saved_trace.hpp"
+#include "frontend/jit/saving/saved_trace.hpp"
 #include "json.hpp"
 #include "terminal.hpp"
 #include "trace/page.hpp"

@@ -1,7 +1,7 @@
 // The arguments of `run`, from files.
 #pragma once
 #include "commands.hpp"
-#include "frontend/jit/replayer.hpp"
+#include "frontend/jit/saving/replayer.hpp"
 
 namespace braze::tools {
 

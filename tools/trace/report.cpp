@@ -4,7 +4,7 @@
 
 #include "driver/host.hpp"
 #include "driver/passes.hpp"
-#include "frontend/files/saved_trace.hpp"
+#include "frontend/jit/saving/saved_trace.hpp"
 #include "support/byte_count.hpp"
 #include "terminal.hpp"
 #include "trace/sizes.hpp"

@@ -12,7 +12,7 @@
 
 namespace braze::detail {
 /// The plans of one function.
-class PlanCache;
+class Dispatcher;
 }  // namespace braze::detail
 
 #pragma GCC visibility push(default)
@@ -129,13 +129,13 @@ class Call {
   ~Call() = default;
 };
 
-std::shared_ptr<PlanCache> make_plan_cache(const JitOptions& options);
-void run(PlanCache& cache, Call& call);
-void compile(PlanCache& cache, Call& call);
-void freeze(PlanCache& cache);
-Explanation explain(PlanCache& cache, Call& call);
-void save_trace(PlanCache& cache, Call& call, const std::filesystem::path& path);
-Stats stats(const PlanCache& cache);
+std::shared_ptr<Dispatcher> make_dispatcher(const JitOptions& options);
+void run(Dispatcher& dispatcher, Call& call);
+void compile(Dispatcher& dispatcher, Call& call);
+void freeze(Dispatcher& dispatcher);
+Explanation explain(Dispatcher& dispatcher, Call& call);
+void save_trace(Dispatcher& dispatcher, Call& call, const std::filesystem::path& path);
+Stats stats(const Dispatcher& dispatcher);
 
 }  // namespace detail
 }  // namespace braze

@@ -10,7 +10,7 @@ namespace braze::detail {
 /// What fills a parameter of a trace for which no argument does.
 struct Kept {
   Tensor tensor;
-  int64_t streams = 0;  // for a ticket, which has no tensor: how many it reserves,
+  int64_t streams = 0;  // for a reservation, which has no tensor: how many it reserves,
   std::string state{};  // and the parameter that is its generator's state
 };
 
@@ -21,9 +21,10 @@ struct Snapshot {
 
   template <class R, class... Args>
   static Snapshot take(const char* caller, const Function<R(Args...)>& function, Parameter<Args>... args) {
-    return function.with_call([&](PlanCache& plans, Call& call) { return take(caller, plans, call); }, args...);
+    return function.with_call([&](Dispatcher& dispatcher, Call& call) { return take(caller, dispatcher, call); },
+                              args...);
   }
-  [[gnu::visibility("default")]] static Snapshot take(const char* caller, PlanCache& cache, Call& call);
+  [[gnu::visibility("default")]] static Snapshot take(const char* caller, Dispatcher& dispatcher, Call& call);
   [[gnu::visibility("default")]] static Snapshot read(const char* caller, const std::filesystem::path& path);
 };
 

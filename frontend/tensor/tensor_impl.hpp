@@ -1,0 +1,116 @@
+// What a Tensor and a Dim point to.
+#pragma once
+#include <atomic>
+
+#include "braze/detail/small_vector.hpp"
+#include "braze/tensor.hpp"
+#include "ir/graph/graph.hpp"
+
+namespace braze::frontend {
+
+class Trace;
+struct TracedView;
+
+// Most tensors have no more dimensions than this.
+using Sizes = detail::SmallVector<int64_t, 6>;
+
+/// A bit for each dimension.
+using DimSet = uint64_t;
+constexpr DimSet bit_of(size_t dim) { return DimSet{1} << dim; }
+
+/// A strided view of real memory.
+struct Memory {
+  std::byte* data = nullptr;  // the first element
+  Sizes sizes, strides;
+  std::shared_ptr<const void> owner;
+  bool is_read_only = false;
+  Device device{};
+
+  int64_t elements() const;
+  bool is_contiguous() const;
+  /// Where its bytes begin and end. They are equal if it is empty.
+  std::pair<uintptr_t, uintptr_t> extent(DType dtype) const;
+};
+
+}  // namespace braze::frontend
+
+#pragma GCC visibility push(default)
+namespace braze::detail {
+
+struct SymbolicDim {
+  ir::Expr expr;
+  uint64_t trace;  // its id
+};
+
+/// All copies of a handle share one of these. A view has its own.
+struct TensorImpl {
+  explicit TensorImpl(DType element) : dtype(element) {}
+
+  DType dtype;
+  bool is_weak = false;
+  bool is_proxy = false;  // see jit/checking/proxies.hpp
+  /// It stems from the zeros that `grad` gives for a weight that the function did not use. It may hold other values by
+  /// now, so nothing has to clear this.
+  bool is_unused_gradient = false;
+  frontend::Memory memory;                       // unless it is traced
+  std::shared_ptr<frontend::TracedView> traced;  // if it is
+
+  // Once the plan of a pure function has captured it, assigning to a variable that holds it makes that plan stale.
+  std::atomic<bool> is_captured = false;
+  std::atomic<uint64_t> reassignments = 0;
+  std::atomic<frontend::DimSet> dynamic_dims = 0;  // as `dynamic` has marked them
+};
+
+/// The way past `private` for the library itself.
+struct Access {
+  static const std::shared_ptr<TensorImpl>& impl(const Tensor& tensor) { return tensor.impl_; }
+  static Tensor tensor(std::shared_ptr<TensorImpl> impl) {
+    Tensor made;
+    made.impl_ = std::move(impl);
+    return made;
+  }
+
+  /// An assignment that plans do not hear of.
+  static void rebind(Tensor& tensor, std::shared_ptr<TensorImpl> to) { tensor.impl_ = std::move(to); }
+
+  /// Its value in the present call.
+  static int64_t value(const Dim& dim) { return dim.value_; }
+  static const SymbolicDim* symbolic(const Dim& dim) { return dim.symbolic_.get(); }
+  static Dim dim(int64_t value, std::shared_ptr<const SymbolicDim> symbolic) {
+    Dim made(value);
+    made.symbolic_ = std::move(symbolic);
+    return made;
+  }
+  /// -1 unless that checked call has given it.
+  static int slot(const Dim& dim, uint64_t call) { return dim.call_ == call ? dim.slot_ : -1; }
+  static Dim dim(int64_t value, uint64_t call, int slot) {
+    Dim made(value);
+    made.call_ = call;
+    made.slot_ = slot;
+    return made;
+  }
+};
+
+}  // namespace braze::detail
+#pragma GCC visibility pop
+
+namespace braze::frontend {
+
+using detail::Access;
+using detail::TensorImpl;
+
+inline bool is_marked_unused(const Tensor& x) { return x.defined() && Access::impl(x)->is_unused_gradient; }
+
+void require_rank(size_t rank);
+/// A contiguous tensor whose elements are not initialized.
+std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu);
+std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value);
+/// Another view of the same storage, `offset` elements on from the first of `base`.
+std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
+                                    std::span<const int64_t> strides, int64_t offset);
+/// What stands before the dtype in a description, if anything.
+std::string_view kind_of(const TensorImpl& impl);
+/// Such as "f32[2, 3]", with the strides if they are not the usual ones.
+std::string describe(const TensorImpl& concrete);
+
+}  // namespace braze::frontend
