@@ -5,6 +5,7 @@
 #include <utility>
 #include "fusion/schedule/schedule.hpp"
 #include "fusion/steps/steps.hpp"
+#include "ir/expr/bounds.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -23,6 +24,32 @@ void for_each_offset(ir::Kernel& kernel, const Visit& visit) {
   });
 }
 
+/// Gives each part of an input that the kernel reads apart from the others a buffer of its own. Else `x[i] - x[0]`
+/// would hold the distance between its rows.
+void split_inputs(ir::Kernel& kernel, ir::Launch& launch) {
+  constexpr size_t most_parts = 8;  // each takes a register
+  if (ir::multiplies_tiles(kernel.body)) return;
+  std::map<int, std::multimap<int64_t, ir::Statement*>> loads;  // by buffer, and by the lowest offset
+  ir::for_each_statement(kernel.body, [&](ir::Statement& each) {
+    if (each.accesses_memory() && kernel.buffers[each.buffer].role == Role::input)
+      loads[each.buffer].emplace(ir::range_of(each.offset).low, &each);
+  });
+  for (const auto& [buffer, in_order] : loads) {
+    std::vector<std::vector<ir::Statement*>> parts;
+    int64_t end = 0;
+    for (const auto& [low, load] : in_order) {
+      if (parts.empty() || low > end) parts.emplace_back();
+      parts.back().push_back(load);
+      end = std::max(end, ir::range_of(load->offset).high);
+    }
+    for (size_t part = 1; part < parts.size() && parts.size() <= most_parts; ++part) {
+      for (ir::Statement* load : parts[part]) load->buffer = static_cast<int>(kernel.buffers.size());
+      kernel.buffers.push_back(kernel.buffers[buffer]);
+      launch.bindings.push_back(launch.bindings[buffer]);
+    }
+  }
+}
+
 }  // namespace
 
 void make_kernels(Program& program) {
@@ -36,6 +63,7 @@ void make_kernels(Program& program) {
 void hoist_offsets(Program& program) {
   program.plan.for_each_launch([&](ir::Launch& launch, const auto&...) {
     ir::Kernel& kernel = program.plan.kernels[launch.kernel];
+    split_inputs(kernel, launch);
     std::map<int, int64_t> least;
     for_each_offset(kernel, [&](int buffer, const ir::Expr& offset) {
       int64_t& known = least.try_emplace(buffer, offset.constant()).first->second;

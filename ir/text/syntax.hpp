@@ -122,6 +122,7 @@ class Syntax {
   template <class T>
   void item(std::vector<T>& items) {
     item("[");
+    if (is_parsing_) items.clear();
     if (!is_parsing_ || !is_at("]")) list("", ", ", items, [&](T& each, size_t) { item(each); });
     item("]");
   }
