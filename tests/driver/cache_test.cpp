@@ -33,6 +33,41 @@ TEST_CASE("a second process compiles no kernel, at any thread count", "[cache]")
   CHECK(fs::status(cache).permissions() == fs::perms::owner_all);
 }
 
+TEST_CASE("a second process lowers no graph, unless its plan is damaged or for another target", "[cache]") {
+  const test::TemporaryFolder folder;
+  auto lowered = [&](const std::string& setting = "OMP_NUM_THREADS=2") {
+    const test::Outcome outcome = test::run_program(
+        {BRAZE_CACHE_CLIENT}, {"BRAZE_CACHE_DIR=" + folder.path().string(), "BRAZE_LOG=debug", setting});
+    CHECK(outcome.out.starts_with("total 924"));
+    return occurrences(outcome.err, "lowered the plan");
+  };
+  CHECK(lowered() == 6);
+  CHECK(lowered() == 0);
+  const std::vector<fs::path> plans = folder.files(".plan");
+  REQUIRE(plans.size() == 6);
+  fs::resize_file(plans[0], fs::file_size(plans[0]) - 1);
+  fs::copy_file(plans[1], plans[2], fs::copy_options::overwrite_existing);
+  CHECK(lowered() == 2);
+  CHECK(lowered() == 0);
+  CHECK(lowered("BRAZE_CHECK_BOUNDS=1") == 6);
+}
+
+TEST_CASE("functions that share a plan keep their own custom operators", "[cache]") {
+  const test::TemporaryCache cache;
+  auto filling_with = [](float value) {
+    const auto fill = bz::custom_op({.name = "fill",
+                                     .outputs = [](const std::vector<Tensor>& in) { return in; },
+                                     .cpu = [=](bz::KernelCall& call) { *call.outputs[0].data_ptr<float>() = value; }});
+    return bz::jit([=](const Tensor& x) { return fill({x})[0] + x; });
+  };
+  const auto first = filling_with(1), second = filling_with(2);
+  const Tensor x = test::make({10});
+  CHECK_HOLDS(first(x), {11});
+  const size_t plans = cache.files(".plan").size();
+  CHECK_HOLDS(second(x), {12});
+  CHECK(cache.files(".plan").size() == plans);
+}
+
 TEST_CASE("entries that cannot be trusted cost one warning, and are made again", "[cache]") {
   const test::TemporaryFolder folder;
   client(folder.path());

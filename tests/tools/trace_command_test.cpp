@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <set>
+#include <sstream>
 #include "command.hpp"
 #include "harness/system.hpp"
 #include "harness/tensors.hpp"
@@ -176,4 +178,15 @@ TEST_CASE("a trace from the CPU runs on a GPU, and the cache shows its source an
   CHECK_THAT(braze.error({"cache", "show", id, "--llvm"}), Contains("has --cuda and --ptx"));
   CHECK_THAT(braze.text({"doctor"}),
              Contains("cuda:0") && Contains("multiprocessors; a test kernel compiles and runs"));
+}
+
+TEST_CASE("explain lists the passes, and shows the program after each", "[tools]") {
+  const test::Command braze;
+  const std::string trace = BRAZE_TRACES_DIR "/softmax.trace";
+  std::istringstream names(braze.text({"explain", trace, "--passes"}));
+  std::set<std::string> programs;
+  for (std::string name; std::getline(names, name);) programs.insert(braze.text({"explain", trace, "--after", name}));
+  CHECK(programs.size() >= 8);
+  for (const std::string& program : programs) CHECK_THAT(program, Catch::Contains("exp"));
+  CHECK_THAT(braze.error({"explain", trace, "--after", "nothing"}), Catch::Contains("there is no pass nothing"));
 }
