@@ -29,9 +29,10 @@ int DependencyOrder::find(int vertex) {
 }
 
 /// The vertices that `from` reaches and that stand between it and `to`, in order; nothing if one of them reaches `to`.
-std::optional<std::vector<int>> DependencyOrder::reachable_between(int from, int to, Edges edges) const {
+std::optional<std::vector<int>> DependencyOrder::reachable_between(int from, int to, Edges edges) {
   const auto [low, high] = std::minmax(vertices_[from].position, vertices_[to].position);
-  std::set<int> seen;
+  const int64_t search = ++searches_;
+  std::vector<int> found;
   size_t steps = 0;
   for (std::vector<int> pending{from}; !pending.empty();) {
     const int vertex = pending.back();
@@ -39,10 +40,10 @@ std::optional<std::vector<int>> DependencyOrder::reachable_between(int from, int
     for (const int next : vertices_[vertex].*edges) {
       if ((next == to && vertex != from) || ++steps > longest_search) return std::nullopt;
       const int position = vertices_[next].position;
-      if (low < position && position < high && seen.insert(next).second) pending.push_back(next);
+      if (low < position && position < high && std::exchange(vertices_[next].seen_in, search) != search)
+        pending.push_back(found.emplace_back(next));
     }
   }
-  std::vector<int> found(seen.begin(), seen.end());
   std::ranges::sort(found, {}, [&](int vertex) { return vertices_[vertex].position; });
   return found;
 }

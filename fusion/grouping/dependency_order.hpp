@@ -1,5 +1,6 @@
 // A dependency graph whose vertices can be merged, and which stays acyclic.
 #pragma once
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <set>
@@ -25,12 +26,14 @@ class DependencyOrder {
   struct Vertex {
     int parent, position;
     std::set<int> successors{}, predecessors{};
+    int64_t seen_in = 0;  // the last search that reached it
   };
   using Edges = std::set<int> Vertex::*;
 
-  std::optional<std::vector<int>> reachable_between(int from, int to, Edges edges) const;
+  std::optional<std::vector<int>> reachable_between(int from, int to, Edges edges);
 
   std::vector<Vertex> vertices_;
+  int64_t searches_ = 0;
 };
 
 }  // namespace braze::fusion
