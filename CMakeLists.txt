@@ -5,6 +5,7 @@ if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests, the examples and the benchmark" ON)
 endif()
 option(BRAZE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(BRAZE_UNITY_BUILD "Compile the sources of each folder as one" ON)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -35,6 +36,9 @@ add_subdirectory(codegen)
 add_subdirectory(runtime)
 add_subdirectory(driver)
 add_subdirectory(frontend)
+foreach(layer ir fusion codegen driver)
+  target_compile_options(braze_${layer} PRIVATE $<$<CONFIG:Release>:-O2>) # they have no loops that gain from more
+endforeach()
 
 # The library that users link. LLVM and the lower layers are inside it, and hidden.
 braze_library(braze $<TARGET_OBJECTS:braze_frontend>)

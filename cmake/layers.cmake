@@ -1,3 +1,30 @@
+# braze_sources(TARGET [SOURCE ...]) gives a target those sources, or all in and below this folder.
+#
+# Those of one folder are compiled as one, so that their templates are instantiated and optimized once. Their private
+# names must therefore differ. CMake's own unity files have absolute paths, which keep checkouts from sharing a ccache.
+function(braze_sources target)
+  set(sources ${ARGN})
+  if(NOT sources)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  endif()
+  if(NOT BRAZE_UNITY_BUILD)
+    target_sources(${target} PRIVATE ${sources})
+    return()
+  endif()
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    file(RELATIVE_PATH path ${CMAKE_CURRENT_BINARY_DIR} ${source})
+    string(APPEND includes_${group} "#include \"${path}\"\n")
+    list(APPEND groups ${group})
+  endforeach()
+  list(REMOVE_DUPLICATES groups)
+  foreach(group IN LISTS groups)
+    file(CONFIGURE OUTPUT ${group}.cxx CONTENT "${includes_${group}}" @ONLY)
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${group}.cxx)
+  endforeach()
+endfunction()
+
 # braze_layer(NAME STATIC|OBJECT) makes the target braze_NAME from the sources in the folder NAME.
 #
 # The root of the project is on no include path. Each layer is reached through a folder that holds a link to it alone,
@@ -6,8 +33,8 @@ function(braze_layer name kind)
   set(door ${PROJECT_BINARY_DIR}/layers/${name})
   file(MAKE_DIRECTORY ${door})
   file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${name} ${door}/${name} SYMBOLIC)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  add_library(braze_${name} ${kind} ${sources})
+  add_library(braze_${name} ${kind})
+  braze_sources(braze_${name})
   target_include_directories(braze_${name} PUBLIC ${door})
 endfunction()
 

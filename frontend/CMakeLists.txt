@@ -3,9 +3,6 @@ target_link_libraries(braze_frontend PUBLIC braze_driver PRIVATE nlohmann_json::
 target_include_directories(braze_frontend SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})
 target_link_libraries(braze_frontend PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(braze_frontend SYSTEM PRIVATE ${BRAZE_LIBZIP_INCLUDE})
-set_property(SOURCE files/libzip.cpp PROPERTY COMPILE_DEFINITIONS BRAZE_LIBZIP_MAJOR=${braze_libzip_major})
+target_compile_definitions(braze_frontend PRIVATE BRAZE_LIBZIP_MAJOR=${braze_libzip_major})
 # The library binds its own functions, so they may be inlined. That shows in the time of a tiny call.
 target_compile_options(braze_frontend PRIVATE -fno-semantic-interposition -fno-plt)
-# Parsing these is half the time of compiling one of the sources.
-target_precompile_headers(braze_frontend PRIVATE <algorithm> <chrono> <filesystem> <functional> <map> <memory> <mutex>
-                          <ranges> <span> <unordered_map> <unordered_set> <variant> <fmt/format.h>)

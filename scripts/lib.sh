@@ -2,8 +2,8 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-# Other checkouts reuse this one's objects, also those made with a precompiled header, and a miss is preprocessed once.
-export CCACHE_BASEDIR=$PWD CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1
+# Other checkouts reuse this one's objects, and a miss is preprocessed once.
+export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
 
 build_dir=${BRAZE_BUILD_DIR:-build}
 library_packages=(

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each source that has changed since it last passed.
+"""Runs clang-tidy on each source that has changed since it last passed. Those that are compiled as one are checked so.
 
 python tidy.py BUILD_FOLDER CACHE_FOLDER FILE ...
 """
@@ -6,6 +6,7 @@ python tidy.py BUILD_FOLDER CACHE_FOLDER FILE ...
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -34,13 +35,19 @@ def read_flags(build: Path) -> dict[Path, list[str]]:
     return flags
 
 
+def members_of(unit: Path) -> list[Path]:
+    """The sources of a file that the build has written to compile them as one, or else the source itself."""
+    if unit.suffix != ".cxx":
+        return [unit]
+    return [(unit.parent / name).resolve() for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
 def fingerprint(source: Path, flags: list[str], version: bytes) -> str:
     """Covers the checks, the flags, and the content of every file that the source includes."""
     rule = subprocess.check_output(["c++", "-M", *flags, str(source)], text=True)
     included = shlex.split(rule.replace("\\\n", " "))[1:]
-    configurations = [folder / ".clang-tidy" for folder in source.parents if (folder / ".clang-tidy").exists()]
     digest = hashlib.sha256(version + " ".join(flags).replace(str(ROOT), "").encode())
-    for path in [*configurations, *map(Path, included)]:
+    for path in map(Path, included):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 
@@ -53,20 +60,23 @@ def main() -> int:
 
     def passes(source: Path) -> bool:
         flags = known_flags.get(source, BINDING_FLAGS if source.is_relative_to(ROOT / "python") else USER_FLAGS)
-        stamp = cache / fingerprint(source, flags, version)
+        configuration = subprocess.check_output([TIDY, "--dump-config", members_of(source)[0], "--"], text=True)
+        stamp = cache / fingerprint(source, flags, version + configuration.encode())
         if stamp.exists():
             return True
-        result = subprocess.run([TIDY, "--quiet", source, "--", *flags], capture_output=True, text=True, check=False)
+        command = [TIDY, "--quiet", f"--config={configuration}", str(source), "--", *flags]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
         if result.returncode != 0:
             print(result.stdout, result.stderr, flush=True)
             return False
         stamp.touch()
         return True
 
-    sources = [file.resolve() for file in files if file.suffix == ".cpp"]
+    units = {member: unit for unit in known_flags for member in members_of(unit)}
+    sources = sorted({units.get(file, file) for file in map(Path.resolve, files) if file.suffix == ".cpp"})
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         failures = list(pool.map(passes, sources)).count(False)
-    print(f"clang-tidy: {len(sources) - failures} of {len(sources)} sources are clean")
+    print(f"clang-tidy: {len(sources) - failures} of {len(sources)} units are clean")
     return 1 if failures else 0
 
 

@@ -61,20 +61,22 @@ if(NOT CUDAToolkit_FOUND)
   message(WARNING "There is no CUDA toolkit, so the CUDA back end is built and not tested.")
   list(FILTER test_sources EXCLUDE REGEX toolkit_test)
 endif()
-add_executable(braze_tests ${test_sources})
+set(with_lines ${test_sources})
+list(FILTER with_lines INCLUDE REGEX places_test)
+list(FILTER test_sources EXCLUDE REGEX places_test)
+add_executable(braze_tests ${with_lines})
+braze_sources(braze_tests ${test_sources})
 target_include_directories(braze_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(braze_tests PRIVATE braze_frontend braze_fusion braze_codegen braze_workloads test_harness rapidcheck
                                           nlohmann_json::nlohmann_json)
 target_compile_options(braze_tests PRIVATE -O0) # their time is spent in the library, and optimizing them is slow
-target_precompile_headers(braze_tests PRIVATE harness/tensors.hpp <algorithm> <filesystem> <map> <fmt/format.h>)
 target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_COMMAND="$<TARGET_FILE:braze_command>"
                                                BRAZE_CHAR_GPT="$<TARGET_FILE:char_gpt>" BRAZE_HOST="$<TARGET_FILE:host>"
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected"
+                                               BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/frontend/files/0.1.0"
                                                BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
-set_property(SOURCE frontend/files/release_test.cpp PROPERTY COMPILE_DEFINITIONS
-             BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/frontend/files/0.1.0")
-set_source_files_properties(frontend/tensor/places_test.cpp PROPERTIES COMPILE_OPTIONS -g1 SKIP_PRECOMPILE_HEADERS ON)
+set_property(SOURCE ${with_lines} PROPERTY COMPILE_OPTIONS -g1)
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
@@ -85,6 +87,9 @@ foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")
   string(APPEND untagged "~[${tag}]")
 endforeach()
+# The sweeps spend their time on kernels that seldom change, and count none.
+set(use_cache BRAZE_TEST_CACHE=set:1)
+set_property(TEST pytorch random views distributions products flex limits PROPERTY ENVIRONMENT_MODIFICATION ${use_cache})
 # ASan would hold freed memory back, and take fresh pages in its place.
 set_tests_properties(steady PROPERTIES ENVIRONMENT_MODIFICATION
                      ASAN_OPTIONS=string_append::quarantine_size_mb=0:thread_local_quarantine_size_kb=0)
@@ -103,6 +108,9 @@ if(CUDAToolkit_FOUND)
   list(TRANSFORM parts PREPEND cuda_)
   set_tests_properties(cuda_emulated ${parts} PROPERTIES ENVIRONMENT_MODIFICATION
                        LD_LIBRARY_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/emulator/lib)
+
+  set_property(TEST cuda_primitives cuda_control cuda_attention cuda_operators cuda_programs APPEND PROPERTY
+               ENVIRONMENT_MODIFICATION ${use_cache})
 
   add_test(NAME cuda_newer_gpu COMMAND braze_tests "[newer_gpu]")
   add_test(NAME cuda_no_cublas COMMAND braze_tests "[no_cublas]")

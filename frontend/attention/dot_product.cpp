@@ -18,8 +18,8 @@ Tensor masked(const Tensor& scores, const AttentionOptions& options, DType dtype
   return where(mask == -infinity, -infinity, scores + mask);  // the sum alone would keep a score of NaN
 }
 
-Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,
-                bool keeps_statistics) {
+Attended attend_densely(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,
+                        bool keeps_statistics) {
   const AttentionInputs inputs = AttentionInputs::from(query, key, value, options.enable_gqa);
   const Sparsity sparsity{.triangle = options.is_causal ? 1 : 0};
   const Tensor logits = masked(inputs.scores(options.scale, sparsity), options, query.dtype());
@@ -32,13 +32,13 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   BRAZE_OPERATOR(scaled_dot_product_attention, query, key, value, options);
-  return attend(query, key, value, options, is_differentiating()).output(query.dtype());
+  return attend_densely(query, key, value, options, is_differentiating()).output(query.dtype());
 }
 
 std::pair<Tensor, Tensor> attention_with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value,
                                                    const AttentionOptions& options) {
   BRAZE_OPERATOR(attention_with_logsumexp, query, key, value, options);
-  const Attended attended = attend(query, key, value, options, true);
+  const Attended attended = attend_densely(query, key, value, options, true);
   return {attended.output(query.dtype()), attended.logsumexp()};
 }
 

@@ -21,7 +21,7 @@ std::string code_of(DType dtype) {
   return fmt::format("{}{}", kind, itemsize(dtype));
 }
 
-std::optional<Encoding> find_encoding(std::string_view description) {
+std::optional<Encoding> parse_encoding(std::string_view description) {
   const std::string_view code = description.substr(description.find_first_of("<>|=") == 0 ? 1 : 0);
   const auto* dtype = std::ranges::find(ir::all_dtypes, code, code_of);  // f16 comes before bf16
   const bool is_unsigned = code == "u2" || code == "u4" || code == "u8";
@@ -104,7 +104,7 @@ StoredTensor read_npy_header(std::string_view subject, uint64_t size, const std:
   const Header header(subject, size, next);
   const std::optional<std::string_view> description = header.description();
   if (!description) return {.source = {}, .problem = "holds records, and a tensor has one dtype"};
-  const std::optional<Encoding> encoding = find_encoding(*description);
+  const std::optional<Encoding> encoding = parse_encoding(*description);
   if (!encoding)
     return {.source = {}, .problem = fmt::format("has the dtype {}, which Braze lacks", show_name(*description))};
 

@@ -12,7 +12,8 @@ bool moves_along(const Expr& offset, const Axes& axes) {
 }
 
 bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
-  return std::ranges::any_of(factor, [&](const ir::Statement& each) { return moves_along(each.offset, {axis}); });
+  return std::ranges::any_of(
+      factor, [&](const ir::Statement& each) { return each.offset.contains(ir::AtomKind::axis, axis.id); });
 }
 
 }  // namespace

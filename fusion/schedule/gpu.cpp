@@ -12,7 +12,6 @@ using ir::Expr;
 using ir::warp;
 using ir::widest_access;
 using Schedule = ir::GpuSchedule;
-using Form = Schedule::Form;
 using Kind = ir::Statement::Kind;
 
 // More than this for one stream, or more streams, costs registers and gains nothing.
@@ -135,7 +134,8 @@ bool scratch_fits_on_chip(const ir::Kernel& kernel, const Schedule& schedule) {
     if (!buffer.elements.is_constant()) return false;
     bytes += ir::scratch_pitch(buffer.elements, buffer.dtype) * itemsize(buffer.dtype);
   }
-  return bytes.constant() <= (schedule.form == Form::teams ? shared_bytes / schedule.tasks_per_block() : local_bytes);
+  return bytes.constant() <=
+         (schedule.form == Schedule::Form::teams ? shared_bytes / schedule.tasks_per_block() : local_bytes);
 }
 
 }  // namespace
@@ -154,11 +154,11 @@ void schedule_for_gpu(ir::Kernel& kernel, bool stops_on_failure) {
   ir::Estimate length = 1;
   for (const Run& run : runs) length = max(length, ir::estimate(run.axis->extent));
   if (!runs.empty()) {
-    schedule.form = Form::teams;
+    schedule.form = Schedule::Form::teams;
     schedule.team = multiplies_tiles(kernel.body) ? tile_team : choose_team(ir::estimate(schedule.tasks), length);
     schedule.block = schedule.team == warp ? warps_per_block * warp : schedule.team;
   } else if (transposed_axis >= 0) {
-    schedule.form = Form::tiles;
+    schedule.form = Schedule::Form::tiles;
     for (ir::Statement& load : kernel.body) {
       if (is_transposed(load, transposed_axis, kernel.grid.back().id)) load.form = ir::Statement::Form::transposed;
     }

@@ -10,7 +10,7 @@ namespace {
 using ir::Expr;
 
 // As the storage policy's limit, but a chain of views must not make a quadratic array.
-constexpr int64_t most_complex_index = 1024;
+constexpr int64_t most_complex_tiled_index = 1024;
 
 Expr add_axis(Stage& stage, const Expr& extent, int dim) {
   stage.axes.push_back({extent, dim});
@@ -68,7 +68,7 @@ std::vector<int> start_attention_stage(const ir::Graph& graph, Instances& instan
 }
 
 bool belongs_in_tiles(const ir::Node& node, const Instance& instance, const Stage& stage) {
-  if (!stage.is<Attention>() || stage.cost > largest_kernel_cost || instance.complexity() > most_complex_index)
+  if (!stage.is<Attention>() || stage.cost > largest_kernel_cost || instance.complexity() > most_complex_tiled_index)
     return false;
   if (!moves_along(instance.index, stage.as<Attention>().row_axis) ||
       !moves_along(instance.index, stage.as<Attention>().column_axis))

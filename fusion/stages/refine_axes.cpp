@@ -11,12 +11,12 @@ using ir::Expr;
 // Symbolic extents could be divided on and on. No real stage has nearly this many axes.
 constexpr size_t most_axes = 32;
 
-struct Split {
+struct AxisSplit {
   int axis;
   Expr inner;
 };
 
-bool can_split(const Stage& stage, const Split& split) {
+bool can_split(const Stage& stage, const AxisSplit& split) {
   const StageAxis& axis = stage.axes[split.axis];
   // Digits may be reordered, and the order along a scatter's dimension decides which duplicate wins.
   if (axis.is_serial || (stage.is<Scatter>() && axis.is_reduced())) return false;
@@ -37,7 +37,7 @@ void rewrite_indices(Stage& stage, const ir::Substitution& replace) {
   for (ir::Statement& statement : stage.body) ir::substitute(statement, replace);
 }
 
-void apply(Stage& stage, const Split& split) {
+void apply(Stage& stage, const AxisSplit& split) {
   const StageAxis whole = stage.axes[split.axis];
   const Expr outer = ir::floordiv(whole.extent, split.inner);
   stage.axes[split.axis].extent = split.inner;
@@ -50,14 +50,14 @@ void apply(Stage& stage, const Split& split) {
 }
 
 /// A split of the stage's own axes that would remove a division from what it reads.
-std::optional<Split> find_own_split(const Stages& stages, const Stage& stage) {
-  std::optional<Split> found;
+std::optional<AxisSplit> find_own_split(const Stages& stages, const Stage& stage) {
+  std::optional<AxisSplit> found;
   auto search = [&](const Expr& expr) {
     ir::for_each_atom(expr, [&](const Atom& atom) {
       if (found || (atom.kind != AtomKind::floordiv && atom.kind != AtomKind::mod)) return;
       const Atom* dividend = atom.left.as_atom();
       if (dividend == nullptr || dividend->kind != AtomKind::axis) return;
-      if (Split split{dividend->id, atom.right}; can_split(stage, split)) found = std::move(split);
+      if (AxisSplit split{dividend->id, atom.right}; can_split(stage, split)) found = std::move(split);
     });
   };
   for (const Read& read : stage.reads) {
@@ -72,7 +72,7 @@ std::optional<Split> find_own_split(const Stages& stages, const Stage& stage) {
 }
 
 /// A split of the producer's axes that would give one of the reader's axes a counterpart.
-std::optional<Split> find_producer_split(const Stage& producer, const Read& read) {
+std::optional<AxisSplit> find_producer_split(const Stage& producer, const Read& read) {
   for (int axis = 0; axis < std::ssize(producer.axes); ++axis) {
     if (producer.axes[axis].is_reduced()) continue;
     const Expr position = coordinate(producer, axis, read.index);
@@ -81,7 +81,7 @@ std::optional<Split> find_producer_split(const Stage& producer, const Read& read
         if (factor->kind != AtomKind::axis) continue;
         const std::optional<Expr> stride = ir::stride_along(position, factor->id);
         if (!stride || *stride * factor->left != producer.axes[axis].extent) continue;
-        if (Split split{axis, *stride}; can_split(producer, split)) return split;
+        if (AxisSplit split{axis, *stride}; can_split(producer, split)) return split;
       }
     }
   }
@@ -91,7 +91,7 @@ std::optional<Split> find_producer_split(const Stage& producer, const Read& read
 void split_consumers(Stages& stages) {
   for (Stage& stage : stages.stages) {
     if (stage.has_fixed_axes()) continue;
-    while (const std::optional<Split> split = find_own_split(stages, stage)) apply(stage, *split);
+    while (const std::optional<AxisSplit> split = find_own_split(stages, stage)) apply(stage, *split);
   }
 }
 

@@ -7,7 +7,6 @@
 namespace braze::runtime::cuda {
 namespace {
 
-using Role = ir::Buffer::Role;
 using Scalars = detail::SmallVector<int64_t, 16>;
 
 // Scratch in device memory limits the blocks that run at once: to this much, or to what fills the multiprocessors.
@@ -105,7 +104,7 @@ class LaunchOperation final : public Operation {
     int64_t bytes = 0;
     for (size_t id = 0; id < buffers_.size() && !schedule_.scratch_is_on_chip; ++id) {
       const ir::Buffer& buffer = buffers_[id];
-      if (buffer.role != Role::scratch) continue;
+      if (buffer.role != ir::Buffer::Role::scratch) continue;
       place(id, bytes);
       const int64_t each = evaluate(scratch_pitch(buffer.elements, buffer.dtype), scalars) * itemsize(buffer.dtype);
       bytes = ir::checked_add(bytes, aligned(ir::checked_multiply(each, blocks * schedule_.tasks_per_block())));
@@ -134,7 +133,7 @@ class LaunchOperation final : public Operation {
 
   void* bound_to(size_t id, const Call& call) const {
     const auto [index, offset] = launch_.bindings[id];
-    if (buffers_[id].role == Role::report) return call.reports + index;
+    if (buffers_[id].role == ir::Buffer::Role::report) return call.reports + index;
     return index < 0 ? nullptr : static_cast<std::byte*>(call.arrays[index]) + offset * itemsize(buffers_[id].dtype);
   }
 

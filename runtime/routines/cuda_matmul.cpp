@@ -10,26 +10,26 @@ namespace {
 
 using namespace cuda;
 
-constexpr int tile = 64;  // rows and columns, so 4 by 4 for each thread
+constexpr int matmul_tile = 64;  // rows and columns, so 4 by 4 for each thread
 
 struct Matrices {
   const void* first;
   int64_t batch_stride, row_stride, column_stride;
 };
 
-std::string source() { return fmt::format("constexpr int tile = {};\n{}", tile, matmul_cuh); }
+std::string matmul_source() { return fmt::format("constexpr int tile = {};\n{}", matmul_tile, matmul_cuh); }
 
 bool tries_cublas(const Arguments& call) { return is_floating_point(call.operands[0].dtype) && has_cublas(); }
 
-int64_t workspace_bytes(const Arguments& call) { return tries_cublas(call) ? blas_workspace_bytes : 0; }
+int64_t matmul_workspace_bytes(const Arguments& call) { return tries_cublas(call) ? blas_workspace_bytes : 0; }
 
-void enqueue(const Arguments& call, const GpuEntry::Context& on) {
+void enqueue_matmul(const Arguments& call, const GpuEntry::Context& on) {
   auto matrices = [](const View& view) {
     return Matrices{view.data, view.strides[0], view.strides[1], view.strides[2]};
   };
   const View &left = call.operands[0], &right = call.operands[1], &result = call.results[0];
   const int64_t batch = result.sizes[0], rows = result.sizes[1], columns = result.sizes[2];
-  const int64_t tiles = batch * blocks_for(rows, tile) * blocks_for(columns, tile);
+  const int64_t tiles = batch * blocks_for(rows, matmul_tile) * blocks_for(columns, matmul_tile);
   if (tiles == 0 || (tries_cublas(call) && multiply_with_cublas(left, right, result, on))) return;
   launch(on.module.function("matmul"), tiles, source_block, on.stream, matrices(left), matrices(right), result.data,
          batch, rows, columns, left.sizes[2]);
@@ -37,6 +37,6 @@ void enqueue(const Arguments& call, const GpuEntry::Context& on) {
 
 }  // namespace
 
-extern const GpuEntry matmul_on_gpu{source, workspace_bytes, enqueue};
+extern const GpuEntry matmul_on_gpu{matmul_source, matmul_workspace_bytes, enqueue_matmul};
 
 }  // namespace braze::runtime

@@ -9,27 +9,27 @@ namespace {
 
 using namespace cuda;
 
-constexpr int tile = 1024;  // items, which take at most a third of a block's shared memory
+constexpr int sort_tile = 1024;  // items, which take at most a third of a block's shared memory
 
-std::string source() { return fmt::format("constexpr int tile = {};\n{}", tile, sort_cuh); }
+std::string sort_source() { return fmt::format("constexpr int tile = {};\n{}", sort_tile, sort_cuh); }
 
 /// Rows that are longer than a tile pass back and forth between two sets of items.
-int64_t workspace_bytes(const Arguments& call) {
+int64_t sort_workspace_bytes(const Arguments& call) {
   const View& keys = call.operands[0];
   const int64_t length = keys.sizes.back();
   if (!std::in_range<uint32_t>(length))
     support::fail("sort: on a GPU a row has under 2^32 elements, and this has {}", length);
-  return length <= tile ? 0 : 2 * aligned(ir::checked_multiply(keys.batch(0), itemsize(keys.dtype) == 8 ? 16 : 8));
+  return length <= sort_tile ? 0 : 2 * aligned(ir::checked_multiply(keys.batch(0), itemsize(keys.dtype) == 8 ? 16 : 8));
 }
 
-void enqueue(const Arguments& call, const GpuEntry::Context& on) {
+void enqueue_sort(const Arguments& call, const GpuEntry::Context& on) {
   const View &keys = call.operands[0], &positions = call.results[0], &values = call.results[1];
   const int64_t rows = keys.batch(1), length = keys.sizes.back(), kept = positions.sizes.back();
   if (kept == 0) return;
   std::byte* items = on.workspace;
-  std::byte* spare = items + workspace_bytes(call) / 2;
-  int64_t run = std::min<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)), tile);
-  launch(on.module.function("sort_runs"), blocks_for(rows * blocks_for(length, run) * run, tile), source_block,
+  std::byte* spare = items + sort_workspace_bytes(call) / 2;
+  int64_t run = std::min<int64_t>(static_cast<int64_t>(std::bit_ceil<uint64_t>(length)), sort_tile);
+  launch(on.module.function("sort_runs"), blocks_for(rows * blocks_for(length, run) * run, sort_tile), source_block,
          on.stream, keys.data, items, positions.data, values.data, rows, length, kept, run,
          int64_t{call.attributes.descending});
   for (; run < length; run *= 2, std::swap(items, spare)) {
@@ -40,6 +40,6 @@ void enqueue(const Arguments& call, const GpuEntry::Context& on) {
 
 }  // namespace
 
-extern const GpuEntry sort_on_gpu{source, workspace_bytes, enqueue};
+extern const GpuEntry sort_on_gpu{sort_source, sort_workspace_bytes, enqueue_sort};
 
 }  // namespace braze::runtime

@@ -10,7 +10,7 @@
 
 namespace {
 
-constexpr bz::Device gpu = bz::cuda();
+using test::gpu;
 
 template <class Function>
 Function* control(const char* name) {

@@ -11,7 +11,7 @@ using test::normal;
 
 namespace {
 
-constexpr bz::Device gpu = bz::cuda();
+using test::gpu;
 
 }  // namespace
 

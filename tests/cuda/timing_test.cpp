@@ -4,6 +4,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "harness/gpu.hpp"
 #include "harness/tensors.hpp"
 #include "runtime/device/devices.hpp"
 #include "runtime/host/settings.hpp"
@@ -15,7 +16,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr bz::Device gpu = bz::cuda();
+using test::gpu;
 // As in bench/harness.py.
 constexpr double sample_seconds = 0.005;
 constexpr auto budget = std::chrono::seconds(1);

@@ -8,7 +8,7 @@ using Tensors = std::vector<Tensor>;
 
 namespace {
 
-Tensor small(const bz::Shape& shape, uint64_t seed = 0) { return test::integers(shape, -3, 3, seed, bz::f32); }
+Tensor digits(const bz::Shape& shape, uint64_t seed = 0) { return test::integers(shape, -3, 3, seed, bz::f32); }
 
 Host with_cores(int64_t count, int64_t cache_kilobytes = 512) {
   Host host = bz::driver::host();
@@ -70,10 +70,10 @@ TEST_CASE("products are right with any number of cores and any cache", "[product
   auto turned = [](const Tensor& a, const Tensor& b) { return bz::contiguous(bz::transpose(bz::matmul(a, b), 0, 1)); };
   for (const auto& [rows, depth, columns] : {std::tuple{8, 600, 210}, {403, 67, 5}, {131, 530, 97}}) {
     CAPTURE(host.target.cores.count, rows, depth, columns);
-    const Tensors factors{small({rows, depth}, 1), small({depth, columns}, 2)};
+    const Tensors factors{digits({rows, depth}, 1), digits({depth, columns}, 2)};
     check_on(host, trace(turned, factors[0], factors[1]), factors);
   }
-  const Tensors operands{small({2, 70, 11, 13}, 1), small({9, 70, 3, 3}, 2)};
+  const Tensors operands{digits({2, 70, 11, 13}, 1), digits({9, 70, 3, 3}, 2)};
   auto convolve = [](const Tensor& x, const Tensor& w) { return bz::relu(bz::conv2d(x, w, {.padding = 1})); };
   check_on(host, trace(convolve, operands[0], operands[1]), operands);
 }
@@ -90,7 +90,7 @@ TEST_CASE("transposes are right when they take many blocks", "[fusion]") {
   auto mix = [](const Tensor& x, const Tensor& mask, const Tensor& y) {
     return bz::contiguous(bz::where(bz::transpose(mask, 1, 2), bz::transpose(x, 1, 2), y));
   };
-  const Tensors operands{small({2, 131, 197}, 1), small({2, 131, 197}, 2) > 0, small({2, 197, 131}, 3)};
+  const Tensors operands{digits({2, 131, 197}, 1), digits({2, 131, 197}, 2) > 0, digits({2, 197, 131}, 3)};
   check_on(with_cores(GENERATE(1, 16), 32), trace(mix, operands[0], operands[1], operands[2]), operands);
 }
 
@@ -107,7 +107,7 @@ TEST_CASE("results that outgrow the cache are right at any alignment", "[fusion]
     })");
   for (const int64_t length : {0, 1, 100, 70'003}) {
     for (const int64_t skipped : {0, 1}) {
-      const Tensor x = small({length});
+      const Tensor x = digits({length});
       const Tensor out = bz::slice(bz::zeros({length + skipped}), 0, skipped);
       const Tensors results = run_on(host, graph, {x, out}, {length});
       CHECK_HOLDS(out, -x);
@@ -122,7 +122,7 @@ TEST_CASE("transposed squares that outgrow the cache are right in rows of odd le
   auto shifted = [](const Tensor& x) {
     return bz::contiguous(bz::transpose(x, 1, 2) - bz::amax(x, {1, 2}, {.keepdim = true}));
   };
-  const Tensor x = small({8, 4097, 16});
+  const Tensor x = digits({8, 4097, 16});
   check_on(host, trace(shifted, x), {x});
 }
 
@@ -156,7 +156,7 @@ TEST_CASE("a loop that is shared out may take any number of steps", "[fusion]") 
     })");
   CHECK(parts_of_loop(with_cores(3), graph) == 3);
   for (const int64_t steps : {0, 1, 2, 5})
-    check_on(with_cores(3), graph, {small({1001, 3}, 1), small({steps, 1001, 3}, 2)}, 1e-5, {steps});
+    check_on(with_cores(3), graph, {digits({1001, 3}, 1), digits({steps, 1001, 3}, 2)}, 1e-5, {steps});
 }
 
 TEST_CASE("a recurrence whose rows meet is not torn apart", "[fusion]") {

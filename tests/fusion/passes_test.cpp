@@ -23,7 +23,7 @@ constexpr const char* transposition = R"(graph g(x: f32[256, 512]) -> f32[512, 2
   return y
 })";
 
-constexpr const char* matmul = R"(graph g(a: f32[96, 128], b: f32[128, 64]) -> f32[96, 64] {
+constexpr const char* matmul_graph = R"(graph g(a: f32[96, 128], b: f32[128, 64]) -> f32[96, 64] {
   c = contract a, b, batch=0, summed=1 : f32[96, 64]
   y = tanh c : f32[96, 64]
   return y
@@ -38,7 +38,7 @@ constexpr const char* two_rows = R"(graph g(x: f32[4, 96]) -> f32[1, 96], f32[1,
   return c, d
 })";
 
-const bz::fusion::Target gpu = bz::fusion::gpu_target(false);
+const bz::fusion::Target on_gpu = bz::fusion::gpu_target(false);
 
 }  // namespace
 
@@ -46,7 +46,7 @@ TEST_CASE("every pass leaves a program that can be printed, for both targets", "
   for (const std::string_view pass : bz::driver::pass_names()) {
     CAPTURE(pass);
     CHECK_THAT(after_pass(pass, row_sums), Contains("sqrt"));
-    CHECK_THAT(after_pass(pass, row_sums, gpu), Contains("sqrt"));
+    CHECK_THAT(after_pass(pass, row_sums, on_gpu), Contains("sqrt"));
   }
   CHECK_ERROR(after_pass("fuse", row_sums), "there is no pass fuse", "make_stages");
 }
@@ -89,22 +89,23 @@ TEST_CASE("unroll_short_axes writes out an innermost axis of three", "[fusion]")
   })";
   CHECK(occurrences(after_pass("arrange_loops", points), "store") == 1);
   CHECK(occurrences(after_pass("unroll_short_axes", points), "store") == 3);
-  CHECK(occurrences(after_pass("unroll_short_axes", points, gpu), "store") == 1);
+  CHECK(occurrences(after_pass("unroll_short_axes", points, on_gpu), "store") == 1);
 }
 
 TEST_CASE("a transposition is scheduled in squares on a CPU, and in tiles on a GPU", "[fusion]") {
   CHECK_THAT(after_pass("vectorize", transposition), !Contains("scratch"));
   CHECK_THAT(after_pass("stage_transposes", transposition), Contains("scratch"));
   CHECK_THAT(after_pass("schedule_kernels", transposition), Contains("in squares") && Contains("] transposed"));
-  CHECK_THAT(after_pass("schedule_kernels", transposition, gpu), Contains("on a GPU: tiles") && Contains("transposed"));
+  CHECK_THAT(after_pass("schedule_kernels", transposition, on_gpu),
+             Contains("on a GPU: tiles") && Contains("transposed"));
 }
 
 TEST_CASE("a matmul is tiled with its epilogue on a CPU, and is a routine on a GPU", "[fusion]") {
-  CHECK_THAT(after_pass("tile_matmul", matmul), Contains("multiply") && Contains("tanh") && !Contains("k1:"));
-  CHECK_THAT(after_pass("schedule_kernels", matmul), Contains("holding 6 by 16"));
-  CHECK_THAT(after_pass("schedule_kernels", matmul, {.cores = {.vector_bytes = 64, .registers = 32}}),
+  CHECK_THAT(after_pass("tile_matmul", matmul_graph), Contains("multiply") && Contains("tanh") && !Contains("k1:"));
+  CHECK_THAT(after_pass("schedule_kernels", matmul_graph), Contains("holding 6 by 16"));
+  CHECK_THAT(after_pass("schedule_kernels", matmul_graph, {.cores = {.vector_bytes = 64, .registers = 32}}),
              Contains("holding 8 by 64"));
-  CHECK_THAT(after_pass("assign_slots", matmul, gpu),
+  CHECK_THAT(after_pass("assign_slots", matmul_graph, on_gpu),
              Contains("step 0: routine contract") && Contains("slot 0: 24576 bytes"));
 }
 
@@ -114,7 +115,7 @@ TEST_CASE("split_k makes a batch of a long sum with a small result", "[fusion]")
     return c
   })";
   CHECK_THAT(after_pass("split_k", deep), Contains("batch=1") && Contains("reduce.add"));
-  CHECK_THAT(after_pass("split_k", deep, gpu), !Contains("reduce.add"));
+  CHECK_THAT(after_pass("split_k", deep, on_gpu), !Contains("reduce.add"));
 }
 
 TEST_CASE("launches that differ only in an offset share a kernel", "[fusion]") {

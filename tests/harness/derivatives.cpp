@@ -6,9 +6,9 @@
 namespace braze::cases {
 namespace {
 
-constexpr int64_t batch = 3;
+constexpr int64_t rows = 3;
 constexpr double step = 1e-6;  // its square and the rounding over it are both far below the tolerance
-constexpr double tolerance = 1e-6;
+constexpr double slope_tolerance = 1e-6;
 
 bool is_real(const Tensor& x) { return x.dtype() == f64; }
 
@@ -77,7 +77,7 @@ void check_derivatives(const Case& each, bool compiles) {
     const test::Interpreting interpreting;
     Tensors own;
     try {
-      own = make_inputs(each, batch);
+      own = make_inputs(each, rows);
     } catch (const Error&) {
       return;  // a case of an error, which check_case holds to PyTorch's
     }
@@ -102,9 +102,9 @@ void check_derivatives(const Case& each, bool compiles) {
     const auto second = grad([&](const Tensors& inputs) { return inner(grad(function)(inputs), direction); });
     const Tensor slope = difference_of(function);
     gradient = first(*point);
-    CHECK(compare("grad", {inner(gradient, direction)}, {slope}, tolerance) +
-              compare("jvp", {jvp(function, std::tuple(*point), {direction}).second}, {slope}, tolerance) +
-              compare("second", second(*point), difference_of(first), tolerance) ==
+    CHECK(compare("grad", {inner(gradient, direction)}, {slope}, slope_tolerance) +
+              compare("jvp", {jvp(function, std::tuple(*point), {direction}).second}, {slope}, slope_tolerance) +
+              compare("second", second(*point), difference_of(first), slope_tolerance) ==
           "");
 
     const Tensors other = map_reals(*point, [&](const Tensor& x, size_t i) { return x + direction[i] * 1e-3; });

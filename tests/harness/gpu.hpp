@@ -5,6 +5,8 @@
 
 namespace test {
 
+inline constexpr bz::Device gpu = bz::cuda();
+
 inline void check_trees(const Tensor& got, const Tensor& want, double tolerance = 1e-5) {
   CHECK(got.device() == bz::cuda());
   CHECK_HOLDS(got, want, tolerance);

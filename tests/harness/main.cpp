@@ -6,9 +6,13 @@
 #endif
 
 #include "braze/settings.hpp"
+#include "runtime/host/settings.hpp"
+#include "support/environment.hpp"
 
-// With no disk cache, a run compiles everything itself and leaves the user's cache alone.
+// A run compiles everything itself, or with BRAZE_TEST_CACHE=1 has a cache that is apart from the user's.
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): Catch2 reports its own
-  braze::set_cache_dir({});
+  const std::filesystem::path users = braze::runtime::Settings::get().cache_dir();
+  const bool has_cache = !braze::support::environment("BRAZE_TEST_CACHE").empty() && !users.empty();
+  braze::set_cache_dir(has_cache ? users.string() + "-tests" : "");
   return Catch::Session().run(argc, argv);
 }

@@ -11,7 +11,7 @@ using Tensors = std::vector<Tensor>;
 using Value = std::function<Tensor(const Tensors&)>;
 
 // A view or an operator is left out if its operand would be larger. That keeps the interpreter quick, and sums exact.
-constexpr int64_t most_elements = 6000;
+constexpr int64_t largest_view = 6000;
 constexpr int most_rank = 5;
 
 /// In variant 0, which decides the program, and in this variant, where it is no smaller.
@@ -40,9 +40,9 @@ Value then(const Value& x, const std::function<Tensor(const Tensor&)>& step) {
   return [=](const Tensors& in) { return step(x(in)); };
 }
 
-class Generator {
+class ViewGenerator {
  public:
-  Generator(uint64_t seed, int variant) : dice_(seed), seed_(seed), variant_(variant) {
+  ViewGenerator(uint64_t seed, int variant) : dice_(seed), seed_(seed), variant_(variant) {
     if (dice_.one_in(5)) dtype_ = dice_.pick(std::array{bz::f64, bz::f64, bz::i32, bz::i64});
   }
 
@@ -56,7 +56,7 @@ class Generator {
 
  private:
   /// A step gives nothing if it does not fit the shape.
-  using Step = std::pair<const char*, Value (Generator::*)(const Sizes&, int)>;
+  using Step = std::pair<const char*, Value (ViewGenerator::*)(const Sizes&, int)>;
 
   Size growing(int64_t first) { return {first, first + (first > 1 && !dice_.one_in(3) ? variant_ : 0)}; }
   Size size() { return growing(dice_.pick(std::array{1, 3, 4, 7, 8, 8, 9, 12, 16, 16, 17, 24, 33, 70})); }
@@ -66,27 +66,29 @@ class Generator {
   /// Views of what `operators` operators compute, one after the other.
   Value value(const Sizes& shape, int operators) {
     static constexpr std::array views{
-        Step{"flip", &Generator::flip},
-        Step{"flip", &Generator::flip},
-        Step{"step", &Generator::step},
-        Step{"expand", &Generator::expand},
-        Step{"diagonal", &Generator::diagonal},
-        Step{"unfold", &Generator::unfold},
-        Step{"roll", &Generator::roll},
-        Step{"pad", &Generator::pad},
-        Step{"transpose", &Generator::transpose},
-        Step{"transpose", &Generator::transpose},
-        Step{"flatten", &Generator::flatten},
-        Step{"unflatten", &Generator::unflatten},
-        Step{"select", &Generator::select},
-        Step{"cat", &Generator::cat},
-        Step{"add", &Generator::add},
+        Step{"flip", &ViewGenerator::flip},
+        Step{"flip", &ViewGenerator::flip},
+        Step{"step", &ViewGenerator::step},
+        Step{"expand", &ViewGenerator::expand},
+        Step{"diagonal", &ViewGenerator::diagonal},
+        Step{"unfold", &ViewGenerator::unfold},
+        Step{"roll", &ViewGenerator::roll},
+        Step{"pad", &ViewGenerator::pad},
+        Step{"transpose", &ViewGenerator::transpose},
+        Step{"transpose", &ViewGenerator::transpose},
+        Step{"flatten", &ViewGenerator::flatten},
+        Step{"unflatten", &ViewGenerator::unflatten},
+        Step{"select", &ViewGenerator::select},
+        Step{"cat", &ViewGenerator::cat},
+        Step{"add", &ViewGenerator::add},
     };
     static constexpr std::array computations{
-        Step{"matmul", &Generator::matmul},   Step{"matmul", &Generator::matmul}, Step{"matmul", &Generator::matmul},
-        Step{"conv", &Generator::convolve},   Step{"conv", &Generator::convolve}, Step{"attend", &Generator::attend},
-        Step{"attend", &Generator::attend},   Step{"scan", &Generator::scan},     Step{"sort", &Generator::sort},
-        Step{"scatter", &Generator::scatter}, Step{"gather", &Generator::gather},
+        Step{"matmul", &ViewGenerator::matmul}, Step{"matmul", &ViewGenerator::matmul},
+        Step{"matmul", &ViewGenerator::matmul}, Step{"conv", &ViewGenerator::convolve},
+        Step{"conv", &ViewGenerator::convolve}, Step{"attend", &ViewGenerator::attend},
+        Step{"attend", &ViewGenerator::attend}, Step{"scan", &ViewGenerator::scan},
+        Step{"sort", &ViewGenerator::sort},     Step{"scatter", &ViewGenerator::scatter},
+        Step{"gather", &ViewGenerator::gather},
     };
     while (true) {
       const bool is_view = dice_.one_in(2);
@@ -135,7 +137,7 @@ class Generator {
     return [position = made_.arguments.size() - 1](const Tensors& in) { return in[position].size(0); };
   }
 
-  static bool fits(const Sizes& shape) { return volume(shape) <= most_elements && std::ssize(shape) <= most_rank; }
+  static bool fits(const Sizes& shape) { return volume(shape) <= largest_view && std::ssize(shape) <= most_rank; }
 
   Value flip(const Sizes& shape, int operators) {
     std::vector<int> dims = dice_.order(std::ssize(shape));
@@ -292,7 +294,7 @@ class Generator {
       side = (side - 1) * stride + (weight.back() - 1) * dilation + (1 - 2 * padding);
       if (side.first < 1) return {};
     }
-    if (volume(shape) * volume(weight) / weight[0].first > 10 * most_elements) return {};
+    if (volume(shape) * volume(weight) / weight[0].first > 10 * largest_view) return {};
     const std::vector<Value> x = operands({image, weight}, operators);
     if (x.empty()) return {};
     return [=](const Tensors& in) {
@@ -380,6 +382,6 @@ class Generator {
 
 }  // namespace
 
-ViewProgram random_view_program(uint64_t seed, int variant) { return Generator(seed, variant).run(); }
+ViewProgram random_view_program(uint64_t seed, int variant) { return ViewGenerator(seed, variant).run(); }
 
 }  // namespace test

@@ -14,7 +14,7 @@ namespace {
 
 std::string list_names(const auto& names) { return support::join_some(names, frontend::show_name); }
 
-bool is_npy(const std::string& input) {
+bool names_npy_file(const std::string& input) {
   using frontend::npy_magic;
   return input.ends_with(".npy") ||
          (!std::filesystem::is_directory(input) && frontend::InputFile(input).text(0, npy_magic.size()) == npy_magic);
@@ -39,7 +39,7 @@ class Inputs {
         if (!give(input.substr(0, sign), [&] { return load_npy(input.substr(sign + 1)); }))
           support::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)),
                         list_names(names_));
-      } else if (is_npy(input)) {
+      } else if (names_npy_file(input)) {
         unnamed.push_back(input);
       } else {
         read_by_name(input);

@@ -46,11 +46,11 @@ std::string link_to(int number, std::string_view text) {
 }
 
 std::string table_of(const TraceReport& report, const TraceReport::Section& section) {
-  constexpr size_t longest_count = 20;
+  constexpr size_t longest_formula = 20;
   std::string html = R"(<table><tr><th>Step<th class="number">Bytes<th class="number">FLOPs<th>Operators)";
   for (const TraceReport::Step& step : section.steps) {
     auto cell = [&](const std::string& text) {
-      return step.sections.empty() ? escape_html(shorten(text, longest_count)) : "";
+      return step.sections.empty() ? escape_html(shorten(text, longest_formula)) : "";
     };
     html += fmt::format("\n<tr><td>{}<td class=\"number\">{}<td class=\"number\">{}<td>{}",
                         link_to(step.number, step.title()), cell(report.show_bytes(step.work.bytes)),

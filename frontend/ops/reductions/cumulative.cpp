@@ -8,7 +8,7 @@ using ir::Combine;
 
 namespace {
 
-Tensor accumulate(Combine how, const Tensor& x, int64_t dim, DType dtype) {
+Tensor running(Combine how, const Tensor& x, int64_t dim, DType dtype) {
   reject_boolean(dtype);
   return cast(scan(how, cast(cast(x, dtype), combining_type(how, dtype)), wrap_dim(dim, x.dim())), dtype);
 }
@@ -26,19 +26,19 @@ ValuesAndIndices running_extreme(Combine how, const Tensor& x, int64_t dim) {
 
 Tensor cumsum(const Tensor& x, int64_t dim, const DTypeOptions& options) {
   BRAZE_OPERATOR(cumsum, x, dim, options);
-  return accumulate(Combine::add, x, dim, sum_type(x, options.dtype));
+  return running(Combine::add, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor cumprod(const Tensor& x, int64_t dim, const DTypeOptions& options) {
   BRAZE_OPERATOR(cumprod, x, dim, options);
-  return accumulate(Combine::mul, x, dim, sum_type(x, options.dtype));
+  return running(Combine::mul, x, dim, sum_type(x, options.dtype));
 }
 
 Tensor logcumsumexp(const Tensor& x, int64_t dim) {
   BRAZE_OPERATOR(logcumsumexp, x, dim);
   require_floating_point(x);
   // In f32 a long run would stop growing once its terms are small beside their sum.
-  const Tensor sums = accumulate(Combine::logaddexp, x, dim, f64);
+  const Tensor sums = running(Combine::logaddexp, x, dim, f64);
   return cast(x.dim() == 0 ? sums : sums + 0, x.dtype());  // log(1) is never -0
 }
 

@@ -32,7 +32,7 @@ Tensor flex(const Tensors& in, const bz::ScoreMod& score_mod, const bz::MaskMod&
   return bz::flex_attention(in[0], in[1], in[2], {.score_mod = score_mod, .block_mask = mask, .enable_gqa = true});
 }
 
-auto both_passes(const test::Program& attend, bool is_dynamic = false) {
+auto with_gradients(const test::Program& attend, bool is_dynamic = false) {
   auto listed = [attend](const Tensors& in) {
     const auto [result, pullback] = bz::vjp(attend, in);
     Tensors all = std::get<0>(pullback(bz::cos(result + 1)));
@@ -42,7 +42,7 @@ auto both_passes(const test::Program& attend, bool is_dynamic = false) {
   return bz::jit(listed, {.dynamic = is_dynamic});
 }
 
-void check_all(const Tensors& got, const Tensors& want, double tolerance) {
+void check_each(const Tensors& got, const Tensors& want, double tolerance) {
   for (size_t i = 0; i < want.size(); ++i) {
     CAPTURE(i);
     CHECK_HOLDS(got[i], want[i].to(got[i].dtype()), tolerance);
@@ -53,7 +53,7 @@ Tensors in_f64(const Tensors& in) {
   return bz::tree_map([](const Tensor& x) { return x.to(bz::f64); }, in);
 }
 
-Tensors draw(int64_t heads, int64_t queries, int64_t keys, bz::DType dtype = bz::f32) {
+Tensors draw_inputs(int64_t heads, int64_t queries, int64_t keys, bz::DType dtype = bz::f32) {
   return {normal({2, 2 * heads, queries, 8}, 1, dtype), normal({2, heads, keys, 8}, 2, dtype),
           normal({2, heads, keys, 5}, 3, dtype)};
 }
@@ -70,14 +70,14 @@ TEST_CASE("flex attention and all its gradients are right at ragged lengths, wit
              bz::take(in[4], (bz::abs(query - key) % 7).to(bz::i64));
     };
   };
-  const auto ours = both_passes([&](const Tensors& in) { return flex(in, biased(in), window); }, true);
-  const auto theirs = both_passes([&](const Tensors& in) { return dense(in, biased(in), window); }, true);
+  const auto ours = with_gradients([&](const Tensors& in) { return flex(in, biased(in), window); }, true);
+  const auto theirs = with_gradients([&](const Tensors& in) { return dense(in, biased(in), window); }, true);
   for (const auto& [queries, keys] : {std::pair(400, 390), {67, 131}, {200, 3}, {3, 200}}) {
     CAPTURE(queries, keys);
-    Tensors in = draw(2, queries, keys);
+    Tensors in = draw_inputs(2, queries, keys);
     in.insert(in.end(), {normal({4}, 4), normal({7}, 5)});
     const Tensors got = ours(in);
-    check_all(got, theirs(in_f64(in)), 1e-4);
+    check_each(got, theirs(in_f64(in)), 1e-4);
     CHECK_HOLDS(bz::amax(bz::abs(bz::select(got.back(), 2, 1))), {0});
   }
 }
@@ -92,10 +92,10 @@ TEST_CASE("what a score_mod makes of masked pairs reaches no gradient", "[flex]"
   auto early = [](const Tensor&, const Tensor&, const Tensor& query, const Tensor& key) {
     return (query >= key) & (query >= 64);
   };
-  Tensors in = draw(1, 150, 150);
+  Tensors in = draw_inputs(1, 150, 150);
   in.push_back(normal({}, 4));
-  check_all(both_passes([&](const Tensors& x) { return flex(x, decayed(x, false), early); })(in),
-            both_passes([&](const Tensors& x) { return dense(x, decayed(x, true), early); })(in_f64(in)), 1e-4);
+  check_each(with_gradients([&](const Tensors& x) { return flex(x, decayed(x, false), early); })(in),
+             with_gradients([&](const Tensors& x) { return dense(x, decayed(x, true), early); })(in_f64(in)), 1e-4);
 }
 
 TEST_CASE("a last block of one position counts in flex attention", "[flex]") {
@@ -104,13 +104,13 @@ TEST_CASE("a last block of one position counts in flex attention", "[flex]") {
   };
   const Tensors in{normal({1, 1, 1025, 4}, 1), normal({1, 1, 1025, 4}, 2), normal({1, 1, 1025, 4}, 3)};
   // Scores near 1024 have lost that many times the precision of f32.
-  check_all(both_passes([&](const Tensors& x) { return flex(x, distance, causal); })(in),
-            both_passes([&](const Tensors& x) { return dense(x, distance, causal); })(in_f64(in)), 1e-3);
+  check_each(with_gradients([&](const Tensors& x) { return flex(x, distance, causal); })(in),
+             with_gradients([&](const Tensors& x) { return dense(x, distance, causal); })(in_f64(in)), 1e-3);
 }
 
 TEST_CASE("flex attention takes 16-bit floats, and any size of block", "[flex][brief]") {
   const auto [dtype, block_size] = GENERATE(std::pair(bz::f16, 128), std::pair(bz::bf16, 24));
-  const Tensors in = draw(1, 140, 140, dtype);
+  const Tensors in = draw_inputs(1, 140, 140, dtype);
   const int64_t block = block_size;
   CHECK_HOLDS(flex(in, {}, causal, block), dense(in_f64(in), {}, causal).to(in[0].dtype()), 0x1p-7);
 }
@@ -139,7 +139,7 @@ TEST_CASE("empty blocks are skipped, and full ones skip the mask", "[flex][brief
 }
 
 TEST_CASE("flex attention over 16,384 tokens takes memory linear in the length", "[flex]") {
-  const auto passes = both_passes([](const Tensors& in) {
+  const auto passes = with_gradients([](const Tensors& in) {
     auto biased = [&](const Tensor& score, const Tensor&, const Tensor&, const Tensor& query, const Tensor& key) {
       return score + bz::take(in[3], bz::clamp(query - key, 0, 31).to(bz::i64));
     };
@@ -162,16 +162,16 @@ TEST_CASE("a block mask for 100,000 tokens needs no dense mask", "[flex]") {
 }
 
 TEST_CASE("flex attention with no keys gives zeros, and with no queries nothing", "[flex]") {
-  const auto passes = both_passes([](const Tensors& in) { return flex(in, {}, causal); });
-  for (const Tensors& in : {draw(1, 40, 0), draw(1, 0, 40)}) {
+  const auto passes = with_gradients([](const Tensors& in) { return flex(in, {}, causal); });
+  for (const Tensors& in : {draw_inputs(1, 40, 0), draw_inputs(1, 0, 40)}) {
     const Tensors got = passes(in);
-    check_all(got, bz::tree_map([](const Tensor& x) { return bz::zeros_like(x); }, in), 0);
+    check_each(got, bz::tree_map([](const Tensor& x) { return bz::zeros_like(x); }, in), 0);
     CHECK(!bz::any(got.back() != 0).item<bool>());
   }
 }
 
 TEST_CASE("flex attention names what does not fit", "[flex]") {
-  const Tensors in = draw(1, 6, 6);
+  const Tensors in = draw_inputs(1, 6, 6);
   auto attend = [&](bz::FlexOptions options) {
     options.enable_gqa = true;
     return bz::flex_attention(in[0], in[1], in[2], options);

@@ -15,7 +15,7 @@ using test::safetensors;
 
 namespace {
 
-struct Model {
+struct Network {
   Tensor first = make({1, 2}), second = make({3}, bz::i64);
   BRAZE_FIELDS(first, second)
 };
@@ -59,11 +59,11 @@ TEST_CASE("any tree comes back from its file", "[files]") {
 TEST_CASE("loaded tensors outlive their file, and do not write to it", "[files]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / "model";
-  bz::save(path, Model());
+  bz::save(path, Network());
   const Tensor first = bz::load(path).at("first");
   bz::load(path).at("first").zero_();
   CHECK_HOLDS(bz::load(path).at("first"), {1, 2});
-  bz::save(path, Model{.first = first * 2});
+  bz::save(path, Network{.first = first * 2});
   CHECK_HOLDS(first, {1, 2});
   CHECK_HOLDS(bz::load(path).at("first"), {2, 4});
 }
@@ -81,15 +81,15 @@ TEST_CASE("tensors that are not aligned in their file are read right", "[files]"
 TEST_CASE("a file that does not fit names the cause, and leaves the model alone", "[files]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / "model";
-  Model model;
+  Network model;
   auto refuses = [&](std::string_view cause) {
     CHECK_ERROR(bz::load(path, model), "load", path.string(), cause);
     CHECK_HOLDS(model.first, {1, 2});
   };
   refuses("No such file");
-  using Map = std::map<std::string, Tensor>;
+  using ByName = std::map<std::string, Tensor>;
   const Tensor nines = make({9, 9});
-  for (const auto& [tensors, cause] : std::vector<std::pair<Map, std::string>>{
+  for (const auto& [tensors, cause] : std::vector<std::pair<ByName, std::string>>{
            {{{"first", nines}}, "no tensor called second"},
            {{{"first", nines}, {"second", make({1})}}, "second is f32[1], and the tree has i64[1]"},
            {{{"first", nines}, {"second", make({1, 1}, bz::i64)}}, "second is i64[2], and the tree has i64[1]"},
@@ -98,7 +98,7 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
     refuses(cause);
   }
 
-  bz::save(path, Model{.first = nines});
+  bz::save(path, Network{.first = nines});
   const std::string whole = test::read_file(path);
   for (size_t length = 1; length < whole.size(); ++length) {
     test::write_file(path, whole.substr(0, length));
@@ -131,7 +131,7 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
   bz::save(path, std::vector{0.5});
   CHECK_ERROR(bz::load(path, std::vector<double>()), "no place for", "containers");
 
-  bz::save(path, Map{{"first", nines}, {"third", nines}});
+  bz::save(path, ByName{{"first", nines}, {"third", nines}});
   bz::load(path, model, {.strict = false});
   CHECK_HOLDS(model.first, nines);
   CHECK_HOLDS(model.second, {3});
@@ -140,9 +140,9 @@ TEST_CASE("a file that does not fit names the cause, and leaves the model alone"
 TEST_CASE("a save that fails leaves the older file, and nothing beside it", "[files]") {
   const test::TemporaryFolder folder;
   const fs::path path = folder.path() / GENERATE("model", "model.npz");
-  bz::save(path, Model());
+  bz::save(path, Network());
   const std::string before = test::read_file(path);
-  const Model large{.first = test::normal({100'000})};
+  const Network large{.first = test::normal({100'000})};
 
   rlimit usual{};
   getrlimit(RLIMIT_FSIZE, &usual);
@@ -165,9 +165,9 @@ TEST_CASE("a save that fails leaves the older file, and nothing beside it", "[fi
 TEST_CASE("a save goes through a link, and keeps the file's permissions", "[files]") {
   const test::TemporaryFolder folder;
   fs::create_symlink("model", folder.path() / "latest");
-  bz::save(folder.path() / "latest", Model());
+  bz::save(folder.path() / "latest", Network());
   fs::permissions(folder.path() / "model", fs::perms::owner_read | fs::perms::owner_write);
-  bz::save(folder.path() / "latest", Model{.first = make({5, 6})});
+  bz::save(folder.path() / "latest", Network{.first = make({5, 6})});
   CHECK_HOLDS(bz::load(folder.path() / "model").at("first"), {5, 6});
   CHECK(fs::status(folder.path() / "model").permissions() == (fs::perms::owner_read | fs::perms::owner_write));
 }
