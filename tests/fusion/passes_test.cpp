@@ -1,6 +1,7 @@
 // Each pass on text: a graph goes in, and the program after that pass is read.
 #include "driver/passes.hpp"
 
+#include <sstream>
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
 
@@ -145,4 +146,20 @@ TEST_CASE("the verifier of stages names the pass that broke them", "[fusion]") {
                     Contains("my_pass made a faulty stage 0: it reads a version"));
   CHECK_THROWS_WITH(verify_after([](Stages& s) { s.stages[0].axes.pop_back(); }), Contains("an axis that it lacks"));
   CHECK_THROWS_WITH(verify_after([](Stages& s) { s.stages[0].body[1].operands[0] = 1; }), Contains("too early"));
+}
+
+TEST_CASE("the listings of the architecture page are what the passes make", "[fusion]") {
+  const bz::fusion::Target avx512{.cores = {.vector_bytes = 64, .registers = 32, .streams_stores = true}};
+  const std::string trace = test::read_file(BRAZE_TRACES_DIR "/normalize.trace");
+  std::istringstream page(test::read_file(BRAZE_TRACES_DIR "/../../docs/architecture.md"));
+  std::string program;
+  int listings = 0;
+  for (std::string line; std::getline(page, line);) {
+    if (line == "```") program.clear();
+    if (!program.empty() && line != "...") CHECK_THAT(program, Contains(line + "\n"));
+    if (!line.starts_with("$ braze explain")) continue;
+    program = after_pass(line.substr(line.rfind(' ') + 1), trace, avx512);
+    ++listings;
+  }
+  CHECK(listings == 4);
 }
