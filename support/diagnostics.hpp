@@ -15,6 +15,10 @@ template <class... Args>
   throw Error(fmt::format(format, std::forward<Args>(args)...));
 }
 
+inline void require(bool holds, std::string_view otherwise) {
+  if (!holds) fail("{}", otherwise);
+}
+
 /// For a broken invariant. It is still an exception, since Braze lives in someone else's process.
 [[noreturn]] inline void internal_error(std::string_view what) {
   fail("internal error: {}. This is a bug in Braze; please report it.", what);

@@ -6,9 +6,7 @@
 namespace braze::fusion {
 namespace {
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) support::fail("{}", otherwise);
-}
+using support::require;
 
 void verify_body(const Stages& stages, const Stage& stage) {
   ir::Value defined = 0;

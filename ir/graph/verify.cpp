@@ -11,9 +11,7 @@
 namespace braze::ir {
 namespace {
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) support::fail("{}", otherwise);
-}
+using support::require;
 
 bool provably_less(const Expr& a, const Expr& b) { return provably_at_most(a + 1, b); }
 

@@ -10,9 +10,7 @@ namespace {
 using Kind = Statement::Kind;
 using Role = Buffer::Role;
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) support::fail("{}", otherwise);
-}
+using support::require;
 
 class Verifier {
  public:

@@ -4,9 +4,7 @@
 namespace braze::ir {
 namespace {
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) support::fail("{}", otherwise);
-}
+using support::require;
 
 template <class Items>
 const auto& at(const Items& items, int position, std::string_view what) {
