@@ -97,7 +97,7 @@ def render(headers: list[str]) -> str:
 
 
 def find_untested(headers: list[str]) -> set[str]:
-    words = {word for source in ROOT.glob("tests/*/*.cpp") for word in re.findall(r"\w+", source.read_text())}
+    words = {word for source in ROOT.glob("tests/**/*.cpp") for word in re.findall(r"\w+", source.read_text())}
     return {name for header in headers for name in function_names(header)} - words
 
 

@@ -61,6 +61,7 @@ def main() -> int:
     def passes(source: Path) -> bool:
         flags = known_flags.get(source, BINDING_FLAGS if source.is_relative_to(ROOT / "python") else USER_FLAGS)
         configuration = subprocess.check_output([TIDY, "--dump-config", members_of(source)[0], "--"], text=True)
+        configuration = re.sub(r".*HungarianPrefix.*\n", "", configuration)  # it dumps these, and then rejects one
         stamp = cache / fingerprint(source, flags, version + configuration.encode())
         if stamp.exists():
             return True

@@ -29,7 +29,7 @@ inline void ensure(bool invariant, std::string_view otherwise) {
 }
 
 template <class Range, class Show>
-std::string join(const Range& items, Show show, std::string_view separator = ", ") {
+std::string join(const Range& items, const Show& show, std::string_view separator = ", ") {
   std::string text;
   bool first = true;
   for (const auto& item : items) {
@@ -41,7 +41,7 @@ std::string join(const Range& items, Show show, std::string_view separator = ", 
 
 /// For a message: enough of them to see what is expected, or to spot a misspelling by.
 template <class Range, class Show>
-std::string join_some(const Range& items, Show show) {
+std::string join_some(const Range& items, const Show& show) {
   constexpr size_t most_shown = 12;
   std::string text;
   size_t count = 0;

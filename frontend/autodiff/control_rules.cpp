@@ -224,6 +224,6 @@ class ControlRule {
 
 }  // namespace
 
-Tensors pull_through_control(const ControlPull& step) { return ControlRule(step).run(); }
+Tensors pull_through_control(const ControlPull& pull) { return ControlRule(pull).run(); }
 
 }  // namespace braze::frontend

@@ -25,7 +25,8 @@ bool Syntax::optional(std::string_view literal, bool is_there) {
   for (const char c : literal) {
     if (c == ' ') continue;
     at = rest_.find_first_not_of(' ', at);
-    if (at == std::string_view::npos || rest_[at++] != c) return false;
+    if (at == std::string_view::npos || rest_[at] != c) return false;
+    ++at;
   }
   rest_.remove_prefix(std::min(rest_.find_first_not_of(' ', at), rest_.size()));
   return true;

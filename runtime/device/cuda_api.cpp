@@ -63,8 +63,9 @@ const Driver& driver() {
 
 void fail_call(std::string_view name, int status) { support::fail("{}", describe(name, status)); }
 
-void log_failure(std::string_view name, int status) {
+void log_failure(std::string_view name, int status) noexcept try {
   if (status != deinitialized_status) support::log_warning(describe(name, status));
+} catch (...) {  // NOLINT(bugprone-empty-catch): there is no one left to tell
 }
 
 }  // namespace braze::runtime::cuda

@@ -96,7 +96,7 @@ struct Driver {
 const Driver& driver();
 
 /// For a destructor, which cannot throw: a failure is logged. At exit the driver may be gone before the last tensor.
-void log_failure(std::string_view name, int status);
+void log_failure(std::string_view name, int status) noexcept;
 
 template <class... Args>
 void call_in_destructor(const Entry<Args...>& entry, std::type_identity_t<Args>... args) noexcept {

@@ -37,6 +37,6 @@ void enqueue_matmul(const Arguments& call, const GpuEntry::Context& on) {
 
 }  // namespace
 
-extern const GpuEntry matmul_on_gpu{matmul_source, matmul_workspace_bytes, enqueue_matmul};
+const GpuEntry matmul_on_gpu{matmul_source, matmul_workspace_bytes, enqueue_matmul};
 
 }  // namespace braze::runtime

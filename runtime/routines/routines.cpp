@@ -6,9 +6,6 @@
 
 namespace braze::runtime {
 
-extern const CpuEntry sort_on_cpu;
-extern const GpuEntry sort_on_gpu, matmul_on_gpu;
-
 const Routine& routine_for(ir::Op op) {
   static constexpr std::array routines{
       Routine{ir::Op::argsort, &sort_on_cpu, &sort_on_gpu},

@@ -51,6 +51,9 @@ struct GpuEntry {
   void (*enqueue)(const Arguments&, const Context&);
 };
 
+extern const CpuEntry sort_on_cpu;
+extern const GpuEntry sort_on_gpu, matmul_on_gpu;
+
 struct Routine {
   ir::Op op;
   const CpuEntry* on_cpu;  // null if fusion makes kernels for it there

@@ -128,6 +128,6 @@ void run(const Arguments& call, std::span<std::byte> workspace) {
 
 }  // namespace
 
-extern const CpuEntry sort_on_cpu{workspace_bytes, run};
+const CpuEntry sort_on_cpu{workspace_bytes, run};
 
 }  // namespace braze::runtime
