@@ -7,6 +7,10 @@ if(NOT CMAKE_CROSSCOMPILING)
   set_source_files_properties(limits.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
 endif()
 
+add_executable(braze_models models.cpp)
+target_link_libraries(braze_models PRIVATE braze::braze)
+target_compile_options(braze_models PRIVATE -O1)
+
 add_executable(large_graphs large_graphs.cpp)
 add_executable(unrolled unrolled.cpp)
 add_executable(warm_up warm_up.cpp)

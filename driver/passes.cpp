@@ -48,10 +48,15 @@ void on_nests(Program& program) {
 bool has_regions(const Program& program) {
   return std::ranges::any_of(program.graph.nodes, [](const ir::Node& node) { return !node.regions.empty(); });
 }
+bool has_constants(const Program& program) {
+  return std::ranges::count(program.graph.parameters, ir::Parameter::Kind::constant, &ir::Parameter::kind) > 0;
+}
 bool tiles_matmuls(const Program& program) { return !program.target.has_matmul_routine; }
 bool stores_out_of_order(const Program& program) { return program.target.depends_on_order(ir::Combine::set, f32); }
 bool shuffles_vectors(const Program& program) { return program.target.shuffles_vectors; }
 bool checks_bounds(const Program& program) { return program.target.checks_bounds; }
+
+void derive(Program& program) { program.derivations = hoist_constants(program.graph, program.target); }
 
 ir::Graph hoist_and_tidy(const ir::Graph& graph) { return remove_dead_code(hoist_invariants(graph)); }
 
@@ -61,10 +66,12 @@ void outline(Program& program) {
 }
 
 void stage(Unit& unit) { unit.stages = make_stages(unit.graph, unit.target); }
+void lay_out(Unit& unit) { choose_layouts(unit.stages); }
 void refine(Unit& unit) { refine_axes(unit.stages); }
 void group(Unit& unit) { unit.grouping = group_stages(unit.stages); }
 
 const std::array passes{
+    Pass{"hoist_constants", Level::graph, derive, has_constants},
     Pass{"write_carries_in_place", Level::graph, on_graph<ir::write_carries_in_place>, has_regions},
     Pass{"expand_thin_attention", Level::graph, on_graph<ir::expand_thin_attention>},
     Pass{"densify_scatters", Level::graph, on_graph<ir::densify_scatters>},
@@ -78,6 +85,7 @@ const std::array passes{
     Pass{"resolve_long_scatters", Level::graph, on_graph<resolve_long_scatters>, stores_out_of_order},
     Pass{"outline_regions", Level::outlines, outline},
     Pass{"make_stages", Level::stages, on_units<stage>},
+    Pass{"choose_layouts", Level::stages, on_units<lay_out>},
     Pass{"refine_axes", Level::stages, on_units<refine>},
     Pass{"group_stages", Level::groups, on_units<group>},
     Pass{"make_steps", Level::loops, make_steps},

@@ -29,6 +29,11 @@ int64_t magnitude_of(int64_t size) {
   return size < 32768 ? 0 : int64_t{1} << 18;
 }
 
+std::unique_ptr<const Derivations> split_off_constants(ir::Graph& graph, runtime::Counters& counters) {
+  if (std::ranges::count(graph.parameters, ir::Parameter::Kind::constant, &ir::Parameter::kind) == 0) return nullptr;
+  return std::make_unique<const Derivations>(graph, counters);
+}
+
 std::unique_ptr<runtime::Executable> interpreter_for(const ir::Graph& graph) {
   return ir::device_of(graph) == cpu ? make_interpreter(graph) : through_host(graph, make_interpreter(graph));
 }
@@ -37,6 +42,7 @@ std::unique_ptr<runtime::Executable> interpreter_for(const ir::Graph& graph) {
 
 TunedPlans::TunedPlans(ir::Graph graph, runtime::Counters& counters, bool interprets, std::map<int, int64_t> usual)
     : graph_(std::move(graph)),
+      derivations_(interprets ? nullptr : split_off_constants(graph_, counters)),
       usual_(std::move(usual)),
       general_(interprets ? interpreter_for(graph_) : make_executable(graph_, counters)) {
   if (interprets) return;

@@ -3,6 +3,7 @@
 #pragma once
 #include <map>
 
+#include "driver/constants/derivations.hpp"
 #include "runtime/steps/executable.hpp"
 
 namespace braze::driver {
@@ -16,6 +17,9 @@ class TunedPlans {
   void tune(std::span<const int64_t> symbols, runtime::Counters& counters) const;
   /// Tunes for a function's first call, and for the sizes that are likely to follow it.
   void prepare(std::span<const int64_t> symbols, runtime::Counters& counters) const;
+
+  /// Null unless the graph has constant parameters. A call must then take the rest of its parameters from this.
+  const Derivations* derivations() const { return derivations_.get(); }
 
   /// The best that there is for these symbols.
   const runtime::Executable& choose(std::span<const int64_t> symbols) const;
@@ -39,6 +43,7 @@ class TunedPlans {
   const runtime::Executable* find(const Assumptions& assumptions) const;
 
   ir::Graph graph_;
+  std::unique_ptr<const Derivations> derivations_;
   std::map<int, int64_t> usual_;
   std::unique_ptr<runtime::Executable> general_, for_usual_;
   ir::Expr elements_;  // a measure of the work; constant if there is nothing to tune

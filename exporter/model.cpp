@@ -71,7 +71,7 @@ class Exporter {
 
   /// Before any node can take them.
   void take_names() {
-    for (const auto& [value, name, strides] : graph_.parameters)
+    for (const auto& [value, name, strides, kind] : graph_.parameters)
       names_.push_back(builder_.take_name(streams_.contains(name) && kept_.contains(name) ? "generator" : name));
     for (size_t i = 0; i + pure_.written.size() < graph_.results.size(); ++i)
       outputs_.push_back({builder_.take_name(fmt::format("result{}", i)), graph_.type(graph_.results[i])});

@@ -1,5 +1,6 @@
 // A graph on its way to a plan.
 #pragma once
+#include "fusion/constants/constants.hpp"
 #include "fusion/legalize/legalize.hpp"
 #include "fusion/loops/loop_nests.hpp"
 
@@ -16,6 +17,7 @@ struct Unit : Outline {
 struct Program {
   Target target;
   ir::Graph graph;
+  std::vector<Derivation> derivations{};  // of its last parameters
   std::vector<Unit> units{};
   std::vector<LoopNests> nests{};  // for each launch, until it has a kernel
   ir::Plan plan{};

@@ -1,6 +1,8 @@
 // A strip of the first factor's rows stays in the L1 cache while the second factor streams past it, a tile at a time.
+// Weights in panels come from further away. So each panel meets all strips, which leaves time to prefetch the next.
 #include "codegen/cpu/register_tiles.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "codegen/cpu/arithmetic.hpp"
@@ -14,7 +16,21 @@ using ir::Expr;
 // Rows that are left over go in pairs if their number is unknown, which is why the result has a spare one.
 constexpr int fewest_rows = 2;
 
-/// All that `extent % length` can be, if that is known. The extent of a block is the lesser of two.
+/// All that the extent can be, if that is known. That of a block is the lesser of a step and what is left of the whole.
+std::optional<std::set<int64_t>> find_values(const Expr& extent) {
+  if (extent.is_constant()) return std::set{extent.constant()};
+  if (extent.constant() != 0 || extent.terms().size() != 1) return std::nullopt;
+  const auto& [coefficient, factors] = extent.terms().front();
+  if (factors.size() != 1 || factors[0]->kind != ir::AtomKind::min) return std::nullopt;
+  const bool is_step_first = factors[0]->left.is_constant();
+  const Expr& step = is_step_first ? factors[0]->left : factors[0]->right;
+  if (!step.is_constant() || step.constant() <= 0) return std::nullopt;
+  const Expr rest = ir::mod(is_step_first ? factors[0]->right : factors[0]->left, step);
+  if (!rest.is_constant()) return std::nullopt;
+  return std::set{step.constant() * coefficient, (rest == 0 ? step : rest).constant() * coefficient};
+}
+
+/// All that `extent % length` can be, if that is known.
 std::optional<std::set<int64_t>> find_remainders(const Expr& extent, int64_t length) {
   if (const Expr remainder = ir::mod(extent, length); remainder.is_constant()) return std::set{remainder.constant()};
   if (extent.constant() != 0 || extent.terms().size() != 1) return std::nullopt;
@@ -36,33 +52,44 @@ struct Piece {
 
 class Matmul {
  public:
-  Matmul(Frame& frame, const ir::Statement& multiply, LLVMValueRef function)
+  Matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function)
       : frame_(frame),
         builder_(frame.builder),
         multiply_(multiply),
         tile_(*multiply.tile),
+        right_dtype_(right_dtype),
         function_(function),
         zero_(builder_.constant(ir::Scalar().to(multiply.dtype))) {}
 
   void emit() {
-    in_pieces(tile_.row, tile_.height, fewest_rows, [&](const Piece& rows) {
-      in_pieces(tile_.column, tile_.width, builder_.width(), [&](const Piece& columns) { emit_tile(rows, columns); });
+    if (tile_.panel == 0) {
+      return in_strips([&](const Piece& rows) { in_columns([&](const Piece& columns) { emit_tile(rows, columns); }); });
+    }
+    in_columns([&](const Piece& columns) {
+      start_prefetching(columns);
+      in_strips([&](const Piece& rows) { emit_tile(rows, columns); });
     });
   }
 
  private:
+  using PieceBody = std::function<void(const Piece&)>;
+
+  /// The pieces from `begin` to `end`, counted from `first`.
+  void repeat(const ir::Axis& axis, const Expr& begin, const Expr& end, const Piece& first, const PieceBody& body) {
+    builder_.loop(frame_.first_lane(begin), frame_.first_lane(end), 1, [&](const Lanes& counter) {
+      frame_.axes[axis.id] = counter;
+      body({first.first + Expr::axis(axis.id, ir::ceildiv(axis.extent, first.length)) * first.length, first.length,
+            first.may_overrun});
+    });
+  }
+
   /// Pieces of `length`, and then the rest: as one piece if its length is known, or else in pieces of `shortest`.
-  void in_pieces(const ir::Axis& axis, int length, int shortest, const std::function<void(const Piece&)>& body) {
-    auto repeat = [&](const Expr& begin, const Expr& end, int step, bool may_overrun) {
-      builder_.loop(frame_.first_lane(begin), frame_.first_lane(end), 1, [&](const Lanes& counter) {
-        frame_.axes[axis.id] = counter;
-        body({Expr::axis(axis.id, ir::ceildiv(axis.extent, step)) * step, step, may_overrun});
-      });
-    };
+  void in_pieces(const ir::Axis& axis, int length, int shortest, const PieceBody& body) {
     const Expr whole = ir::floordiv(axis.extent, length);
-    if (!ir::provably_at_most(axis.extent, length - 1)) repeat(0, whole, length, false);
+    if (!ir::provably_at_most(axis.extent, length - 1)) repeat(axis, 0, whole, {0, length}, body);
     const std::optional<std::set<int64_t>> remainders = find_remainders(axis.extent, length);
-    if (!remainders) return repeat(whole * (length / shortest), ir::ceildiv(axis.extent, shortest), shortest, true);
+    if (!remainders)
+      return repeat(axis, whole * (length / shortest), ir::ceildiv(axis.extent, shortest), {0, shortest, true}, body);
     for (const int64_t remainder : *remainders) {
       if (remainder == 0) continue;
       const Lanes is_left = equal(frame_.first_lane(ir::mod(axis.extent, length)), builder_.index(remainder));
@@ -70,13 +97,51 @@ class Matmul {
     }
   }
 
-  LLVMValueRef address(int buffer, const Lanes& offset) const {
-    return builder_.address(LLVMGetParam(function_, buffer), zero_.dtype, offset.part(0));
+  void in_columns(const PieceBody& body) { in_pieces(tile_.column, tile_.width, builder_.width(), body); }
+
+  /// A low strip waits for its own sums. So where it can, it has several that are one row short, and no low one.
+  void in_strips(const PieceBody& body) {
+    const int height = tile_.height;
+    const Expr& rows = tile_.row.extent;
+    const std::optional<std::set<int64_t>> counts = find_values(rows);
+    auto lacking = [&](int64_t count) { return ir::floor_modulo(-count, height); };
+    if (!counts || std::ranges::all_of(*counts, [&](int64_t count) { return lacking(count) == 0; }) ||
+        std::ranges::any_of(*counts, [&](int64_t count) { return lacking(count) * (height - 1) > count; }))
+      return in_pieces(tile_.row, height, fewest_rows, body);
+    const Expr short_strips = ir::mod(-rows, height);
+    const Expr whole_strips = ir::ceildiv(rows, height) - short_strips;
+    if (whole_strips != 0) repeat(tile_.row, 0, whole_strips, {0, height}, body);
+    repeat(tile_.row, 0, short_strips, {whole_strips * height, height - 1}, body);
+  }
+
+  /// The panel that is needed next, in even steps over all strips. After the last it is the first one, further down.
+  void start_prefetching(const Piece& columns) {
+    if (tile_.width > tile_.panel) return;  // so few rows wait for memory whatever is done
+    Expr depth = 1;
+    Expr deep = tile_.right.deep;
+    for (const ir::Axis& axis : tile_.depth) {
+      depth *= axis.extent;
+      deep = ir::substitute_axis(deep, axis.id, 0);
+    }
+    auto start_of = [&](const Expr& column) {
+      return ir::substitute_axis(tile_.right.across, tile_.column.id, column) + deep;
+    };
+    const Lanes has_next = frame_.first_lane(columns.first + tile_.panel) < frame_.first_lane(tile_.column.extent);
+    const Lanes next = select(has_next, frame_.first_lane(start_of(columns.first + tile_.panel)),
+                              frame_.first_lane(start_of(0) + depth * tile_.panel));
+    const int64_t item = itemsize(right_dtype_);
+    prefetched_.emplace(next * builder_.index(item));
+    prefetch_step_ =
+        frame_.first_lane(ir::ceildiv(tile_.panel * item, ir::max(ir::ceildiv(tile_.row.extent, tile_.height), 1)));
+  }
+
+  LLVMValueRef address(int buffer, DType dtype, const Lanes& offset) const {
+    return builder_.address(LLVMGetParam(function_, buffer), dtype, offset.part(0));
   }
 
   /// One step further from `start`. Two additions, so that the first can stay out of the loops.
-  LLVMValueRef advanced(LLVMValueRef start, const Expr& deep) const {
-    return builder_.address(start, zero_.dtype, frame_.first_lane(deep).part(0));
+  LLVMValueRef advanced(LLVMValueRef start, DType dtype, const Expr& deep) const {
+    return builder_.address(start, dtype, frame_.first_lane(deep).part(0));
   }
 
   Lanes as_lanes(LLVMValueRef value) const { return {&builder_, zero_.dtype, {value}}; }
@@ -111,22 +176,28 @@ class Matmul {
     std::vector<Variable> sums;
     for (int r = 0; r < rows.length; ++r) {
       const Expr row = rows.may_overrun ? ir::min(rows.first + r, tile_.row.extent - 1) : rows.first + r;
-      lefts.push_back(address(tile_.left.buffer, at(tile_.left.across, tile_.row, row)));
+      lefts.push_back(address(tile_.left.buffer, dtype, at(tile_.left.across, tile_.row, row)));
       sums.emplace_back(widen(zero_, vectors));
     }
     for (int v = 0; v < vectors; ++v)
-      rights.push_back(address(tile_.right.buffer, at(tile_.right.across, tile_.column, columns.first + v * width)));
+      rights.push_back(
+          address(tile_.right.buffer, right_dtype_, at(tile_.right.across, tile_.column, columns.first + v * width)));
     const std::optional<Lanes> mask = mask_of(columns);
 
     through_depth(tile_.depth, [&] {
-      Lanes b{&builder_, dtype};
+      Lanes b{&builder_, right_dtype_};
       for (int v = 0; v < vectors; ++v) {
-        LLVMValueRef pointer = advanced(rights[v], tile_.right.deep);
-        b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, dtype, mask->part(0))
-                                                   : builder_.load(pointer, builder_.type(dtype, true)));
+        LLVMValueRef pointer = advanced(rights[v], right_dtype_, tile_.right.deep);
+        b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, right_dtype_, mask->part(0))
+                                                   : builder_.load(pointer, builder_.type(right_dtype_, true)));
+      }
+      if (right_dtype_ != dtype) b = emit_primitive(ir::Op::cast, std::array{b}, dtype);
+      if (prefetched_) {
+        builder_.prefetch(address(tile_.right.buffer, u8, prefetched_->get()));
+        prefetched_->set(prefetched_->get() + prefetch_step_);
       }
       for (int r = 0; r < rows.length; ++r) {
-        const Lanes a = as_lanes(builder_.load(advanced(lefts[r], tile_.left.deep), builder_.type(dtype)));
+        const Lanes a = as_lanes(builder_.load(advanced(lefts[r], dtype, tile_.left.deep), builder_.type(dtype)));
         sums[r].set(is_floating_point(dtype) ? fma(a, b, sums[r].get()) : a * b + sums[r].get());
       }
     });
@@ -135,7 +206,7 @@ class Matmul {
     for (int r = 0; r < rows.length; ++r) {
       const Lanes start = at(tile_.result, tile_.row, rows.first + r) + frame_.first_lane(columns.first);
       for (int v = 0; v < vectors; ++v) {
-        LLVMValueRef pointer = address(multiply_.buffer, start + v * width);
+        LLVMValueRef pointer = address(multiply_.buffer, dtype, start + v * width);
         const Lanes before = as_lanes(builder_.load(pointer, builder_.type(dtype, true)));
         builder_.store(pointer, (select(is_first, zero_, before) + sums[r].get().only(v)).part(0));
       }
@@ -146,14 +217,17 @@ class Matmul {
   Builder& builder_;
   const ir::Statement& multiply_;
   const ir::Tile& tile_;
+  DType right_dtype_;
   LLVMValueRef function_;
   Lanes zero_;
+  std::optional<Variable> prefetched_;  // in bytes
+  Lanes prefetch_step_;
 };
 
 }  // namespace
 
-void emit_matmul(Frame& frame, const ir::Statement& multiply, LLVMValueRef function) {
-  Matmul(frame, multiply, function).emit();
+void emit_matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function) {
+  Matmul(frame, multiply, right_dtype, function).emit();
 }
 
 }  // namespace braze::codegen::cpu

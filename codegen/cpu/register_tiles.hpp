@@ -5,6 +5,6 @@
 namespace braze::codegen::cpu {
 
 /// The first parameters of `function` are the kernel's buffers.
-void emit_matmul(Frame& frame, const ir::Statement& multiply, LLVMValueRef function);
+void emit_matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function);
 
 }  // namespace braze::codegen::cpu

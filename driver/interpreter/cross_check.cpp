@@ -79,7 +79,7 @@ std::optional<std::string> run_beside_interpreter(const ir::Graph& graph, const 
   for (const ir::Node& node : graph.nodes) {
     if (node.op != ir::Op::write) continue;
     const int position = written_parameter(graph, node);
-    const auto& [value, name, strides] = graph.parameters[position];
+    const auto& [value, name, strides, kind] = graph.parameters[position];
     if (parameters[position] == bindings.parameters[position])
       parameters[position] = shadow(name, graph.type(value), strides, parameters[position]);
   }

@@ -58,7 +58,7 @@ Managed* export_as(const Tensor& x, const ExportOptions& options) {
   const Device device = impl.memory.device;
   if (options.stream) runtime::make_wait(device, *options.stream);
   auto* made = new Export<Managed>{impl.memory};
-  made->managed.dl_tensor = {made->memory.data,
+  made->managed.dl_tensor = {made->memory.data(),
                              {device == cpu ? kDLCPU : kDLCUDA, device.index},
                              static_cast<int>(x.dim()),
                              describe(impl.dtype),

@@ -65,7 +65,7 @@ class Printer {
 
   void collect(size_t dim, int64_t offset) {
     if (dim == memory_.sizes.size())
-      return values_.push_back(ir::Scalar::load(memory_.data + offset * itemsize(dtype_), dtype_));
+      return values_.push_back(ir::Scalar::load(memory_.data() + offset * itemsize(dtype_), dtype_));
     for (const int64_t position : shown_along(dim)) {
       if (position != gap) collect(dim + 1, offset + position * memory_.strides[dim]);
     }

@@ -155,13 +155,13 @@ void Tensor::read(const char* method, void* destination, DType dtype, size_t ele
   const TensorImpl& impl = *held;
   const Memory& memory = impl.memory;
   if (elements > 0 && dtype == impl.dtype && dtype != boolean && memory.is_contiguous()) {
-    std::memcpy(destination, memory.data, elements * itemsize(dtype));
+    std::memcpy(destination, memory.data(), elements * itemsize(dtype));
     return;
   }
   Sizes index(memory.sizes.size());
   int64_t offset = 0;
   for (size_t i = 0; i < elements; ++i) {
-    const auto value = ir::Scalar::load(memory.data + offset * itemsize(impl.dtype), impl.dtype);
+    const auto value = ir::Scalar::load(memory.data() + offset * itemsize(impl.dtype), impl.dtype);
     value.to(dtype).store(static_cast<std::byte*>(destination) + i * itemsize(dtype));
     for (size_t d = index.size(); d-- > 0;) {
       offset += memory.strides[d];
@@ -178,7 +178,7 @@ void* Tensor::address(const DType* expected, bool writable) const {
     reject("the tensor holds {}, and a pointer to {} was asked for", to_string(impl.dtype), to_string(*expected));
   }
   if (writable && impl.memory.is_read_only) reject("the tensor is read-only. Ask for data_ptr<const T>().");
-  return impl.memory.data;
+  return impl.memory.data();
 }
 
 }  // namespace braze

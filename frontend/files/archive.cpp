@@ -137,7 +137,7 @@ void write_archive(const fs::path& path, const ArchiveContents& contents, bool c
 DenseBytes::DenseBytes(const Tensor& x) {
   const std::shared_ptr<TensorImpl> dense = on_cpu(contiguous(x));
   owner = dense;
-  bytes = {reinterpret_cast<const char*>(dense->memory.data),
+  bytes = {reinterpret_cast<const char*>(dense->memory.data()),
            static_cast<size_t>(dense->memory.elements() * itemsize(dense->dtype))};
 }
 

@@ -118,6 +118,8 @@ void Dispatcher::compile(Call& call) {
   std::optional<frontend::CheckedCall> checked;
   if (!options_.pure) checked.emplace(tracing_, *known, call, binding);
   const Found found = checked ? check_or_trace(*checked, call, known) : find_or_trace(call, binding);
+  if (driver::Derivations::Addresses unused; found.plan->plans->derivations() != nullptr)
+    found.plan->find_parameters(binding, unused);
   if (is_frozen) return;
   found.plan->plans->tune(binding.symbols, counters);
   if (!checked || !found.plan->lacks_general_twin) return;

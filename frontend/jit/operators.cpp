@@ -91,7 +91,7 @@ Fused specialize(const char* name, OperatorCall& call) {
   const Override no_site(mode().site, &nowhere);
   std::optional<Recording> recording;
   try {
-    const TraceOptions options{.name = name, .sizes = sizes, .holds_guards_back = false};
+    const TraceOptions options{.name = name, .sizes = sizes, .holds_guards_back = false, .marks_constants = false};
     Recorder recorder(options, call, nullptr);
     recorder.run_function();
     recording = recorder.finish();

@@ -197,7 +197,7 @@ Tensor logspace(double start, double end, const Dim& steps, const LogspaceOption
 Tensor detail::copy_elements(const void* elements, size_t count, DType dtype, const Shape& shape) {
   const OperatorScope scope("tensor");
   const std::shared_ptr<TensorImpl> impl = allocate(dtype, std::array{static_cast<int64_t>(count)});
-  if (count > 0) std::memcpy(impl->memory.data, elements, count * itemsize(dtype));
+  if (count > 0) std::memcpy(impl->memory.data(), elements, count * itemsize(dtype));
   if (is_checking()) return reshape(own_literal(impl), shape);
   return reshape(Trace::current() != nullptr ? Trace::current()->add_constant(impl)
                                              : Access::tensor(impl).to(OperatorScope::device()),

@@ -24,7 +24,7 @@ bool Memory::is_contiguous() const {
 }
 
 std::pair<uintptr_t, uintptr_t> Memory::extent(DType dtype) const {
-  auto begin = std::bit_cast<uintptr_t>(data);
+  auto begin = std::bit_cast<uintptr_t>(address);
   if (elements() == 0) return {begin, begin};
   uintptr_t end = begin + itemsize(dtype);
   for (size_t d = 0; d < sizes.size(); ++d)
@@ -49,7 +49,7 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
     memory.strides[d] = std::exchange(count, ir::checked_multiply(count, sizes[d]));
   auto block =
       in_operator_name([&] { return runtime::allocate_on(device, ir::checked_multiply(count, itemsize(dtype))); });
-  memory.data = block.get();
+  memory.address = block.get();
   memory.device = device;
   memory.owner = std::move(block);
   return impl;
@@ -58,7 +58,7 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
 std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value) {
   std::shared_ptr<TensorImpl> impl = allocate(value.dtype(), {});
   impl->is_weak = true;
-  value.store(impl->memory.data);
+  value.store(impl->memory.address);
   return impl;
 }
 
@@ -66,14 +66,16 @@ std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int6
                                     std::span<const int64_t> strides, int64_t offset) {
   require_rank(sizes.size());
   auto impl = std::make_shared<TensorImpl>(base.dtype);
-  impl->memory = {base.memory.data,  {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()},
-                  base.memory.owner, base.memory.is_read_only,     base.memory.device};
-  if (impl->memory.elements() > 0) impl->memory.data += offset * itemsize(base.dtype);
+  impl->memory = {base.memory.address, {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()},
+                  base.memory.owner,   base.memory.is_read_only,     base.memory.device,
+                  base.memory.constant};
+  if (impl->memory.elements() > 0) impl->memory.address += offset * itemsize(base.dtype);
   return impl;
 }
 
 std::string_view kind_of(const TensorImpl& impl) {
   if (impl.is_weak) return "weak ";
+  if (impl.is_constant()) return "constant ";
   return impl.is_unused_gradient ? "unused gradient " : "";
 }
 

@@ -4,6 +4,7 @@
 
 #include "braze/detail/small_vector.hpp"
 #include "braze/tensor.hpp"
+#include "driver/constants/constant.hpp"
 #include "ir/graph/graph.hpp"
 
 namespace braze::frontend {
@@ -20,12 +21,18 @@ constexpr DimSet bit_of(size_t dim) { return DimSet{1} << dim; }
 
 /// A strided view of real memory.
 struct Memory {
-  std::byte* data = nullptr;  // the first element
+  std::byte* address = nullptr;  // of the first element
   Sizes sizes, strides;
   std::shared_ptr<const void> owner;
   bool is_read_only = false;
   Device device{};
+  const driver::Constant* constant = nullptr;  // if that is its owner
 
+  /// The address, once the elements are there.
+  std::byte* data() const {
+    if (constant != nullptr) constant->pin();
+    return address;
+  }
   int64_t elements() const;
   bool is_contiguous() const;
   /// Where its bytes begin and end. They are equal if it is empty.
@@ -45,6 +52,12 @@ struct SymbolicDim {
 /// All copies of a handle share one of these. A view has its own.
 struct TensorImpl {
   explicit TensorImpl(DType element) : dtype(element) {}
+
+  /// A part of a constant is only read-only, or what is kept for each of its parts would have no bound.
+  bool is_constant() const {
+    return memory.constant != nullptr && memory.address == memory.constant->address() &&
+           memory.elements() * itemsize(dtype) == memory.constant->bytes();
+  }
 
   DType dtype;
   bool is_weak = false;

@@ -55,7 +55,7 @@ std::shared_ptr<TensorImpl> frontend::copy_to(const Tensor& x, Device device) {
   const Tensor dense = resolve(x).memory.is_contiguous() ? x : copy_of(x);
   const TensorImpl& source = resolve(dense);
   std::shared_ptr<TensorImpl> copy = allocate(source.dtype, source.memory.sizes, device);
-  runtime::copy_bytes(copy->memory.data, device, source.memory.data, source.memory.device,
+  runtime::copy_bytes(copy->memory.data(), device, source.memory.data(), source.memory.device,
                       source.memory.elements() * itemsize(source.dtype));
   return copy;
 }

@@ -120,10 +120,10 @@ std::shared_ptr<TensorImpl> run_at_once(ir::Node node, std::span<const TensorImp
   if (ir::has_result(node.op)) {
     result = allocate(node.type.dtype, ir::evaluate(node.type.shape, {}), node.type.device);
     if (result->memory.elements() == 0) return result;
-    results.push_back(result->memory.data);
+    results.push_back(result->memory.data());
   }
   detail::SmallVector<void*, 4> parameters;
-  for (const TensorImpl* operand : operands) parameters.push_back(operand->memory.data);
+  for (const TensorImpl* operand : operands) parameters.push_back(operand->memory.data());
 
   const Generalizer call(node, operands, nullptr);
   runtime::Counters counters;

@@ -36,7 +36,7 @@ bool interleave(const TensorImpl& a, const TensorImpl& b) {
   return std::ranges::any_of(a.memory.strides, [&](int64_t stride) {
     const int64_t period = stride * itemsize(a.dtype);
     if (period <= 0) return false;
-    const int64_t shift = ir::floor_modulo(b.memory.data - a.memory.data, period);
+    const int64_t shift = ir::floor_modulo(b.memory.address - a.memory.address, period);
     return width(a, period) <= shift && shift + width(b, period) <= period;
   });
 }
@@ -139,7 +139,7 @@ std::vector<Overlap> find_overlaps(std::span<const TensorImpl* const> inputs, co
 bool views_overlap(const Tensor& a, const Tensor& b) {
   if (resolve(a).traced->storage != resolve(b).traced->storage) return false;
   auto place = [](TensorImpl& impl, const Layout& layout) {
-    impl.memory.data = std::bit_cast<std::byte*>(static_cast<int64_t>(layout.offset) * itemsize(impl.dtype));
+    impl.memory.address = std::bit_cast<std::byte*>(static_cast<int64_t>(layout.offset) * itemsize(impl.dtype));
     impl.memory.sizes = to_sizes(layout.sizes);
     impl.memory.strides = to_sizes(layout.strides);
     return &std::as_const(impl);

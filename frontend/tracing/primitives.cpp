@@ -100,7 +100,7 @@ Tensor scalar(ir::Scalar value, bool is_weak) {
 std::optional<ir::Scalar> known_number(const Tensor& x) {
   const TensorImpl& impl = resolve(x);
   if (!impl.is_weak) return std::nullopt;
-  if (!impl.traced) return ir::Scalar::load(on_cpu(x)->memory.data, impl.dtype);
+  if (!impl.traced) return ir::Scalar::load(on_cpu(x)->memory.data(), impl.dtype);
   Trace& trace = *Trace::current();
   const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
   return node.op == Op::full ? std::optional(node.attributes.value) : std::nullopt;

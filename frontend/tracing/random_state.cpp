@@ -9,10 +9,10 @@ namespace braze::frontend {
 namespace {
 
 std::atomic_ref<int64_t> key_of(const TensorImpl& state) {
-  return std::atomic_ref(*reinterpret_cast<int64_t*>(state.memory.data));
+  return std::atomic_ref(*reinterpret_cast<int64_t*>(state.memory.data()));
 }
 std::atomic_ref<int64_t> stream_of(const TensorImpl& state) {
-  return std::atomic_ref(reinterpret_cast<int64_t*>(state.memory.data)[1]);
+  return std::atomic_ref(reinterpret_cast<int64_t*>(state.memory.data())[1]);
 }
 
 // No element has a negative position, so these bits are used for nothing else.

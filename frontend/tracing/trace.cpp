@@ -49,9 +49,10 @@ void Trace::place(ir::Graph& graph) const {
   const std::vector<int> uses = ir::count_uses(graph);
   for (size_t position = 0; position < graph.parameters.size(); ++position) {
     const Input& input = inputs_[parameter_inputs_[position]];
-    const auto& [value, name, strides] = graph.parameters[position];
+    const auto& [value, name, strides, kind] = graph.parameters[position];
     if (input.impl->memory.device != cpu) continue;
     graph.nodes[value].type.device = cpu;
+    graph.parameters[position].kind = ir::Parameter::Kind::variable;
     const bool is_written = std::ranges::any_of(graph.nodes, [&, parameter = value](const ir::Node& node) {
       return node.op == ir::Op::write && ir::view_chain(graph, node.operands[0]).back() == parameter;
     });
@@ -92,6 +93,8 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
   const int position = static_cast<int>(inputs_.size());
   if (memory.device != cpu) work_on(memory.device);
   Input input{impl, {}};
+  if (marks_constants) input.is_constant = impl->is_constant();
+  if (input.is_constant == true) symbolic = impl->dynamic_dims;
   for (size_t d = 0; d < memory.sizes.size(); ++d) {
     input.sizes.push_back((symbolic & bit_of(d)) != 0 ? symbols_.add(memory.sizes[d]) : memory.sizes[d]);
   }
@@ -101,6 +104,7 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
   });
 
   input.parameter = add_parameter(position, std::move(name), {impl->dtype, input.sizes}, input.strides);
+  if (input.is_constant == true) graph_.parameters.back().kind = ir::Parameter::Kind::constant;
   input.traced = wrap(input.parameter, impl->is_weak);
   Access::impl(input.traced)->is_unused_gradient = impl->is_unused_gradient;
   TracedView& view = input.view();

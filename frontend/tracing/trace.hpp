@@ -56,6 +56,7 @@ struct Input {
   ir::Value parameter = ir::no_value;  // what a write to its storage writes to
   ir::Shape sizes{}, strides{};        // as the signature has them
   bool may_be_uploaded = false;        // to the trace's GPU, whatever its size
+  std::optional<bool> is_constant{};   // if the trace tells constants apart
 
   /// Whether the function made it for itself, like a literal, so that only the trace holds it.
   bool is_orphan() const { return impl.use_count() == 1; }
@@ -146,6 +147,7 @@ class Trace {
 
   // See doubtful_copies.hpp. If the second is set, the trace is wrong, and has to be made again without the first.
   bool holds_guards_back = false, has_copied_a_view = false;
+  bool marks_constants = false;
 
  private:
   std::shared_ptr<const uint64_t> id_;

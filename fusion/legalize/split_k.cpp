@@ -91,7 +91,10 @@ class Splitter {
 
 Graph split_k(const Graph& graph) {
   return rewrite(graph, split_k, [](Graph& out, Node node, Value) {
-    const int64_t parts = node.op == Op::contract ? Splitter(out, node).count_parts() : 1;
+    // Threads share out the panels of packed weights, however few rows there are.
+    const bool may_split =
+        node.op == Op::contract && !is_packed(out, node.operands[0]) && !is_packed(out, node.operands[1]);
+    const int64_t parts = may_split ? Splitter(out, node).count_parts() : 1;
     return parts > 1 ? Splitter(out, node).split(parts) : out.add(std::move(node));
   });
 }

@@ -85,7 +85,7 @@ class Orientation {
     Blocking made = blocking_;
     const ir::Shape columns = extents_of(columns_.axes);
     const ir::Shape depth = extents_of(matmul_.depth);
-    made.column_steps = steps_for(columns, width_, line_);
+    made.column_steps = steps_for(columns, width_, column_unit_);
     made.depth_steps = steps_for(depth, deepest_, line_);
     const Expr others = ir::product(extents_of(matmul_.batch)) * ir::product(count_blocks(columns, made.column_steps));
     const ir::Shape rows = extents_of(rows_.axes);
@@ -128,9 +128,11 @@ class Orientation {
     const std::optional<ir::Tile::Factor> left = as_stored(rows_.factor, rows_.axes, depth);
     blocking_.packs_left = !left || !is_compact(*left);
 
-    const std::optional<ir::Tile::Factor> right = as_stored(columns_.factor, columns_.axes, depth);
+    const std::optional<ir::Tile::Factor> right = as_stored(without_widening(columns_.factor), columns_.axes, depth);
     const bool is_in_vectors =
-        right && columns_.axes.size() == 1 && ir::stride_along(right->across, columns_.axes[0].id) == Expr(1);
+        right && columns_.axes.size() == 1 && is_contiguous_in_runs(right->across, columns_.axes[0], line_);
+    if (is_in_vectors && !ir::stride_along(right->across, columns_.axes[0].id))
+      column_unit_ = cores_.panel_bytes() / item_;
     const bool is_streamed =
         is_in_vectors && !is_compact(*right) && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
     blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));
@@ -174,8 +176,8 @@ class Orientation {
     const Estimate fewest = ceil(column_count / widest);
     for (int64_t more = 0; more < 2 * cores_.count; ++more) {
       const int64_t wanted = ceil(column_count / (fewest + more)).clamped(1, widest);
-      const int64_t most = (wanted + line_ - 1) / line_ * line_;
-      const ir::Shape steps = steps_for(columns, most, line_);
+      const int64_t most = (wanted + column_unit_ - 1) / column_unit_ * column_unit_;
+      const ir::Shape steps = steps_for(columns, most, column_unit_);
       const int64_t width = ir::product(steps).constant();
       const Estimate others = batch * ir::estimate(ir::product(count_blocks(columns, steps)));
       const Estimate least = is_deep ? ceil(row_count / ir::estimate(most_bands(1, most))) : 1;
@@ -207,6 +209,7 @@ class Orientation {
   const Cores& cores_;
   int64_t item_, line_;
   double lanes_;
+  int64_t column_unit_ = line_;  // a whole panel, if the second factor lies in such
 
   Blocking blocking_;
   Estimate left_cost_ = 0, right_cost_ = 0, epilogue_cost_ = 0;  // for each element

@@ -49,6 +49,18 @@ std::optional<ir::Tile::Factor> as_stored(const ir::Block& factor, const Axes& a
   return found;
 }
 
+ir::Block without_widening(ir::Block factor) {
+  if (factor.size() == 2 && ir::is_half(factor[0].dtype) && factor[1].op == ir::Op::cast && factor[1].dtype == f32)
+    factor.pop_back();
+  return factor;
+}
+
+bool is_contiguous_in_runs(const Expr& offset, const ir::Axis& axis, int64_t length) {
+  constexpr int run = -1;  // the id of no other axis
+  const Expr position = Expr::axis(run, axis.extent) * length + Expr::axis(axis.id, length);
+  return ir::stride_along(ir::substitute_axis(offset, axis.id, position), axis.id) == Expr(1);
+}
+
 ir::Shape steps_for(const ir::Shape& extents, const Expr& most, int64_t unit) {
   ir::Shape steps(extents.size());
   Expr points = 1;

@@ -26,6 +26,11 @@ Contraction take_contraction(LoopNests& kernel);
 /// Where a tile finds the factor, if it is a plain load and so needs no packing.
 std::optional<ir::Tile::Factor> as_stored(const ir::Block& factor, const Axes& across, const Axes& depth);
 
+/// The factor without its last statement, if that only widens a 16-bit float. A tile does that to its second one.
+ir::Block without_widening(ir::Block factor);
+/// Whether the offset is contiguous along the axis within each run of `length` that starts at a multiple of that.
+bool is_contiguous_in_runs(const ir::Expr& offset, const ir::Axis& axis, int64_t length);
+
 /// For each axis, how much of it goes into a block of about `most` points. Inner axes stay whole while there is room
 /// for them. A cut axis gets blocks of even lengths, which along the innermost are multiples of `unit`.
 ir::Shape steps_for(const ir::Shape& extents, const ir::Expr& most, int64_t unit);

@@ -31,7 +31,7 @@ struct Cut {
   Expr along(const ir::Axis& line, Expr offset) const {
     const ir::Index digits = ir::unflatten(line.variable(), extents_of(within));
     for (size_t i = 0; i < within.size(); ++i) offset = ir::substitute_axis(offset, within[i].id, digits[i]);
-    return offset;
+    return ir::recombine(offset);
   }
 };
 
@@ -136,7 +136,7 @@ class Tiler {
 
   ir::Block provide_right(ir::Tile& tile) {
     if (!blocking_.packs_right) {
-      tile.right = in_place(matmul_.columns.factor, columns_, tile.column);
+      tile.right = in_place(without_widening(matmul_.columns.factor), columns_, tile.column);
       return {};
     }
     const int64_t panel = kernel_.target.cores.panel_bytes() / itemsize(dtype_);

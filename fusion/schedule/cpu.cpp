@@ -20,7 +20,8 @@ constexpr int max_transposed_cost = 64;
 // it would only add to the compile time.
 constexpr int most_parts = 4;
 constexpr int max_unrolled_cost = 512;
-constexpr int64_t shortest_vector = 16;  // in bytes
+constexpr int64_t most_tile_vectors = 8;  // so many sums cover the latency of a multiply-add on two ports
+constexpr int64_t shortest_vector = 16;   // in bytes
 
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
@@ -134,19 +135,25 @@ void run_in_squares(ir::Statement& loop, const std::vector<ir::Buffer>& buffers)
   inner.axis.unroll = 1;  // where no square fits
 }
 
-ir::Tile with_registers(ir::Tile tile, const Cores& cores, int width) {
+ir::Tile with_registers(ir::Tile tile, const std::vector<ir::Buffer>& buffers, const Cores& cores, int width) {
   tile.width = static_cast<int>(cores.tile_vectors()) * width;
+  const ir::Buffer& right = buffers[tile.right.buffer];
+  if (right.role == ir::Buffer::Role::input && !ir::stride_along(tile.right.across, tile.column.id))
+    tile.panel = static_cast<int>(cores.panel_bytes() / itemsize(ir::is_half(right.dtype) ? f32 : right.dtype));
   const bool is_narrow = ir::provably_at_most(tile.column.extent, tile.width - width);
   tile.height = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
   // A low tile waits for its own sums, so 8 rows are better taken as 4 and 4 than as 6 and 2.
   if (const Expr& rows = tile.row.extent; rows.is_constant() && rows != 0)
     tile.height = static_cast<int>(ir::ceildiv(rows, ir::ceildiv(rows, tile.height)).constant());
+  // One of three rows or fewer makes up for them in width.
+  if (tile.height <= ir::Tile::wide_height / 2)
+    tile.width = static_cast<int>(std::min((cores.registers - 1) / (tile.height + 1), most_tile_vectors)) * width;
   return tile;
 }
 
 void schedule_loops(ir::Block& block, const std::vector<ir::Buffer>& buffers, const Cores& cores, int width) {
   for (ir::Statement& each : block) {
-    if (each.tile) each.tile = std::make_shared<const ir::Tile>(with_registers(*each.tile, cores, width));
+    if (each.tile) each.tile = std::make_shared<const ir::Tile>(with_registers(*each.tile, buffers, cores, width));
     if (each.kind != Kind::loop) continue;
     if (each.predicate == ir::no_value && is_transposing_nest(each, width)) {
       run_in_squares(each, buffers);

@@ -99,6 +99,7 @@ class StageMaker {
     for (const ir::Parameter& parameter : graph_.parameters) {
       arrays_[parameter.value] = add_array({ir::Array::Role::parameter, graph_.parameter_position(parameter.value),
                                             graph_.type(parameter.value), parameter.strides});
+      if (parameter.kind == ir::Parameter::Kind::packed) result_.packed.insert(arrays_[parameter.value]);
     }
     for (const auto& [result, parameter] : versions_.find_carried_parameters()) arrays_[result] = arrays_[parameter];
     for (size_t position = 0; position < graph_.results.size(); ++position) place_result(static_cast<int>(position));
@@ -239,9 +240,11 @@ class StageMaker {
     domain.insert(domain.end(), left.begin() + first_column, left.end());
     std::vector<int> reduced_dims(summed);
     std::iota(reduced_dims.begin(), reduced_dims.end(), node.type.rank());
-    const bool is_large = is_worth_tiling(ir::product(std::span(left).subspan(batch, first_column - batch)),
-                                          ir::product(std::span(node.type.shape).subspan(first_column)),
-                                          ir::product(std::span(left).last(summed)));
+    const Expr rows = ir::product(std::span(left).subspan(batch, first_column - batch));
+    const Expr columns = ir::product(std::span(node.type.shape).subspan(first_column));
+    const bool has_panels =
+        (rows != 1 && is_packed(graph_, node.operands[0])) || (columns != 1 && is_packed(graph_, node.operands[1]));
+    const bool is_large = has_panels || is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
     if (is_large && result_.target.has_matmul_routine) return add_matmul_routine(stage.node);
     stage.kind = Reduce{ir::Combine::add};
     if (is_large) stage.kind = Matmul();
@@ -288,6 +291,39 @@ class StageMaker {
     }
     Expr& position = add_stage(std::move(stage), Place::own, {node.operands[1]}).destination[at.dim];
     position = at.start + position * at.step;
+  }
+
+  /// Stores the margins and then the middle, which its producer can write where it belongs. False if that gains
+  /// nothing.
+  bool add_padding(Value value) {
+    const ir::Type& type = graph_.type(value);
+    std::vector<Value> links;
+    Value middle = value;
+    for (; graph_[middle].op == Op::update && (middle == value || arrays_[middle] < 0);
+         middle = graph_[middle].operands[1]) {
+      if (graph_[graph_[middle].operands[0]].op != Op::full || graph_[middle].attributes.step != 1) break;
+      links.push_back(middle);
+    }
+    if (links.empty() || graph_[ir::view_chain(graph_, middle).back()].op == Op::parameter) return false;
+
+    ir::Index corner(type.shape.size());
+    for (const Value link : links) {
+      const ir::Node& update = graph_[link];
+      const int dim = update.attributes.dim;
+      const Expr& length = graph_.type(update.operands[1]).shape[dim];
+      ir::Shape margins = update.type.shape;
+      margins[dim] = margins[dim] - length;
+      Stage stage{.kind = Scatter(), .node = value, .array = arrays_[value]};
+      const int filler = request(update.operands[0], add_axes(stage, margins, {}));
+      Expr& position = stage.destination[dim];
+      position += length * ir::min(ir::max(position - update.attributes.start + 1, 0), 1);
+      std::ranges::transform(stage.destination, corner, stage.destination.begin(), std::plus());
+      corner[dim] += update.attributes.start;
+      drafts_.push_back({std::move(stage), Place::before, {filler}});
+    }
+    Stage& stage = add_stage({.kind = Scatter(), .node = value, .array = arrays_[value]}, Place::own, {middle});
+    std::ranges::transform(stage.destination, corner, stage.destination.begin(), std::plus());
+    return true;
   }
 
   void add_effect(Value value) {
@@ -393,7 +429,8 @@ class StageMaker {
     if (is_in_memory || is_due || is_worth_storing(value, uses)) {
       for (const int use : uses) instances_[use].array = array_for(value);
     }
-    if (!is_in_memory && arrays_[value] >= 0) add_map(value, arrays_[value], value, Place::own);
+    if (!is_in_memory && arrays_[value] >= 0 && !(policy_.meets_weights(value) && add_padding(value)))
+      add_map(value, arrays_[value], value, Place::own);
 
     for (const int use : instances_.of(value)) {
       if (instances_[use].array >= 0) continue;

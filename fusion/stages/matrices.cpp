@@ -68,7 +68,7 @@ std::optional<Factor> find_factor(const ir::Graph& graph, Value factor, Split sp
       found = {value, *matrices};
     if (category(node.op) == ir::Category::view) {
       index = index_before_view(node, graph.type(node.operands[0]).shape, index);
-    } else if (node.op != ir::Op::cast || node.type.dtype != f32 || !ir::is_half(graph.type(node.operands[0]).dtype)) {
+    } else if (!ir::is_widening(graph, value)) {
       return found;
     }
   }

@@ -16,8 +16,16 @@ struct AxisSplit {
   Expr inner;
 };
 
-bool can_split(const Stage& stage, const AxisSplit& split) {
+/// Whether the axis is the columns of packed weights, which tiles take as one run.
+bool crosses_panels(const Stages& stages, const Stage& stage, int axis) {
+  return stage.is<Matmul>() && std::ranges::any_of(stage.reads, [&](const Read& read) {
+           return stages.packed.contains(read.array) && read.index.back().contains(AtomKind::axis, axis);
+         });
+}
+
+bool can_split(const Stages& stages, const Stage& stage, const AxisSplit& split) {
   const StageAxis& axis = stage.axes[split.axis];
+  if (crosses_panels(stages, stage, split.axis)) return false;
   // Digits may be reordered, and the order along a scatter's dimension decides which duplicate wins.
   if (axis.is_serial || (stage.is<Scatter>() && axis.is_reduced())) return false;
   if (stage.axes.size() >= most_axes || split.inner.varies() || split.inner == 1 || split.inner == axis.extent)
@@ -57,7 +65,7 @@ std::optional<AxisSplit> find_own_split(const Stages& stages, const Stage& stage
       if (found || (atom.kind != AtomKind::floordiv && atom.kind != AtomKind::mod)) return;
       const Atom* dividend = atom.left.as_atom();
       if (dividend == nullptr || dividend->kind != AtomKind::axis) return;
-      if (AxisSplit split{dividend->id, atom.right}; can_split(stage, split)) found = std::move(split);
+      if (AxisSplit split{dividend->id, atom.right}; can_split(stages, stage, split)) found = std::move(split);
     });
   };
   for (const Read& read : stage.reads) {
@@ -72,7 +80,7 @@ std::optional<AxisSplit> find_own_split(const Stages& stages, const Stage& stage
 }
 
 /// A split of the producer's axes that would give one of the reader's axes a counterpart.
-std::optional<AxisSplit> find_producer_split(const Stage& producer, const Read& read) {
+std::optional<AxisSplit> find_producer_split(const Stages& stages, const Stage& producer, const Read& read) {
   for (int axis = 0; axis < std::ssize(producer.axes); ++axis) {
     if (producer.axes[axis].is_reduced()) continue;
     const Expr position = coordinate(producer, axis, read.index);
@@ -81,7 +89,7 @@ std::optional<AxisSplit> find_producer_split(const Stage& producer, const Read& 
         if (factor->kind != AtomKind::axis) continue;
         const std::optional<Expr> stride = ir::stride_along(position, factor->id);
         if (!stride || *stride * factor->left != producer.axes[axis].extent) continue;
-        if (AxisSplit split{axis, *stride}; can_split(producer, split)) return split;
+        if (AxisSplit split{axis, *stride}; can_split(stages, producer, split)) return split;
       }
     }
   }
@@ -101,7 +109,8 @@ void split_producers(Stages& stages) {
     for (const Read& read : stages[consumer].reads) {
       const int producer = read.producer;
       if (producer < 0 || stages[producer].is<Scatter>() || stages[producer].has_fixed_axes()) continue;
-      while (const auto split = find_producer_split(stages[producer], read)) apply(stages.stages[producer], *split);
+      while (const auto split = find_producer_split(stages, stages[producer], read))
+        apply(stages.stages[producer], *split);
     }
   }
 }

@@ -1,5 +1,6 @@
 // A stage computes one array from other arrays. Everything between them, views and constants included, is inlined.
 #pragma once
+#include <set>
 #include "fusion/target.hpp"
 #include "ir/plan/plan.hpp"
 
@@ -118,6 +119,7 @@ struct Stage {
 struct Stages {
   Target target;
   std::vector<ir::Array> arrays;
+  std::set<int> packed;  // the arrays of packed weights
   std::vector<Stage> stages;
   std::vector<Stage> deferred;  // these take writes from temporaries to parameters, after everything else
 
@@ -128,6 +130,8 @@ struct Stages {
 
 /// Decides which values are stored and which recomputed.
 Stages make_stages(const ir::Graph& graph, const Target& target);
+/// Makes temporaries channels-last where packed weights meet them, and those that they are made from or used for.
+void choose_layouts(Stages& stages);
 /// Splits axes into digits until reshapes no longer hide which axes of neighbouring stages are the same.
 void refine_axes(Stages& stages);
 

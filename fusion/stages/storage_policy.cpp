@@ -45,10 +45,26 @@ std::vector<bool> find_windowed(const ir::Graph& graph) {
   return is_windowed;
 }
 
+std::vector<bool> find_factors_of_weights(const ir::Graph& graph) {
+  std::vector<bool> is_factor(graph.nodes.size());
+  for (Value value = graph.size(); value-- > 0;) {
+    const ir::Node& node = graph[value];
+    for (size_t side = 0; node.op == Op::contract && side < 2; ++side) {
+      if (is_packed(graph, node.operands[1 - side])) is_factor[node.operands[side]] = true;
+    }
+    if (is_factor[value] && (category(node.op) == Category::view || is_widening(graph, value)))
+      is_factor[node.operands[0]] = true;
+  }
+  return is_factor;
+}
+
 }  // namespace
 
 StoragePolicy::StoragePolicy(const ir::Graph& graph)
-    : graph_(graph), costs_(recomputation_costs(graph)), is_windowed_(find_windowed(graph)) {}
+    : graph_(graph),
+      costs_(recomputation_costs(graph)),
+      is_windowed_(find_windowed(graph)),
+      meets_weights_(find_factors_of_weights(graph)) {}
 
 bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, bool has_array) const {
   const ir::Node& node = graph_[value];
@@ -56,6 +72,8 @@ bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, boo
   // Padding is cheap once, but every element of every window would test for it again.
   if (node.op == Op::update && is_windowed_[value]) return true;
   const bool is_view = category(node.op) == Category::view;
+  // It is then its producer's epilogue, and tiles read it where it lies.
+  if (meets_weights_[value] && !is_view && !is_widening(graph_, value)) return true;
   // A few changed rows are no reason to copy a large tensor of which little is read.
   ir::Estimate used = 0;
   for (const Use& use : uses) used += ir::estimate(use.stage->domain());

@@ -15,11 +15,13 @@ class StoragePolicy {
 
   /// `has_array`: it goes to memory anyway, and the question is only whether its uses load it.
   bool is_worth_storing(ir::Value value, std::span<const Use> uses, bool has_array) const;
+  /// Whether packed weights are multiplied with it, or with a view of it.
+  bool meets_weights(ir::Value value) const { return meets_weights_[value]; }
 
  private:
   const ir::Graph& graph_;
   std::vector<int> costs_;
-  std::vector<bool> is_windowed_;
+  std::vector<bool> is_windowed_, meets_weights_;
 };
 
 }  // namespace braze::fusion

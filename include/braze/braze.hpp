@@ -5,6 +5,7 @@
 #endif
 
 #include "braze/autodiff.hpp"
+#include "braze/constant.hpp"
 #include "braze/control.hpp"
 #include "braze/cuda.hpp"
 #include "braze/custom_op.hpp"

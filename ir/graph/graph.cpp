@@ -18,15 +18,15 @@ Value Graph::add(Node node) {
   return size() - 1;
 }
 
-Value Graph::add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides) {
+Value Graph::add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides, Parameter::Kind kind) {
   const Value value = add(
       {.op = Op::parameter, .type = std::move(type), .attributes = {.position = static_cast<int>(parameters.size())}});
-  parameters.push_back({value, std::move(parameter_name), std::move(strides)});
+  parameters.push_back({value, std::move(parameter_name), std::move(strides), kind});
   return value;
 }
 
-Value Graph::add_parameter(std::string parameter_name, const Type& type) {
-  return add_parameter(std::move(parameter_name), type, contiguous_strides(type.shape));
+Value Graph::add_parameter(std::string parameter_name, const Type& type, Parameter::Kind kind) {
+  return add_parameter(std::move(parameter_name), type, contiguous_strides(type.shape), kind);
 }
 
 Expr Graph::add_symbol(std::string symbol_name, bool is_signed) {
@@ -98,6 +98,17 @@ std::vector<Value> view_chain(const Graph& graph, Value value) {
 
 int written_parameter(const Graph& graph, const Node& write) {
   return graph.parameter_position(view_chain(graph, write.operands[0]).back());
+}
+
+bool is_packed(const Graph& graph, Value value) {
+  while (category(graph[value].op) == Category::view || is_widening(graph, value)) value = graph[value].operands[0];
+  return graph[value].op == Op::parameter &&
+         graph.parameters[graph.parameter_position(value)].kind == Parameter::Kind::packed;
+}
+
+bool is_widening(const Graph& graph, Value value) {
+  const Node& node = graph[value];
+  return node.op == Op::cast && node.type.dtype == f32 && is_half(graph.type(node.operands[0]).dtype);
 }
 
 Value without_reshapes(const Graph& graph, Value value) {

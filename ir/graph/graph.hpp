@@ -89,9 +89,16 @@ struct Guard {
 };
 
 struct Parameter {
+  enum class Kind : uint8_t {
+    variable,
+    constant,  // its elements never change, so work on them can be done once
+    packed,    // such work has laid it out for the contractions that read it
+  };
+
   Value value = no_value;
   std::string name;
   std::vector<Expr> strides;  // in elements
+  Kind kind = Kind::variable;
 };
 
 struct Symbol {
@@ -112,8 +119,8 @@ struct Graph {
   std::vector<Value> results;
 
   Value add(Node node);
-  Value add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides);
-  Value add_parameter(std::string parameter_name, const Type& type);
+  Value add_parameter(std::string parameter_name, Type type, std::vector<Expr> strides, Parameter::Kind kind = {});
+  Value add_parameter(std::string parameter_name, const Type& type, Parameter::Kind kind = {});
   Expr add_symbol(std::string symbol_name, bool is_signed = false);
 
   const Node& operator[](Value value) const { return nodes[value]; }
@@ -153,6 +160,10 @@ size_t chosen_region(Scalar selector, size_t count);
 std::vector<Value> view_chain(const Graph& graph, Value value);
 /// The position of the parameter that a `write` goes to.
 int written_parameter(const Graph& graph, const Node& write);
+/// Whether it shows a packed parameter, perhaps widened.
+bool is_packed(const Graph& graph, Value value);
+/// Whether it is a cast from a 16-bit float to f32.
+bool is_widening(const Graph& graph, Value value);
 Value without_reshapes(const Graph& graph, Value value);
 /// How many operands and results name each value.
 std::vector<int> count_uses(const Graph& graph);

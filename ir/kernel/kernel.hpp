@@ -44,9 +44,12 @@ struct Tile {
 
   Axis row, column;
   std::vector<Axis> depth;
-  Factor left, right;         // the columns of the second are contiguous within each cache line's worth
+  /// The columns of the second are contiguous within each cache line's worth. It may hold 16-bit floats.
+  Factor left, right;
   Expr result;                // where the row starts
   int height = 0, width = 0;  // of the part that a CPU holds in registers
+  /// If the second factor lies in panels of this many columns, each meets all rows while the next is prefetched.
+  int panel = 0;
 
   Expr multiplications() const;
 };

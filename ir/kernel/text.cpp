@@ -20,6 +20,7 @@ void tile_syntax(Syntax& io, Statement& multiply) {
   io(": b", multiply.buffer, "[", tile.result, "] += b", tile.left.buffer, "[", tile.left.across, "; ", tile.left.deep,
      "] @ b", tile.right.buffer, "[", tile.right.across, "; ", tile.right.deep, "] from ", multiply.offset, " == 0");
   if (io.optional(" holding ", tile.height != 0)) io(tile.height, " by ", tile.width);
+  io.option(" in panels of ", tile.panel);
   if (io.is_parsing()) multiply.tile = std::make_shared<const Tile>(std::move(tile));
 }
 

@@ -82,8 +82,11 @@ class Verifier {
     const size_t outer = axes_.size();
     for (const Axis& axis : {tile.row, tile.column}) enter(axis);
     for (const Axis& axis : tile.depth) enter(axis);
+    const DType dtype = buffer(result).dtype;
+    const DType right = buffer(tile.right.buffer).dtype;
+    require(buffer(tile.left.buffer).dtype == dtype && (right == dtype || (is_half(right) && dtype == f32)),
+            "a factor has another dtype than its tile");
     for (const Tile::Factor& factor : {tile.left, tile.right}) {
-      require(buffer(factor.buffer).dtype == buffer(result).dtype, "a factor has another dtype than its tile");
       verify(factor.across);
       verify(factor.deep);
     }

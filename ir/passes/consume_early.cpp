@@ -50,8 +50,8 @@ Graph consume_early(const Graph& graph) {
   const std::multimap<Value, Value> places = find_places(graph);
   Graph out{graph.name, graph.symbols, graph.guards, {}, {}, {}};
   std::vector<Value> renamed(graph.nodes.size(), no_value);
-  for (const auto& [value, name, strides] : graph.parameters)
-    renamed[value] = out.add_parameter(name, graph.type(value), strides);
+  for (const auto& [value, name, strides, kind] : graph.parameters)
+    renamed[value] = out.add_parameter(name, graph.type(value), strides, kind);
   RegionChanger change_regions(consume_early);
   auto add_with_operands = [&](Value last) {
     std::set<Value> missing;

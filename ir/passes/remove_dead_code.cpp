@@ -96,8 +96,8 @@ class Pruner {
 
   Graph run() {
     Graph out{graph_.name, graph_.symbols, graph_.guards, {}, {}, {}};
-    for (const auto& [value, name, strides] : keep_flagged<Parameter>(graph_.parameters, kept_.parameters))
-      renamed_[value] = out.add_parameter(name, graph_.type(value), strides);
+    for (const auto& [value, name, strides, kind] : keep_flagged<Parameter>(graph_.parameters, kept_.parameters))
+      renamed_[value] = out.add_parameter(name, graph_.type(value), strides, kind);
     for (Value value = 0; value < graph_.size(); ++value) {
       if (liveness_.is_live[value] && graph_[value].op != Op::parameter) renamed_[value] = copy(value, out);
     }

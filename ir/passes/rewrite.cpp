@@ -15,9 +15,8 @@ Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step) {
   Graph out{graph.name, graph.symbols, graph.guards, {}, {}, {}};
   out.nodes.reserve(graph.nodes.size());
   std::vector<Value> renamed(graph.nodes.size(), no_value);
-  for (const Parameter& parameter : graph.parameters) {
-    renamed[parameter.value] = out.add_parameter(parameter.name, graph.type(parameter.value), parameter.strides);
-  }
+  for (const auto& [value, name, strides, kind] : graph.parameters)
+    renamed[value] = out.add_parameter(name, graph.type(value), strides, kind);
   RegionChanger rewrite_regions(pass);
   for (Value old = 0; old < graph.size(); ++old) {
     if (graph[old].op == Op::parameter) continue;

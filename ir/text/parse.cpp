@@ -365,9 +365,11 @@ class Parser {
       const Token token = peek();
       const std::string parameter = name();
       expect(":");
+      using enum Parameter::Kind;
+      const Parameter::Kind kind = accept("constant") ? constant : (accept("packed") ? packed : variable);
       const Type parsed = type();
-      define(scope, token,
-             into.add_parameter(parameter, parsed, accept("strides") ? shape() : contiguous_strides(parsed.shape)));
+      const Shape strides = accept("strides") ? shape() : contiguous_strides(parsed.shape);
+      define(scope, token, into.add_parameter(parameter, parsed, strides, kind));
     });
     std::vector<Type> declared;
     for (bool more = accept("->"); more; more = accept(",")) declared.push_back(type());

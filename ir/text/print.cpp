@@ -54,7 +54,9 @@ class Printer {
     auto show_parameter = [&](const Parameter& parameter) {
       const Type& type = graph.type(parameter.value);
       const bool contiguous = parameter.strides == contiguous_strides(type.shape);
-      return fmt::format("{}: {}{}", names[parameter.value], to_string(type, symbols_),
+      constexpr std::array kinds{"", "constant ", "packed "};
+      return fmt::format("{}: {}{}{}", names[parameter.value], kinds[static_cast<int>(parameter.kind)],
+                         to_string(type, symbols_),
                          contiguous ? "" : " strides " + to_string(parameter.strides, symbols_));
     };
     const std::string results =

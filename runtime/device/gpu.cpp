@@ -59,6 +59,7 @@ Gpu::Gpu(int index) : index_(index) {
   driver().cuMemPoolSetAttribute(pool_, release_threshold_attribute, &kept_bytes);
 }
 
+// NOLINTBEGIN(bugprone-exception-escape): the driver has been loaded, or there would be no Gpu
 Gpu::Current::~Current() {
   CUctx_st* popped = nullptr;
   call_in_destructor(driver().cuCtxPopCurrent, &popped);
@@ -76,6 +77,7 @@ void Gpu::wait_for_all_streams() const noexcept {
   const std::scoped_lock lock(recordings_);
   call_in_destructor(driver().cuCtxSynchronize);
 }
+// NOLINTEND(bugprone-exception-escape)
 
 void Gpu::drain_pool() {
   const Current current(*this);

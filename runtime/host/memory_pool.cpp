@@ -64,6 +64,21 @@ void to_system(std::byte* block, size_t bytes) {
 
 }  // namespace
 
+std::shared_ptr<std::byte> allocate_unpooled(size_t bytes) {
+  const size_t size =
+      bytes < smallest_pooled ? std::max(bytes, smallest_aligned) : round_up(bytes, sysconf(_SC_PAGE_SIZE));
+  std::byte* block = from_system(size);
+  if (block == nullptr) support::fail("out of memory: could not allocate {} bytes", bytes);
+  return {block, [size](std::byte* freed) { to_system(freed, size); }};
+}
+
+void discard_pages(std::byte* first, size_t bytes) {
+  const size_t page = sysconf(_SC_PAGE_SIZE);
+  const auto address = std::bit_cast<uintptr_t>(first);
+  const size_t lead = round_up(address, page) - address;
+  if (bytes > lead) madvise(first + lead, (bytes - lead) / page * page, MADV_DONTNEED);  // locked pages just stay
+}
+
 // Protecting the middle splits the mapping, so this also fails near the system's limit on their number.
 bool can_map(size_t bytes) {
   void* mapping = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <list>
 #include <map>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -57,6 +58,11 @@ class MemoryPool {
 /// allocation fails.
 void require_headroom(size_t bytes, std::string_view purpose);
 bool can_map(size_t bytes);
+
+/// For what lives long: a block of the pool may be larger than was asked for, by up to a huge page.
+std::shared_ptr<std::byte> allocate_unpooled(size_t bytes);
+/// Hands the whole pages among these bytes back to the system. They stay mapped, and lose their contents.
+void discard_pages(std::byte* first, size_t bytes);
 
 /// Memory from the shared pool, not initialized.
 class Allocation {

@@ -12,8 +12,8 @@ using Kind = Step::Kind;
 bool have_the_same_elements(const TensorImpl& a, const TensorImpl& b) {
   const auto [begin, end] = a.memory.extent(a.dtype);
   return a.memory.strides == b.memory.strides &&
-         (a.memory.data == b.memory.data || begin == end ||
-          (a.memory.device == cpu && std::memcmp(a.memory.data, b.memory.data, end - begin) == 0));
+         (a.memory.data() == b.memory.data() || begin == end ||
+          (a.memory.device == cpu && std::memcmp(a.memory.data(), b.memory.data(), end - begin) == 0));
 }
 
 }  // namespace

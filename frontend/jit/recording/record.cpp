@@ -29,6 +29,7 @@ Recorder::Recorder(const TraceOptions& options, detail::Call& call, const Footpr
       binder_(trace_, known != nullptr && known->needs_exact_sizes ? no_symbols : options.sizes) {
   const auto tracing = enter(trace_);
   trace_.holds_guards_back = options.holds_guards_back;
+  trace_.marks_constants = options.marks_constants && purpose_ == RecordFor::running;
   trace_.symbols().allows_shortcuts = options.allows_shortcuts;
   call.describe(binder_);
   if (known == nullptr) return;

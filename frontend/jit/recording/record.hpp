@@ -19,7 +19,7 @@ struct TraceOptions {
   SizeChoice sizes;
   RecordFor purpose = RecordFor::running;
   bool keeps_sizes_exact = false;  // of captured tensors and plain Dims, however often they change
-  bool holds_guards_back = true, allows_shortcuts = true;
+  bool holds_guards_back = true, allows_shortcuts = true, marks_constants = true;
 };
 
 /// What a trace found out about its inputs. If they overlap where it wrote, it has to be made again knowing that.

@@ -65,9 +65,9 @@ std::string line_around(std::string_view text, size_t position) {
 /// One that the function made for itself is new in every trace, so its elements are compared.
 bool is_the_same(const Signature::Capture& before, const Signature::Capture& now) {
   if (!before.owner || !now.owner) return before.impl.lock() == now.impl.lock();
-  if (before.owner->memory.device != cpu) return before.owner->memory.data == now.owner->memory.data;
+  if (before.owner->memory.device != cpu) return before.owner->memory.data() == now.owner->memory.data();
   const auto [begin, end] = before.owner->memory.extent(before.owner->dtype);
-  return begin == end || std::memcmp(before.owner->memory.data, now.owner->memory.data, end - begin) == 0;
+  return begin == end || std::memcmp(before.owner->memory.data(), now.owner->memory.data(), end - begin) == 0;
 }
 
 /// What differs between two tensors of one rank, if that is a dtype or a size.

@@ -13,7 +13,8 @@ bool Signature::Pattern::has_type_of(const TensorImpl* impl) const {
   if (impl == nullptr) return !is_defined;
   return is_defined && !impl->traced && impl->dtype == dtype && impl->is_weak == is_weak &&
          impl->memory.device == device && impl->memory.sizes.size() == sizes.size() &&
-         (impl->dynamic_dims & ~dynamic_dims) == 0 && impl->is_unused_gradient == is_unused_gradient;
+         (impl->dynamic_dims & ~dynamic_dims) == 0 && impl->is_unused_gradient == is_unused_gradient &&
+         (!is_constant || *is_constant == impl->is_constant());
 }
 
 // The stride of a size of 1, and every stride of an empty tensor, can be anything.
@@ -36,7 +37,8 @@ Signature::Pattern pattern_of(const Input& input, DimSet symbolic) {
           input.strides,
           symbolic | impl.dynamic_dims,
           impl.memory.device,
-          impl.is_unused_gradient};
+          impl.is_unused_gradient,
+          input.is_constant};
 }
 
 // Symbols are numbered as they are made, so one that is next in line is new.

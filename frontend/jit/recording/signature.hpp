@@ -23,6 +23,7 @@ struct Signature {
     DimSet dynamic_dims = 0;  // those that were to be symbolic
     Device device{};
     bool is_unused_gradient = false;
+    std::optional<bool> is_constant{};
 
     bool has_type_of(const TensorImpl* impl) const;
     bool has_layout_of(const Memory& memory, std::span<const int64_t> symbols) const;

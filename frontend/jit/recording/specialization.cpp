@@ -30,14 +30,28 @@ bool Specialization::bind(const History& history, Binding& binding) const {
   return signature.match_captures(binding) == Mismatch::none;
 }
 
+void Specialization::find_parameters(const Binding& binding, driver::Derivations::Addresses& addresses) const {
+  const driver::Derivations* derivations = plans->derivations();
+  if (derivations == nullptr) {
+    for (const int input : parameter_inputs) addresses.push_back(binding.inputs[input]->memory.data());
+    return;
+  }
+  detail::SmallVector<const driver::Constant*, 32> constants;
+  for (const int input : parameter_inputs) {
+    addresses.push_back(binding.inputs[input]->memory.address);
+    constants.push_back(binding.inputs[input]->memory.constant);
+  }
+  derivations->bind(constants, addresses);
+}
+
 void Specialization::run(detail::Call& call, const Binding& binding) const {
-  detail::SmallVector<void*, 32> parameters;
-  for (const int input : parameter_inputs) parameters.push_back(binding.inputs[input]->memory.data);
+  driver::Derivations::Addresses parameters;
+  find_parameters(binding, parameters);
   detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
   detail::SmallVector<void*, 4> addresses;
   for (const ir::Type& type : outputs) {
     std::shared_ptr<TensorImpl> output = allocate(type.dtype, evaluate_all(type.shape, binding.symbols), device);
-    addresses.push_back(output->memory.data);
+    addresses.push_back(output->memory.address);
     made.push_back(std::move(output));
   }
 

@@ -74,8 +74,11 @@ Tensor normalize_batch(const Tensor& x, const std::optional<Tensor>& running_mea
   const Tensor wide = to_compute_type(x);
   const Tensor old_mean = running_mean ? parameter(*running_mean, "running mean", x, 1, {x.size(1)}) : Tensor();
   const Tensor old_var = running_var ? parameter(*running_var, "running variance", x, 1, {x.size(1)}) : Tensor();
-  if (!options.training)
-    return affine((wide - old_mean) * rsqrt(old_var + options.eps), x, 1, 2, {options.weight, options.bias});
+  if (!options.training) {
+    Tensor scale = rsqrt(old_var + options.eps);
+    if (options.weight) scale = scale * parameter(*options.weight, "weight", x, 1, {x.size(1)});
+    return affine((wide - old_mean) * scale, x, 1, 2, {.bias = options.bias});
+  }
 
   std::vector<int> others = dims_between(0, x.dim());
   others.erase(others.begin() + 1);

@@ -1,0 +1,42 @@
+// Runs a graph's work on constants alone, once for each set of constants that it is called with.
+#pragma once
+#include <map>
+
+#include "braze/detail/small_vector.hpp"
+#include "driver/constants/constant.hpp"
+#include "runtime/steps/executable.hpp"
+
+namespace braze::driver {
+
+class Derivations {
+ public:
+  using Addresses = detail::SmallVector<void*, 32>;
+
+  /// Takes that work out of the graph, which gains a parameter for each value of it.
+  Derivations(ir::Graph& graph, runtime::Counters& counters);
+
+  /// Appends the addresses of those values. `constants` has an entry for each parameter that the graph had.
+  void bind(std::span<const Constant* const> constants, Addresses& addresses) const;
+
+ private:
+  struct Recipe {
+    std::string digest;
+    std::vector<int> inputs;
+    int64_t bytes = 0;
+    std::shared_ptr<const runtime::Executable> plan{};
+    std::shared_ptr<const ir::Graph> inverse{};
+  };
+
+  std::shared_ptr<DerivedSet> derive(std::span<const Constant* const> constants) const;
+  std::shared_ptr<const Constant> run(const Recipe& recipe, const std::string& key,
+                                      std::span<const Constant* const> known) const;
+
+  Device device_;
+  std::vector<Recipe> recipes_;
+  std::vector<int> sources_;   // the parameters that recipes read, and that are not derived
+  std::vector<bool> is_read_;  // for each parameter: whether calls read it
+  mutable support::Mutex mutex_;
+  mutable std::map<std::vector<uint64_t>, std::shared_ptr<DerivedSet>> sets_;  // by the ids of their sources
+};
+
+}  // namespace braze::driver

@@ -1,0 +1,19 @@
+// Work on constants alone, which is done once and not in every call.
+#pragma once
+#include "fusion/target.hpp"
+#include "ir/graph/graph.hpp"
+
+namespace braze::fusion {
+
+/// A value that depends on constants alone.
+struct Derivation {
+  ir::Graph graph;          // has no symbols, and one result
+  std::vector<int> inputs;  // for each parameter of that, its position among those of the whole
+  /// If the value is its one input in another layout: from the value to the memory of that input.
+  std::optional<ir::Graph> inverse{};
+};
+
+/// Gives the graph a further parameter for each derivation, in their order. None of its parameters is then `constant`.
+std::vector<Derivation> hoist_constants(ir::Graph& graph, const Target& target);
+
+}  // namespace braze::fusion
