@@ -269,9 +269,7 @@ class Emitter {
         case Kind::store: emit_write(block, statement, buffer()); break;
         case Kind::check: emit_check(frame_, operand(0), operand(1), buffer()); break;
         case Kind::loop: emit_loop(statement); break;
-        case Kind::multiply:
-          emit_matmul(frame_, statement, kernel_.buffers[statement.tile->right.buffer].dtype, function_);
-          break;
+        case Kind::multiply: emit_matmul(frame_, statement, kernel_.buffers, function_); break;
         case Kind::prefetch: emit_prefetch(frame_, statement, buffer()); break;
       }
     }

@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/arithmetic.hpp"
 #include "ir/expr/bounds.hpp"
+#include "support/cache_line.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -50,23 +51,34 @@ struct Piece {
   bool may_overrun = false;
 };
 
+/// What the innermost loop prefetches, in bytes.
+struct Stream {
+  int buffer;
+  Variable offset;
+  Lanes step;
+};
+
 class Matmul {
  public:
-  Matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function)
+  Matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers, LLVMValueRef function)
       : frame_(frame),
         builder_(frame.builder),
         multiply_(multiply),
         tile_(*multiply.tile),
-        right_dtype_(right_dtype),
+        buffers_(buffers),
+        right_dtype_(buffers[tile_.right.buffer].dtype),
         function_(function),
         zero_(builder_.constant(ir::Scalar().to(multiply.dtype))) {}
 
   void emit() {
     if (tile_.panel == 0) {
-      return in_strips([&](const Piece& rows) { in_columns([&](const Piece& columns) { emit_tile(rows, columns); }); });
+      return in_strips([&](const Piece& rows) {
+        if (tile_.prefetches_rows) prefetch_strip_after(rows);
+        in_columns([&](const Piece& columns) { emit_tile(rows, columns); });
+      });
     }
     in_columns([&](const Piece& columns) {
-      start_prefetching(columns);
+      prefetch_panel_after(columns);
       in_strips([&](const Piece& rows) { emit_tile(rows, columns); });
     });
   }
@@ -115,7 +127,7 @@ class Matmul {
   }
 
   /// The panel that is needed next, in even steps over all strips. After the last it is the first one, further down.
-  void start_prefetching(const Piece& columns) {
+  void prefetch_panel_after(const Piece& columns) {
     if (tile_.width > tile_.panel) return;  // so few rows wait for memory whatever is done
     Expr depth = 1;
     Expr deep = tile_.right.deep;
@@ -129,10 +141,20 @@ class Matmul {
     const Lanes has_next = frame_.first_lane(columns.first + tile_.panel) < frame_.first_lane(tile_.column.extent);
     const Lanes next = select(has_next, frame_.first_lane(start_of(columns.first + tile_.panel)),
                               frame_.first_lane(start_of(0) + depth * tile_.panel));
-    const int64_t item = itemsize(right_dtype_);
-    prefetched_.emplace(next * builder_.index(item));
-    prefetch_step_ =
-        frame_.first_lane(ir::ceildiv(tile_.panel * item, ir::max(ir::ceildiv(tile_.row.extent, tile_.height), 1)));
+    start_stream(tile_.right.buffer, next, tile_.panel, ir::ceildiv(tile_.row.extent, tile_.height));
+  }
+
+  void prefetch_strip_after(const Piece& rows) {
+    const Expr next = ir::substitute_axis(tile_.left.across, tile_.row.id, rows.first + rows.length);
+    start_stream(tile_.left.buffer, frame_.first_lane(next), tile_.height,
+                 ir::ceildiv(tile_.column.extent, tile_.width));
+  }
+
+  /// It has so many `elements` for each step of the depth, and that many `tiles` to fetch them in.
+  void start_stream(int buffer, const Lanes& first, int64_t elements, const Expr& tiles) {
+    const int64_t item = itemsize(buffers_[buffer].dtype);
+    stream_.emplace(Stream{buffer, Variable(first * builder_.index(item)),
+                           frame_.first_lane(ir::ceildiv(elements * item, ir::max(tiles, 1)))});
   }
 
   LLVMValueRef address(int buffer, DType dtype, const Lanes& offset) const {
@@ -163,6 +185,19 @@ class Matmul {
     return builder_.iota(i32) < resize(frame_.first_lane(count), i32);
   }
 
+  void prefetch_for_epilogue(const Piece& rows, const Piece& columns) const {
+    for (const auto& [buffer, offset] : tile_.prefetches) {
+      const DType dtype = buffers_[buffer].dtype;
+      for (int r = 0; r < rows.length && !buffers_[buffer].is_streamed; ++r) {
+        const Expr row = ir::substitute_axis(offset, tile_.row.id, rows.first + r);
+        for (int64_t column = 0; column < columns.length; column += cache_line / itemsize(dtype)) {
+          const Lanes start = frame_.first_lane(ir::substitute_axis(row, tile_.column.id, columns.first + column));
+          builder_.prefetch(address(buffer, dtype, start), buffers_[buffer].role != ir::Buffer::Role::input);
+        }
+      }
+    }
+  }
+
   /// A row past the end repeats the last one, and goes to the spare row of the result.
   void emit_tile(const Piece& rows, const Piece& columns) {
     const DType dtype = zero_.dtype;
@@ -183,6 +218,7 @@ class Matmul {
       rights.push_back(
           address(tile_.right.buffer, right_dtype_, at(tile_.right.across, tile_.column, columns.first + v * width)));
     const std::optional<Lanes> mask = mask_of(columns);
+    prefetch_for_epilogue(rows, columns);
 
     through_depth(tile_.depth, [&] {
       Lanes b{&builder_, right_dtype_};
@@ -192,9 +228,9 @@ class Matmul {
                                                    : builder_.load(pointer, builder_.type(right_dtype_, true)));
       }
       if (right_dtype_ != dtype) b = emit_primitive(ir::Op::cast, std::array{b}, dtype);
-      if (prefetched_) {
-        builder_.prefetch(address(tile_.right.buffer, u8, prefetched_->get()));
-        prefetched_->set(prefetched_->get() + prefetch_step_);
+      if (stream_) {
+        builder_.prefetch(address(stream_->buffer, u8, stream_->offset.get()));
+        stream_->offset.set(stream_->offset.get() + stream_->step);
       }
       for (int r = 0; r < rows.length; ++r) {
         const Lanes a = as_lanes(builder_.load(advanced(lefts[r], dtype, tile_.left.deep), builder_.type(dtype)));
@@ -217,17 +253,18 @@ class Matmul {
   Builder& builder_;
   const ir::Statement& multiply_;
   const ir::Tile& tile_;
+  std::span<const ir::Buffer> buffers_;
   DType right_dtype_;
   LLVMValueRef function_;
   Lanes zero_;
-  std::optional<Variable> prefetched_;  // in bytes
-  Lanes prefetch_step_;
+  std::optional<Stream> stream_;
 };
 
 }  // namespace
 
-void emit_matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function) {
-  Matmul(frame, multiply, right_dtype, function).emit();
+void emit_matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers,
+                 LLVMValueRef function) {
+  Matmul(frame, multiply, buffers, function).emit();
 }
 
 }  // namespace braze::codegen::cpu

@@ -5,6 +5,7 @@
 namespace braze::codegen::cpu {
 
 /// The first parameters of `function` are the kernel's buffers.
-void emit_matmul(Frame& frame, const ir::Statement& multiply, DType right_dtype, LLVMValueRef function);
+void emit_matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers,
+                 LLVMValueRef function);
 
 }  // namespace braze::codegen::cpu

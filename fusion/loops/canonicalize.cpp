@@ -110,6 +110,7 @@ class Canonicalizer {
     for (ir::Axis& axis : tile.depth) axis = rename(axis);
     for (Expr* offset : {&tile.left.across, &tile.left.deep, &tile.right.across, &tile.right.deep, &tile.result})
       *offset = rename(*offset);
+    for (ir::Tile::Prefetch& each : tile.prefetches) each.offset = rename(each.offset);
     return std::make_shared<const ir::Tile>(std::move(tile));
   }
 

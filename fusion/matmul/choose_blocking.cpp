@@ -26,12 +26,15 @@ constexpr double few_strips = 3;
 
 // For a vector's worth of elements.
 constexpr double access_cost = 2, transposed_cost = 8, far_cache_cost = 3;
+// For a cache line that comes from beyond the L2 cache, and for one that another core has just written.
+constexpr double fetching_cost = 12, foreign_cost = 32;
 constexpr double gather_cost_per_lane = 1.5;
 constexpr double broadcast_cost = 0.25;  // for each row of a tile, beside its multiply-adds
 // A few microseconds, which a second thread must save to be worth waking.
 constexpr double waking_cost = 4096;
 // Cores do not keep pace, so one finishes about this much of a task after the others. It favours smaller tasks.
 constexpr double unevenness = 0.15;
+constexpr int64_t most_shares_per_core = 8;
 // More than any machine could run. It keeps products of estimated sizes from overflowing.
 constexpr int64_t largest_count = int64_t{1} << 40;
 
@@ -79,6 +82,7 @@ class Orientation {
   }
 
   Estimate cost() const { return cost_; }
+  bool has_panels() const { return blocking_.has_panels; }
 
   /// The sizes that were estimated may be others in each call, so the bands follow from expressions.
   Blocking blocking() const {
@@ -131,8 +135,8 @@ class Orientation {
     const std::optional<ir::Tile::Factor> right = as_stored(without_widening(columns_.factor), columns_.axes, depth);
     const bool is_in_vectors =
         right && columns_.axes.size() == 1 && is_contiguous_in_runs(right->across, columns_.axes[0], line_);
-    if (is_in_vectors && !ir::stride_along(right->across, columns_.axes[0].id))
-      column_unit_ = cores_.panel_bytes() / item_;
+    blocking_.has_panels = is_in_vectors && !ir::stride_along(right->across, columns_.axes[0].id);
+    if (blocking_.has_panels) column_unit_ = cores_.panel_bytes() / item_;
     const bool is_streamed =
         is_in_vectors && !is_compact(*right) && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
     blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));
@@ -151,8 +155,10 @@ class Orientation {
   /// Bands of even heights, so that a task with `share` rows has a whole number of them.
   ir::Shape band_steps(const ir::Shape& rows, const Expr& share, int64_t width) const {
     const bool is_narrow = width * item_ <= cores_.panel_bytes() - cores_.vector_bytes;
+    const int64_t strip = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
+    // Strips of two heights make up any known number of rows.
     return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)),
-                     is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height);
+                     blocking_.has_panels && share.is_constant() ? 1 : strip);
   }
 
   /// Their sums wait for the next block of the depth, and should not have far to come back from.
@@ -181,13 +187,13 @@ class Orientation {
       const int64_t width = ir::product(steps).constant();
       const Estimate others = batch * ir::estimate(ir::product(count_blocks(columns, steps)));
       const Estimate least = is_deep ? ceil(row_count / ir::estimate(most_bands(1, most))) : 1;
-      for (int64_t extra = 0; extra <= cores_.count; ++extra) {
-        const Estimate shares = least + extra;
+      for (const Estimate shares : counts_of_shares(least)) {
         const ir::Shape band = band_steps(rows, ceil(row_count / shares).clamped(1, largest_count), most);
         const Estimate bands = ir::estimate(ir::product(count_blocks(rows, band)));
         const Estimate per_task = ceil(bands / shares);
         const Estimate height = min(per_task * ir::estimate(ir::product(band)), row_count);
-        const Estimate cost = cost_of_tasks(others * ceil(bands / per_task), height, width);
+        const Estimate cost = cost_of(Tasks{others * ceil(bands / per_task), batch * ceil(bands / per_task), height,
+                                            ir::estimate(ir::product(band)), width});
         if (seems(cost >= cost_)) continue;
         cost_ = cost;
         width_ = most;
@@ -196,12 +202,38 @@ class Orientation {
     }
   }
 
-  Estimate cost_of_tasks(Estimate tasks, Estimate height, Estimate width) const {
+  /// Into how many the rows might be cut. With nothing to pack again for each, that can be several for every core.
+  std::vector<Estimate> counts_of_shares(Estimate least) const {
+    std::vector<Estimate> counts;
+    for (int64_t extra = 0; extra <= cores_.count; ++extra) counts.push_back(least + extra);
+    for (int64_t each = 1; blocking_.has_panels && each <= most_shares_per_core; each *= 2)
+      counts.push_back(ceil(least / cores_.count) * cores_.count * each);
+    return counts;
+  }
+
+  struct Tasks {
+    Estimate count, shares;  // the second have different rows
+    Estimate height, band, width;
+  };
+
+  /// With nothing to pack, what counts is how often the panels are fetched, and which core last had the rows.
+  Estimate cost_of_traffic(const Tasks& tasks) const {
+    const Estimate depth = length_of(matmul_.depth);
+    const bool stays = seems(length_of(columns_.axes) * depth * item_ <= cores_.cache_bytes / 2);
+    const Estimate passes = ceil(tasks.height / tasks.band) * far_cache_cost + (stays ? 0 : fetching_cost);
+    const Estimate foreign = max(1 + -1 * tasks.shares / cores_.count, 0) * foreign_cost;
+    const Estimate each_row = (depth + tasks.width + line_) * fetching_cost +
+                              (depth * min(cores_.count / tasks.count, 1) + tasks.width) * foreign;
+    return (depth * tasks.width * passes + tasks.height * each_row) / line_;
+  }
+
+  Estimate cost_of(const Tasks& tasks) const {
+    const auto& [count, shares, height, band, width] = tasks;
     const Estimate panels = ceil(width * item_ / cores_.panel_bytes());
     const Estimate each_row = ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
-    const Estimate each =
-        length_of(matmul_.depth) * (height * each_row + width * right_cost_) + height * width * epilogue_cost_;
-    return seems(tasks > 1) ? (ceil(tasks / cores_.count) + unevenness) * each + waking_cost : each;
+    const Estimate each = length_of(matmul_.depth) * (height * each_row + width * right_cost_) +
+                          height * width * epilogue_cost_ + (blocking_.has_panels ? cost_of_traffic(tasks) : 0);
+    return seems(count > 1) ? (ceil(count / cores_.count) + unevenness) * each + waking_cost : each;
   }
 
   const Contraction& matmul_;
@@ -222,7 +254,8 @@ class Orientation {
 Blocking choose_blocking(Contraction& contraction, const Cores& cores) {
   const Orientation given(contraction, contraction.rows, contraction.columns, cores);
   const Orientation swapped(contraction, contraction.columns, contraction.rows, cores);
-  const bool swaps = seems(swapped.cost() < given.cost());
+  const bool swaps =
+      given.has_panels() == swapped.has_panels() ? seems(swapped.cost() < given.cost()) : swapped.has_panels();
   Blocking blocking = (swaps ? swapped : given).blocking();
   if (swaps) std::swap(contraction.rows, contraction.columns);
   return blocking;

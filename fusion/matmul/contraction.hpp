@@ -43,7 +43,8 @@ struct Blocking {
   ir::Shape column_steps, depth_steps, band_steps;
   ir::Expr bands_per_task;
   bool packs_left = true, packs_right = true;
-  bool flips = false;  // each band of the result is transposed before it is finished
+  bool has_panels = false;  // the second factor has been packed before
+  bool flips = false;       // each band of the result is transposed before it is finished
 };
 
 /// Picks the cheapest way, and swaps the rows and the columns if that is part of it.

@@ -67,11 +67,13 @@ class Tiler {
     ir::Block each_block = provide_right(tile);
     ir::Block each_band = provide_left(tile);
     join_depth(tile);
+    add_prefetches(tile);
     each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
     append(each_band, at_last_step(depth_block, make_epilogue()));
     append(each_block, repeated(band, std::move(each_band)));
 
-    kernel_.grid = joined(matmul_.batch, {column_block, share});
+    // Neighbouring tasks go to one thread, which then keeps either its rows or what it has to pack.
+    kernel_.grid = joined(matmul_.batch, blocking_.has_panels ? Axes{share, column_block} : Axes{column_block, share});
     drop_unit_axes(kernel_.grid);
     return repeated(depth_block, std::move(each_block));
   }
@@ -176,6 +178,21 @@ class Tiler {
     tile.depth = {new_axis(depth_.length)};
     tile.left.deep = tile.depth.front().variable() * left;
     tile.right.deep = tile.depth.front().variable() * right;
+  }
+
+  /// The epilogue has no arithmetic to hide its waits for memory behind.
+  void add_prefetches(ir::Tile& tile) const {
+    if (blocking_.flips || columns_.within.size() != 1 || rows_.within.empty()) return;
+    const ir::Axis& column = columns_.within.front();
+    for (const ir::Statement& access : matmul_.epilogue) {
+      if (!access.accesses_memory() || access.offset.contains(ir::AtomKind::loaded) ||
+          ir::stride_along(access.offset, column.id) != Expr(1) ||
+          !access.offset.contains(ir::AtomKind::axis, rows_.within.back().id) ||
+          std::ranges::count(tile.prefetches, access.buffer, &ir::Tile::Prefetch::buffer) > 0)
+        continue;
+      const Expr offset = ir::substitute_axis(access.offset, column.id, tile.column.variable());
+      tile.prefetches.push_back({access.buffer, rows_.along(tile.row, offset)});
+    }
   }
 
   ir::Block make_epilogue() {

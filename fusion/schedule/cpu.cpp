@@ -21,7 +21,9 @@ constexpr int max_transposed_cost = 64;
 constexpr int most_parts = 4;
 constexpr int max_unrolled_cost = 512;
 constexpr int64_t most_tile_vectors = 8;  // so many sums cover the latency of a multiply-add on two ports
-constexpr int64_t shortest_vector = 16;   // in bytes
+// Weights of this size are fetched once for many bands, so it is the rows that a tile would wait for.
+constexpr double resident_bytes = 64 * 1024;
+constexpr int64_t shortest_vector = 16;  // in bytes
 
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
@@ -135,19 +137,38 @@ void run_in_squares(ir::Statement& loop, const std::vector<ir::Buffer>& buffers)
   inner.axis.unroll = 1;  // where no square fits
 }
 
+/// Whether each row of the first factor follows the one before it in memory.
+bool has_dense_rows(const ir::Tile& tile) {
+  return tile.depth.size() == 1 && ir::stride_along(tile.left.deep, tile.depth.front().id) == Expr(1) &&
+         ir::stride_along(tile.left.across, tile.row.id) == tile.depth.front().extent;
+}
+
 ir::Tile with_registers(ir::Tile tile, const std::vector<ir::Buffer>& buffers, const Cores& cores, int width) {
   tile.width = static_cast<int>(cores.tile_vectors()) * width;
   const ir::Buffer& right = buffers[tile.right.buffer];
-  if (right.role == ir::Buffer::Role::input && !ir::stride_along(tile.right.across, tile.column.id))
+  if (right.role == ir::Buffer::Role::input && !ir::stride_along(tile.right.across, tile.column.id) &&
+      !(has_dense_rows(tile) &&
+        seems(ir::estimate(at_most(tile.column.extent * tile.depth.front().extent)) * itemsize(right.dtype) <
+              resident_bytes)))
     tile.panel = static_cast<int>(cores.panel_bytes() / itemsize(ir::is_half(right.dtype) ? f32 : right.dtype));
+  tile.prefetches_rows =
+      tile.panel == 0 && buffers[tile.left.buffer].role == ir::Buffer::Role::input && has_dense_rows(tile);
   const bool is_narrow = ir::provably_at_most(tile.column.extent, tile.width - width);
   tile.height = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
+  // One more vector would wait for its own sums if it went alone.
+  const int64_t wider = cores.tile_vectors() + 1;
+  if (ir::ceildiv(tile.column.extent, width) == wider) {
+    tile.width += width;
+    tile.height = static_cast<int>((cores.registers - 1) / wider - 1);
+  }
   // A low tile waits for its own sums, so 8 rows are better taken as 4 and 4 than as 6 and 2.
   if (const Expr& rows = tile.row.extent; rows.is_constant() && rows != 0)
     tile.height = static_cast<int>(ir::ceildiv(rows, ir::ceildiv(rows, tile.height)).constant());
   // One of three rows or fewer makes up for them in width.
-  if (tile.height <= ir::Tile::wide_height / 2)
-    tile.width = static_cast<int>(std::min((cores.registers - 1) / (tile.height + 1), most_tile_vectors)) * width;
+  if (tile.height <= ir::Tile::wide_height / 2) {
+    const int64_t fitting = tile.height == 1 ? cores.registers - 1 : (cores.registers - 1) / (tile.height + 1);
+    tile.width = static_cast<int>(std::min(fitting, most_tile_vectors)) * width;
+  }
   return tile;
 }
 

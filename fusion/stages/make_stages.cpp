@@ -296,6 +296,8 @@ class StageMaker {
   /// Stores the margins and then the middle, which its producer can write where it belongs. False if that gains
   /// nothing.
   bool add_padding(Value value) {
+    // Margins are whole vectors only if the array is to be channels-last.
+    if (!policy_.is_windowed(value) || result_.packed.empty()) return false;
     const ir::Type& type = graph_.type(value);
     std::vector<Value> links;
     Value middle = value;
@@ -429,8 +431,7 @@ class StageMaker {
     if (is_in_memory || is_due || is_worth_storing(value, uses)) {
       for (const int use : uses) instances_[use].array = array_for(value);
     }
-    if (!is_in_memory && arrays_[value] >= 0 && !(policy_.meets_weights(value) && add_padding(value)))
-      add_map(value, arrays_[value], value, Place::own);
+    if (!is_in_memory && arrays_[value] >= 0 && !add_padding(value)) add_map(value, arrays_[value], value, Place::own);
 
     for (const int use : instances_.of(value)) {
       if (instances_[use].array >= 0) continue;

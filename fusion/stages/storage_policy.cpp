@@ -45,6 +45,7 @@ std::vector<bool> find_windowed(const ir::Graph& graph) {
   return is_windowed;
 }
 
+/// Whether packed weights are multiplied with each value, or with a view of it.
 std::vector<bool> find_factors_of_weights(const ir::Graph& graph) {
   std::vector<bool> is_factor(graph.nodes.size());
   for (Value value = graph.size(); value-- > 0;) {

@@ -15,8 +15,7 @@ class StoragePolicy {
 
   /// `has_array`: it goes to memory anyway, and the question is only whether its uses load it.
   bool is_worth_storing(ir::Value value, std::span<const Use> uses, bool has_array) const;
-  /// Whether packed weights are multiplied with it, or with a view of it.
-  bool meets_weights(ir::Value value) const { return meets_weights_[value]; }
+  bool is_windowed(ir::Value value) const { return is_windowed_[value]; }
 
  private:
   const ir::Graph& graph_;

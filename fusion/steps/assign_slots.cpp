@@ -10,13 +10,17 @@ namespace {
 // Looking only at the slots freed last keeps planning linear, and those are the ones still in cache.
 constexpr ptrdiff_t slots_considered = 64;
 
-/// Takes the free slot that is nearest in size, and enlarges it if need be.
-int take_slot(std::vector<ir::Expr>& slots, std::vector<int>& free, const ir::Expr& bytes) {
+// Threads share an array out by its rows. In a slot of another size, each would write lines that another core holds.
+constexpr double most_misfit = 0.35;
+
+/// Takes the free slot that is nearest in size, and enlarges it if need be. One below `cached_bytes` must nearly fit.
+int take_slot(std::vector<ir::Expr>& slots, std::vector<int>& free, const ir::Expr& bytes, double cached_bytes) {
   auto best = free.end();
   ir::Estimate least_difference = std::numeric_limits<double>::infinity();
   for (auto slot = free.end() - std::min(std::ssize(free), slots_considered); slot != free.end(); ++slot) {
     const ir::Expr& has = slots[*slot];
     const ir::Estimate difference = ir::estimate(has - bytes);
+    if (seems(ir::estimate(has) < cached_bytes) && seems(difference > ir::estimate(bytes) * most_misfit)) continue;
     if (seems(difference <= least_difference) &&
         (ir::provably_at_most(bytes, has) || ir::provably_at_most(has, bytes))) {
       least_difference = difference;
@@ -33,7 +37,7 @@ int take_slot(std::vector<ir::Expr>& slots, std::vector<int>& free, const ir::Ex
   return slot;
 }
 
-void assign_slots(const ir::Plan& plan, ir::Function& function) {
+void assign_slots(const ir::Plan& plan, ir::Function& function, double cached_bytes) {
   std::vector<ir::Array>& arrays = function.arrays;
   std::vector<std::vector<int>> touched;
   std::vector<size_t> last_step(arrays.size());
@@ -47,7 +51,8 @@ void assign_slots(const ir::Plan& plan, ir::Function& function) {
   std::vector<int> free;
   for (size_t step = 0; step < touched.size(); ++step) {
     for (const int array : touched[step]) {
-      if (arrays[array].position < 0) arrays[array].position = take_slot(function.slots, free, arrays[array].bytes());
+      if (arrays[array].position < 0)
+        arrays[array].position = take_slot(function.slots, free, arrays[array].bytes(), cached_bytes);
     }
     for (const int array : touched[step]) {
       if (last_step[array] != step + 1) continue;
@@ -61,7 +66,11 @@ void assign_slots(const ir::Plan& plan, ir::Function& function) {
 }  // namespace
 
 void assign_slots(Program& program) {
-  for (ir::Function& function : program.plan.functions) assign_slots(program.plan, function);
+  for (size_t i = 0; i < program.units.size(); ++i) {
+    // Only around packed weights do threads keep their rows from kernel to kernel.
+    const int64_t cached = program.units[i].stages.packed.empty() ? 0 : program.target.cores.shared_cache_bytes;
+    assign_slots(program.plan, program.plan.functions[i], static_cast<double>(cached));
+  }
 }
 
 }  // namespace braze::fusion

@@ -20,6 +20,7 @@ void for_each_offset(ir::Kernel& kernel, const Visit& visit) {
     if (!statement.tile) return;
     ir::Tile tile = *statement.tile;
     for (ir::Tile::Factor* factor : {&tile.left, &tile.right}) visit(factor->buffer, factor->across);
+    for (auto& [buffer, offset] : tile.prefetches) visit(buffer, offset);
     statement.tile = std::make_shared<const ir::Tile>(std::move(tile));
   });
 }

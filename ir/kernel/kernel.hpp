@@ -39,6 +39,12 @@ struct Tile {
     Expr across{}, deep{};
   };
 
+  /// Where the work that follows will access memory for a row and a column.
+  struct Prefetch {
+    int buffer = -1;
+    Expr offset{};
+  };
+
   /// The rows that a CPU holds in registers at once: with as many columns as it can, and with fewer.
   static constexpr int wide_height = 6, narrow_height = 8;
 
@@ -50,6 +56,8 @@ struct Tile {
   int height = 0, width = 0;  // of the part that a CPU holds in registers
   /// If the second factor lies in panels of this many columns, each meets all rows while the next is prefetched.
   int panel = 0;
+  bool prefetches_rows = false;  // those of the next strip, which follow in memory
+  std::vector<Prefetch> prefetches{};
 
   Expr multiplications() const;
 };

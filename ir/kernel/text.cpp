@@ -21,6 +21,9 @@ void tile_syntax(Syntax& io, Statement& multiply) {
      "] @ b", tile.right.buffer, "[", tile.right.across, "; ", tile.right.deep, "] from ", multiply.offset, " == 0");
   if (io.optional(" holding ", tile.height != 0)) io(tile.height, " by ", tile.width);
   io.option(" in panels of ", tile.panel);
+  io.flag(" reading ahead", tile.prefetches_rows);
+  io.list(" prefetching b", ", b", tile.prefetches,
+          [&](Tile::Prefetch& each, size_t) { io(each.buffer, "[", each.offset, "]"); });
   if (io.is_parsing()) multiply.tile = std::make_shared<const Tile>(std::move(tile));
 }
 

@@ -91,6 +91,10 @@ class Verifier {
       verify(factor.deep);
     }
     verify(tile.result);
+    for (const auto& [id, offset] : tile.prefetches) {
+      buffer(id);
+      verify(offset);
+    }
     axes_.resize(outer);
   }
 

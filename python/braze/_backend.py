@@ -17,7 +17,7 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from braze import _composites, _eager_dtypes, _eager_layout, _overlap, _ownership, _statistics
+from braze import _composites, _eager_dtypes, _eager_layout, _freezing, _overlap, _ownership, _statistics
 from braze._core import Error
 from braze._partition import partition, replay
 from braze._recovery import Recovery
@@ -25,6 +25,7 @@ from braze._segment import Segment
 from braze._support import Support, summarize
 
 _VMAP_MODE = torch._C._dispatch_key_parse("VmapMode")
+_DEFAULT_OPTIONS = {"fallback": True, "freezing": False}
 _log = logging.getLogger("braze")
 
 
@@ -49,11 +50,10 @@ def backend(
     """What `torch.compile(backend="braze")` calls. With the option `fallback` off, what Braze lacks is an error."""
     if mode is not None:
         raise Error(f"Braze has no modes, and got mode={mode!r}")
-    unknown = dict(options or {})
-    may_fall_back = unknown.pop("fallback", True)
-    if unknown or not isinstance(may_fall_back, bool):
-        raise Error(f"Braze's one option is `fallback`, which is True or False, and it got {options}")
-    return compile_with(module, example_inputs, _allow if may_fall_back else None, Segment)
+        chosen = {**_DEFAULT_OPTIONS, **(options or {})}
+    if chosen.keys() != _DEFAULT_OPTIONS.keys() or not all(isinstance(each, bool) for each in chosen.values()):
+        raise Error(f"Braze's options are `fallback` and `freezing`, each True or False, and it got {options}")
+    return compile_with(module, example_inputs, _allow if chosen["fallback"] else None, Segment, chosen["freezing"])
 
 
 def compile_with(
@@ -61,6 +61,7 @@ def compile_with(
     example_inputs: Sequence[Any],
     on_fallbacks: Callable[[list[Fallback]], None] | None,
     segment_type: Callable[..., Segment],
+    freezes: bool = False,
 ) -> Callable[..., Any]:
     """With no `on_fallbacks`, the fallback is off."""
     compiler = _GraphCompiler(on_fallbacks, segment_type, _ownership.choose(module))
@@ -70,9 +71,15 @@ def compile_with(
         written.update(_overlap.written_inputs(len(example_inputs)))
         return compiler.compile(aten_module, inputs)
 
+    def compile_inference(aten_module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        if freezes:
+            _freezing.mark_weights(aten_module, _overlap.written_inputs(len(example_inputs)))
+        return compile_forward(aten_module, inputs)
+
     def trace(**settings: Any) -> Callable[..., Any]:
         return aot_autograd(  # type: ignore[no-any-return]
             fw_compiler=compile_forward,
+            inference_compiler=compile_inference,
             bw_compiler=compiler.compile,
             partition_fn=min_cut_rematerialization_partition,
             keep_inference_input_mutations=True,

@@ -8,6 +8,7 @@ from torch.fx import Node
 
 from braze._core import Dim, Error, Function, Generator, Tensor, from_dlpack, on_stream, to_dlpack
 from braze._devices import CPU, device_of, follow_pytorch
+from braze._freezing import FrozenInputs
 from braze._layout import laid_out_like
 from braze._nodes import example, is_integer, is_write, root_of
 from braze._tracer import Recipe, Tracer
@@ -64,7 +65,8 @@ class Segment:
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
         takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
-        self.is_usual = takes_only_tensors and self._gpu is None
+        self._frozen = FrozenInputs([] if recipes[nodes[0]].reads_values else inputs)
+        self.is_usual = takes_only_tensors and self._gpu is None and not self._frozen.positions
         written = {root_of(node.args[0]) for node in nodes if is_write(node)}
         self._written = [position for position, node in enumerate(inputs) if root_of(node) in written]
         # On a GPU, PyTorch answers a bad index by ending the context.
@@ -97,7 +99,8 @@ class Segment:
     def _arguments(self, values: Sequence[Any]) -> list[Any]:
         if any(isinstance(values[each], torch.Tensor) and _is_lazy(values[each]) for each in self._written):
             raise Error("Braze cannot write to a negated view, or to a tensor that PyTorch knows to be zero")
-        return list(map(export, (draw_state(), *values) if self._draws else values))
+        given = self._frozen.substitute(values) if self._frozen.positions else values
+        return [each if type(each) is Tensor else export(each) for each in ([draw_state(), *given] if self._draws else given)]
 
 
 class _Unjitted:

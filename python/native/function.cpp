@@ -69,7 +69,9 @@ JittedFunction::Inputs JittedFunction::take(const nb::list& values) const {
   Inputs inputs;
   inputs.tensors.reserve(values.size());
   for (const nb::handle value : values) {
-    if (nb::isinstance<nb::bool_>(value)) {
+    if (value.type().is(nb::type<Tensor>())) {
+      inputs.tensors.push_back(*nb::inst_ptr<Tensor>(value));
+    } else if (nb::isinstance<nb::bool_>(value)) {
       inputs.tensors.emplace_back(nb::cast<bool>(value));
     } else if (nb::isinstance<nb::int_>(value)) {
       inputs.dims.push_back(convert_argument<Dim>("Function", "values", value));

@@ -1,4 +1,5 @@
 // The classes of braze._core, which _core.pyi declares for type checkers.
+#include <braze/constant.hpp>
 #include <braze/cuda.hpp>
 #include <braze/settings.hpp>
 #include <sstream>
@@ -147,6 +148,7 @@ void define_module(nb::module_& module) {
       .def("explain", &JittedFunction::explain);
   module.def("from_dlpack", from_capsule);
   module.def("to_dlpack", to_capsule);
+  module.def("constant", constant<Tensor>);
   module.def("on_stream", call_on_stream);
   module.def("set_gpu_modes", [](bool allows_tf32, bool is_deterministic) {
     set_allow_tf32(allows_tf32);
