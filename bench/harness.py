@@ -5,6 +5,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy.typing as npt
 
 SAMPLE_SECONDS = 0.005
 BUDGET_SECONDS = 0.5
+MODEL_BUDGET_SECONDS = 1.2
 FEWEST_SAMPLES = 5
 REPORTED_ELEMENTS = 1021
 
@@ -71,3 +73,24 @@ def report(name: str, call: Callable[[], Any], wait: Callable[[], None] = lambda
         samples.append(seconds_per_call(repeats))
     row = {"workload": name, "first_s": first, "call_us": statistics.median(samples) * 1e6, "elements": elements}
     print(json.dumps(row), flush=True)
+
+
+def report_model(
+    name: str, load: Callable[[], Callable[[], Any]], to_array: Callable[[Any], npt.NDArray[Any]], wanted: npt.NDArray[Any]
+) -> None:
+    """Prints a line of JSON, as braze_models does. The error is the largest difference over the largest element."""
+    start = time.perf_counter()
+    call = load()
+    loaded = time.perf_counter() - start
+    result = call()
+    first = time.perf_counter() - start
+    error = float(abs(to_array(result) - wanted).max() / abs(wanted).max())
+    samples: list[float] = []
+    deadline = time.perf_counter() + MODEL_BUDGET_SECONDS
+    while len(samples) < FEWEST_SAMPLES or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        samples.append(time.perf_counter() - start)
+    status = Path("/proc/self/status").read_text().split()
+    row = {"model": name, "call_ms": statistics.median(samples) * 1e3, "first_s": first, "load_s": loaded, "error": error}
+    print(json.dumps(row | {"resident_mb": int(status[status.index("VmRSS:") + 1]) / 1024}), flush=True)

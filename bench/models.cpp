@@ -1,4 +1,4 @@
-// braze_models [--bf16] [--symbolic] [--profile] [MODEL ...] times the architectures of models.py from C++, with
+// braze_models [--bf16] [--symbolic] [--profile] [MODEL ...] times the architectures of torch_models.py from C++, with
 // random weights as constants, and prints a line of JSON for each. Give it one model to see that one's memory.
 #include <algorithm>
 #include <braze/braze.hpp>
@@ -15,7 +15,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The same as in models.py.
+// The same as in harness.py.
 constexpr auto budget = std::chrono::milliseconds(1200);
 constexpr size_t fewest_samples = 5;
 

@@ -9,6 +9,7 @@
 #include "driver/interpreter/cross_check.hpp"
 #include "driver/interpreter/host_mirror.hpp"
 #include "ir/expr/bounds.hpp"
+#include "ir/kernel/kernel.hpp"
 #include "support/log.hpp"
 
 namespace braze::driver {
@@ -19,7 +20,7 @@ constexpr int64_t fewest_elements = int64_t{1} << 18;
 // As many multiply-adds as take the time of moving one element.
 constexpr int64_t products_per_element = 16;
 // Sizes rarely move between more classes than this. Past it, nothing more is tuned.
-constexpr size_t most_tuned_plans = 16;
+constexpr size_t most_tuned_plans = 64;
 
 /// The classes part where the cost models change their minds: at a vector, at a few, and at a row that leaves the
 /// cache.
@@ -51,7 +52,11 @@ TunedPlans::TunedPlans(ir::Graph graph, runtime::Counters& counters, bool interp
     for (const auto& [symbol, value] : usual_) assumptions[symbol] = {value, true};
     for_usual_ = make_plan_for(assumptions, counters);
   }
-  for (const ir::Parameter& parameter : graph_.parameters) elements_ += graph_.type(parameter.value).elements();
+  for (const ir::Parameter& parameter : graph_.parameters) {
+    const ir::Type& type = graph_.type(parameter.value);
+    elements_ += type.elements();
+    if (const ir::Atom* last = type.rank() > 1 ? type.shape.back().as_atom() : nullptr) row_lengths_.insert(last->id);
+  }
   for (const ir::Value result : graph_.results) elements_ += graph_.type(result).elements();
   for (const ir::Node& node : graph_.nodes) {
     if (!ir::is_contraction(node.op)) continue;
@@ -90,8 +95,9 @@ std::optional<TunedPlans::Assumptions> TunedPlans::assume(std::span<const int64_
     if (graph_.symbols[id].is_signed) continue;
     const auto usual = usual_.find(id);
     const bool is_usual = usual != usual_.end() && usual->second == symbols[id];
-    assumptions[id] =
-        is_usual || symbols[id] == 1 ? Assumption{symbols[id], true} : Assumption{magnitude_of(symbols[id])};
+    const bool is_exact =
+        is_usual || symbols[id] == 1 || (ir::is_short_stride(symbols[id]) && row_lengths_.contains(id));
+    assumptions[id] = is_exact ? Assumption{symbols[id], true} : Assumption{magnitude_of(symbols[id])};
     adds_something |= !is_usual && assumptions[id] != Assumption();
   }
   return adds_something ? std::optional(std::move(assumptions)) : std::nullopt;
@@ -125,8 +131,8 @@ void TunedPlans::tune(std::span<const int64_t> symbols, runtime::Counters& count
   tuned_.emplace(*std::move(assumptions), std::move(plan));
 }
 
-// No later call may compile, so what it needs has to be foreseen. That is done for a batch of 1 alone: a service sees
-// it most, and a matmul of one row is several times faster with no packing.
+// A frozen function may not compile, so what it needs has to be foreseen. That is done for a batch of 1 alone: a
+// service sees it most, and a matmul of one row is several times faster with no packing.
 void TunedPlans::prepare(std::span<const int64_t> symbols, runtime::Counters& counters) const {
   tune(symbols, counters);
   const auto matmul = std::ranges::find(graph_.nodes, ir::Op::contract, &ir::Node::op);

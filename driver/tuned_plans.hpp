@@ -2,6 +2,7 @@
 // can cost several times the speed, as on rows of three. So beside it stand plans that are tuned to some sizes.
 #pragma once
 #include <map>
+#include <set>
 
 #include "driver/constants/derivations.hpp"
 #include "runtime/steps/executable.hpp"
@@ -46,7 +47,8 @@ class TunedPlans {
   std::unique_ptr<const Derivations> derivations_;
   std::map<int, int64_t> usual_;
   std::unique_ptr<runtime::Executable> general_, for_usual_;
-  ir::Expr elements_;  // a measure of the work; constant if there is nothing to tune
+  std::set<int> row_lengths_;  // the symbols that are the last of several sizes
+  ir::Expr elements_;          // a measure of the work; constant if there is nothing to tune
   mutable support::JobMutex compiling_;
   mutable support::Mutex mutex_;
   mutable std::map<Assumptions, std::unique_ptr<runtime::Executable>> tuned_;

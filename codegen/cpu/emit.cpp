@@ -2,6 +2,7 @@
 #include "codegen/cpu/emit.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/bounds_check.hpp"
@@ -229,7 +230,21 @@ class Emitter {
     return unsigned_less(frame_.every_lane(test.offset, dtype), frame_.every_lane(test.extent, dtype));
   }
 
+  /// Whether the f32 that it gives has no more bits than a bf16.
+  bool is_exact_in_bf16(const ir::Statement& statement) const {
+    using enum ir::Op;
+    if (statement.dtype != f32) return false;
+    if (statement.kind == Kind::constant) return statement.value.to(bf16).to(f32) == statement.value;
+    if (statement.kind != Kind::apply) return false;
+    if (statement.op == cast) return frame_.values.at(statement.operands[0]).dtype == bf16;
+    const bool picks = statement.op == max || statement.op == min || statement.op == select;
+    return picks && std::ranges::all_of(std::span(statement.operands).last(2),
+                                        [&](ir::Value each) { return exact_in_bf16_.contains(each); });
+  }
+
   Lanes emit_apply(const ir::Statement& apply) const {
+    if (apply.dtype == bf16 && apply.op == ir::Op::cast && exact_in_bf16_.contains(apply.operands[0]))
+      return convert(LLVMTrunc, bitcast(frame_.values.at(apply.operands[0]), i32) >> 16, bf16);
     std::vector<Lanes> operands;
     operands.reserve(apply.operands.size());
     for (const ir::Value operand : apply.operands) operands.push_back(frame_.values.at(operand));
@@ -259,6 +274,7 @@ class Emitter {
       auto define = [&](Lanes value) { frame_.values[statement.result] = std::move(value); };
       auto operand = [&](size_t position) { return frame_.values.at(statement.operands[position]); };
       auto buffer = [&] { return LLVMGetParam(function_, statement.buffer); };
+      if (is_exact_in_bf16(statement)) exact_in_bf16_.insert(statement.result);
       switch (statement.kind) {
         case Kind::constant: define(builder_.constant(statement.value)); break;
         case Kind::index: define(frame_.every_lane(statement.offset, statement.dtype)); break;
@@ -280,6 +296,7 @@ class Emitter {
   const ir::CpuSchedule& schedule_;
   Builder builder_;
   Frame frame_;
+  std::set<ir::Value> exact_in_bf16_;
 };
 
 LLVMValueRef add_function(LLVMModuleRef module, const std::string& name, size_t pointers, size_t integers,

@@ -139,20 +139,77 @@ Lanes tanh(const Lanes& x) {
   return flip_sign(m / (m + 2), sign_of(x));
 }
 
-Lanes log(const Lanes& x) {
-  // x = 2^e (1 + f) with 1 + f in [1 / sqrt 2, sqrt 2].
+/// For a positive, finite x: e and m in x = 2^e m, with m in [1 / sqrt 2, sqrt 2].
+std::pair<Lanes, Lanes> exponent_and_significand(const Lanes& x) {
   constexpr double root_half_bits = 0x3f3504f3;
   const Lanes is_subnormal = x < std::numeric_limits<float>::min();
   const Lanes shifted = bitcast(select(is_subnormal, x * 0x1p23, x), i32) - root_half_bits;
   const Lanes e =
       convert(LLVMSIToFP, shifted >> fraction_bits, f32) - select(is_subnormal, x.constant(23), x.constant(0));
-  const Lanes f = bitcast((shifted & ((1 << fraction_bits) - 1)) + root_half_bits, f32) - 1;
+  return {e, bitcast((shifted & ((1 << fraction_bits) - 1)) + root_half_bits, f32)};
+}
+
+Lanes log(const Lanes& x) {
+  const auto [e, m] = exponent_and_significand(x);
+  const Lanes f = m - 1;
   const Lanes p = polynomial(f, {-0x1.fffffap-2, 0x1.5556f4p-2, -0x1.0004bp-2, 0x1.98d2aap-3, -0x1.535a14p-3,
                                  0x1.31837ep-3, -0x1.251642p-3, 0x1.65f522p-4});
   const Lanes finite = fma(e, ln2_high, fma(f * f, p, f));
   const Lanes not_positive =
       select(equal(x, x.constant(0)), x.constant(-infinity), x.constant(std::numeric_limits<double>::quiet_NaN()));
   return select(x > 0, select(x < infinity, finite, x), not_positive);
+}
+
+Lanes to_f64(const Lanes& x) { return convert(LLVMFPExt, x, f64); }
+
+/// If all lanes have the same whole number, and a few multiplications reach it.
+std::optional<int> small_whole_constant(const Lanes& y) {
+  constexpr double largest = 64;
+  if (y.parts.size() != 1 || LLVMIsAConstantFP(y.part(0)) == nullptr) return std::nullopt;
+  LLVMBool loses = 0;
+  const double value = LLVMConstRealGetDouble(y.part(0), &loses);
+  return value == std::floor(value) && std::abs(value) <= largest ? std::optional(static_cast<int>(value))
+                                                                  : std::nullopt;
+}
+
+Lanes power_by_squaring(const Lanes& x, int n) {
+  if (n < 0) return x.constant(1) / power_by_squaring(x, -n);
+  if (n <= 1) return n == 0 ? x.constant(1) : x;
+  const Lanes half = power_by_squaring(x * x, n / 2);
+  return n % 2 == 0 ? half : half * x;
+}
+
+/// 2^(y log2 x) for an x with no sign, by Taylor's series for both, in f64.
+Lanes power_of_magnitude(const Lanes& x, const Lanes& y) {
+  constexpr double wide_rounder =
+      0x1.8p52 + 1023;  // a sum with this ends in the biased exponent of the nearest whole number
+  constexpr double out_of_range = 200;
+  const auto [e, m] = exponent_and_significand(x);
+  const Lanes whole = select(equal(x, x.constant(0)), x.constant(-infinity), select(x < infinity, e, x));
+  const Lanes s = (to_f64(m) - 1) / (to_f64(m) + 1);
+  const Lanes atanh = s * polynomial(s * s, {1, 1. / 3, 1. / 5, 1. / 7, 1. / 9, 1. / 11, 1. / 13, 1. / 15});
+  const Lanes t =
+      at_most(at_least(fma(atanh, 2 / std::numbers::ln2, to_f64(whole)) * to_f64(y), -out_of_range), out_of_range);
+  const Lanes rounded = t + wide_rounder;
+  const Lanes rest =
+      polynomial((t - (rounded - wide_rounder)) * std::numbers::ln2,
+                 {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040, 1. / 40320, 1. / 362880, 1. / 3628800});
+  return convert(LLVMFPTrunc, rest * bitcast(bitcast(rounded, i64) << 52, f64), f32);
+}
+
+/// With a constant exponent, LLVM drops the cases that it rules out.
+Lanes pow(const Lanes& x, const Lanes& y) {
+  if (const std::optional<int> n = small_whole_constant(y))
+    return convert(LLVMFPTrunc, power_by_squaring(to_f64(x), *n), f32);
+  auto is_whole = [](const Lanes& v) { return equal(v, intrinsic("llvm.floor", {v})); };
+  const Lanes one = x.constant(1);
+  const Lanes is_one =
+      equal(y, y.constant(0)) | equal(x, one) | (equal(abs(x), one) & equal(abs(y), y.constant(infinity)));
+  const Lanes magnitude = select(is_one, one, power_of_magnitude(abs(x), y));
+  const Lanes of_negative = select(is_whole(y * 0.5), magnitude, flip_sign(magnitude, sign_of(x)));
+  const Lanes is_complex = (x < 0) & (x > -infinity);
+  return select(is_whole(y), of_negative,
+                select(is_complex, x.constant(std::numeric_limits<double>::quiet_NaN()), magnitude));
 }
 
 /// 1 - 2^t with t = log2(erfc |x|). As in tanh, taking 2^r - 1 as a whole leaves no cancellation near 0.
@@ -227,6 +284,7 @@ Lanes emit_transcendental(ir::Op op, std::span<const Lanes> operands) {
   if (x.dtype == f32) {
     if (op == ir::Op::exp) return exp(x);
     if (op == ir::Op::log) return log(x);
+    if (op == ir::Op::pow) return pow(x, operands[1]);
     if (op == ir::Op::tanh) return tanh(x);
     if (op == ir::Op::erf) return erf(x);
     if (op == ir::Op::sin || op == ir::Op::cos) return sin_or_cos(x, op == ir::Op::sin);

@@ -108,6 +108,7 @@ void Dispatcher::run(Call& call) {
     const std::scoped_lock one_at_a_time(compiling_);
     frontend::require_unchanged(options_.name, *found.plan, call);
   }
+  if (!is_frozen) found.plan->plans->tune(binding.symbols, counters);
   if (runtime::Timeline* timeline = runtime::Timeline::current()) timeline->enter_function(options_.name);
   found.plan->run(call, binding);
 }
@@ -223,6 +224,7 @@ Explanation explain(Dispatcher& dispatcher, Call& call) {
   reject_in_trace("explain");
   Binding binding;
   const Dispatcher::Found found = dispatcher.find_or_make(call, binding);
+  if (!dispatcher.is_frozen) found.plan->plans->tune(binding.symbols, dispatcher.counters);
   return found.plan->explain(binding.symbols);
 }
 

@@ -33,7 +33,9 @@ Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias
 
 Embedding::Embedding(int64_t num_embeddings, int64_t embedding_dim, const EmbeddingOptions& options) {
   const OperatorScope scope("nn::Embedding");
-  weight = randn({num_embeddings, embedding_dim}, {.dtype = options.dtype, .device = options.device});
+  const Shape shape{num_embeddings, embedding_dim};
+  weight = draw_weights(shape, options.dtype,
+                        [&] { return randn(shape, {.dtype = options.dtype, .device = options.device}); });
   if (!options.padding_idx) return;
   select(weight, 0, *options.padding_idx).zero_();
   padding_idx = *options.padding_idx + (*options.padding_idx < 0 ? num_embeddings : 0);

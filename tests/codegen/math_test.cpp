@@ -11,6 +11,28 @@ TEST_CASE("the inline functions are within 4 ulp on a million floats from the wh
   }
 }
 
+TEST_CASE("pow is all but correctly rounded, with a constant exponent and with any", "[codegen]") {
+  const std::vector<double> exponents{0,     -0.0,       4,     5,         -3,         -8,       64,
+                                      65,    0.25,       -1.5,  2.4,       1e-6,       1e-9,     1e10,
+                                      -37.3, 0x1p23 + 1, 1e-45, test::inf, -test::inf, test::nan};
+  std::vector<double> bases{0, -0.0, 1, -1, 2, 10, test::inf, -test::inf, test::nan};
+  for (uint32_t i = 0; i < 1 << 14; ++i)
+    bases.insert(bases.end(), {std::bit_cast<float>(i * 262'147), 0.5 + i * 0x1p-14});
+  const Tensor x = test::make(bases);
+  for (const double given : exponents) {
+    const double exponent = static_cast<float>(given);
+    const Tensor of_constant = bz::jit([&](const Tensor& base) { return bz::pow(base, exponent); })(x);
+    for (const Tensor& powers : {of_constant, bz::pow(x, bz::full_like(x, exponent))}) {
+      const std::vector<float> got = powers.to_vector<float>();
+      double worst = 0;
+      for (size_t i = 0; i < got.size(); ++i)
+        worst = std::max(worst, test::ulps_off(got[i], std::pow(bases[i], exponent)));
+      CAPTURE(exponent);
+      CHECK(worst <= 0.501);
+    }
+  }
+}
+
 TEST_CASE("the measure of error notices each kind of miss", "[codegen]") {
   CHECK(test::ulps_off(1 + 0x1p-21F, 1) == 4);
   CHECK(test::ulps_off(0, 0x1p-146) == 8);

@@ -257,3 +257,22 @@ TEST_CASE("a child can use a function that other threads were compiling at the f
   CHECK(second.get());
   bz::set_log_level("warn");
 }
+
+TEST_CASE("threads may pack and read one constant at once", "[threads]") {
+  const Tensor original = test::integers({256, 256}, -3, 3, 0, bz::f32);
+  const Tensor x = test::integers({5, 256}, -3, 3, 1, bz::f32);
+  const std::array expected{bz::linear(x, original), bz::matmul(x, original), original + 0};
+  const auto packed = bz::jit([](const Tensor& rows, const Tensor& w) { return bz::linear(rows, w); });
+  const auto turned = bz::jit([](const Tensor& rows, const Tensor& w) { return bz::matmul(rows, w); });
+  for (int round = 0; round < 20; ++round) {
+    const Tensor fixed = bz::constant(original);
+    std::array<Tensor, 3> got;
+    {
+      const std::jthread a([&] { got[0] = packed(x, fixed); });
+      const std::jthread b([&] { got[1] = turned(x, fixed); });
+      if (round % 2 == 0) packed(x, fixed);
+      got[2] = fixed + 0;
+    }
+    CHECK(std::ranges::equal(got, expected, test::same_bits));
+  }
+}

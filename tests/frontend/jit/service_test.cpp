@@ -66,19 +66,21 @@ TEST_CASE("dynamic marks some dimensions, for that call and those after it", "[j
   CHECK_ERROR(bz::dynamic(bz::ones({2}), 1), "dynamic: dimension 1");
 }
 
-TEST_CASE("a symbolic plan has the inner loops of the exact code, and a hit never compiles", "[jit]") {
+TEST_CASE("a symbolic plan has the inner loops of the exact code, and only a large call tunes it", "[jit]") {
   const auto function = bz::jit(row_sums, {.dynamic = true});
   auto code_for = [&](const bz::Shape& shape) { return function.explain(bz::ones(shape)).kernels.at(0).code; };
   function(bz::ones({5, 3}));
   const int64_t kernels = kernels_of(function);
-  for (const int64_t n : {0, 1, 50, 100'000}) CHECK(occurrences(code_for({n, 3}), "< 3") == 1);
+  for (const int64_t n : {0, 1, 50, 10'000}) CHECK(occurrences(code_for({n, 3}), "< 3") == 1);
   const std::string general = code_for({5, 2});
-  CHECK(code_for({200'000, 2}) == general);
+  function(bz::ones({2000, 2}));
   CHECK(kernels_of(function) == kernels);
 
-  function.compile(bz::ones({200'000, 2}));
+  CHECK_HOLDS(bz::sum(function(bz::ones({200'000, 2}))), {400'000});
+  function.freeze();
   CHECK(code_for({300'000, 2}) != general);
-  CHECK_HOLDS(bz::sum(function(bz::ones({300'000, 2}))), {600'000});
+  CHECK(occurrences(code_for({300'000, 2}), "< 2") == 1);
+  CHECK(code_for({300'000, 4}) == general);
   CHECK(function.stats().traces == 1);
 }
 
