@@ -58,7 +58,11 @@ def print_tables(names: list[str], rounds: Rounds) -> None:
 
     def times(name: str) -> list[str]:
         speedups = [f"{speedup(name, engine):.2f}x" for engine in ours]
-        return [name, *(show(least(name, engine), "{:.3g}" if least(name, engine) < 999 else None) for engine in ours + PEERS), *speedups]
+        return [
+            name,
+            *(show(least(name, engine), "{:.3g}" if least(name, engine) < 999 else None) for engine in ours + PEERS),
+            *speedups,
+        ]
 
     def costs(name: str) -> list[str]:
         seconds = [rounds[name, "cpp"][0]["first_s"], rounds[name, "cpp"][-1]["first_s"], least(name, "ort", "load_s")]

@@ -76,7 +76,10 @@ def report(name: str, call: Callable[[], Any], wait: Callable[[], None] = lambda
 
 
 def report_model(
-    name: str, load: Callable[[], Callable[[], Any]], to_array: Callable[[Any], npt.NDArray[Any]], wanted: npt.NDArray[Any]
+    name: str,
+    load: Callable[[], Callable[[], Any]],
+    to_array: Callable[[Any], npt.NDArray[Any]],
+    wanted: npt.NDArray[Any],
 ) -> None:
     """Prints a line of JSON, as braze_models does. The error is the largest difference over the largest element."""
     start = time.perf_counter()
@@ -92,5 +95,11 @@ def report_model(
         call()
         samples.append(time.perf_counter() - start)
     status = Path("/proc/self/status").read_text().split()
-    row = {"model": name, "call_ms": statistics.median(samples) * 1e3, "first_s": first, "load_s": loaded, "error": error}
+    row = {
+        "model": name,
+        "call_ms": statistics.median(samples) * 1e3,
+        "first_s": first,
+        "load_s": loaded,
+        "error": error,
+    }
     print(json.dumps(row | {"resident_mb": int(status[status.index("VmRSS:") + 1]) / 1024}), flush=True)

@@ -33,4 +33,6 @@ if __name__ == "__main__":
     engine = __import__("onnxruntime" if chosen == "ort" else "openvino")
     load = load_in_onnx_runtime if chosen == "ort" else load_in_openvino
     saved = np.load(Path(folder, f"{name}.npz"))
-    report_model(name, partial(load, Path(folder, f"{name}.onnx"), precision, saved["input"]), np.array, saved["wanted"])
+    report_model(
+        name, partial(load, Path(folder, f"{name}.onnx"), precision, saved["input"]), np.array, saved["wanted"]
+    )

@@ -18,7 +18,7 @@ from harness import report_model
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-class FirstOutput(torch.nn.Module):
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
         self.model = model

@@ -134,7 +134,8 @@ std::optional<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constan
   };
   const size_t side = constancy.is_constant(before_broadcast(0)) ? 0 : 1;
   if (!constancy.is_constant(before_broadcast(side)) || constancy.is_constant(before_broadcast(1 - side))) return {};
-  const Value weights = narrowed(out, before_broadcast(side));
+  const Value wide_weights = before_broadcast(side);
+  const Value weights = constancy.is_worth_keeping(wide_weights) ? wide_weights : narrowed(out, wide_weights);
   const Roles roles(out, contraction, side);
   const Walk walk = plan_walk(out, contraction.operands[1 - side], Roles(out, contraction, 1 - side));
   auto sizes_of = [&](const std::vector<int>& dims) {

@@ -50,7 +50,7 @@ def backend(
     """What `torch.compile(backend="braze")` calls. With the option `fallback` off, what Braze lacks is an error."""
     if mode is not None:
         raise Error(f"Braze has no modes, and got mode={mode!r}")
-        chosen = {**_DEFAULT_OPTIONS, **(options or {})}
+    chosen = {**_DEFAULT_OPTIONS, **(options or {})}
     if chosen.keys() != _DEFAULT_OPTIONS.keys() or not all(isinstance(each, bool) for each in chosen.values()):
         raise Error(f"Braze's options are `fallback` and `freezing`, each True or False, and it got {options}")
     return compile_with(module, example_inputs, _allow if chosen["fallback"] else None, Segment, chosen["freezing"])

@@ -2,7 +2,7 @@
 
 import hashlib
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,20 +52,23 @@ class _Frozen:
 class FrozenInputs:
     """Of one segment. Dynamo gives the same graph the weights of any module of that class, so each call looks."""
 
-    def __init__(self, inputs: Sequence[Node]) -> None:
-        self.positions = [position for position, node in enumerate(inputs) if node.meta.get(_MARK)]
+    def __init__(self, inputs: Sequence[Node], is_jitted: bool) -> None:
+        self.positions = [position for position, node in enumerate(inputs) if is_jitted and node.meta.get(_MARK)]
+        self._others = sorted(set(range(len(inputs))) - set(self.positions))
         self._known: dict[int, _Frozen] = {}
 
-    def substitute(self, values: Sequence[Any]) -> list[Any]:
+    def substitute(self, values: Sequence[Any], export: Callable[[Any], Any]) -> list[Any]:
+        """Whatever has no constant goes through `export`."""
         changed = list(values)
+        for position in self._others:
+            changed[position] = export(values[position])
         find = self._known.get
         for position in self.positions:
             weight = values[position]
             frozen = find(id(weight))
             if frozen is None or (frozen.version is not None and frozen.version != weight._version):
                 frozen = self._freeze(weight, frozen.copies_made if frozen else 0)
-            if frozen.copy is not None:
-                changed[position] = frozen.copy.tensor
+            changed[position] = export(weight) if frozen.copy is None else frozen.copy.tensor
         return changed
 
     def _freeze(self, weight: torch.Tensor, copies_made: int) -> _Frozen:

@@ -65,7 +65,7 @@ class Segment:
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
         takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
-        self._frozen = FrozenInputs([] if recipes[nodes[0]].reads_values else inputs)
+        self._frozen = FrozenInputs(inputs, is_jitted=not recipes[nodes[0]].reads_values)
         self.is_usual = takes_only_tensors and self._gpu is None and not self._frozen.positions
         written = {root_of(node.args[0]) for node in nodes if is_write(node)}
         self._written = [position for position, node in enumerate(inputs) if root_of(node) in written]
@@ -99,8 +99,8 @@ class Segment:
     def _arguments(self, values: Sequence[Any]) -> list[Any]:
         if any(isinstance(values[each], torch.Tensor) and _is_lazy(values[each]) for each in self._written):
             raise Error("Braze cannot write to a negated view, or to a tensor that PyTorch knows to be zero")
-        given = self._frozen.substitute(values) if self._frozen.positions else values
-        return [each if type(each) is Tensor else export(each) for each in ([draw_state(), *given] if self._draws else given)]
+        given = self._frozen.substitute(values, export)
+        return [export(draw_state()), *given] if self._draws else given
 
 
 class _Unjitted:
