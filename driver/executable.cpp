@@ -58,7 +58,7 @@ std::unique_ptr<runtime::Executable> make_executable(ir::Graph graph, runtime::C
 
 std::unique_ptr<runtime::Executable> make_executable(ir::Graph graph, runtime::Counters& counters, const Host& on) {
   const Device device = device_of(graph);
-  const fusion::Target target = target_for(device, on);
+  const fusion::Target target = target_for(graph, device, on);
   EffectCollector collector;
   collector.visit(graph);
   auto plan =

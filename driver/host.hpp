@@ -8,11 +8,12 @@ namespace braze::driver {
 struct Host {
   codegen::cpu::Target processor;
   fusion::Target target;
+  bool (*may_use_matrices)() = [] { return true; };
 };
 
 const Host& host();
 
-/// What a plan for the device is made for, under the present settings.
-fusion::Target target_for(Device device, const Host& on = host());
+/// What the graph's plan for that device is made for, under the present settings.
+fusion::Target target_for(const ir::Graph& graph, Device device, const Host& on = host());
 
 }  // namespace braze::driver

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "braze/device.hpp"
-#include "ir/graph/primitive.hpp"
+#include "ir/kernel/kernel.hpp"
 #include "support/cache_line.hpp"
 
 namespace braze::fusion {
@@ -18,6 +18,7 @@ struct Cores {
   int64_t cache_bytes = 512 * 1024;  // each one's share of the L2 cache
   int64_t shared_cache_bytes = 32 << 20;
   bool streams_stores = false;  // on request; Arm's cores notice by themselves when whole lines are overwritten
+  ir::Tile::Instruction bf16_products = ir::Tile::Instruction::multiply_add;  // the best that it has
 
   /// The width of a matmul's tile. Six rows of this leave a quarter of the registers to the factors.
   int64_t tile_vectors() const { return registers / 8; }

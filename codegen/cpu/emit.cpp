@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/cpu/amx.hpp"
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/bounds_check.hpp"
 #include "codegen/cpu/memory.hpp"
@@ -39,7 +40,9 @@ class Emitter {
     const Lanes begin = next();
     std::optional<BoundsCheck> bounds;
     if (kernel_.bounds_report >= 0) bounds.emplace(frame_, kernel_, function_, schedule_.scratch_lanes);
-    builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
+    with_matrix_registers(builder_, kernel_, [&] {
+      builder_.loop(begin, next(), 1, [&](const Lanes& task) { emit_tile(locate(task), 0); });
+    });
     if (bounds) emit_check(frame_, !bounds->has_failed(), begin, LLVMGetParam(function_, kernel_.bounds_report));
     if (std::ranges::any_of(kernel_.buffers, &ir::Buffer::is_streamed))
       builder_.intrinsic("llvm.x86.sse.sfence", {}, {});

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/cpu/amx.hpp"
 #include "codegen/cpu/arithmetic.hpp"
 #include "ir/expr/bounds.hpp"
 #include "support/cache_line.hpp"
@@ -58,6 +59,25 @@ struct Stream {
   Lanes step;
 };
 
+/// Adds the products of two pairs of bf16, each in a word, to each lane.
+Lanes dot_product(const Lanes& a, const Lanes& b, const Lanes& sum) {
+  Builder& builder = *sum.builder;
+  const int bits = builder.width() * 32;
+  const bool is_x86 = builder.target().has("avx512bf16");
+  if (!is_x86 && !(builder.target().has("bf16") && bits == 128)) {
+    auto first = [](const Lanes& pair) { return bitcast(pair << 16, f32); };
+    auto second = [](const Lanes& pair) { return bitcast(pair & -65536, f32); };
+    return fma(first(a), first(b), fma(second(a), second(b), sum));
+  }
+  LLVMTypeRef pairs = LLVMVectorType(LLVMBFloatTypeInContext(builder.context()), 2 * builder.width());
+  return builder.map(f32, {sum, a, b}, [&](const Operands& x, LLVMTypeRef result) {
+    const Operands operands{x[0], LLVMBuildBitCast(builder.get(), x[1], pairs, ""),
+                            LLVMBuildBitCast(builder.get(), x[2], pairs, "")};
+    return is_x86 ? builder.intrinsic(fmt::format("llvm.x86.avx512bf16.dpbf16ps.{}", bits), {}, operands)
+                  : builder.intrinsic("llvm.aarch64.neon.bfdot", {result, pairs}, operands);
+  });
+}
+
 class Matmul {
  public:
   Matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers, LLVMValueRef function)
@@ -66,6 +86,7 @@ class Matmul {
         multiply_(multiply),
         tile_(*multiply.tile),
         buffers_(buffers),
+        left_dtype_(buffers[tile_.left.buffer].dtype),
         right_dtype_(buffers[tile_.right.buffer].dtype),
         function_(function),
         zero_(builder_.constant(ir::Scalar().to(multiply.dtype))) {}
@@ -138,10 +159,11 @@ class Matmul {
     auto start_of = [&](const Expr& column) {
       return ir::substitute_axis(tile_.right.across, tile_.column.id, column) + deep;
     };
+    const int each_step = tile_.panel * tile_.elements_per_step();
     const Lanes has_next = frame_.first_lane(columns.first + tile_.panel) < frame_.first_lane(tile_.column.extent);
     const Lanes next = select(has_next, frame_.first_lane(start_of(columns.first + tile_.panel)),
-                              frame_.first_lane(start_of(0) + depth * tile_.panel));
-    start_stream(tile_.right.buffer, next, tile_.panel, ir::ceildiv(tile_.row.extent, tile_.height));
+                              frame_.first_lane(start_of(0) + depth * each_step));
+    start_stream(tile_.right.buffer, next, each_step, ir::ceildiv(tile_.row.extent, tile_.height));
   }
 
   void prefetch_strip_after(const Piece& rows) {
@@ -211,7 +233,7 @@ class Matmul {
     std::vector<Variable> sums;
     for (int r = 0; r < rows.length; ++r) {
       const Expr row = rows.may_overrun ? ir::min(rows.first + r, tile_.row.extent - 1) : rows.first + r;
-      lefts.push_back(address(tile_.left.buffer, dtype, at(tile_.left.across, tile_.row, row)));
+      lefts.push_back(address(tile_.left.buffer, left_dtype_, at(tile_.left.across, tile_.row, row)));
       sums.emplace_back(widen(zero_, vectors));
     }
     for (int v = 0; v < vectors; ++v)
@@ -220,21 +242,24 @@ class Matmul {
     const std::optional<Lanes> mask = mask_of(columns);
     prefetch_for_epilogue(rows, columns);
 
+    const bool has_pairs = tile_.elements_per_step() == 2;  // which are loaded as words
     through_depth(tile_.depth, [&] {
-      Lanes b{&builder_, right_dtype_};
+      Lanes b{&builder_, has_pairs ? i32 : right_dtype_};
       for (int v = 0; v < vectors; ++v) {
         LLVMValueRef pointer = advanced(rights[v], right_dtype_, tile_.right.deep);
-        b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, right_dtype_, mask->part(0))
-                                                   : builder_.load(pointer, builder_.type(right_dtype_, true)));
+        b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, b.dtype, mask->part(0))
+                                                   : builder_.load(pointer, builder_.type(b.dtype, true)));
       }
-      if (right_dtype_ != dtype) b = emit_primitive(ir::Op::cast, std::array{b}, dtype);
+      if (!has_pairs) b = emit_primitive(ir::Op::cast, std::array{b}, dtype);
       if (stream_) {
         builder_.prefetch(address(stream_->buffer, u8, stream_->offset.get()));
         stream_->offset.set(stream_->offset.get() + stream_->step);
       }
       for (int r = 0; r < rows.length; ++r) {
-        const Lanes a = as_lanes(builder_.load(advanced(lefts[r], dtype, tile_.left.deep), builder_.type(dtype)));
-        sums[r].set(is_floating_point(dtype) ? fma(a, b, sums[r].get()) : a * b + sums[r].get());
+        LLVMValueRef pointer = advanced(lefts[r], left_dtype_, tile_.left.deep);
+        const Lanes a{&builder_, b.dtype, {builder_.load(pointer, builder_.type(b.dtype))}};
+        const Lanes sum = sums[r].get();
+        sums[r].set(has_pairs ? dot_product(a, b, sum) : (is_floating_point(dtype) ? fma(a, b, sum) : a * b + sum));
       }
     });
 
@@ -254,7 +279,7 @@ class Matmul {
   const ir::Statement& multiply_;
   const ir::Tile& tile_;
   std::span<const ir::Buffer> buffers_;
-  DType right_dtype_;
+  DType left_dtype_, right_dtype_;
   LLVMValueRef function_;
   Lanes zero_;
   std::optional<Stream> stream_;
@@ -264,6 +289,8 @@ class Matmul {
 
 void emit_matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers,
                  LLVMValueRef function) {
+  if (multiply.tile->instruction == ir::Tile::Instruction::matrix)
+    return emit_matrix_products(frame, multiply, function);
   Matmul(frame, multiply, buffers, function).emit();
 }
 

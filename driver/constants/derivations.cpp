@@ -18,7 +18,7 @@ namespace braze::driver {
 
 Derivations::Derivations(ir::Graph& graph, runtime::Counters& counters) : device_(device_of(graph)) {
   const auto given = std::ssize(graph.parameters);
-  fusion::Program program = lower(graph, target_for(device_, host()), "hoist_constants");
+  fusion::Program program = lower(graph, target_for(graph, device_), "hoist_constants");
   place(program.graph, device_);
   for (int i = 0; i < given; ++i)
     program.graph.nodes[program.graph.parameters[i].value].type = graph.type(graph.parameters[i].value);

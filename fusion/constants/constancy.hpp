@@ -14,6 +14,11 @@ class Constancy {
   bool is_constant(ir::Value value) { return facts(value).is_fixed && facts(value).reads_parameter; }
   /// A constant that is much larger than its sources, as a dequantized weight is, is cheaper to compute than to read.
   bool is_worth_keeping(ir::Value value);
+  /// What is computed from it is left to each call. No later value may have been asked about.
+  void stop_at(ir::Value value) {
+    facts(value);
+    facts_[value] = {};
+  }
 
  private:
   struct Facts {

@@ -101,6 +101,9 @@ class Exposer {
 /// Adds the values that the rest of the graph needs, and those that several constants do, so that none is made twice.
 void choose_stored(const ir::Graph& graph, Stored& stored) {
   Constancy constancy(graph);
+  for (const auto& [value, kind] : stored) {
+    if (kind == ParameterKind::packed) constancy.stop_at(value);
+  }
   std::vector<bool> is_read_in_calls(graph.nodes.size());
   std::vector<int> readers(graph.nodes.size());
   for (const Value result : graph.results) is_read_in_calls[result] = true;

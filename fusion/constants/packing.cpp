@@ -1,5 +1,6 @@
-// Weights with many outputs become [batch, panels, depth, the columns of a panel], which a tile reads in order. Those
-// of a depthwise convolution, with one output for each group, become [depth, groups].
+// Weights with many outputs become [batch, panels, depth, the columns of a panel], which a tile reads in order. For the
+// processor's bf16 products, each of those elements is a pair along the depth. The weights of a depthwise convolution,
+// with one output for each group, become [depth, groups].
 #include "fusion/constants/packing.hpp"
 
 #include <algorithm>
@@ -115,15 +116,113 @@ Walk plan_walk(const ir::Graph& graph, Value factor, const Roles& roles) {
   return walk;
 }
 
-/// The same views of what was there before it was widened.
-Value narrowed(ir::Graph& out, Value value) {
-  const std::vector<Value> chain = ir::view_chain(out, value);
-  if (!is_widening(out, chain.back())) return value;
-  Viewer views(out, out[chain.back()].operands[0], out[value].origin);
-  for (const Value view : chain | std::views::reverse | std::views::drop(1))
-    views.apply(out[view].op, out.type(view).shape, out[view].attributes);
-  return views.value;
+/// The same views and padding of what was there before it was widened.
+std::optional<Value> narrowed(ir::Graph& out, Value value) {
+  auto pads_with_zeros = [&](const ir::Node& node) {
+    return node.op == Op::update && out[node.operands[0]].op == Op::full &&
+           out[node.operands[0]].attributes.value == ir::Scalar().to(node.type.dtype);
+  };
+  std::vector<ir::Node> steps;
+  for (; category(out[value].op) == ir::Category::view || pads_with_zeros(out[value]);
+       value = out[value].operands.back())
+    steps.push_back(out[value]);
+  if (!is_widening(out, value)) return std::nullopt;
+  value = out[value].operands[0];
+  for (ir::Node& step : std::views::reverse(steps)) {
+    step.type.dtype = out.type(value).dtype;
+    step.operands = {value};
+    if (step.op == Op::update)
+      step.operands.insert(
+          step.operands.begin(),
+          out.add({Op::full, {}, step.type, {.value = ir::Scalar().to(step.type.dtype)}, {}, step.origin}));
+    value = out.add(std::move(step));
+  }
+  return value;
 }
+
+class Packer {
+ public:
+  Packer(ir::Graph& out, ir::Node& contraction, size_t side, Value weights)
+      : out_(out),
+        contraction_(contraction),
+        side_(side),
+        weights_(weights),
+        roles_(out, contraction, side),
+        walk_(plan_walk(out, contraction.operands[1 - side], Roles(out, contraction, 1 - side))),
+        batch_(count(roles_.batch)),
+        depth_(count(roles_.summed)),
+        columns_(count(roles_.free)) {}
+
+  std::optional<Value> run(Constancy& constancy, const Cores& cores) {
+    const bool is_depthwise = columns_ == 1 && walk_.has_taps && batch_ >= fewest_packed_columns;
+    const bool has_panels = columns_ >= fewest_packed_columns &&
+                            std::ranges::any_of(roles_.free, [&](int dim) { return count({dim}) == columns_; });
+    if (!(is_depthwise || has_panels) || depth_ <= 1) return std::nullopt;
+    const std::optional<Value> narrow = narrowed(out_, weights_);
+    const bool has_pairs = has_panels && narrow && constancy.is_worth_keeping(*narrow) && try_pairs(*narrow, cores);
+    if (narrow && (has_pairs || !constancy.is_worth_keeping(weights_))) weights_ = *narrow;
+    if (!constancy.is_worth_keeping(weights_)) return std::nullopt;
+
+    std::vector<int> order = roles_.batch;
+    for (const int position : walk_.order) order.push_back(roles_.summed[position]);
+    order.insert(order.end(), roles_.free.begin(), roles_.free.end());
+    Viewer views(out_, weights_, contraction_.origin);
+    views.permute(order);
+    views.apply(Op::reshape, {batch_, depth_, columns_});
+    is_depthwise ? views.permute({1, 0, 2}) : cut_into_panels(views, has_pairs ? 2 : 1, cores);
+    const Value packed = views.value;
+
+    views.undo(out_, packed, weights_);
+    const ir::Shape whole = out_.type(contraction_.operands[side_]).shape;
+    if (views.shape() != whole) views.apply(Op::broadcast, whole);
+    replace_factor(side_, views.value);
+    return packed;
+  }
+
+ private:
+  int64_t count(const std::vector<int>& dims) const {
+    Expr product = 1;
+    for (const int dim : dims) product *= out_.type(weights_).shape[dim];
+    return product.constant();
+  }
+
+  void replace_factor(size_t side, Value value) {
+    const ir::Type wide = out_.type(contraction_.operands[side]);
+    contraction_.operands[side] =
+        out_.type(value) == wide ? value : out_.add({Op::cast, {value}, wide, {}, {}, contraction_.origin});
+  }
+
+  /// If the processor's bf16 products can serve, has the other factor widened last too.
+  bool try_pairs(Value narrow, const Cores& cores) {
+    auto is_long = [&](int position) { return count({roles_.summed[position]}) > 1; };
+    const int innermost = *std::ranges::find_if(walk_.order.rbegin(), walk_.order.rend(), is_long);
+    if (cores.bf16_products == ir::Tile::Instruction::multiply_add || out_.type(narrow).dtype != bf16 ||
+        count({roles_.summed[innermost]}) % 2 != 0)
+      return false;
+    const std::optional<Value> other = narrowed(out_, contraction_.operands[1 - side_]);
+    if (!other || out_.type(*other).dtype != bf16) return false;
+    replace_factor(1 - side_, *other);
+    return true;
+  }
+
+  void cut_into_panels(Viewer& views, int64_t group, const Cores& cores) const {
+    const int64_t unit = group == 1 ? 1 : ir::Tile::matrix_side;
+    const int64_t width =
+        std::min((columns_ + unit - 1) / unit * unit, cores.panel_bytes() / itemsize(contraction_.type.dtype));
+    const Expr panels = ir::ceildiv(columns_, width);
+    views.pad(2, panels * width);
+    views.apply(Op::reshape, {batch_, depth_ / group, group, panels, width});
+    views.permute({0, 3, 1, 4, 2});
+  }
+
+  ir::Graph& out_;
+  ir::Node& contraction_;
+  size_t side_;
+  Value weights_;
+  Roles roles_;
+  Walk walk_;
+  int64_t batch_, depth_, columns_;
+};
 
 }  // namespace
 
@@ -134,47 +233,7 @@ std::optional<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constan
   };
   const size_t side = constancy.is_constant(before_broadcast(0)) ? 0 : 1;
   if (!constancy.is_constant(before_broadcast(side)) || constancy.is_constant(before_broadcast(1 - side))) return {};
-  const Value wide_weights = before_broadcast(side);
-  const Value weights = constancy.is_worth_keeping(wide_weights) ? wide_weights : narrowed(out, wide_weights);
-  const Roles roles(out, contraction, side);
-  const Walk walk = plan_walk(out, contraction.operands[1 - side], Roles(out, contraction, 1 - side));
-  auto sizes_of = [&](const std::vector<int>& dims) {
-    ir::Shape sizes;
-    for (const int dim : dims) sizes.push_back(out.type(weights).shape[dim]);
-    return sizes;
-  };
-  const Expr batch = ir::product(sizes_of(roles.batch));
-  const Expr depth = ir::product(sizes_of(roles.summed));
-  const ir::Shape free = sizes_of(roles.free);
-  const int64_t columns = ir::product(free).constant();
-  const bool is_depthwise = columns == 1 && walk.has_taps && batch.constant() >= fewest_packed_columns;
-  const bool has_panels = columns >= fewest_packed_columns && std::ranges::count(free, Expr(columns)) == 1;
-  if (!(is_depthwise || has_panels) || depth == 1 || !constancy.is_worth_keeping(weights)) return {};
-
-  std::vector<int> order = roles.batch;
-  for (const int position : walk.order) order.push_back(roles.summed[position]);
-  order.insert(order.end(), roles.free.begin(), roles.free.end());
-  Viewer views(out, weights, contraction.origin);
-  views.permute(order);
-  views.apply(Op::reshape, {batch, depth, columns});
-  if (is_depthwise) {
-    views.permute({1, 0, 2});
-  } else {
-    const int64_t width = std::min(columns, cores.panel_bytes() / itemsize(contraction.type.dtype));
-    const Expr panels = ir::ceildiv(columns, width);
-    views.pad(2, panels * width);
-    views.apply(Op::reshape, {batch, depth, panels, width});
-    views.permute({0, 2, 1, 3});
-  }
-  const Value packed = views.value;
-
-  views.undo(out, packed, weights);
-  const ir::Type wide = out.type(contraction.operands[side]);
-  if (views.shape() != wide.shape) views.apply(Op::broadcast, wide.shape);
-  if (out.type(packed).dtype != wide.dtype)
-    views.value = out.add({Op::cast, {views.value}, wide, {}, {}, contraction.origin});
-  contraction.operands[side] = views.value;
-  return packed;
+  return Packer(out, contraction, side, before_broadcast(side)).run(constancy, cores);
 }
 
 std::optional<ir::Graph> invert_packing(const ir::Graph& graph) {

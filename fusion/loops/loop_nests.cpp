@@ -24,9 +24,9 @@ ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& s
   const int64_t line = cache_line / itemsize(dtype);
   const ir::Expr column = ir::Expr::axis(tile.row.id, tile.column.extent) * line + ir::Expr::axis(tile.column.id, line);
   const ir::Expr offset = ir::substitute_axis(tile.right.across, tile.column.id, column);
-  support::ensure(
-      ir::provably_at_most(tile.column.extent, 1) || ir::stride_along(offset, tile.column.id) == ir::Expr(1),
-      "the columns of a tile's second factor are not contiguous");
+  support::ensure(ir::provably_at_most(tile.column.extent, 1) ||
+                      ir::stride_along(offset, tile.column.id) == ir::Expr(tile.elements_per_step()),
+                  "the columns of a tile's second factor are not contiguous");
   ir::Statement product{.kind = ir::Statement::Kind::multiply, .dtype = dtype, .buffer = result, .offset = step};
   product.tile = std::make_shared<const ir::Tile>(std::move(tile));
   return product;

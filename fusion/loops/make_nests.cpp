@@ -39,7 +39,7 @@ class NestMaker {
     for (const Member& member : group_.members) {
       Placed& placed = placed_.emplace(member.stage, place(member)).first->second;
       write_body(placed);
-      if (placed.stage->is<Matmul>()) kernel_.tiled = Matmul();
+      if (placed.stage->is<Matmul>()) kernel_.tiled = placed.stage->as<Matmul>();
       if (placed.stage->is<Attention>()) kernel_.tiled = translate(placed.stage->as<Attention>(), member, placed);
     }
     // Stores come last in their nests, after every load of what they may overwrite.

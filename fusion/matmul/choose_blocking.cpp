@@ -21,6 +21,8 @@ constexpr int64_t tallest_band = 96;
 constexpr int64_t widest_block_bytes = 2048;
 // Rows this close together are as good as packed.
 constexpr double nearby_bytes = 256;
+// A tile spends its time entering and leaving a shorter loop. Packed rows make the depth one loop.
+constexpr double shortest_inner_depth = 16;
 // With this many tiles or fewer down each column, packing the second factor would take as long as using it.
 constexpr double few_strips = 3;
 
@@ -28,6 +30,7 @@ constexpr double few_strips = 3;
 constexpr double access_cost = 2, transposed_cost = 8, far_cache_cost = 3;
 // For a cache line that comes from beyond the L2 cache, and for one that another core has just written.
 constexpr double fetching_cost = 12, foreign_cost = 32;
+constexpr double matrix_speedup = 8;  // of AMX over dot products
 constexpr double gather_cost_per_lane = 1.5;
 constexpr double broadcast_cost = 0.25;  // for each row of a tile, beside its multiply-adds
 // A few microseconds, which a second thread must save to be worth waking.
@@ -130,17 +133,22 @@ class Orientation {
       return seems(step_of(factor.deep, depth) * item_ <= nearby_bytes);
     };
     const std::optional<ir::Tile::Factor> left = as_stored(rows_.factor, rows_.axes, depth);
-    blocking_.packs_left = !left || !is_compact(*left);
+    blocking_.packs_left =
+        !left || !is_compact(*left) || (matmul_.pair && ir::stride_along(left->across, matmul_.pair->id) != Expr(1));
 
     const std::optional<ir::Tile::Factor> right = as_stored(without_widening(columns_.factor), columns_.axes, depth);
-    const bool is_in_vectors =
-        right && columns_.axes.size() == 1 && is_contiguous_in_runs(right->across, columns_.axes[0], line_);
+    const bool is_in_vectors = matmul_.pair || (right && columns_.axes.size() == 1 &&
+                                                stride_in_runs(right->across, columns_.axes[0], line_) == Expr(1));
     blocking_.has_panels = is_in_vectors && !ir::stride_along(right->across, columns_.axes[0].id);
     if (blocking_.has_panels) column_unit_ = cores_.panel_bytes() / item_;
+    const bool is_near = matmul_.pair || (is_in_vectors && is_compact(*right));
     const bool is_streamed =
-        is_in_vectors && !is_compact(*right) && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
-    blocking_.packs_right = !is_streamed && !(is_in_vectors && is_compact(*right));
+        is_in_vectors && !is_near && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
+    blocking_.packs_right = !is_streamed && !is_near;
     deepest_ = is_streamed ? most_streams : deepest_block_bytes / item_;
+    if (matmul_.pair) choose_instruction(*right);
+    if (blocking_.has_panels && depth.size() > 1 && seems(ir::estimate(depth.back().extent) < shortest_inner_depth))
+      blocking_.packs_left = true;
 
     const double fetched = far_cache_cost / static_cast<double>(line_);
     left_cost_ = blocking_.packs_left ? fetched + cost_of(rows_.factor, depth, rows_.axes) : fetched / 2;
@@ -152,8 +160,20 @@ class Orientation {
     epilogue_cost_ = min(plain, flipped);
   }
 
+  /// AMX reads whole squares. So the rows are packed, and `pack_weights` has padded the columns.
+  void choose_instruction(const ir::Tile::Factor& right) {
+    using enum ir::Tile::Instruction;
+    constexpr int side = ir::Tile::matrix_side;
+    const ir::Axis& innermost = matmul_.depth.back();
+    const bool has_squares = ir::mod(innermost.extent, side) == 0 && ir::stride_along(right.deep, innermost.id);
+    blocking_.instruction = cores_.bf16_products == matrix && has_squares ? matrix : dot_product;
+    blocking_.packs_left |= blocking_.instruction == matrix;
+  }
+
   /// Bands of even heights, so that a task with `share` rows has a whole number of them.
   ir::Shape band_steps(const ir::Shape& rows, const Expr& share, int64_t width) const {
+    if (blocking_.instruction == ir::Tile::Instruction::matrix)
+      return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)), ir::Tile::matrix_side);
     const bool is_narrow = width * item_ <= cores_.panel_bytes() - cores_.vector_bytes;
     const int64_t strip = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
     // Strips of two heights make up any known number of rows.
@@ -230,7 +250,9 @@ class Orientation {
   Estimate cost_of(const Tasks& tasks) const {
     const auto& [count, shares, height, band, width] = tasks;
     const Estimate panels = ceil(width * item_ / cores_.panel_bytes());
-    const Estimate each_row = ceil(width / lanes_) + broadcast_cost * panels + left_cost_;
+    const Estimate each_row = (ceil(width / lanes_) + broadcast_cost * panels) /
+                                  (blocking_.instruction == ir::Tile::Instruction::matrix ? matrix_speedup : 1) +
+                              left_cost_;
     const Estimate each = length_of(matmul_.depth) * (height * each_row + width * right_cost_) +
                           height * width * epilogue_cost_ + (blocking_.has_panels ? cost_of_traffic(tasks) : 0);
     return seems(count > 1) ? (ceil(count / cores_.count) + unevenness) * each + waking_cost : each;
@@ -253,6 +275,7 @@ class Orientation {
 
 Blocking choose_blocking(Contraction& contraction, const Cores& cores) {
   const Orientation given(contraction, contraction.rows, contraction.columns, cores);
+  if (contraction.pair) return given.blocking();
   const Orientation swapped(contraction, contraction.columns, contraction.rows, cores);
   const bool swaps =
       given.has_panels() == swapped.has_panels() ? seems(swapped.cost() < given.cost()) : swapped.has_panels();

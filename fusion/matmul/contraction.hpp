@@ -18,6 +18,8 @@ struct Contraction {
   Side rows, columns;
   ir::Accumulator total;
   ir::Block epilogue;  // what is done with each element of the result
+  /// Of bf16 factors that are multiplied as they are: the two neighbours that make one step of the depth.
+  std::optional<ir::Axis> pair{};
 };
 
 /// Takes the statements out of the loop nests of a matmul.
@@ -28,8 +30,8 @@ std::optional<ir::Tile::Factor> as_stored(const ir::Block& factor, const Axes& a
 
 /// The factor without its last statement, if that only widens a 16-bit float. A tile does that to its second one.
 ir::Block without_widening(ir::Block factor);
-/// Whether the offset is contiguous along the axis within each run of `length` that starts at a multiple of that.
-bool is_contiguous_in_runs(const ir::Expr& offset, const ir::Axis& axis, int64_t length);
+/// Along the axis, within each run of `length` that starts at a multiple of that.
+std::optional<ir::Expr> stride_in_runs(const ir::Expr& offset, const ir::Axis& axis, int64_t length);
 
 /// For each axis, how much of it goes into a block of about `most` points. Inner axes stay whole while there is room
 /// for them. A cut axis gets blocks of even lengths, which along the innermost are multiples of `unit`.
@@ -43,6 +45,7 @@ struct Blocking {
   ir::Shape column_steps, depth_steps, band_steps;
   ir::Expr bands_per_task;
   bool packs_left = true, packs_right = true;
+  ir::Tile::Instruction instruction{};
   bool has_panels = false;  // the second factor has been packed before
   bool flips = false;       // each band of the result is transposed before it is finished
 };

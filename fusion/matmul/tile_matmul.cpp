@@ -63,6 +63,7 @@ class Tiler {
     first_sum_ = waits * band.variable() * band_elements;
 
     ir::Tile tile{new_axis(rows_.length), new_axis(columns_.length), depth_.within, {}, {}, {}};
+    tile.instruction = blocking_.instruction;
     tile.result = first_sum_ + tile.row.variable() * pitch_;
     ir::Block each_block = provide_right(tile);
     ir::Block each_band = provide_left(tile);
@@ -81,7 +82,9 @@ class Tiler {
  private:
   ir::Axis new_axis(const Expr& extent) { return {kernel_.axis_count++, extent}; }
   Expr in_whole_lines(const Expr& length) const { return ir::ceildiv(length, line_) * line_; }
-  int add_scratch(const Expr& elements) { return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
+  int add_scratch(const Expr& elements, std::optional<DType> dtype = {}) {
+    return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype.value_or(dtype_), elements});
+  }
 
   static Expr count(const Axes& axes, const ir::Shape& steps) {
     return ir::product(count_blocks(extents_of(axes), steps));
@@ -114,14 +117,19 @@ class Tiler {
 
   ir::Block pack(ir::Block factor, Axes loops, int scratch, const Expr& offset) {
     const ir::Value value = factor.back().result;
-    factor.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = scratch, .offset = offset});
+    factor.push_back({.kind = Kind::store,
+                      .dtype = kernel_.buffers[scratch].dtype,
+                      .operands = {value},
+                      .buffer = scratch,
+                      .offset = offset});
     drop_unit_axes(loops);
     return lower_alone(kernel_, {std::move(loops), std::move(factor)});
   }
 
   ir::Tile::Factor in_place(const ir::Block& factor, const Cut& side, const ir::Axis& line) const {
     ir::Tile::Factor stored = as_stored(factor, side.within, depth_.within).value();
-    stored.across = side.along(line, stored.across);
+    stored.across =
+        side.along(line, matmul_.pair ? ir::substitute_axis(stored.across, matmul_.pair->id, 0) : stored.across);
     return stored;
   }
 
@@ -130,10 +138,15 @@ class Tiler {
       tile.left = in_place(matmul_.rows.factor, rows_, tile.row);
       return {};
     }
-    const Expr pitch = pitch_for(depth_.longest, dtype_);
-    tile.left = {add_scratch(rows_.longest * pitch), tile.row.variable() * pitch, depth_.position};
-    return pack(matmul_.rows.factor, joined(rows_.within, depth_.within), tile.left.buffer,
-                rows_.position * pitch + depth_.position);
+    const DType dtype = matmul_.rows.factor.back().dtype;
+    const int group = tile.elements_per_step();
+    const Expr pitch = pitch_for(depth_.longest * group, dtype);
+    const Expr rows = tile.instruction == ir::Tile::Instruction::matrix ? in_whole_lines(rows_.longest) : rows_.longest;
+    tile.left = {add_scratch(rows * pitch, dtype), tile.row.variable() * pitch, depth_.position * group};
+    Axes loops = joined(rows_.within, depth_.within);
+    if (matmul_.pair) loops.push_back(*matmul_.pair);
+    return pack(matmul_.rows.factor, std::move(loops), tile.left.buffer,
+                rows_.position * pitch + tile.left.deep + (matmul_.pair ? matmul_.pair->variable() : 0));
   }
 
   ir::Block provide_right(ir::Tile& tile) {

@@ -247,7 +247,7 @@ class StageMaker {
     const bool is_large = has_panels || is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
     if (is_large && result_.target.has_matmul_routine) return add_matmul_routine(stage.node);
     stage.kind = Reduce{ir::Combine::add};
-    if (is_large) stage.kind = Matmul();
+    if (is_large) stage.kind = Matmul{has_panels};
 
     ir::Index in_left = add_axes(stage, domain, reduced_dims);
     ir::Index in_right = in_left;

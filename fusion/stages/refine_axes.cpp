@@ -18,8 +18,10 @@ struct AxisSplit {
 
 /// Whether the axis is the columns of packed weights, which tiles take as one run.
 bool crosses_panels(const Stages& stages, const Stage& stage, int axis) {
-  return stage.is<Matmul>() && std::ranges::any_of(stage.reads, [&](const Read& read) {
-           return stages.packed.contains(read.array) && read.index.back().contains(AtomKind::axis, axis);
+  return stage.is<Matmul>() && !stage.axes[axis].is_reduced() &&
+         std::ranges::any_of(stage.reads, [&](const Read& read) {
+           return stages.packed.contains(read.array) &&
+                  stages.offset(read.array, read.index).contains(AtomKind::axis, axis);
          });
 }
 

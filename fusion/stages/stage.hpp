@@ -37,7 +37,9 @@ struct Reduce {
 };
 
 /// A sum of products that is worth register tiles.
-struct Matmul {};
+struct Matmul {
+  bool has_packed_weights = false;
+};
 
 /// An `attention`, or a `mix`, which is one with no softmax. The stage's value is the logit or the weight. Its axes are
 /// those of the batch, then these three, and then the depth of each score.

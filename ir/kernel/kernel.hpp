@@ -39,6 +39,14 @@ struct Tile {
     Expr across{}, deep{};
   };
 
+  /// With the last two, both factors are bf16, and a step of the depth is a pair of neighbours in each.
+  enum class Instruction : uint8_t {
+    multiply_add,
+    dot_product,
+    matrix,  // of AMX: all sides are padded to `matrix_side`, but for the depth, which is a multiple of it
+  };
+  static constexpr int matrix_side = 16;
+
   /// Where the work that follows will access memory for a row and a column.
   struct Prefetch {
     int buffer = -1;
@@ -58,7 +66,9 @@ struct Tile {
   int panel = 0;
   bool prefetches_rows = false;  // those of the next strip, which follow in memory
   std::vector<Prefetch> prefetches{};
+  Instruction instruction = Instruction::multiply_add;
 
+  int elements_per_step() const { return instruction == Instruction::multiply_add ? 1 : 2; }
   Expr multiplications() const;
 };
 

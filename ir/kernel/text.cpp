@@ -19,6 +19,7 @@ void tile_syntax(Syntax& io, Statement& multiply) {
   syntax(io, tile.depth, " over ");
   io(": b", multiply.buffer, "[", tile.result, "] += b", tile.left.buffer, "[", tile.left.across, "; ", tile.left.deep,
      "] @ b", tile.right.buffer, "[", tile.right.across, "; ", tile.right.deep, "] from ", multiply.offset, " == 0");
+  io.choice(tile.instruction, {"", " by dot products", " by matrices"});
   if (io.optional(" holding ", tile.height != 0)) io(tile.height, " by ", tile.width);
   io.option(" in panels of ", tile.panel);
   io.flag(" reading ahead", tile.prefetches_rows);

@@ -84,7 +84,9 @@ class Verifier {
     for (const Axis& axis : tile.depth) enter(axis);
     const DType dtype = buffer(result).dtype;
     const DType right = buffer(tile.right.buffer).dtype;
-    require(buffer(tile.left.buffer).dtype == dtype && (right == dtype || (is_half(right) && dtype == f32)),
+    const DType left = buffer(tile.left.buffer).dtype;
+    require(tile.elements_per_step() == 2 ? left == bf16 && right == bf16 && dtype == f32
+                                          : left == dtype && (right == dtype || (is_half(right) && dtype == f32)),
             "a factor has another dtype than its tile");
     for (const Tile::Factor& factor : {tile.left, tile.right}) {
       verify(factor.across);

@@ -12,10 +12,12 @@ namespace {
 
 using Body = std::function<Tensor(const Tensor&)>;
 
-bz::ir::Kernel kernel_of(const Body& body, const Tensor& x, const Target& processor) {
+bz::ir::Kernel kernel_of(const Body& body, const Tensor& x, const Target& processor,
+                         bz::ir::Tile::Instruction bf16_products = {}) {
   const bz::fusion::Target target{.cores = {.vector_bytes = processor.register_bytes(),
                                             .registers = processor.register_count(),
-                                            .streams_stores = processor.triple.starts_with("x86_64")}};
+                                            .streams_stores = processor.triple.starts_with("x86_64"),
+                                            .bf16_products = bf16_products}};
   return test::plan_of(bz::ir::parse(test::trace_of(body, x)), target).kernels.at(0);
 }
 
@@ -23,15 +25,22 @@ const Target avx2_target{"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma"};
 const Target avx512_target{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f"};
 const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon"};
 
-std::string assembly_for(const Body& body, const Tensor& x, const Target& target) {
+std::string assembly_for(const Body& body, const Tensor& x, const Target& target,
+                         bz::ir::Tile::Instruction bf16_products = {}) {
   const test::TemporaryFolder folder;
-  test::write_file(folder.path() / "kernel.ll",
-                   bz::codegen::cpu::to_llvm_ir(compile(kernel_of(body, x, target), target, "kernel").bitcode));
+  test::write_file(
+      folder.path() / "kernel.ll",
+      bz::codegen::cpu::to_llvm_ir(compile(kernel_of(body, x, target, bf16_products), target, "kernel").bitcode));
   const test::Outcome llc =
       test::run_program({BRAZE_LLC, "-mcpu=" + target.cpu, folder.path() / "kernel.ll", "-o", "-"});
   INFO(llc.err);
   REQUIRE(llc.status == 0);
   return llc.out;
+}
+
+std::string loop_around(const std::string& assembly, std::string_view instruction) {
+  const size_t start = assembly.rfind("\n.LBB", assembly.find(instruction));
+  return assembly.substr(start, std::min(assembly.find("\n\tj", start), assembly.find("\n\tb.", start)) - start);
 }
 
 }  // namespace
@@ -62,9 +71,25 @@ TEST_CASE("the innermost loop of a product keeps its whole tile in registers", "
                std::tuple{neon_target, "fmla", 24});
   const std::string assembly =
       assembly_for([](const Tensor& x) { return bz::matmul(x, x); }, bz::empty({384, 384}), target);
-  const size_t start = assembly.rfind("\n.LBB", assembly.find(instruction));
-  const std::string loop =
-      assembly.substr(start, std::min(assembly.find("\n\tj", start), assembly.find("\n\tb.", start)) - start);
+  const std::string loop = loop_around(assembly, instruction);
+  INFO(loop);
+  CHECK(test::occurrences(loop, instruction) == static_cast<size_t>(count));
+  CHECK(test::occurrences(loop, "Spill") + test::occurrences(loop, "Reload") == 0);
+}
+
+TEST_CASE("packed bf16 weights meet the processor's own products, with the tile in registers", "[codegen]") {
+  using Instruction = bz::ir::Tile::Instruction;
+  const Target zen4{"x86_64-linux-gnu", "znver4", "+avx,+avx512f,+avx512bf16"};
+  const Target xeon{"x86_64-linux-gnu", "sapphirerapids", "+avx,+avx512f,+avx512bf16,+amx-tile,+amx-bf16"};
+  const Target graviton{"aarch64-linux-gnu", "neoverse-v1", "+neon,+bf16"};
+  const auto [target, kind, instruction, count] =
+      GENERATE_COPY(std::tuple{zen4, Instruction::dot_product, "vdpbf16ps", 24},
+                    std::tuple{xeon, Instruction::matrix, "\ttdpbf16ps", 4},
+                    std::tuple{graviton, Instruction::dot_product, "bfdot", 24});
+  const Tensor weight = bz::constant(bz::zeros({384, 384}, {bz::bf16}));
+  const std::string assembly = assembly_for([&](const Tensor& x) { return bz::linear(x, weight); },
+                                            bz::empty({384, 384}, {bz::bf16}), target, kind);
+  const std::string loop = loop_around(assembly, instruction);
   INFO(loop);
   CHECK(test::occurrences(loop, instruction) == static_cast<size_t>(count));
   CHECK(test::occurrences(loop, "Spill") + test::occurrences(loop, "Reload") == 0);

@@ -2,11 +2,15 @@
 #include "driver/executable.hpp"
 #include "driver/host.hpp"
 #include "driver/passes.hpp"
+#include "harness/amx_model.hpp"
 #include "harness/graphs.hpp"
 #include "harness/random_network.hpp"
 #include "harness/random_program.hpp"
 #include "harness/seeds.hpp"
 #include "harness/system.hpp"
+
+using bz::driver::Host;
+using Instruction = bz::ir::Tile::Instruction;
 
 namespace {
 
@@ -14,11 +18,17 @@ Tensor whole_numbers(const bz::Shape& shape, uint64_t seed = 0, bz::DType dtype 
   return test::integers(shape, -3, 3, seed, dtype);
 }
 
-/// As for a processor with other vectors, and with many cores.
-Tensor run_packed_for(int vector_bytes, const std::string& trace, std::vector<Tensor> arguments) {
+/// This processor, as if it had other vectors and many cores.
+Host with_vectors(int bytes, Instruction bf16_products = Instruction::multiply_add) {
+  Host host = bz::driver::host();
+  host.target.cores = {.count = 12, .vector_bytes = bytes, .registers = 32, .bf16_products = bf16_products};
+  return host;
+}
+
+/// `code` gets that of the kernels.
+Tensor run_packed_for(const Host& host, const std::string& trace, std::vector<Tensor> arguments,
+                      std::string* code = nullptr) {
   arguments = bz::clone(arguments);  // none may be read-only
-  bz::driver::Host host = bz::driver::host();
-  host.target.cores = {.count = 12, .vector_bytes = vector_bytes, .registers = 32};
   const bz::fusion::Program program = bz::driver::lower(bz::ir::parse(trace), host.target, "hoist_constants");
   for (const auto& [graph, inputs, inverse] : program.derivations) {
     std::vector<Tensor> given;
@@ -28,7 +38,35 @@ Tensor run_packed_for(int vector_bytes, const std::string& trace, std::vector<Te
     if (inverse) CHECK_HOLDS(test::run_interpreted(*inverse, {arguments.back()})[0], given[0].to_vector<double>());
   }
   bz::runtime::Counters counters;
-  return test::execute(*bz::driver::make_executable(program.graph, counters, host), program.graph, arguments)[0];
+  const auto executable = bz::driver::make_executable(program.graph, counters, host);
+  bz::Explanation explanation;
+  executable->explain({}, explanation);
+  if (code != nullptr) *code = explanation.kernels.back().code;
+  return test::execute(*executable, program.graph, arguments)[0];
+}
+
+void check_bf16_products(const Host& host, std::string_view instruction) {
+  auto check = [&](const auto& body, const bz::Shape& input, const bz::Shape& weights, std::string_view expected) {
+    CAPTURE(input, weights);
+    const std::vector given{whole_numbers(input, 1, bz::bf16), bz::constant(whole_numbers(weights, 2, bz::bf16))};
+    std::string code;
+    CHECK_HOLDS(run_packed_for(host, test::trace_of(body, given[0], given[1]), given, &code),
+                test::interpret(body, given[0], given[1]).template to_vector<double>());
+    CHECK_THAT(code, Catch::Contains(std::string(expected)));
+  };
+  auto project = [](const Tensor& x, const Tensor& w) { return bz::relu(bz::linear(x, w)); };
+  check(project, {1, 64}, {200, 64}, instruction);
+  check(project, {49, 32}, {24, 32}, instruction);
+  check(project, {2, 101, 96}, {70, 96}, instruction);
+  check(project, {33, 1184}, {130, 1184}, instruction);
+  check(project, {9, 26}, {40, 26}, "by dot products");
+  check(project, {9, 27}, {40, 27}, " == 0 holding");
+  check([](const Tensor& x, const Tensor& w) { return bz::matmul(bz::transpose(x, 0, 1), w); }, {64, 21}, {64, 40},
+        instruction);
+  check([](const Tensor& x, const Tensor& w) { return bz::conv2d(x, w, {.padding = 1}); }, {2, 32, 7, 6},
+        {40, 32, 3, 3}, instruction);
+  check([](const Tensor& x, const Tensor& w) { return bz::conv2d(x + 1, w, {.stride = 2, .groups = 2}); },
+        {1, 64, 9, 9}, {48, 32, 1, 1}, instruction);
 }
 
 }  // namespace
@@ -69,7 +107,7 @@ TEST_CASE("weights that are packed for other processors give the same", "[produc
     const std::vector given{whole_numbers({rows, depth}, 1, dtype),
                             bz::constant(whole_numbers({columns, depth}, 2, dtype))};
     auto project = [](const Tensor& x, const Tensor& w) { return bz::linear(x, w); };
-    CHECK_HOLDS(run_packed_for(vector_bytes, test::trace_of(project, given[0], given[1]), given),
+    CHECK_HOLDS(run_packed_for(with_vectors(vector_bytes), test::trace_of(project, given[0], given[1]), given),
                 test::interpret(project, given[0], given[1]));
   }
   auto separable = [](const Tensor& x, const Tensor& wide, const Tensor& deep) {
@@ -77,9 +115,42 @@ TEST_CASE("weights that are packed for other processors give the same", "[produc
   };
   const std::vector given{whole_numbers({2, 5, 9, 8}), bz::constant(whole_numbers({70, 5, 3, 3}, 1)),
                           bz::constant(whole_numbers({70, 1, 3, 3}, 2))};
-  CHECK_HOLDS(run_packed_for(vector_bytes, test::trace_of(separable, given[0], given[1], given[2]), given),
-              test::interpret(separable, given[0], given[1], given[2]).to_vector<double>());
+  CHECK_HOLDS(
+      run_packed_for(with_vectors(vector_bytes), test::trace_of(separable, given[0], given[1], given[2]), given),
+      test::interpret(separable, given[0], given[1], given[2]).to_vector<double>());
 }
+
+TEST_CASE("bf16 weights are multiplied in pairs where the processor can", "[products]") {
+  const int own = bz::driver::host().processor.register_bytes();
+  check_bf16_products(with_vectors(GENERATE_COPY(16, own), Instruction::dot_product), "by dot products");
+  test::for_each_seed(40, [](uint64_t seed) {
+    const test::RandomNetwork network = test::random_network(seed);
+    if (network.input.dtype() != bz::bf16 || !network.input.is_contiguous() ||
+        network.description.find("repeat") != std::string::npos)
+      return;
+    CAPTURE(network.description);
+    const std::string trace = test::trace_of(network.run, network.input, bz::constant(network.weights));
+    std::vector<Tensor> given = network.weights;
+    given.insert(given.begin(), network.input);
+    CHECK_HOLDS(run_packed_for(with_vectors(32, Instruction::dot_product), trace, given),
+                test::interpret(network.run, network.input, network.weights).to_vector<double>());
+  });
+}
+
+#ifdef __x86_64__
+TEST_CASE("bf16 weights are multiplied by AMX, or by a model of it", "[products]") {
+  Host host = with_vectors(GENERATE(32, 64), Instruction::matrix);
+  std::optional<test::AmxModel> model;
+  if (!host.processor.has("amx-bf16") || !host.may_use_matrices()) {
+    model.emplace();
+    host.processor.features += ",+amx-tile,+amx-bf16";
+    host.may_use_matrices = [] { return true; };
+  }
+  check_bf16_products(host, "by matrices");
+  host.may_use_matrices = [] { return false; };
+  check_bf16_products(host, "by dot products");
+}
+#endif
 
 TEST_CASE("packed weights are right for any number of rows, known or not", "[products]") {
   const auto [depth, columns] = GENERATE(std::pair{5, 24}, std::pair{530, 77});

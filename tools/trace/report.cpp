@@ -23,7 +23,8 @@ fusion::Program lower_trace(const TraceOptions& options, std::string_view last, 
   device = chosen_device(graph, options);
   fix_sizes(graph, given_sizes(graph, options));
   place(graph, device);
-  return driver::lower(std::move(graph), driver::target_for(device), last);
+  const fusion::Target target = driver::target_for(graph, device);
+  return driver::lower(std::move(graph), target, last);
 }
 
 }  // namespace
