@@ -68,7 +68,11 @@ Lanes shift(Op op, const Lanes& a, const Lanes& count) {
 /// A NaN on either side wins.
 Lanes extreme(Op op, const Lanes& a, const Lanes& b) {
   const Lanes ordered = select(op == Op::max ? b < a : a < b, a, b);
-  return is_floating_point(a.dtype) ? select(is_nan(a), a, ordered) : ordered;
+  if (!is_floating_point(a.dtype)) return ordered;
+  if (ordered.is_vector()) return select(is_nan(a), a, ordered);
+  // LLVM would join two selects of scalars into one, and make that a branch on the data.
+  auto freeze = [&](const Operands& x, LLVMTypeRef) { return LLVMBuildFreeze(a.builder->get(), x[0], ""); };
+  return select(is_nan(a), a, a.builder->map(a.dtype, {ordered}, freeze));
 }
 
 /// Each 32-bit word lies in the low half of a 64-bit lane, under whatever comes. A vector unit multiplies such halves

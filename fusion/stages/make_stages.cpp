@@ -232,6 +232,16 @@ class StageMaker {
     add_call(value, std::move(call));
   }
 
+  /// Of two or three rows against a matrix that lies along its columns. As a reduction, each row would read all of it.
+  bool is_streamed_once(const ir::Node& contraction, const Expr& rows, const Expr& columns) const {
+    constexpr double fewest_streamed_columns = 256;  // a narrower matrix is walked with no long strides
+    if (result_.target.has_matmul_routine || !ir::is_short_stride(rows) ||
+        seems(ir::estimate(columns) < fewest_streamed_columns))
+      return false;
+    const Factor matrix = find_factors(graph_, contraction)[1];
+    return !matrix.needs_contiguous && matrix.view.strides.back() == 1 && matrix.view.sizes[1] != 1;
+  }
+
   void add_contraction(Stage stage, const ir::Node& node) {
     const ir::Shape& left = graph_.type(node.operands[0]).shape;
     const auto [batch, summed] = ir::batch_and_summed(node);
@@ -244,7 +254,8 @@ class StageMaker {
     const Expr columns = ir::product(std::span(node.type.shape).subspan(first_column));
     const bool has_panels =
         (rows != 1 && is_packed(graph_, node.operands[0])) || (columns != 1 && is_packed(graph_, node.operands[1]));
-    const bool is_large = has_panels || is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
+    const bool is_large = has_panels || is_streamed_once(node, rows, columns) ||
+                          is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
     if (is_large && result_.target.has_matmul_routine) return add_matmul_routine(stage.node);
     stage.kind = Reduce{ir::Combine::add};
     if (is_large) stage.kind = Matmul{has_panels};

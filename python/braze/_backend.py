@@ -17,7 +17,7 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from braze import _composites, _eager_dtypes, _eager_layout, _freezing, _overlap, _ownership, _statistics
+from braze import _composites, _direct_call, _eager_dtypes, _eager_layout, _freezing, _overlap, _ownership, _statistics
 from braze._core import Error
 from braze._partition import partition, replay
 from braze._recovery import Recovery
@@ -66,15 +66,21 @@ def compile_with(
     """With no `on_fallbacks`, the fallback is off."""
     compiler = _GraphCompiler(on_fallbacks, segment_type, _ownership.choose(module))
     written: set[int] = set()
+    is_plain_mode = _direct_call.is_plain_mode(example_inputs)
+    direct: Callable[..., Any] | None = None
 
     def compile_forward(aten_module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
         written.update(_overlap.written_inputs(len(example_inputs)))
         return compiler.compile(aten_module, inputs)
 
     def compile_inference(aten_module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        nonlocal direct
         if freezes:
             _freezing.mark_weights(aten_module, _overlap.written_inputs(len(example_inputs)))
-        return compile_forward(aten_module, inputs)
+        needs_none = is_plain_mode and _direct_call.needs_no_wrappers(module, example_inputs, aten_module)
+        run = compile_forward(aten_module, inputs)
+        direct = run if needs_none and not compiler.calls_pytorch else None
+        return run
 
     def trace(**settings: Any) -> Callable[..., Any]:
         return aot_autograd(  # type: ignore[no-any-return]
@@ -95,6 +101,9 @@ def compile_with(
             raise
         compiled = trace()  # exactly as `aot_eager` does
         _log.warning("Braze could trace a graph only with PyTorch's own operators and layouts: %s", summarize(error))
+
+    if direct is not None:
+        return lambda *inputs: direct([*inputs])
 
     def run_in_pytorch(*inputs: Any) -> Any:
         why = "an input that it writes overlaps others, and not as it did at first"
@@ -118,10 +127,12 @@ class _GraphCompiler:
         self._segment_type = segment_type
         self._is_copied = is_copied
         self._numbers = itertools.count()
+        self.calls_pytorch = False
 
     def compile(self, module: GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
         graph = copy.deepcopy(module.graph)
         support = Support(module, graph)
+        self.calls_pytorch |= bool(support.refusals) or any(each.calls_back for each in support.recipes.values())
         self.report([Fallback(_name_of(node), why, _source_of(node)) for node, why in support.refusals.items()])
 
         def make_segment(*nodes: list[Node]) -> Segment:
