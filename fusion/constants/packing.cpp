@@ -237,6 +237,8 @@ std::optional<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constan
 }
 
 std::optional<ir::Graph> invert_packing(const ir::Graph& graph) {
+  // A copy of booleans need not keep their bytes.
+  if (graph.parameters.size() != 1 || graph.type(graph.results.front()).dtype == boolean) return std::nullopt;
   ir::Graph inverse{.name = "unpack", .symbols = {}, .guards = {}, .parameters = {}, .nodes = {}, .results = {}};
   Viewer views(inverse, inverse.add_parameter("packed", graph.type(graph.results.front())), "constant");
   if (graph[views.undo(graph, graph.results.front())].op != Op::parameter) return std::nullopt;

@@ -131,3 +131,17 @@ TEST_CASE("any batch and any number of arguments fit the limits of a launch", "[
   };
   CHECK_HOLDS(bz::jit(total)(bz::unbind(bz::ones({600, 3}, {.device = bz::cuda()}))), {600, 600, 600});
 }
+
+TEST_CASE("work on constants is done once on the GPU", "[cuda]") {
+  auto body = [](const Tensor& x, const Tensor& w, const Tensor& scale) {
+    return bz::linear(x, w * 2) * bz::exp(scale) + bz::sum(w, 1);
+  };
+  const Tensor weight = normal({40, 30}), scale = normal({}, 1);
+  const auto [fixed, on_host] = bz::constant(std::pair(weight.to(bz::cuda()), scale));
+  const auto function = bz::jit(body);
+  for (const int rows : {9, 9, 1}) {
+    const Tensor x = normal({rows, 30}, 2);
+    test::check_trees(function(x.to(bz::cuda()), fixed, on_host), test::interpret(body, x, weight, scale), 1e-4);
+  }
+  CHECK_HOLDS(fixed, weight);
+}

@@ -90,6 +90,10 @@ void loops_and_vmap() {
 #include "control_2.inc"
   expect(rest.item<float>() == 0.625 && count.item<int>() == 6);
 
+  const Classifier trained;
+#include "inference_1.inc"
+  expect(bz::allclose(classify(bz::ones({3, 784})), trained(bz::ones({3, 784})), {.atol = 1e-5}));
+
   const Classifier model;
   const Tensor images = bz::rand({3, 784});
   const Tensor labels = bz::arange(3);
