@@ -92,7 +92,8 @@ void loops_and_vmap() {
 
   const Classifier trained;
 #include "inference_1.inc"
-  expect(bz::allclose(classify(bz::ones({3, 784})), trained(bz::ones({3, 784})), {.atol = 1e-5}));
+  const Tensor blank = bz::ones({3, 784});
+  expect(bz::allclose(classify(blank), trained.output(bz::relu(trained.hidden(blank))), {.atol = 1e-5}));
 
   const Classifier model;
   const Tensor images = bz::rand({3, 784});
