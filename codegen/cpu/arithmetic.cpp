@@ -67,7 +67,7 @@ Lanes shift(Op op, const Lanes& a, const Lanes& count) {
 
 /// A NaN on either side wins.
 Lanes extreme(Op op, const Lanes& a, const Lanes& b) {
-  const Lanes ordered = select(op == Op::max ? b < a : a < b, a, b);
+  Lanes ordered = select(op == Op::max ? b < a : a < b, a, b);
   if (!is_floating_point(a.dtype)) return ordered;
   if (ordered.is_vector()) return select(is_nan(a), a, ordered);
   // LLVM would join two selects of scalars into one, and make that a branch on the data.

@@ -53,7 +53,7 @@ class Viewer {
   /// Takes back the steps that lead to `last` in that graph, as far as it can. Returns where they began.
   Value undo(const ir::Graph& graph, Value last, Value first = ir::no_value) {
     while (last != first) {
-      const ir::Node node = graph[last];  // the graph may be the one that grows
+      const ir::Node& node = graph[last];  // until the next node is added, since that may be to the same graph
       const bool is_padding = node.op == Op::update && graph[node.operands[0]].op == Op::full;
       if (!is_padding && node.op != Op::reshape && node.op != Op::permute && node.op != Op::detach) break;
       last = node.operands.back();

@@ -239,7 +239,7 @@ class Orientation {
   /// With nothing to pack, what counts is how often the panels are fetched, and which core last had the rows.
   Estimate cost_of_traffic(const Tasks& tasks) const {
     const Estimate depth = length_of(matmul_.depth);
-    const bool stays = seems(length_of(columns_.axes) * depth * item_ <= cores_.cache_bytes / 2);
+    const bool stays = seems(length_of(columns_.axes) * depth * item_ * 2 <= cores_.cache_bytes);
     const Estimate passes = ceil(tasks.height / tasks.band) * far_cache_cost + (stays ? 0 : fetching_cost);
     const Estimate foreign = max(1 + -1 * tasks.shares / cores_.count, 0) * foreign_cost;
     const Estimate each_row = (depth + tasks.width + line_) * fetching_cost +
