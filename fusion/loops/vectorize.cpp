@@ -15,7 +15,8 @@ using Kind = ir::Statement::Kind;
 constexpr double gather_cost_per_lane = 2;
 constexpr double transpose_cost = 5;
 constexpr double scatter_cost_per_lane = 5;
-constexpr double masked_access_cost = 4, partial_access_cost = 1;  // in a tail whose length is unknown, or known
+constexpr double masked_access_cost = 4;
+constexpr double partial_access_cost = 1;  // in a tail of known length, whose wait the whole vectors before it hide
 constexpr double horizontal_cost = 12;
 
 Estimate iterations(std::span<const ir::Axis> axes) {
@@ -66,7 +67,9 @@ Estimate vector_cost(const Target& target, const Nest& nest, const ir::Axis& axi
             (statement.kind == Kind::load || !ir::find_interleaved(nest.body, statement, *stride).empty()))
           cost = std::min(cost, 2.0 * stride->constant());
       } else if (*stride != 0) {
-        per_tail += (axis.extent.is_constant() ? partial_access_cost : masked_access_cost) * weight;
+        per_tail += (axis.extent.is_constant() && seems(ir::estimate(axis.extent) > lanes) ? partial_access_cost
+                                                                                           : masked_access_cost) *
+                    weight;
       }
     }
     per_vector += cost * weight;
