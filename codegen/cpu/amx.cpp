@@ -45,15 +45,6 @@ class MatrixProducts {
     builder_.intrinsic(intrinsic, {}, {name(matrix), first, frame_.first_lane(pitch * itemsize(dtype)).part(0)});
   }
 
-  void through_depth(std::span<const ir::Axis> axes, const std::function<void()>& body) {
-    if (axes.empty()) return body();
-    builder_.loop(builder_.index(0), frame_.first_lane(axes.front().extent), axes.size() == 1 ? square_side : 1,
-                  [&](const Lanes& counter) {
-                    frame_.axes[axes.front().id] = counter;
-                    through_depth(axes.subspan(1), body);
-                  });
-  }
-
   void emit_block(const Expr& row, int down, const Expr& column, int across) {
     auto for_each_sum = [&](const std::function<void(int i, int j)>& visit) {
       for (int i = 0; i < down * across; ++i) visit(i / across, i % across);
@@ -73,7 +64,7 @@ class MatrixProducts {
         [&] { move_sums("llvm.x86.tileloadd64"); });
 
     const auto& [left, right] = std::tie(tile_.left, tile_.right);
-    through_depth(tile_.depth, [&] {
+    frame_.loop_over(tile_.depth, square_side, [&] {
       for (int i = 0; i < down; ++i) {
         move("llvm.x86.tileloadd64", first_for_rows + i, left.buffer, bf16, in_row(left.across, i) + left.deep,
              ir::stride_along(left.across, tile_.row.id).value());

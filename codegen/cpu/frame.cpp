@@ -76,6 +76,15 @@ std::optional<Expr> Frame::lane_stride(const Expr& expr) const {
   return *along_axis + *along_lanes;
 }
 
+void Frame::loop_over(std::span<const ir::Axis> nest, int64_t step, const std::function<void()>& body) {
+  if (nest.empty()) return body();
+  builder.loop(builder.index(0), first_lane(nest.front().extent), nest.size() == 1 ? step : 1,
+               [&](const Lanes& counter) {
+                 axes[nest.front().id] = counter;
+                 loop_over(nest.subspan(1), step, body);
+               });
+}
+
 std::optional<Lanes> Frame::active(ir::Value predicate) const {
   std::optional<Lanes> mask = flight ? flight->mask : std::nullopt;
   if (predicate == ir::no_value) return mask;

@@ -35,6 +35,8 @@ struct Frame {
   std::optional<ir::Expr> lane_stride(const ir::Expr& expr) const;
   /// The lanes that are at work and for which `predicate` holds, unless that is all of them.
   std::optional<Lanes> active(ir::Value predicate) const;
+  /// Emits `body` inside serial loops over the axes. The innermost goes in steps of `step`.
+  void loop_over(std::span<const ir::Axis> nest, int64_t step, const std::function<void()>& body);
 };
 
 }  // namespace braze::codegen::cpu

@@ -190,14 +190,6 @@ class Matmul {
 
   Lanes as_lanes(LLVMValueRef value) const { return {&builder_, zero_.dtype, {value}}; }
 
-  void through_depth(std::span<const ir::Axis> axes, const std::function<void()>& body) {
-    if (axes.empty()) return body();
-    builder_.loop(builder_.index(0), frame_.first_lane(axes.front().extent), 1, [&](const Lanes& counter) {
-      frame_.axes[axes.front().id] = counter;
-      through_depth(axes.subspan(1), body);
-    });
-  }
-
   /// Of the last vector. Idle lanes must not fault, and some processors take a hundred times longer over the
   /// subnormals that they might find.
   std::optional<Lanes> mask_of(const Piece& columns) const {
@@ -243,7 +235,7 @@ class Matmul {
     prefetch_for_epilogue(rows, columns);
 
     const bool has_pairs = tile_.elements_per_step() == 2;  // which are loaded as words
-    through_depth(tile_.depth, [&] {
+    frame_.loop_over(tile_.depth, 1, [&] {
       Lanes b{&builder_, has_pairs ? i32 : right_dtype_};
       for (int v = 0; v < vectors; ++v) {
         LLVMValueRef pointer = advanced(rights[v], right_dtype_, tile_.right.deep);

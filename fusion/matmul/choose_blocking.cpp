@@ -172,13 +172,15 @@ class Orientation {
 
   /// Bands of even heights, so that a task with `share` rows has a whole number of them.
   ir::Shape band_steps(const ir::Shape& rows, const Expr& share, int64_t width) const {
-    if (blocking_.instruction == ir::Tile::Instruction::matrix)
-      return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)), ir::Tile::matrix_side);
-    const bool is_narrow = width * item_ <= cores_.panel_bytes() - cores_.vector_bytes;
-    const int64_t strip = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
+    return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)), band_unit(share, width));
+  }
+
+  int64_t band_unit(const Expr& share, int64_t width) const {
+    if (blocking_.instruction == ir::Tile::Instruction::matrix) return ir::Tile::matrix_side;
     // Strips of two heights make up any known number of rows.
-    return steps_for(rows, ir::ceildiv(share, ir::ceildiv(share, tallest_band)),
-                     blocking_.has_panels && share.is_constant() ? 1 : strip);
+    if (blocking_.has_panels && share.is_constant()) return 1;
+    const bool is_narrow = width * item_ <= cores_.panel_bytes() - cores_.vector_bytes;
+    return is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
   }
 
   /// Their sums wait for the next block of the depth, and should not have far to come back from.

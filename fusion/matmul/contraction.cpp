@@ -44,7 +44,7 @@ void take_pairs(Contraction& contraction) {
 }  // namespace
 
 Contraction take_contraction(LoopNests& kernel) {
-  const auto tiled = kernel.tiled;
+  const bool has_packed_weights = std::get<Matmul>(kernel.tiled).has_packed_weights;
   auto [sum, epilogue] = take_sum_and_epilogue(kernel);
   const ir::Accumulator total = sum.reductions.front().accumulator;
   const std::vector<ir::Value> factors = std::ranges::find(sum.body, total.input, &ir::Statement::result)->operands;
@@ -59,7 +59,7 @@ Contraction take_contraction(LoopNests& kernel) {
     const bool is_batch = is_row && moves_along(taken.columns.factor, axis);
     (is_batch ? taken.batch : (is_row ? taken.rows : taken.columns).axes).push_back(axis);
   }
-  if (std::get<Matmul>(tiled).has_packed_weights) take_pairs(taken);
+  if (has_packed_weights) take_pairs(taken);
   return taken;
 }
 
