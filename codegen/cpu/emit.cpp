@@ -265,7 +265,8 @@ class Emitter {
 
   /// Stores that can be interleaved wait for the last of them.
   void emit_write(const ir::Block& block, const ir::Statement& store, LLVMValueRef base) {
-    const bool can_interleave = frame_.flight && !frame_.flight->mask && !is_scratch(store);
+    const bool can_interleave =
+        frame_.flight && !frame_.flight->mask && (!is_scratch(store) || schedule_.scratch_lanes == 1);
     const auto interleaved =
         find_interleaved(block, store, can_interleave ? frame_.lane_stride(store.offset).value_or(0) : 0);
     if (interleaved.empty()) return emit_store(frame_, store, base, offset_of(store), streams(store.buffer));

@@ -9,6 +9,7 @@
 
 #include "fusion/attention/tile_attention.hpp"
 
+#include "fusion/loops/statement_writer.hpp"
 #include "fusion/matmul/contraction.hpp"
 #include "ir/expr/bounds.hpp"
 
@@ -21,21 +22,19 @@ using ir::Combine;
 using ir::Expr;
 using ir::Op;
 using ir::Value;
-using Kind = ir::Statement::Kind;
 
 constexpr double lowest = -std::numeric_limits<double>::infinity();
 
 ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(static_cast<int>(state), u8); }
 
-class AttentionTiler {
+class AttentionTiler : StatementWriter {
  public:
   AttentionTiler(LoopNests& kernel, Attention attention, Nest sum, Block epilogue)
-      : kernel_(kernel),
+      : StatementWriter(kernel, sum.reductions.front().accumulator.dtype),
         attention_(std::move(attention)),
         grid_(kernel.grid),
         loops_(std::move(sum.loops)),
         total_(sum.reductions.front().accumulator),
-        dtype_(total_.dtype),
         features_(axis(attention_.feature_axis)),
         height_(std::min(kernel.target.attention_rows, ir::range_of(axis(attention_.row_axis).extent).high)),
         width_(kernel.target.attention_columns),
@@ -106,7 +105,6 @@ class AttentionTiler {
   Expr at(const Axis& outer) const { return outer.variable() * pitch_ + rows_.variable(); }
   /// Shared memory has no sets to spread over, and little room.
   Expr pitch(const Expr& length) const { return kernel_.target.scratch_is_cached ? pitch_for(length, dtype_) : length; }
-  int add_scratch(const Expr& elements) { return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype_, elements}); }
 
   Axis within(const Expr& whole, const Expr& start, int64_t length) {
     return {kernel_.axis_count++, block_length(whole, start, length)};
@@ -138,26 +136,9 @@ class AttentionTiler {
 
   ir::Statement& definition_of(Value value) { return *std::ranges::find(statements_, value, &ir::Statement::result); }
 
-  Value define(Block& block, ir::Statement statement) {
-    statement.result = kernel_.value_count++;
-    return block.emplace_back(std::move(statement)).result;
-  }
-  Value constant(Block& block, double value) {
-    return define(block, {.kind = Kind::constant, .dtype = dtype_, .value = ir::Scalar::from_real(value, dtype_)});
-  }
-  Value apply(Block& block, Op op, std::vector<Value> operands) {
-    const DType dtype = category(op) == ir::Category::comparison ? boolean : dtype_;
-    return define(block, {.kind = Kind::apply, .dtype = dtype, .op = op, .operands = std::move(operands)});
-  }
   Value replace(Block& block, Value x, double unwanted, double instead) {
     const Value is_unwanted = apply(block, Op::eq, {x, constant(block, unwanted)});
     return apply(block, Op::select, {is_unwanted, constant(block, instead), x});
-  }
-  Value load(Block& block, int buffer, const Expr& offset) {
-    return define(block, {.kind = Kind::load, .dtype = dtype_, .buffer = buffer, .offset = offset});
-  }
-  void store(Block& block, int buffer, const Expr& offset, Value value) const {
-    block.push_back({.kind = Kind::store, .dtype = dtype_, .operands = {value}, .buffer = buffer, .offset = offset});
   }
   /// The second factor and the result are tiles, whose lines lie along `depth` and `outer`.
   ir::Statement multiply(int result, const ir::Tile::Factor& left, const Axis& outer, int right, const Axis& depth,
@@ -178,20 +159,9 @@ class AttentionTiler {
     return apply(block, op, {state, define(block, {.dtype = u8, .value = to_scalar(known)})});
   }
 
-  Block lower(std::vector<Axis> loops, Block body) {
-    drop_unit_axes(loops);
-    return lower_alone(kernel_, {std::move(loops), std::move(body)});
-  }
-
   Block fill(int buffer, std::vector<Axis> loops, const Expr& offset, double value) {
     Block body;
     store(body, buffer, offset, constant(body, value));
-    return lower(std::move(loops), std::move(body));
-  }
-
-  Block pack(Value value, int buffer, std::vector<Axis> loops, const Expr& offset) {
-    Block body = ir::needed_for(statements_, value);
-    store(body, buffer, offset, value);
     return lower(std::move(loops), std::move(body));
   }
 
@@ -202,10 +172,40 @@ class AttentionTiler {
       if (const auto stored = as_stored(factor, {across}, {depth})) return *stored;
     }
     const Expr line = pitch(inner.extent);
-    Block packed{{.kind = Kind::load, .buffer = add_scratch(line * width_)}};
+    Block packed{{.kind = Kind::load, .buffer = add_scratch(line * width_, factor.back().dtype)}};
     packed.front().offset = columns_.variable() * line + inner.variable();
-    append(block, pack(value, packed.front().buffer, {columns_, inner}, packed.front().offset));
+    append(block, pack(factor, {columns_, inner}, packed.front().buffer, packed.front().offset));
     return as_stored(packed, {across}, {depth}).value();
+  }
+
+  /// If the processor's bf16 products can serve, replaces the factors by what they were widened from.
+  bool narrow_to_pairs(std::vector<Value>& factors, const Axis& depth) {
+    auto is_widened = [&](Value factor) {
+      const ir::Statement& cast = definition_of(factor);
+      return cast.op == Op::cast && cast.dtype == f32 && definition_of(cast.operands[0]).dtype == bf16;
+    };
+    if (kernel_.target.cores.bf16_products == ir::Tile::Instruction::multiply_add || ir::mod(depth.extent, 2) != 0 ||
+        !std::ranges::all_of(factors, is_widened))
+      return false;
+    for (Value& factor : factors) factor = definition_of(factor).operands[0];
+    return true;
+  }
+
+  /// The lines of the second factor are first interleaved two by two.
+  ir::Statement multiply_pairs(Block& once, int result, ir::Tile::Factor left, int right, const Axis& depth) {
+    const Axis step = new_axis(ir::floordiv(depth.extent, 2));
+    const ir::Tile::Factor pairs{add_scratch(depth.extent * pitch_, bf16), rows_.variable() * 2,
+                                 step.variable() * 2 * pitch_};
+    Block each;
+    for (const int half : {0, 1}) {
+      const Value element = load(each, right, pairs.deep + half * pitch_ + rows_.variable());
+      store(each, pairs.buffer, pairs.deep + pairs.across + half, element);
+    }
+    append(once, lower({step, rows_}, std::move(each)));
+    left.deep = ir::substitute_axis(left.deep, depth.id, step.variable() * 2);
+    ir::Tile tile{columns_, rows_, {step}, left, pairs, columns_.variable() * pitch_};
+    tile.instruction = ir::Tile::Instruction::dot_product;
+    return fusion::multiply(std::move(tile), result, dtype_, 0);
   }
 
   /// Turns each score into a load from its tile. Returns the tile for the weights, which is one of those if it can
@@ -214,12 +214,14 @@ class AttentionTiler {
     int tile = -1;
     for (const auto& [product, depth_axis] : attention_.scores) {
       const Axis depth = axis(depth_axis);
-      const int of_rows = add_scratch(depth.extent * pitch_);
       tile = add_scratch(pitch_ * (width_ + 1));
-      const std::vector<Value> factors = definition_of(product).operands;
-      append(once, pack(factors[0], of_rows, {depth, rows_}, at(depth)));
+      std::vector<Value> factors = definition_of(product).operands;
+      const bool has_pairs = narrow_to_pairs(factors, depth);
+      const int of_rows = add_scratch(depth.extent * pitch_, definition_of(factors[0]).dtype);
+      append(once, pack(ir::needed_for(statements_, factors[0]), {depth, rows_}, of_rows, at(depth)));
       const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
-      each_block.push_back(multiply(tile, of_columns, columns_, of_rows, depth, false));
+      each_block.push_back(has_pairs ? multiply_pairs(once, tile, of_columns, of_rows, depth)
+                                     : multiply(tile, of_columns, columns_, of_rows, depth, false));
       definition_of(product) = {
           .kind = Kind::load, .result = product, .dtype = dtype_, .buffer = tile, .offset = at(columns_)};
     }
@@ -308,11 +310,9 @@ class AttentionTiler {
     return body;
   }
 
-  LoopNests& kernel_;
   Attention attention_;
   Axes grid_, loops_;
   ir::Accumulator total_;  // its input is the logit or the weight
-  DType dtype_;
   Axis features_;
   int64_t height_, width_;
   Expr pitch_;

@@ -20,6 +20,11 @@ ir::Statement loop(const ir::Axis& axis, ir::Block body, std::vector<ir::Accumul
           .accumulators = std::move(accumulators)};
 }
 
+ir::Block repeated(const ir::Axis& axis, ir::Block body) {
+  if (axis.extent == 1) return body;
+  return {loop(axis, std::move(body))};
+}
+
 ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& step) {
   const int64_t line = cache_line / itemsize(dtype);
   const ir::Expr column = ir::Expr::axis(tile.row.id, tile.column.extent) * line + ir::Expr::axis(tile.column.id, line);

@@ -87,6 +87,8 @@ Blocks split_into_blocks(LoopNests& kernel, Nest& nest, const ir::Axis& axis, in
 
 void append(ir::Block& block, ir::Block more);
 ir::Statement loop(const ir::Axis& axis, ir::Block body, std::vector<ir::Accumulator> accumulators = {});
+/// The same, but with no loop for a single step.
+ir::Block repeated(const ir::Axis& axis, ir::Block body);
 /// Adds to what `result` holds, unless `step` is 0.
 ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& step);
 /// The condition must be the same in all lanes.

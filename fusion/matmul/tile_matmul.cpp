@@ -3,23 +3,19 @@
 #include <algorithm>
 #include <ranges>
 
+#include "fusion/loops/statement_writer.hpp"
 #include "fusion/matmul/contraction.hpp"
+#include "fusion/matmul/odd_columns.hpp"
 #include "ir/expr/bounds.hpp"
 
 namespace braze::fusion {
 namespace {
 
 using ir::Expr;
-using Kind = ir::Statement::Kind;
 
 Axes joined(Axes first, const Axes& second) {
   first.insert(first.end(), second.begin(), second.end());
   return first;
-}
-
-ir::Block repeated(const ir::Axis& axis, ir::Block body) {
-  if (axis.extent == 1) return body;
-  return {loop(axis, std::move(body))};
 }
 
 /// One block of some axes, laid out as one dimension.
@@ -35,13 +31,12 @@ struct Cut {
   }
 };
 
-class Tiler {
+class Tiler : StatementWriter {
  public:
-  explicit Tiler(LoopNests& kernel)
-      : kernel_(kernel),
-        matmul_(take_contraction(kernel)),
+  Tiler(LoopNests& kernel, Contraction matmul)
+      : StatementWriter(kernel, matmul.total.dtype),
+        matmul_(std::move(matmul)),
         blocking_(choose_blocking(matmul_, kernel.target.cores)),
-        dtype_(matmul_.total.dtype),
         line_(cache_line / itemsize(dtype_)) {}
 
   ir::Block run() {
@@ -69,6 +64,13 @@ class Tiler {
     ir::Block each_band = provide_left(tile);
     join_depth(tile);
     add_prefetches(tile);
+    if (const int64_t odd = count_odd_columns(kernel_, tile, matmul_.columns.axes, rows_.longest, depth_.longest)) {
+      const Expr& step = blocking_.column_steps[0];
+      const Expr kept = ir::min(matmul_.columns.axes[0].extent - odd - column_block.variable() * step, step);
+      OddColumns taken = take_odd_columns(kernel_, tile, kept, depth_.longest, sums_, depth_block.variable());
+      append(each_block, std::move(taken.pack));
+      append(each_band, std::move(taken.multiply));
+    }
     each_band.push_back(multiply(std::move(tile), sums_, dtype_, depth_block.variable()));
     append(each_band, at_last_step(depth_block, make_epilogue()));
     append(each_block, repeated(band, std::move(each_band)));
@@ -80,11 +82,7 @@ class Tiler {
   }
 
  private:
-  ir::Axis new_axis(const Expr& extent) { return {kernel_.axis_count++, extent}; }
   Expr in_whole_lines(const Expr& length) const { return ir::ceildiv(length, line_) * line_; }
-  int add_scratch(const Expr& elements, std::optional<DType> dtype = {}) {
-    return kernel_.add_buffer({ir::Buffer::Role::scratch, dtype.value_or(dtype_), elements});
-  }
 
   static Expr count(const Axes& axes, const ir::Shape& steps) {
     return ir::product(count_blocks(extents_of(axes), steps));
@@ -113,17 +111,6 @@ class Tiler {
   static void replace(ir::Block& body, const ir::Axis& axis, const Expr& replacement) {
     for (ir::Statement& statement : body)
       statement.offset = ir::substitute_axis(statement.offset, axis.id, replacement);
-  }
-
-  ir::Block pack(ir::Block factor, Axes loops, int scratch, const Expr& offset) {
-    const ir::Value value = factor.back().result;
-    factor.push_back({.kind = Kind::store,
-                      .dtype = kernel_.buffers[scratch].dtype,
-                      .operands = {value},
-                      .buffer = scratch,
-                      .offset = offset});
-    drop_unit_axes(loops);
-    return lower_alone(kernel_, {std::move(loops), std::move(factor)});
   }
 
   ir::Tile::Factor in_place(const ir::Block& factor, const Cut& side, const ir::Axis& line) const {
@@ -232,18 +219,14 @@ class Tiler {
 
   ir::Block at_last_step(const ir::Axis& axis, ir::Block body) {
     if (axis.extent == 1) return body;
-    const ir::Statement is_last{.kind = Kind::inside,
-                                .result = kernel_.value_count++,
-                                .dtype = boolean,
-                                .offset = axis.extent - 1 - axis.variable(),
-                                .extent = 1};
-    return {is_last, only_if(kernel_, is_last.result, std::move(body))};
+    ir::Block block;
+    const ir::Value is_last = is_zero(block, axis.extent - 1 - axis.variable());
+    block.push_back(only_if(kernel_, is_last, std::move(body)));
+    return block;
   }
 
-  LoopNests& kernel_;
   Contraction matmul_;
   Blocking blocking_;
-  DType dtype_;
   int64_t line_;  // in elements
   Cut rows_, columns_, depth_;
   int sums_ = -1;
@@ -253,7 +236,7 @@ class Tiler {
 }  // namespace
 
 void tile_matmul(LoopNests& kernel) {
-  if (std::holds_alternative<Matmul>(kernel.tiled)) kernel.body = Tiler(kernel).run();
+  if (std::holds_alternative<Matmul>(kernel.tiled)) kernel.body = Tiler(kernel, take_contraction(kernel)).run();
 }
 
 }  // namespace braze::fusion
