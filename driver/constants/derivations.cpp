@@ -29,11 +29,14 @@ Derivations::Derivations(ir::Graph& graph, runtime::Counters& counters) : device
   std::set<int> sources;
   std::map<std::string, size_t> firsts;  // of the recipes with one digest
   std::vector<size_t> distinct;
-  for (auto& [part, inputs, inverse] : program.derivations) {
+  for (auto& [part, inputs, inverses] : program.derivations) {
     place(part, device_);
     const ir::Type& type = part.type(part.results.front());
     Recipe recipe{support::digest(print(part)), inputs, type.elements().constant() * itemsize(type.dtype)};
-    if (inverse && inputs.front() < given) recipe.inverse = std::make_shared<const ir::Graph>(*std::move(inverse));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (auto& inverse = inverses[i]; inverse && inputs[i] < given)
+        recipe.inverses[inputs[i]] = std::make_shared<const ir::Graph>(*std::move(inverse));
+    }
     if (firsts.emplace(recipe.digest, recipes_.size()).second) distinct.push_back(recipes_.size());
     recipes_.push_back(std::move(recipe));
     sources.insert(inputs.begin(), inputs.end());
@@ -94,6 +97,11 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
   }
 
   std::vector<const Constant*> known(constants.begin(), constants.end());
+  auto evict_unread = [&](size_t recipe) {
+    for (const auto& [input, inverse] : recipes_[recipe].inverses) {
+      if (values[recipe] && readers[input] == 0) known[input]->evict(values[recipe], inverse);
+    }
+  };
   for (size_t i = 0; i < recipes_.size(); ++i) {
     const Recipe& recipe = recipes_[i];
     if (!values[i] && (is_read_[given + i] || readers[given + i] > 0)) {
@@ -103,14 +111,11 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
       }
     }
     known.push_back(values[i].get());
-    if (recipe.inverse && values[i] && readers[recipe.inputs.front()] == 0)
-      known[recipe.inputs.front()]->evict(values[i], recipe.inverse);
+    evict_unread(i);
   }
-  for (size_t i = 0; i < recipes_.size(); ++i) {
-    if (recipes_[i].inverse && values[i]) known[recipes_[i].inputs.front()]->evict(values[i], recipes_[i].inverse);
-  }
-  runtime::synchronize(device_);  // other streams will read them
-  runtime::drain_pool(device_);   // which may hold the weights that the constants were copied from
+  for (size_t i = 0; i < recipes_.size(); ++i) evict_unread(i);  // a later recipe may have restored it
+  runtime::synchronize(device_);                                 // other streams will read them
+  runtime::drain_pool(device_);  // which may hold the weights that the constants were copied from
   for (const int source : sources_) constants[source]->end_with(set);
   return set;
 }

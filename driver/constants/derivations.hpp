@@ -24,7 +24,7 @@ class Derivations {
     std::vector<int> inputs;
     int64_t bytes = 0;
     std::shared_ptr<const runtime::Executable> plan{};
-    std::shared_ptr<const ir::Graph> inverse{};
+    std::map<int, std::shared_ptr<const ir::Graph>> inverses{};  // for the given inputs that its value can stand for
   };
 
   std::shared_ptr<DerivedSet> derive(std::span<const Constant* const> constants) const;

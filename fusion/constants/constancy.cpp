@@ -39,7 +39,7 @@ Constancy::Facts Constancy::examine(const ir::Node& node) const {
   for (const ir::Value operand : node.operands) {
     const Facts& other = facts_[operand];
     found = {found.is_fixed && other.is_fixed, found.reads_parameter || other.reads_parameter,
-             max(found.stored, other.stored)};
+             node.op == ir::Op::update ? found.stored + other.stored : max(found.stored, other.stored)};
   }
   if (node.op == ir::Op::parameter || category(node.op) == ir::Category::reduction) found.stored = bytes_of(node.type);
   return found;

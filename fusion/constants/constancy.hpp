@@ -23,7 +23,7 @@ class Constancy {
  private:
   struct Facts {
     bool is_fixed = false, reads_parameter = false;
-    ir::Estimate stored = 0;  // the bytes of the largest array that it is computed from
+    ir::Estimate stored = 0;  // the bytes of the largest array, or concatenation of arrays, that it is computed from
   };
 
   Facts facts(ir::Value value);

@@ -9,8 +9,8 @@ namespace braze::fusion {
 struct Derivation {
   ir::Graph graph;          // has no symbols, and one result
   std::vector<int> inputs;  // for each parameter of that, its position among those of the whole
-  /// If the value is its one input in another layout: from the value to the memory of that input.
-  std::optional<ir::Graph> inverse{};
+  /// For each input that the value holds in another layout: from the value to the memory of that input.
+  std::vector<std::optional<ir::Graph>> inverses{};
 };
 
 /// Gives the graph a further parameter for each derivation, in their order. None of its parameters is then `constant`.

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "fusion/constants/constants.hpp"
+#include "fusion/constants/merge_projections.hpp"
 #include "fusion/constants/packing.hpp"
 #include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
@@ -149,7 +150,7 @@ Derivation derivation_of(const ir::Graph& graph, Value value) {
   }
   made.graph.results = {copies.at(value)};
   made.graph = ir::remove_dead_code(ir::fold_constants(made.graph));
-  made.inverse = invert_packing(made.graph);
+  for (const ir::Parameter& input : made.graph.parameters) made.inverses.push_back(invert_packing(made.graph, input));
   return made;
 }
 
@@ -157,7 +158,7 @@ Derivation derivation_of(const ir::Graph& graph, Value value) {
 
 std::vector<Derivation> hoist_constants(ir::Graph& graph, const Target& target) {
   Exposer exposer(target);
-  graph = exposer.run(graph);
+  graph = exposer.run(ir::remove_dead_code(merge_projections(ir::eliminate_common_subexpressions(graph))));
   choose_stored(graph, exposer.stored);
 
   std::vector<Derivation> derivations;

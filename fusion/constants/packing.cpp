@@ -26,6 +26,15 @@ std::vector<int> dims_from(int first, int count) {
   return dims;
 }
 
+/// Whether the update goes after all that earlier ones have put into an empty array, as in a concatenation.
+bool appends(const ir::Graph& graph, const ir::Node& update) {
+  const ir::Node& earlier = graph[update.operands[0]];
+  const ir::Attributes& at = earlier.attributes;
+  return earlier.op == Op::update && at.dim == update.attributes.dim && at.step == 1 &&
+         at.start + graph.type(earlier.operands[1]).shape[at.dim] == update.attributes.start &&
+         (graph[earlier.operands[0]].op == Op::full || appends(graph, earlier));
+}
+
 /// Adds views, which it can undo.
 class Viewer {
  public:
@@ -50,18 +59,22 @@ class Viewer {
     value = out_.add({Op::update, {zeros, value}, padded, {.dim = dim}, {}, origin_});
   }
 
-  /// Takes back the steps that lead to `last` in that graph, as far as it can. Returns where they began.
-  Value undo(const ir::Graph& graph, Value last, Value first = ir::no_value) {
+  /// Takes back the steps from `first` to `last` in that graph, if it can.
+  bool undo(const ir::Graph& graph, Value last, Value first) {
     while (last != first) {
       const ir::Node& node = graph[last];  // until the next node is added, since that may be to the same graph
-      const bool is_padding = node.op == Op::update && graph[node.operands[0]].op == Op::full;
-      if (!is_padding && node.op != Op::reshape && node.op != Op::permute && node.op != Op::detach) break;
+      if (node.op == Op::update && ir::view_chain(graph, node.operands[1]).back() != first && appends(graph, node)) {
+        last = node.operands[0];
+        continue;
+      }
+      if (node.op != Op::update && node.op != Op::reshape && node.op != Op::permute && node.op != Op::detach)
+        return false;
       last = node.operands.back();
       ir::Attributes attributes = node.attributes;
       for (int d = 0; d < std::ssize(attributes.dims); ++d) attributes.dims[node.attributes.dims[d]] = d;
-      apply(is_padding ? Op::slice : node.op, graph.type(last).shape, std::move(attributes));
+      apply(node.op == Op::update ? Op::slice : node.op, graph.type(last).shape, std::move(attributes));
     }
-    return last;
+    return true;
   }
 
   Value value;
@@ -236,14 +249,13 @@ std::optional<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constan
   return Packer(out, contraction, side, before_broadcast(side)).run(constancy, cores);
 }
 
-std::optional<ir::Graph> invert_packing(const ir::Graph& graph) {
-  // A copy of booleans need not keep their bytes.
-  if (graph.parameters.size() != 1 || graph.type(graph.results.front()).dtype == boolean) return std::nullopt;
+std::optional<ir::Graph> invert_packing(const ir::Graph& graph, const ir::Parameter& parameter) {
+  if (graph.type(parameter.value).dtype == boolean) return std::nullopt;  // a copy need not keep their bytes
   ir::Graph inverse{.name = "unpack", .symbols = {}, .guards = {}, .parameters = {}, .nodes = {}, .results = {}};
   Viewer views(inverse, inverse.add_parameter("packed", graph.type(graph.results.front())), "constant");
-  if (graph[views.undo(graph, graph.results.front())].op != Op::parameter) return std::nullopt;
+  if (!views.undo(graph, graph.results.front(), parameter.value)) return std::nullopt;
 
-  const std::vector<Expr>& strides = graph.parameters.front().strides;
+  const std::vector<Expr>& strides = parameter.strides;
   std::vector<int> order = dims_from(0, static_cast<int>(strides.size()));
   std::ranges::stable_sort(order, std::greater(), [&](int dim) { return strides[dim].constant(); });
   views.permute(order);

@@ -8,7 +8,7 @@ namespace braze::fusion {
 /// If one factor is constant and gains from it, has the contraction read that from a packed value, which it returns.
 std::optional<ir::Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constancy& constancy, const Cores& cores);
 
-/// If the graph only rearranges and pads all of its one parameter: the graph that gives back the parameter's memory.
-std::optional<ir::Graph> invert_packing(const ir::Graph& graph);
+/// If the graph only rearranges, pads and concatenates the parameter: the graph that gives back its memory.
+std::optional<ir::Graph> invert_packing(const ir::Graph& graph, const ir::Parameter& parameter);
 
 }  // namespace braze::fusion

@@ -24,6 +24,27 @@ ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const
   return before;
 }
 
+std::optional<int> dim_in_operand(const ir::Graph& graph, ir::Value value, size_t operand, int dim) {
+  const ir::Node& node = graph[value];
+  const ir::Shape& source = graph.type(node.operands[operand]).shape;
+  if (ir::is_elementwise(node.op)) return dim;
+  if (node.op == Op::contract) {
+    const int rows = graph.type(node.operands[0]).rank() - node.attributes.summed;
+    if (dim < node.attributes.batch) return dim;
+    if ((dim < rows) != (operand == 0)) return -1;
+    return operand == 0 ? dim : dim - rows + node.attributes.batch + node.attributes.summed;
+  }
+  if (category(node.op) != ir::Category::view || node.type.shape[dim] == 1) return std::nullopt;
+  ir::Index index;
+  for (const Expr& size : node.type.shape) index.push_back(Expr::axis(static_cast<int>(index.size()), size));
+  const ir::Index before = index_before_view(node, source, index);
+  auto moves = [&](const Expr& coordinate) { return coordinate.contains(ir::AtomKind::axis, dim); };
+  const auto found = static_cast<int>(std::ranges::find_if(before, moves) - before.begin());
+  if (found == std::ssize(before)) return -1;
+  const bool is_same = before[found] == index[dim] && source[found] == node.type.shape[dim];
+  return is_same && std::ranges::count_if(before, moves) == 1 ? std::optional(found) : std::nullopt;
+}
+
 int64_t Instance::complexity() const {
   int64_t largest = 0;
   for (const Expr& coordinate : index) largest = std::max(largest, coordinate.complexity());

@@ -32,6 +32,10 @@ struct Instance {
 /// The index in its operand, of shape `source`, of the element that a view shows at `index`.
 ir::Index index_before_view(const ir::Node& view, const ir::Shape& source, const ir::Index& index);
 
+/// The dimension of an operand that is `dim` of the value, element for element: -1 if the operand is the same all along
+/// it, and nothing if neither holds.
+std::optional<int> dim_in_operand(const ir::Graph& graph, ir::Value value, size_t operand, int dim);
+
 class Instances {
  public:
   explicit Instances(const ir::Graph& graph) : graph_(graph), by_node_(graph.nodes.size()) {}

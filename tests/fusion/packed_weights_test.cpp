@@ -30,12 +30,15 @@ Tensor run_packed_for(const Host& host, const std::string& trace, std::vector<Te
                       std::string* code = nullptr) {
   arguments = bz::clone(arguments);  // none may be read-only
   const bz::fusion::Program program = bz::driver::lower(bz::ir::parse(trace), host.target, "hoist_constants");
-  for (const auto& [graph, inputs, inverse] : program.derivations) {
+  for (const auto& [graph, inputs, inverses] : program.derivations) {
     std::vector<Tensor> given;
     given.reserve(inputs.size());
     for (const int input : inputs) given.push_back(arguments[input]);
     arguments.push_back(test::run_interpreted(graph, given)[0]);
-    if (inverse) CHECK_HOLDS(test::run_interpreted(*inverse, {arguments.back()})[0], given[0].to_vector<double>());
+    for (size_t i = 0; i < given.size(); ++i) {
+      if (const auto& inverse = inverses[i])
+        CHECK_HOLDS(test::run_interpreted(*inverse, {arguments.back()})[0], given[i].to_vector<double>());
+    }
   }
   bz::runtime::Counters counters;
   const auto executable = bz::driver::make_executable(program.graph, counters, host);
@@ -135,6 +138,54 @@ TEST_CASE("bf16 weights are multiplied in pairs where the processor can", "[prod
     CHECK_HOLDS(run_packed_for(with_vectors(32, Instruction::dot_product), trace, given),
                 test::interpret(network.run, network.input, network.weights).to_vector<double>());
   });
+}
+
+TEST_CASE("the scores of bf16 attention are multiplied in pairs where the processor can", "[products]") {
+  const auto [queries, keys, features] = GENERATE(std::tuple{70, 131, 32}, std::tuple{9, 20, 6}, std::tuple{16, 16, 7});
+  const std::vector given{whole_numbers({2, queries, features}, 1, bz::bf16),
+                          whole_numbers({2, keys, features}, 2, bz::bf16), whole_numbers({2, keys, 5}, 3, bz::bf16)};
+  auto attend = [](const Tensor& query, const Tensor& key, const Tensor& value) {
+    return bz::scaled_dot_product_attention(query, key, value, {.is_causal = true});
+  };
+  std::string code;
+  const Tensor result = run_packed_for(with_vectors(GENERATE(16, 64), Instruction::dot_product),
+                                       test::trace_of(attend, given[0], given[1], given[2]), given, &code);
+  CHECK_HOLDS(result, test::interpret(attend, given[0], given[1], given[2]), 0x1p-7);
+  CHECK(test::occurrences(code, "by dot products") == (features % 2 == 0 ? 1 : 0));
+}
+
+TEST_CASE("the projections of one input are one product, and their weights can still be read", "[products]") {
+  const bz::DType dtype = GENERATE(bz::f32, bz::bf16);
+  std::vector<std::pair<Tensor, Tensor>> layers;
+  for (const int64_t outputs : {200, 120, 36})
+    layers.emplace_back(whole_numbers({outputs, 300}, outputs, dtype), whole_numbers({outputs}, outputs + 1, dtype));
+  auto project = [](const Tensor& x, const decltype(layers)& all) {
+    std::vector<Tensor> heads;
+    for (const auto& [weight, bias] : all)
+      heads.push_back(bz::transpose(bz::unflatten(bz::linear(x, weight, bias), -1, {4, -1}), 0, 1) + 1);
+    return heads;
+  };
+  const auto fixed = bz::constant(layers);
+  const auto function = bz::jit(project, {.dynamic = GENERATE(false, true)});
+  for (const int64_t rows : {7, 1, 0}) {
+    const Tensor x = whole_numbers({rows, 300}, 5, dtype);
+    const std::vector<Tensor> expected = test::interpret(project, x, layers);
+    const std::vector<Tensor> heads = function(x, fixed);
+    for (size_t i = 0; i < heads.size(); ++i) CHECK_HOLDS(heads[i], expected[i]);
+  }
+  int products = 0;
+  for (const auto& kernel : function.explain(whole_numbers({7, 300}, 5, dtype), fixed).kernels)
+    products += test::occurrences(kernel.code, " @ ");
+  CHECK(products == 1);
+  for (size_t i = 0; i < layers.size(); ++i) CHECK_HOLDS(fixed[i].first, layers[i].first);
+}
+
+TEST_CASE("a column or two past the last whole vector are right", "[products]") {
+  const auto [depth, columns] = GENERATE(std::pair{35, 49}, std::pair{600, 34}, std::pair{270, 513});
+  const std::vector given{whole_numbers({2, 41, depth}, 1), whole_numbers({2, depth, columns}, 2)};
+  auto multiply = [](const Tensor& a, const Tensor& b) { return bz::relu(bz::matmul(a, b)); };
+  CHECK_HOLDS(run_packed_for(with_vectors(GENERATE(32, 64)), test::trace_of(multiply, given[0], given[1]), given),
+              test::interpret(multiply, given[0], given[1]));
 }
 
 #ifdef __x86_64__
