@@ -11,6 +11,11 @@ add_executable(braze_models models.cpp)
 target_link_libraries(braze_models PRIVATE braze::braze)
 target_compile_options(braze_models PRIVATE -O1)
 
+add_executable(braze_decoding decoding.cpp limits.cpp)
+target_include_directories(braze_decoding PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(braze_decoding PRIVATE braze::braze OpenMP::OpenMP_CXX)
+set_source_files_properties(decoding.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
 add_executable(large_graphs large_graphs.cpp)
 add_executable(unrolled unrolled.cpp)
 add_executable(warm_up warm_up.cpp)

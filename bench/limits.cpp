@@ -21,6 +21,7 @@ using Vector [[gnu::vector_size(vector_bytes)]] = float;
 
 constexpr int chains = 12;  // enough to cover the latency of any core's multiply-adds
 constexpr double probe_seconds = 0.1;
+constexpr int streams = 4;
 constexpr int fewest_tries = 3;
 constexpr int64_t fewest_bytes = 1 << 18;  // with less, a probe would time the start of its threads
 
@@ -37,6 +38,15 @@ double best_seconds(const Body& each_thread) {
     best = std::min(best, omp_get_wtime() - start);
   }
   return best;
+}
+
+/// Each thread gets its share of the bytes, as `streams` runs of some length.
+template <class Body>
+double best_seconds_on(int64_t bytes, const Body& body) {
+  const int64_t length = bytes / omp_get_max_threads() / streams / vector_bytes;
+  const braze::Tensor memory = braze::ones({bytes / 4});
+  auto* all = reinterpret_cast<Vector*>(memory.data_ptr<float>());
+  return best_seconds([&](int thread) { body(all + thread * length * streams, length); });
 }
 
 }  // namespace
@@ -56,23 +66,19 @@ double seconds_to_compute(int64_t flops) {
   return seconds * static_cast<double>(flops) / (2.0 * steps * chains * vector_bytes / 4 * omp_get_max_threads());
 }
 
-double seconds_to_move(int64_t bytes) {
-  constexpr int streams = 4;
-  const int64_t length = bytes / omp_get_max_threads() / streams / vector_bytes;
-  if (bytes < fewest_bytes) return 0;
-  const braze::Tensor memory = braze::ones({bytes / 4});
-  auto share = [&, all = reinterpret_cast<Vector*>(memory.data_ptr<float>())](int thread) {
-    return all + thread * length * streams;
-  };
-  const double read = best_seconds([&](int thread) {
-    const Vector* first = share(thread);
+double seconds_to_read(int64_t bytes) {
+  return best_seconds_on(bytes, [](const Vector* first, int64_t length) {
     std::array<Vector, streams> sums{};
     for (int64_t i = 0; i < length; ++i) {
       for (int stream = 0; stream < streams; ++stream) sums[stream] += first[stream * length + i];
     }
     std::ranges::for_each(sums, keep);
   });
-  const int64_t half = length * streams / 2;
-  return std::min(
-      read, best_seconds([&](int thread) { std::memcpy(share(thread), share(thread) + half, half * vector_bytes); }));
+}
+
+double seconds_to_move(int64_t bytes) {
+  if (bytes < fewest_bytes) return 0;
+  return std::min(seconds_to_read(bytes), best_seconds_on(bytes, [](Vector* first, int64_t length) {
+                    std::memcpy(first, first + length * streams / 2, length * streams / 2 * vector_bytes);
+                  }));
 }

@@ -6,3 +6,4 @@
 double seconds_to_compute(int64_t flops);
 /// The quicker of reading that much and copying half of it, again and again, so that the caches keep what they can.
 double seconds_to_move(int64_t bytes);
+double seconds_to_read(int64_t bytes);

@@ -37,11 +37,27 @@ std::optional<Cache> find_cache(int wanted_level) {
   }
 }
 
-/// The first row whose feature the processor has.
-constexpr std::array bf16_products{
-    std::pair{"amx-bf16", ir::Tile::Instruction::matrix}, std::pair{"avx512bf16", ir::Tile::Instruction::dot_product},
-    std::pair{"bf16", ir::Tile::Instruction::dot_product},  // of NEON
-};
+using Instruction = ir::Tile::Instruction;
+using Products = std::pair<std::string_view, Instruction>;
+
+// By feature, and the best first.
+constexpr std::array<Products, 3> bf16_products{{
+    {"amx-bf16", Instruction::matrix},
+    {"avx512bf16", Instruction::dot_product},
+    {"bf16", Instruction::dot_product},  // of NEON
+}};
+constexpr std::array<Products, 5> byte_products{{
+    {"amx-int8", Instruction::matrix},
+    {"avx512vnni", Instruction::dot_product},
+    {"avxvnni", Instruction::dot_product},
+    {"avx2", Instruction::multiply_add},
+    {"dotprod", Instruction::signed_dot_product},
+}};
+
+std::optional<Instruction> best_of(std::span<const Products> table, const codegen::cpu::Target& processor) {
+  const auto best = std::ranges::find_if(table, [&](const Products& row) { return processor.has(row.first); });
+  return best == table.end() ? std::nullopt : std::optional(best->second);
+}
 
 /// Linux must allow it first, for the whole process. From then on a signal's stack must be larger, so it is asked late.
 bool may_use_amx() {
@@ -62,9 +78,10 @@ Host describe_host() {
   cores.vector_bytes = found.processor.register_bytes();
   cores.registers = found.processor.register_count();
   cores.streams_stores = found.processor.triple.starts_with("x86_64");
-  const auto* best =
-      std::ranges::find_if(bf16_products, [&](const auto& row) { return found.processor.has(row.first); });
-  if (best != bf16_products.end()) cores.bf16_products = best->second;
+  // Only AMD has this feature. On Intel's cores such a prefetch passes the L2 cache by, and its prefetcher too.
+  cores.streams_weights = found.processor.has("sse4a");
+  cores.bf16_products = best_of(bf16_products, found.processor).value_or(Instruction::multiply_add);
+  cores.byte_products = best_of(byte_products, found.processor);
   found.may_use_matrices = may_use_amx;
   if (const std::optional<Cache> second = find_cache(2)) cores.cache_bytes = second->bytes / second->sharers;
   if (const std::optional<Cache> third = find_cache(3)) cores.shared_cache_bytes = third->bytes;
@@ -79,13 +96,26 @@ const Host& host() {
 
 fusion::Target target_for(const ir::Graph& graph, Device device, const Host& on) {
   fusion::Target target = device == cpu ? on.target : fusion::gpu_target(runtime::Settings::get().is_deterministic);
-  auto is_narrow_weight = [&](const ir::Parameter& parameter) {
-    return parameter.kind == ir::Parameter::Kind::packed && graph.type(parameter.value).dtype == bf16;
+  auto keeps_matrices = [&](std::initializer_list<DType> dtypes) {
+    auto is_weight = [&](const ir::Parameter& parameter) {
+      return parameter.kind == ir::Parameter::Kind::packed &&
+             std::ranges::count(dtypes, graph.type(parameter.value).dtype) > 0;
+    };
+    return std::ranges::any_of(graph.parameters, is_weight) && on.may_use_matrices();
   };
-  ir::Tile::Instruction& products = target.cores.bf16_products;
-  if (products == ir::Tile::Instruction::matrix &&
-      !(std::ranges::any_of(graph.parameters, is_narrow_weight) && on.may_use_matrices()))
-    products = ir::Tile::Instruction::dot_product;
+  fusion::Cores& cores = target.cores;
+  if (cores.bf16_products == Instruction::matrix && !keeps_matrices({bf16}))
+    cores.bf16_products = Instruction::dot_product;
+  if (cores.byte_products == Instruction::matrix && !keeps_matrices({i8, u8}))
+    cores.byte_products = Instruction::dot_product;
+  int64_t packed_bytes = 0;
+  for (const ir::Parameter& parameter : graph.parameters) {
+    const ir::Type& type = graph.type(parameter.value);
+    if (parameter.kind == ir::Parameter::Kind::packed)
+      packed_bytes += type.elements().constant() * itemsize(type.dtype);
+  }
+  // Cores may have a shared cache each. Weights that could stay there until the next call should.
+  cores.streams_weights &= packed_bytes > 2 * cores.shared_cache_bytes;
   target.checks_bounds = runtime::Settings::get().checks_bounds;
   return target;
 }

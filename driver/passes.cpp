@@ -58,6 +58,11 @@ bool checks_bounds(const Program& program) { return program.target.checks_bounds
 
 void derive(Program& program) { program.derivations = hoist_constants(program.graph, program.target); }
 
+void expand_attention(Program& program) {
+  (program.target.shuffles_vectors ? on_graph<ir::expand_small_attention>
+                                   : on_graph<ir::expand_thin_attention>)(program);
+}
+
 ir::Graph hoist_and_tidy(const ir::Graph& graph) { return remove_dead_code(hoist_invariants(graph)); }
 
 void outline(Program& program) {
@@ -73,7 +78,7 @@ void group(Unit& unit) { unit.grouping = group_stages(unit.stages); }
 const std::array passes{
     Pass{"hoist_constants", Level::graph, derive, has_constants},
     Pass{"write_carries_in_place", Level::graph, on_graph<ir::write_carries_in_place>, has_regions},
-    Pass{"expand_thin_attention", Level::graph, on_graph<ir::expand_thin_attention>},
+    Pass{"expand_thin_attention", Level::graph, expand_attention},
     Pass{"densify_scatters", Level::graph, on_graph<ir::densify_scatters>},
     Pass{"fold_constants", Level::graph, on_graph<ir::fold_constants>},
     Pass{"eliminate_common_subexpressions", Level::graph, on_graph<ir::eliminate_common_subexpressions>},
@@ -82,6 +87,7 @@ const std::array passes{
     Pass{"hoist_invariants", Level::graph, on_graph<hoist_and_tidy>, has_regions},
     Pass{"consume_early", Level::graph, on_graph<ir::consume_early>, has_regions},
     Pass{"split_k", Level::graph, on_graph<split_k>, tiles_matmuls},
+    Pass{"split_scans", Level::graph, on_graph<split_scans>},
     Pass{"resolve_long_scatters", Level::graph, on_graph<resolve_long_scatters>, stores_out_of_order},
     Pass{"outline_regions", Level::outlines, outline},
     Pass{"make_stages", Level::stages, on_units<stage>},

@@ -6,6 +6,10 @@ foreach(example char_gpt decode_gpt2 nearest_mean serve train_mlp)
   add_executable(${example} ${example}.cpp)
 endforeach()
 
+add_executable(llama llama/main.cpp)
+target_include_directories(llama PRIVATE .)
+target_link_libraries(llama PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+
 if(BRAZE_MPI)
   add_executable(train_mlp_parallel train_mlp.cpp)
   target_compile_definitions(train_mlp_parallel PRIVATE DATA_PARALLEL)

@@ -37,9 +37,10 @@ Target gpu_target(bool is_deterministic) {
 // The bindings stop compiling when a field is added, so none is left out of a key.
 std::string to_string(const Target& target) {
   const auto& [kind, cores, a, b, c, d, e, f, g, h, i, j, k, l, accumulation, m, n, o, p, q] = target;
-  const auto& [r, s, t, u, v, w, x] = cores;
-  return fmt::format("{}", std::tuple(static_cast<int>(kind), static_cast<int>(accumulation), a, b, c, d, e, f, g, h, i,
-                                      j, k, l, m, n, o, p, q, r, s, t, u, v, w, static_cast<int>(x)));
+  const auto& [r, s, t, u, v, w, z, x, y] = cores;
+  return fmt::format(
+      "{}", std::tuple(static_cast<int>(kind), static_cast<int>(accumulation), a, b, c, d, e, f, g, h, i, j, k, l, m, n,
+                       o, p, q, r, s, t, u, v, w, z, static_cast<int>(x), y ? static_cast<int>(*y) : -1));
 }
 
 }  // namespace braze::fusion

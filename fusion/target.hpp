@@ -17,8 +17,10 @@ struct Cores {
   int64_t registers = 16;
   int64_t cache_bytes = 512 * 1024;  // each one's share of the L2 cache
   int64_t shared_cache_bytes = 32 << 20;
-  bool streams_stores = false;  // on request; Arm's cores notice by themselves when whole lines are overwritten
+  bool streams_stores = false;   // on request; Arm's cores notice by themselves when whole lines are overwritten
+  bool streams_weights = false;  // past the caches, where few rows meet them
   ir::Tile::Instruction bf16_products = ir::Tile::Instruction::multiply_add;  // the best that it has
+  std::optional<ir::Tile::Instruction> byte_products = ir::Tile::Instruction::multiply_add;
 
   /// The width of a matmul's tile. Six rows of this leave a quarter of the registers to the factors.
   int64_t tile_vectors() const { return registers / 8; }

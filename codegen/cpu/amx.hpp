@@ -8,6 +8,7 @@ namespace braze::codegen::cpu {
 void with_matrix_registers(Builder& builder, const ir::Kernel& kernel, const std::function<void()>& body);
 
 /// `function` has the kernel's buffers for its first parameters.
-void emit_matrix_products(Frame& frame, const ir::Statement& multiply, LLVMValueRef function);
+void emit_matrix_products(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers,
+                          LLVMValueRef function);
 
 }  // namespace braze::codegen::cpu

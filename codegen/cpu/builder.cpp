@@ -136,9 +136,11 @@ void Builder::stream(LLVMValueRef pointer, LLVMValueRef value, int alignment) co
   annotate(store, "nontemporal", {LLVMValueAsMetadata(word(1))});
 }
 
-void Builder::prefetch(LLVMValueRef pointer, bool is_for_writing) const {
+void Builder::prefetch(LLVMValueRef pointer, Purpose purpose) const {
   // Into the nearest cache, of data.
-  intrinsic("llvm.prefetch", {LLVMTypeOf(pointer)}, {pointer, word(is_for_writing ? 1 : 0), word(3), word(1)});
+  intrinsic(
+      "llvm.prefetch", {LLVMTypeOf(pointer)},
+      {pointer, word(purpose == Purpose::writing ? 1 : 0), word(purpose == Purpose::reading_once ? 0 : 3), word(1)});
 }
 
 void Builder::annotate(LLVMValueRef instruction, std::string_view kind, std::vector<LLVMMetadataRef> operands) const {

@@ -64,7 +64,8 @@ class Builder {
   /// Past the caches. Another thread may see it late, unless a fence follows.
   void stream(LLVMValueRef pointer, LLVMValueRef value, int alignment) const;
   /// It never faults, so it may reach past the end of a buffer.
-  void prefetch(LLVMValueRef pointer, bool is_for_writing = false) const;
+  enum class Purpose : uint8_t { reading, reading_once, writing };
+  void prefetch(LLVMValueRef pointer, Purpose purpose = Purpose::reading) const;
   /// Idle lanes touch no memory, and are loaded as zeros.
   LLVMValueRef masked_load(LLVMValueRef pointer, DType dtype, LLVMValueRef mask) const;
   void masked_store(LLVMValueRef pointer, LLVMValueRef value, LLVMValueRef mask) const;

@@ -224,7 +224,33 @@ class Access {
     return square;
   }
 
+  /// Loads a whole table, if that is the same for all lanes, and picks from its vectors with variable shuffles.
+  std::optional<Lanes> look_up() const {
+    const int64_t length = statement_.extent.constant(), width = builder_.width();
+    if (length == 0 || stride_ || !builder_.target().has("avx2") || width * 4 != builder_.target().register_bytes())
+      return std::nullopt;
+    const Expr first = ir::substitute(offset_, [](const ir::Atom& atom) {
+      return atom.kind == ir::AtomKind::loaded ? std::optional<Expr>(0) : std::nullopt;
+    });
+    const Expr entry = offset_ - first;
+    if (frame_.lane_stride(first) != Expr(0) || entry.as_atom() == nullptr) return std::nullopt;
+    const Lanes entries = frame_.every_lane(entry, i32);
+    std::optional<Lanes> picked;
+    for (int64_t start = 0; start < length; start += width) {
+      const Lanes starts = frame_.first_lane(first + start);
+      Lanes table{&builder_, i32};
+      for (LLVMValueRef each : starts.parts)
+        table.parts.push_back(builder_.masked_load(address(each), i32, (builder_.iota(i32) < length - start).part(0)));
+      const Lanes found = builder_.map(i32, {table, entries}, [&](const Operands& x, LLVMTypeRef) {
+        return builder_.intrinsic(width == 8 ? "llvm.x86.avx2.permd" : "llvm.x86.avx512.permvar.si.512", {}, x);
+      });
+      picked = picked ? select(entries < start, *picked, found) : found;
+    }
+    return bitcast(picked.value(), stored_);
+  }
+
   Lanes load_as_stored() const {
+    if (std::optional<Lanes> entries = look_up()) return *std::move(entries);
     if (statement_.form == ir::Statement::Form::transposed && frame_.flight->row_axis)
       return load_transposed(stride_.value());
     if (is_interleaved()) return load_interleaved();
@@ -289,7 +315,8 @@ void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* 
 void emit_prefetch(const Frame& frame, const ir::Statement& prefetch, LLVMValueRef base) {
   Builder& builder = frame.builder;
   const Lanes first = frame.first_lane(prefetch.offset * itemsize(prefetch.dtype)).only(0);
-  const auto bytes = static_cast<int64_t>(frame.flight->parts) * builder.width() * itemsize(prefetch.dtype);
+  const auto bytes =
+      (frame.flight ? static_cast<int64_t>(frame.flight->parts) * builder.width() : 1) * itemsize(prefetch.dtype);
   for (int64_t line = 0; line < bytes; line += cache_line)
     builder.prefetch(builder.address(base, u8, (first + builder.index(line)).part(0)));
 }

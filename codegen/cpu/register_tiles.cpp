@@ -7,6 +7,7 @@
 
 #include "codegen/cpu/amx.hpp"
 #include "codegen/cpu/arithmetic.hpp"
+#include "codegen/cpu/byte_products.hpp"
 #include "ir/expr/bounds.hpp"
 #include "support/cache_line.hpp"
 
@@ -14,6 +15,7 @@ namespace braze::codegen::cpu {
 namespace {
 
 using ir::Expr;
+using Purpose = Builder::Purpose;
 
 // Rows that are left over go in pairs if their number is unknown, which is why the result has a spare one.
 constexpr int fewest_rows = 2;
@@ -149,8 +151,8 @@ class Matmul {
 
   /// The panel that is needed next, in even steps over all strips. After the last it is the first one, further down.
   void prefetch_panel_after(const Piece& columns) {
-    if (tile_.width > tile_.panel) return;  // so few rows wait for memory whatever is done
-    Expr depth = 1;
+    if (tile_.width > tile_.panel) return;  // it has several at once
+    Expr depth = tile_.codes ? ir::Tile::Codes::words(right_dtype_) : 1;
     Expr deep = tile_.right.deep;
     for (const ir::Axis& axis : tile_.depth) {
       depth *= axis.extent;
@@ -159,7 +161,7 @@ class Matmul {
     auto start_of = [&](const Expr& column) {
       return ir::substitute_axis(tile_.right.across, tile_.column.id, column) + deep;
     };
-    const int each_step = tile_.panel * tile_.elements_per_step();
+    const int each_step = tile_.panel * tile_.interleaving();
     const Lanes has_next = frame_.first_lane(columns.first + tile_.panel) < frame_.first_lane(tile_.column.extent);
     const Lanes next = select(has_next, frame_.first_lane(start_of(columns.first + tile_.panel)),
                               frame_.first_lane(start_of(0) + depth * each_step));
@@ -188,6 +190,11 @@ class Matmul {
     return builder_.address(start, dtype, frame_.first_lane(deep).part(0));
   }
 
+  Operands all_advanced(Operands starts, const ir::Tile::Factor& factor) const {
+    for (LLVMValueRef& start : starts) start = advanced(start, buffers_[factor.buffer].dtype, factor.deep);
+    return starts;
+  }
+
   Lanes as_lanes(LLVMValueRef value) const { return {&builder_, zero_.dtype, {value}}; }
 
   /// Of the last vector. Idle lanes must not fault, and some processors take a hundred times longer over the
@@ -206,54 +213,106 @@ class Matmul {
         const Expr row = ir::substitute_axis(offset, tile_.row.id, rows.first + r);
         for (int64_t column = 0; column < columns.length; column += cache_line / itemsize(dtype)) {
           const Lanes start = frame_.first_lane(ir::substitute_axis(row, tile_.column.id, columns.first + column));
-          builder_.prefetch(address(buffer, dtype, start), buffers_[buffer].role != ir::Buffer::Role::input);
+          builder_.prefetch(address(buffer, dtype, start),
+                            buffers_[buffer].role == ir::Buffer::Role::input ? Purpose::reading : Purpose::writing);
         }
       }
     }
   }
 
-  /// A row past the end repeats the last one, and goes to the spare row of the result.
-  void emit_tile(const Piece& rows, const Piece& columns) {
-    const DType dtype = zero_.dtype;
-    const int width = builder_.width();
-    const int vectors = (columns.length + width - 1) / width;
-    auto at = [&](const Expr& offset, const ir::Axis& axis, const Expr& position) {
-      return frame_.first_lane(ir::substitute_axis(offset, axis.id, position));
-    };
-    Operands lefts;
-    Operands rights;
-    std::vector<Variable> sums;
-    for (int r = 0; r < rows.length; ++r) {
-      const Expr row = rows.may_overrun ? ir::min(rows.first + r, tile_.row.extent - 1) : rows.first + r;
-      lefts.push_back(address(tile_.left.buffer, left_dtype_, at(tile_.left.across, tile_.row, row)));
-      sums.emplace_back(widen(zero_, vectors));
+  /// In each step of the depth, which has reached `rights`.
+  void prefetch(const Operands& rights) const {
+    const int64_t vector_bytes = int64_t{builder_.width()} * tile_.interleaving() * itemsize(right_dtype_);
+    const auto each_panel = static_cast<size_t>(std::max(tile_.panel / builder_.width(), 1));
+    for (size_t v = 0; tile_.lookahead > 0 && v < rights.size(); ++v) {
+      if (v % each_panel * vector_bytes % cache_line == 0)
+        builder_.prefetch(builder_.address(rights[v], u8, builder_.word(tile_.lookahead)),
+                          tile_.is_read_once ? Purpose::reading_once : Purpose::reading);
     }
-    for (int v = 0; v < vectors; ++v)
-      rights.push_back(
-          address(tile_.right.buffer, right_dtype_, at(tile_.right.across, tile_.column, columns.first + v * width)));
-    const std::optional<Lanes> mask = mask_of(columns);
-    prefetch_for_epilogue(rows, columns);
+    if (!stream_) return;
+    builder_.prefetch(address(stream_->buffer, u8, stream_->offset.get()));
+    stream_->offset.set(stream_->offset.get() + stream_->step);
+  }
 
-    const bool has_pairs = tile_.elements_per_step() == 2;  // which are loaded as words
+  Lanes at(const Expr& offset, const ir::Axis& axis, const Expr& position) const {
+    return frame_.first_lane(ir::substitute_axis(offset, axis.id, position));
+  }
+
+  /// A row past the end repeats the last one, and goes to the spare row of the result.
+  LLVMValueRef in_row(const ir::Tile::Factor& factor, const Piece& rows, int r) const {
+    const Expr row = rows.may_overrun ? ir::min(rows.first + r, tile_.row.extent - 1) : rows.first + r;
+    return address(factor.buffer, buffers_[factor.buffer].dtype, at(factor.across, tile_.row, row));
+  }
+
+  /// For each vector.
+  Operands in_vectors(const ir::Tile::Factor& factor, const Piece& columns) const {
+    Operands starts;
+    for (int column = 0; column < columns.length; column += builder_.width())
+      starts.push_back(address(factor.buffer, buffers_[factor.buffer].dtype,
+                               at(factor.across, tile_.column, columns.first + column)));
+    return starts;
+  }
+
+  void add_products(const std::optional<Lanes>& mask, const Operands& lefts, const Operands& rights,
+                    const std::vector<Variable>& sums) {
+    const bool has_pairs = tile_.interleaving() == 2;  // which are loaded as words
     frame_.loop_over(tile_.depth, 1, [&] {
       Lanes b{&builder_, has_pairs ? i32 : right_dtype_};
-      for (int v = 0; v < vectors; ++v) {
-        LLVMValueRef pointer = advanced(rights[v], right_dtype_, tile_.right.deep);
-        b.parts.push_back(mask && v + 1 == vectors ? builder_.masked_load(pointer, b.dtype, mask->part(0))
-                                                   : builder_.load(pointer, builder_.type(b.dtype, true)));
+      const Operands reached = all_advanced(rights, tile_.right);
+      for (size_t v = 0; v < rights.size(); ++v) {
+        LLVMValueRef pointer = reached[v];
+        b.parts.push_back(mask && v + 1 == rights.size() ? builder_.masked_load(pointer, b.dtype, mask->part(0))
+                                                         : builder_.load(pointer, builder_.type(b.dtype, true)));
       }
-      if (!has_pairs) b = emit_primitive(ir::Op::cast, std::array{b}, dtype);
-      if (stream_) {
-        builder_.prefetch(address(stream_->buffer, u8, stream_->offset.get()));
-        stream_->offset.set(stream_->offset.get() + stream_->step);
-      }
-      for (int r = 0; r < rows.length; ++r) {
+      if (!has_pairs) b = emit_primitive(ir::Op::cast, std::array{b}, zero_.dtype);
+      prefetch(reached);
+      for (size_t r = 0; r < lefts.size(); ++r) {
         LLVMValueRef pointer = advanced(lefts[r], left_dtype_, tile_.left.deep);
         const Lanes a{&builder_, b.dtype, {builder_.load(pointer, builder_.type(b.dtype))}};
         const Lanes sum = sums[r].get();
-        sums[r].set(has_pairs ? dot_product(a, b, sum) : (is_floating_point(dtype) ? fma(a, b, sum) : a * b + sum));
+        sums[r].set(has_pairs ? dot_product(a, b, sum) : (is_floating_point(b.dtype) ? fma(a, b, sum) : a * b + sum));
       }
     });
+  }
+
+  /// Panels of codes are padded, so no lane needs a mask.
+  void add_groups(const Piece& rows, const Piece& columns, const Operands& lefts, const Operands& rights,
+                  const std::vector<Variable>& sums) {
+    const ir::Tile::Codes& codes = tile_.codes.value();
+    const Operands first_scales = in_vectors(codes.right_scales, columns);
+    frame_.loop_over(tile_.depth, 1, [&] {
+      const std::vector<Lanes> products =
+          multiply_group(builder_, tile_, right_dtype_, all_advanced(lefts, tile_.left),
+                         all_advanced(rights, tile_.right), [&](const Operands& reached) { prefetch(reached); });
+      Lanes scales{&builder_, buffers_[codes.right_scales.buffer].dtype};
+      for (LLVMValueRef pointer : all_advanced(first_scales, codes.right_scales))
+        scales.parts.push_back(builder_.load(pointer, builder_.type(scales.dtype, true)));
+      scales = emit_primitive(ir::Op::cast, std::array{scales}, f32);
+      for (int r = 0; r < rows.length; ++r) {
+        auto load = [&](const ir::Tile::Factor& factor, DType dtype) {
+          return Lanes{&builder_,
+                       dtype,
+                       {builder_.load(advanced(in_row(factor, rows, r), dtype, factor.deep), builder_.type(dtype))}};
+        };
+        sums[r].set(add_group(codes, products[r], scales, sums[r].get(), load));
+      }
+    });
+  }
+
+  void emit_tile(const Piece& rows, const Piece& columns) {
+    const DType dtype = zero_.dtype;
+    const int width = builder_.width();
+    const Operands rights = in_vectors(tile_.right, columns);
+    const auto vectors = static_cast<int>(rights.size());
+    Operands lefts;
+    std::vector<Variable> sums;
+    for (int r = 0; r < rows.length; ++r) {
+      lefts.push_back(in_row(tile_.left, rows, r));
+      sums.emplace_back(widen(zero_, vectors));
+    }
+    prefetch_for_epilogue(rows, columns);
+
+    tile_.codes ? add_groups(rows, columns, lefts, rights, sums) : add_products(mask_of(columns), lefts, rights, sums);
 
     const Lanes is_first = frame_.first_lane(multiply_.offset) < 1;
     for (int r = 0; r < rows.length; ++r) {
@@ -282,7 +341,7 @@ class Matmul {
 void emit_matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir::Buffer> buffers,
                  LLVMValueRef function) {
   if (multiply.tile->instruction == ir::Tile::Instruction::matrix)
-    return emit_matrix_products(frame, multiply, function);
+    return emit_matrix_products(frame, multiply, buffers, function);
   Matmul(frame, multiply, buffers, function).emit();
 }
 

@@ -19,12 +19,14 @@ uint64_t next_constant_id() {
 
 }  // namespace
 
-Constant::Constant(Device device, int64_t bytes, std::string key)
+Constant::Constant(Device device, int64_t bytes, std::string key, std::shared_ptr<std::byte> memory)
     : device_(device),
       bytes_(bytes),
       id_(next_constant_id()),
       key_(key.empty() ? std::to_string(id_) : std::move(key)),
-      memory_(device == cpu ? runtime::allocate_unpooled(bytes) : runtime::allocate_on(device, bytes)) {}
+      memory_(std::move(memory)) {
+  if (!memory_) memory_ = device == cpu ? runtime::allocate_unpooled(bytes) : runtime::allocate_on(device, bytes);
+}
 
 // No call can be using those sets, since it would hold this constant.
 Constant::~Constant() {

@@ -21,7 +21,7 @@ struct DerivedSet {
 class Constant {
  public:
   /// Its maker fills it in. Equal keys mean equal elements, and with none it gets one of its own.
-  Constant(Device device, int64_t bytes, std::string key = {});
+  Constant(Device device, int64_t bytes, std::string key = {}, std::shared_ptr<std::byte> memory = {});
   Constant(const Constant&) = delete;
   Constant& operator=(const Constant&) = delete;
   ~Constant();

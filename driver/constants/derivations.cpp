@@ -10,6 +10,7 @@
 #include "driver/passes.hpp"
 #include "ir/text/text.hpp"
 #include "runtime/device/devices.hpp"
+#include "runtime/host/memory_pool.hpp"
 #include "runtime/host/parallel.hpp"
 #include "support/diagnostics.hpp"
 #include "support/hash.hpp"
@@ -96,6 +97,11 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
     for (const int input : recipes_[i].inputs) readers[input] += static_cast<int>(!values[i]);
   }
 
+  std::vector<size_t> kept_bytes(recipes_.size());
+  for (size_t i = 0; device_ == cpu && i < recipes_.size(); ++i)
+    kept_bytes[i] = !values[i] && is_read_[given + i] ? recipes_[i].bytes : 0;
+  std::vector<std::shared_ptr<std::byte>> blocks = runtime::allocate_together(kept_bytes);
+
   std::vector<const Constant*> known(constants.begin(), constants.end());
   auto evict_unread = [&](size_t recipe) {
     for (const auto& [input, inverse] : recipes_[recipe].inverses) {
@@ -105,7 +111,7 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
   for (size_t i = 0; i < recipes_.size(); ++i) {
     const Recipe& recipe = recipes_[i];
     if (!values[i] && (is_read_[given + i] || readers[given + i] > 0)) {
-      values[i] = run(recipe, keys[given + i], known);
+      values[i] = run(recipe, keys[given + i], std::move(blocks[i]), known);
       for (const size_t input : recipe.inputs) {
         if (--readers[input] == 0 && input >= given && !is_read_[input]) values[input - given] = nullptr;
       }
@@ -121,13 +127,14 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
 }
 
 std::shared_ptr<const Constant> Derivations::run(const Recipe& recipe, const std::string& key,
+                                                 std::shared_ptr<std::byte> memory,
                                                  std::span<const Constant* const> known) const {
   Addresses inputs;
   for (const int input : recipe.inputs) {
     known[input]->restore();
     inputs.push_back(known[input]->address());
   }
-  auto made = std::make_unique<const Constant>(device_, recipe.bytes, key);
+  auto made = std::make_unique<const Constant>(device_, recipe.bytes, key, std::move(memory));
   const std::array<void*, 1> results{made->address()};
   recipe.plan->run({inputs, results, {}});
   return InUse<Constant>::get().add(key, std::move(made));

@@ -28,7 +28,7 @@ class Derivations {
   };
 
   std::shared_ptr<DerivedSet> derive(std::span<const Constant* const> constants) const;
-  std::shared_ptr<const Constant> run(const Recipe& recipe, const std::string& key,
+  std::shared_ptr<const Constant> run(const Recipe& recipe, const std::string& key, std::shared_ptr<std::byte> memory,
                                       std::span<const Constant* const> known) const;
 
   Device device_;

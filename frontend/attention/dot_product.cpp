@@ -27,18 +27,42 @@ Attended attend_densely(const Tensor& query, const Tensor& key, const Tensor& va
   return {inputs.attend(logits, gates, sparsity, keeps_statistics), value.size(-1)};
 }
 
+/// A few queries whose heads share a key become the rows of one head, so that each key and value is read once.
+Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options,
+                bool keeps_statistics) {
+  constexpr int64_t most_joined_queries = 8;  // more fill a tile by themselves
+  auto known_size = [](const Tensor& x, int dim) {
+    const ir::Expr size = x.dim() < 3 ? 0 : to_expr(x.size(dim));
+    return size.is_constant() ? size.constant() : 0;
+  };
+  const int64_t queries = known_size(query, -2), heads = known_size(query, -3), shared = known_size(key, -3);
+  if (queries == 0 || queries > most_joined_queries || shared == 0 || shared >= heads || heads % shared != 0 ||
+      known_size(value, -3) != shared || options.is_causal || !(options.enable_gqa || shared == 1))
+    return attend_densely(query, key, value, options, keeps_statistics);
+
+  auto with_heads = [](const Tensor& x, const Shape& sizes) {
+    return spliced(x.shape(), x.dim() - 3, x.dim() - 1, sizes);
+  };
+  auto joined = [&](const Tensor& x) { return reshaped(x, with_heads(x, {shared, heads / shared * queries})); };
+  AttentionOptions own = options;
+  if (const std::optional<Tensor>& mask = options.attn_mask)
+    own.attn_mask = joined(spread_to(*mask, broadcast_shapes(mask->shape(), {heads, queries, 1})));
+  const auto [all, features] = attend_densely(joined(query), key, value, own, keeps_statistics);
+  return {reshaped(all, with_heads(all, {heads, queries})), features};
+}
+
 }  // namespace
 
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   BRAZE_OPERATOR(scaled_dot_product_attention, query, key, value, options);
-  return attend_densely(query, key, value, options, is_differentiating()).output(query.dtype());
+  return attend(query, key, value, options, is_differentiating()).output(query.dtype());
 }
 
 std::pair<Tensor, Tensor> attention_with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value,
                                                    const AttentionOptions& options) {
   BRAZE_OPERATOR(attention_with_logsumexp, query, key, value, options);
-  const Attended attended = attend_densely(query, key, value, options, true);
+  const Attended attended = attend(query, key, value, options, true);
   return {attended.output(query.dtype()), attended.logsumexp()};
 }
 

@@ -3,7 +3,8 @@
 // what it has summed so far is scaled down.
 //
 // All tiles are held transposed, with the rows across lanes. So no lane needs another's maximum or sum, and what is
-// packed again for each block of columns is a plain copy.
+// packed again for each block of columns is a plain copy. Only where rows are too few for that, as in decoding, do the
+// columns and the features go across lanes. The scores are then dot products, which load each key once for all rows.
 #include <algorithm>
 #include <map>
 
@@ -23,6 +24,8 @@ using ir::Expr;
 using ir::Op;
 using ir::Value;
 
+constexpr int64_t fewest_rows_across_lanes = 8;
+constexpr int64_t keys_ahead = 16;  // whose scores take about twice as long as a trip to memory
 constexpr double lowest = -std::numeric_limits<double>::infinity();
 
 ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(static_cast<int>(state), u8); }
@@ -38,6 +41,8 @@ class AttentionTiler : StatementWriter {
         features_(axis(attention_.feature_axis)),
         height_(std::min(kernel.target.attention_rows, ir::range_of(axis(attention_.row_axis).extent).high)),
         width_(kernel.target.attention_columns),
+        has_few_rows_(kernel.target.shuffles_vectors && axis(attention_.row_axis).extent.is_constant() &&
+                      height_ < fewest_rows_across_lanes),
         pitch_(pitch(height_)),
         statements_(std::move(sum.body)),
         epilogue_(std::move(epilogue)) {
@@ -48,7 +53,7 @@ class AttentionTiler : StatementWriter {
   }
 
   Block run() {
-    sums_ = add_scratch((features_.extent + 1) * pitch_);
+    sums_ = add_tile(features_);
     Block body = fill(sums_, {features_, rows_}, at(features_), 0);
     if (is_softmax()) {
       append(body, fill(largest_ = add_scratch(pitch_), {rows_}, rows_.variable(), lowest));
@@ -57,9 +62,10 @@ class AttentionTiler : StatementWriter {
     Block each_block;
     const int weights = add_scores(body, each_block);
     const ir::Tile::Factor values = provide(each_block, attention_.weighted, features_, features_, columns_);
-    Block weigh_values{multiply(sums_, values, features_, weights, columns_, true)};
+    Block weigh_values{has_few_rows_ ? mix_few_rows(weights, values)
+                                     : multiply(sums_, values, features_, weights, columns_, true)};
     if (attention_.may_mask) weigh_values = unless_a_mask_matters(each_block, std::move(weigh_values), values, weights);
-    auto weigh_all = [&] { return loop(lanes(), is_softmax() ? weigh_online(weights) : Block{weigh(weights)}); };
+    auto weigh_all = [&] { return loop(each_row(), is_softmax() ? weigh_online(weights) : Block{weigh(weights)}); };
     Block each_test;
     const Value state = skips_blocks() ? state_of_block(each_test) : ir::no_value;
     if (skips_blocks()) {
@@ -100,9 +106,17 @@ class AttentionTiler : StatementWriter {
     const auto in_grid = std::ranges::find(grid_, id, &Axis::id);
     return in_grid != grid_.end() ? *in_grid : *std::ranges::find(loops_, id, &Axis::id);
   }
-  Axis lanes() const { return {rows_.id, rows_.extent, true}; }
-  /// In a tile whose lines lie along `outer`.
-  Expr at(const Axis& outer) const { return outer.variable() * pitch_ + rows_.variable(); }
+  Axis each_row() const { return {rows_.id, rows_.extent, !has_few_rows_}; }
+  Axis within_a_row(const Axis& axis) const { return {axis.id, axis.extent, has_few_rows_}; }
+  Expr longest(const Axis& other) const { return other.id == columns_.id ? width_ : other.extent; }
+  /// For the rows and another axis.
+  int add_tile(const Axis& other, std::optional<DType> dtype = {}) {
+    return add_scratch(has_few_rows_ ? (height_ + 1) * pitch(longest(other)) : (longest(other) + 1) * pitch_, dtype);
+  }
+  Expr at(const Axis& other) const {
+    return has_few_rows_ ? rows_.variable() * pitch(longest(other)) + other.variable()
+                         : other.variable() * pitch_ + rows_.variable();
+  }
   /// Shared memory has no sets to spread over, and little room.
   Expr pitch(const Expr& length) const { return kernel_.target.scratch_is_cached ? pitch_for(length, dtype_) : length; }
 
@@ -208,32 +222,65 @@ class AttentionTiler : StatementWriter {
     return fusion::multiply(std::move(tile), result, dtype_, 0);
   }
 
+  Block score_few_rows(int result, Value key, int queries, const Axis& depth) {
+    Nest dot{{columns_, depth}, ir::needed_for(statements_, key)};
+    // So little arithmetic hides no wait for memory. The values of this block, and later keys, are fetched.
+    auto prefetch = [&](Value factor, int axis, const Expr& replacement) {
+      for (const ir::Statement& each : ir::needed_for(statements_, factor)) {
+        if (each.kind == Kind::load && each.predicate == ir::no_value && !each.offset.contains(ir::AtomKind::loaded))
+          dot.body.push_back({.kind = Kind::prefetch,
+                              .dtype = each.dtype,
+                              .buffer = each.buffer,
+                              .offset = ir::substitute_axis(each.offset, axis, replacement)});
+      }
+    };
+    prefetch(attention_.weighted, features_.id, depth.variable());
+    prefetch(key, columns_.id, columns_.variable() + keys_ahead);
+    for (int64_t row = 0; row < height_; ++row) {
+      const Value term =
+          apply(dot.body, Op::mul, {load(dot.body, queries, ir::substitute_axis(at(depth), rows_.id, row)), key});
+      Reduction& sum = dot.reductions.emplace_back(Reduction{{kernel_.value_count++, term, Combine::add, dtype_}, 1});
+      store(sum.epilogue, result, ir::substitute_axis(at(columns_), rows_.id, row), sum.accumulator.result);
+    }
+    return lower_alone(kernel_, std::move(dot));
+  }
+
+  ir::Statement mix_few_rows(int weights, const ir::Tile::Factor& values) const {
+    const ir::Tile::Factor left{weights, at(columns_) - columns_.variable(), columns_.variable()};
+    return fusion::multiply({rows_, features_, {columns_}, left, values, at(features_) - features_.variable()}, sums_,
+                            dtype_, 1);
+  }
+
   /// Turns each score into a load from its tile. Returns the tile for the weights, which is one of those if it can
   /// be.
   int add_scores(Block& once, Block& each_block) {
     int tile = -1;
     for (const auto& [product, depth_axis] : attention_.scores) {
       const Axis depth = axis(depth_axis);
-      tile = add_scratch(pitch_ * (width_ + 1));
+      tile = add_tile(columns_);
       std::vector<Value> factors = definition_of(product).operands;
-      const bool has_pairs = narrow_to_pairs(factors, depth);
-      const int of_rows = add_scratch(depth.extent * pitch_, definition_of(factors[0]).dtype);
+      const bool has_pairs = !has_few_rows_ && narrow_to_pairs(factors, depth);
+      const int of_rows = add_tile(depth, definition_of(factors[0]).dtype);
       append(once, pack(ir::needed_for(statements_, factors[0]), {depth, rows_}, of_rows, at(depth)));
-      const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
-      each_block.push_back(has_pairs ? multiply_pairs(once, tile, of_columns, of_rows, depth)
-                                     : multiply(tile, of_columns, columns_, of_rows, depth, false));
+      if (has_few_rows_) {
+        append(each_block, score_few_rows(tile, factors[1], of_rows, depth));
+      } else {
+        const ir::Tile::Factor of_columns = provide(each_block, factors[1], depth, columns_, depth);
+        each_block.push_back(has_pairs ? multiply_pairs(once, tile, of_columns, of_rows, depth)
+                                       : multiply(tile, of_columns, columns_, of_rows, depth, false));
+      }
       definition_of(product) = {
           .kind = Kind::load, .result = product, .dtype = dtype_, .buffer = tile, .offset = at(columns_)};
     }
     const bool is_still_needed = is_softmax() && std::ranges::count(ir::needed_for(statements_, attention_.gate), tile,
                                                                     &ir::Statement::buffer) > 0;
-    return tile < 0 || is_still_needed ? add_scratch(pitch_ * width_) : tile;
+    return tile < 0 || is_still_needed ? add_tile(columns_) : tile;
   }
 
   ir::Statement weigh(int weights, std::vector<ir::Accumulator> accumulators = {}) const {
     Block body = ir::needed_for(statements_, total_.input);
     store(body, weights, at(columns_), total_.input);
-    return loop(columns_, std::move(body), std::move(accumulators));
+    return loop(within_a_row(columns_), std::move(body), std::move(accumulators));
   }
 
   Block weigh_online(int weights) {
@@ -249,13 +296,13 @@ class AttentionTiler : StatementWriter {
     const Value weight = apply(each, Op::exp, {apply(each, Op::sub, {load(each, weights, at(columns_)), shift})});
     store(each, weights, at(columns_), apply(each, Op::mul, {weight, attention_.gate}));
     const ir::Accumulator total{kernel_.value_count++, weight, Combine::add, dtype_};
-    body.push_back(loop(columns_, std::move(each), {total}));
+    body.push_back(loop(within_a_row(columns_), std::move(each), {total}));
     store(body, totals_, rows_.variable(),
           apply(body, Op::fma, {load(body, totals_, rows_.variable()), decay, total.result}));
 
     Block scale;
     store(scale, sums_, at(features_), apply(scale, Op::mul, {load(scale, sums_, at(features_)), decay}));
-    body.push_back(loop(features_, std::move(scale)));
+    body.push_back(loop(within_a_row(features_), std::move(scale)));
     return body;
   }
 
@@ -276,8 +323,8 @@ class AttentionTiler : StatementWriter {
     const Value are_finite = apply(before, Op::eq, {of_block, of_block});
     const Value are_not_finite = apply(before, Op::ne, {of_block, of_block});
 
-    const int logits = add_scratch(pitch_ * width_);
-    before.push_back(only_if(kernel_, are_not_finite, {loop(lanes(), {weigh(logits)})}));
+    const int logits = add_tile(columns_);
+    before.push_back(only_if(kernel_, are_not_finite, {loop(each_row(), {weigh(logits)})}));
 
     Block each_pair;
     Block each_sum;
@@ -288,7 +335,7 @@ class AttentionTiler : StatementWriter {
     const Value added = sum(columns_, std::move(each_pair), term, each_sum);
     store(each_sum, sums_, at(features_), apply(each_sum, Op::add, {load(each_sum, sums_, at(features_)), added}));
     return {only_if(kernel_, are_finite, std::move(weigh_values)),
-            only_if(kernel_, are_not_finite, {loop(lanes(), {loop(features_, std::move(each_sum))})})};
+            only_if(kernel_, are_not_finite, {loop(each_row(), {loop(within_a_row(features_), std::move(each_sum))})})};
   }
 
   Block run_epilogue() {
@@ -315,6 +362,7 @@ class AttentionTiler : StatementWriter {
   ir::Accumulator total_;  // its input is the logit or the weight
   Axis features_;
   int64_t height_, width_;
+  bool has_few_rows_;
   Expr pitch_;
   Axis row_blocks_, column_blocks_;
   Axis rows_, columns_;  // within a block

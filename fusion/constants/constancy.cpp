@@ -8,6 +8,8 @@ namespace {
 // A value this small stays in the caches, whatever it is computed from.
 constexpr double small_constant_bytes = 64 * 1024;
 
+constexpr std::array unpacking_ops{ir::Op::bit_and, ir::Op::shift_right, ir::Op::div, ir::Op::rem};
+
 ir::Estimate bytes_of(const ir::Type& type) {
   return ir::estimate(type.elements()) * static_cast<double>(itemsize(type.dtype));
 }
@@ -42,6 +44,8 @@ Constancy::Facts Constancy::examine(const ir::Node& node) const {
              node.op == ir::Op::update ? found.stored + other.stored : max(found.stored, other.stored)};
   }
   if (node.op == ir::Op::parameter || category(node.op) == ir::Category::reduction) found.stored = bytes_of(node.type);
+  // Each field of a word would take as many bytes as all of them do.
+  if (ir::is_integer(node.type.dtype) && std::ranges::count(unpacking_ops, node.op) > 0) found.stored = 0;
   return found;
 }
 

@@ -32,8 +32,8 @@ class Exposer {
           if (!constancy_) constancy_.emplace(out);
           if (!node.regions.empty() && node.op != Op::custom) lift_from(out, node);
           if (node.op == Op::contract && !target_.has_matmul_routine) {
-            if (const auto packed = pack_weights(out, node, *constancy_, target_.cores))
-              stored[*packed] = ParameterKind::packed;
+            for (const Value packed : pack_weights(out, node, *constancy_, target_.cores))
+              stored[packed] = ParameterKind::packed;
           }
           return out.add(std::move(node));
         });

@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <numeric>
 #include <ranges>
-#include <utility>
 
+#include "fusion/constants/pack_codes.hpp"
+#include "fusion/constants/viewer.hpp"
 #include "fusion/stages/instances.hpp"
 
 namespace braze::fusion {
@@ -25,64 +26,6 @@ std::vector<int> dims_from(int first, int count) {
   std::iota(dims.begin(), dims.end(), first);
   return dims;
 }
-
-/// Whether the update goes after all that earlier ones have put into an empty array, as in a concatenation.
-bool appends(const ir::Graph& graph, const ir::Node& update) {
-  const ir::Node& earlier = graph[update.operands[0]];
-  const ir::Attributes& at = earlier.attributes;
-  return earlier.op == Op::update && at.dim == update.attributes.dim && at.step == 1 &&
-         at.start + graph.type(earlier.operands[1]).shape[at.dim] == update.attributes.start &&
-         (graph[earlier.operands[0]].op == Op::full || appends(graph, earlier));
-}
-
-/// Adds views, which it can undo.
-class Viewer {
- public:
-  Viewer(ir::Graph& out, Value start, std::string origin) : value(start), out_(out), origin_(std::move(origin)) {}
-
-  const ir::Shape& shape() const { return out_.type(value).shape; }
-
-  void apply(Op op, ir::Shape shape, ir::Attributes attributes = {}) {
-    value = out_.add({op, {value}, out_.type(value).with(std::move(shape)), std::move(attributes), {}, origin_});
-  }
-
-  void permute(const std::vector<int>& dims) {
-    ir::Shape permuted;
-    for (const int dim : dims) permuted.push_back(shape()[dim]);
-    apply(Op::permute, std::move(permuted), {.dims = dims});
-  }
-
-  void pad(int dim, const Expr& length) {
-    ir::Type padded = out_.type(value);
-    if (std::exchange(padded.shape[dim], length) == length) return;
-    const Value zeros = out_.add({Op::full, {}, padded, {.value = ir::Scalar().to(padded.dtype)}, {}, origin_});
-    value = out_.add({Op::update, {zeros, value}, padded, {.dim = dim}, {}, origin_});
-  }
-
-  /// Takes back the steps from `first` to `last` in that graph, if it can.
-  bool undo(const ir::Graph& graph, Value last, Value first) {
-    while (last != first) {
-      const ir::Node& node = graph[last];  // until the next node is added, since that may be to the same graph
-      if (node.op == Op::update && ir::view_chain(graph, node.operands[1]).back() != first && appends(graph, node)) {
-        last = node.operands[0];
-        continue;
-      }
-      if (node.op != Op::update && node.op != Op::reshape && node.op != Op::permute && node.op != Op::detach)
-        return false;
-      last = node.operands.back();
-      ir::Attributes attributes = node.attributes;
-      for (int d = 0; d < std::ssize(attributes.dims); ++d) attributes.dims[node.attributes.dims[d]] = d;
-      apply(node.op == Op::update ? Op::slice : node.op, graph.type(last).shape, std::move(attributes));
-    }
-    return true;
-  }
-
-  Value value;
-
- private:
-  ir::Graph& out_;
-  std::string origin_;
-};
 
 /// The dimensions of one factor.
 struct Roles {
@@ -239,14 +182,16 @@ class Packer {
 
 }  // namespace
 
-std::optional<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constancy& constancy, const Cores& cores) {
+std::vector<Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constancy& constancy, const Cores& cores) {
   auto before_broadcast = [&](size_t side) {
     const Value factor = contraction.operands[side];
     return out[factor].op == Op::broadcast ? out[factor].operands[0] : factor;
   };
   const size_t side = constancy.is_constant(before_broadcast(0)) ? 0 : 1;
   if (!constancy.is_constant(before_broadcast(side)) || constancy.is_constant(before_broadcast(1 - side))) return {};
-  return Packer(out, contraction, side, before_broadcast(side)).run(constancy, cores);
+  if (const auto packed = Packer(out, contraction, side, before_broadcast(side)).run(constancy, cores))
+    return {*packed};
+  return side == 1 && cores.byte_products ? pack_codes(out, contraction, constancy, cores) : std::vector<Value>();
 }
 
 std::optional<ir::Graph> invert_packing(const ir::Graph& graph, const ir::Parameter& parameter) {

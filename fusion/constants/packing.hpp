@@ -5,8 +5,8 @@
 
 namespace braze::fusion {
 
-/// If one factor is constant and gains from it, has the contraction read that from a packed value, which it returns.
-std::optional<ir::Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constancy& constancy, const Cores& cores);
+/// If one factor is constant and gains from it, has the contraction read that from packed values, which it returns.
+std::vector<ir::Value> pack_weights(ir::Graph& out, ir::Node& contraction, Constancy& constancy, const Cores& cores);
 
 /// If the graph only rearranges, pads and concatenates the parameter: the graph that gives back its memory.
 std::optional<ir::Graph> invert_packing(const ir::Graph& graph, const ir::Parameter& parameter);

@@ -13,6 +13,8 @@ using ir::Estimate;
 
 // Bounds the cost of judging one merge, which keeps grouping near-linear.
 constexpr size_t most_members = 64;
+// Each piece of a sum that is shared among points of the grid ends in a sum across lanes, and a trip to memory.
+constexpr double shortest_piece = 256;
 
 /// The axis along which the stage moves the most bytes with a stride of one, or -1.
 int contiguous_axis(const Stages& stages, const Stage& stage) {
@@ -149,6 +151,12 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
         member.has_in_grid(contiguous_axis(stages, stage))) {
       return "together they would walk down long columns";
     }
+    const Estimate piece =
+        extent_of(stage, [&](int axis) { return !member.has_in_grid(axis) && stage.axes[axis].is_reduced(); });
+    auto is_reduced = [&](int axis) { return stage.axes[axis].is_reduced(); };
+    if (std::ranges::any_of(member.grid, is_reduced) && seems(piece > 1) && seems(piece < shortest_piece) &&
+        seems(inner > piece * shortest_piece))
+      return "together they would add to many sums in short pieces";
   }
   if (seems(scratch_bytes(stages, group) > target.most_scratch_bytes))
     return "what passes between them would not fit in cache";

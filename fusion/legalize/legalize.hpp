@@ -14,6 +14,9 @@ ir::Graph resolve_long_scatters(const ir::Graph& graph);
 /// A matmul with a small result and a long sum would leave a CPU's threads idle. This makes it a batch of shorter ones.
 ir::Graph split_k(const ir::Graph& graph);
 
+/// A scan of one long row would run on one thread. This scans its blocks, and then joins each to those before it.
+ir::Graph split_scans(const ir::Graph& graph);
+
 /// A graph that becomes one function of a plan: the whole, or one of its regions.
 struct Outline {
   ir::Graph graph;

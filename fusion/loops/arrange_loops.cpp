@@ -15,8 +15,8 @@ Statements statements_of(std::span<Nest> nests) {
   return all;
 }
 
-/// Whether memory would rather have `outer` inside `inner`. A store outvotes a load, as it reads the line too.
-bool prefers_swap(const Statements& statements, const ir::Axis& outer, const ir::Axis& inner) {
+/// Positive if memory would rather have `outer` inside `inner`. A store outvotes a load, as it reads the line too.
+int votes_to_swap(const Statements& statements, const ir::Axis& outer, const ir::Axis& inner) {
   int votes = 0;
   for (const ir::Statement* statement : statements) {
     if (!statement->accesses_memory()) continue;
@@ -26,12 +26,19 @@ bool prefers_swap(const Statements& statements, const ir::Axis& outer, const ir:
     const int weight = statement->kind == ir::Statement::Kind::store ? 3 : 2;
     votes += seems(ir::estimate(*a) < ir::estimate(*b)) ? weight : -weight;
   }
-  return votes > 0;
+  return votes;
 }
 
+/// An axis passes those that nothing compares it with, if it belongs outside one that is further out.
 void sort_by_stride(std::vector<ir::Axis>& axes, const Statements& statements) {
-  for (size_t end = 1; end < axes.size(); ++end) {
-    for (size_t i = end; i > 0 && prefers_swap(statements, axes[i - 1], axes[i]); --i) std::swap(axes[i - 1], axes[i]);
+  for (auto moved = axes.begin(); moved != axes.end(); ++moved) {
+    auto place = moved;
+    for (auto other = moved; other != axes.begin();) {
+      const int votes = votes_to_swap(statements, *--other, *moved);
+      if (votes < 0 || moved->extent.contains(ir::AtomKind::axis, other->id)) break;
+      if (votes > 0) place = other;
+    }
+    std::rotate(place, moved, moved + 1);
   }
 }
 

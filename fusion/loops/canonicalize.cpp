@@ -108,8 +108,8 @@ class Canonicalizer {
     tile.row = rename(tile.row);
     tile.column = rename(tile.column);
     for (ir::Axis& axis : tile.depth) axis = rename(axis);
-    for (Expr* offset : {&tile.left.across, &tile.left.deep, &tile.right.across, &tile.right.deep, &tile.result})
-      *offset = rename(*offset);
+    for (ir::Tile::Factor* each : tile.factors()) *each = {each->buffer, rename(each->across), rename(each->deep)};
+    tile.result = rename(tile.result);
     for (ir::Tile::Prefetch& each : tile.prefetches) each.offset = rename(each.offset);
     return std::make_shared<const ir::Tile>(std::move(tile));
   }

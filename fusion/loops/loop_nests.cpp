@@ -30,7 +30,7 @@ ir::Statement multiply(ir::Tile tile, int result, DType dtype, const ir::Expr& s
   const ir::Expr column = ir::Expr::axis(tile.row.id, tile.column.extent) * line + ir::Expr::axis(tile.column.id, line);
   const ir::Expr offset = ir::substitute_axis(tile.right.across, tile.column.id, column);
   support::ensure(ir::provably_at_most(tile.column.extent, 1) ||
-                      ir::stride_along(offset, tile.column.id) == ir::Expr(tile.elements_per_step()),
+                      ir::stride_along(offset, tile.column.id) == ir::Expr(tile.interleaving()),
                   "the columns of a tile's second factor are not contiguous");
   ir::Statement product{.kind = ir::Statement::Kind::multiply, .dtype = dtype, .buffer = result, .offset = step};
   product.tile = std::make_shared<const ir::Tile>(std::move(tile));
@@ -81,6 +81,7 @@ ir::Block lower_alone(LoopNests& kernel, Nest nest) {
   kernel.grid.clear();
   kernel.nests = {std::move(nest)};
   arrange_loops(kernel);
+  if (kernel.target.shuffles_vectors) unroll_short_axes(kernel);
   vectorize(kernel);
   build_loops(kernel);
   return std::exchange(kernel.body, {});

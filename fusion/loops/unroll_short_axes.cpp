@@ -2,8 +2,9 @@
 // along the rows instead: the branches of a `stack` fold away, and the stores are interleaved into whole vectors.
 #include <algorithm>
 #include <map>
+#include <utility>
 
-#include "fusion/loops/loop_nests.hpp"
+#include "fusion/loops/statement_writer.hpp"
 #include "ir/expr/estimate.hpp"
 
 namespace braze::fusion {
@@ -43,9 +44,9 @@ class Copy {
     block.push_back(std::move(statement));
   }
 
- private:
   Value renamed(Value value) const { return values_.contains(value) ? values_.at(value) : value; }
 
+ private:
   void rename(ir::Statement& statement) const {
     for (Value& operand : statement.operands) operand = renamed(operand);
     statement.predicate = renamed(statement.predicate);
@@ -96,30 +97,66 @@ bool gains_from_unrolling(const LoopNests& kernel, const ir::Block& body, const 
   return cost <= max_unrolled_cost;
 }
 
-ir::Block unrolled(LoopNests& kernel, const ir::Block& body, const ir::Axis& axis) {
-  ir::Block block;
+/// Each reduction then takes what its copies combine to.
+void unroll(LoopNests& kernel, Nest& nest, const ir::Axis& axis) {
+  const ir::Block body = std::exchange(nest.body, {});
+  const std::vector<Reduction> before = nest.reductions;
   for (int64_t position = 0; position < axis.extent.constant(); ++position) {
     Copy copy(kernel, axis, position);
-    for (const ir::Statement& statement : body) copy.add(statement, block);
+    for (const ir::Statement& statement : body) copy.add(statement, nest.body);
+    for (size_t r = 0; r < before.size(); ++r) {
+      ir::Accumulator& total = nest.reductions[r].accumulator;
+      const Value term = copy.renamed(before[r].accumulator.input);
+      total.input =
+          position == 0
+              ? term
+              : StatementWriter(kernel, total.dtype).apply(nest.body, to_op(total.combine), {total.input, term});
+    }
   }
-  return block;
+}
+
+/// Whether the loop takes the fields of a word one by one. Written out, it loads the word once and shifts by constants.
+bool unpacks_words(const Nest& nest, size_t position) {
+  constexpr int64_t most_fields = 8;
+  const ir::Axis& loop = nest.loops[position];
+  auto is_word = [&](const ir::Statement& s) {
+    return s.kind == Kind::load && ir::is_integer(s.dtype) && s.offset.contains(ir::AtomKind::axis) &&
+           !s.offset.contains(ir::AtomKind::axis, loop.id);
+  };
+  auto is_in_order = [](const ir::Statement& s) { return s.kind == Kind::running || s.combine != ir::Combine::set; };
+  auto keeps_a_loop = [&](const Reduction& each) {
+    return each.depth <= position && each.depth + 1 < nest.loops.size();
+  };
+  return loop.extent.is_constant() && loop.extent.constant() > 0 && loop.extent.constant() <= most_fields &&
+         nest.loops.size() > 1 && ir::static_cost(nest.body) * loop.extent.constant() <= max_unrolled_cost &&
+         std::ranges::any_of(nest.body, is_word) && std::ranges::none_of(nest.body, is_in_order) &&
+         std::ranges::all_of(nest.reductions, keeps_a_loop) &&
+         std::ranges::none_of(
+             nest.loops, [&](const ir::Axis& other) { return other.extent.contains(ir::AtomKind::axis, loop.id); });
 }
 
 }  // namespace
 
 void unroll_short_axes(LoopNests& kernel) {
+  for (Nest& nest : kernel.nests) {
+    for (size_t position = nest.loops.size(); position-- > 0;) {
+      if (!unpacks_words(nest, position)) continue;
+      unroll(kernel, nest, nest.loops[position]);
+      nest.loops.erase(nest.loops.begin() + static_cast<ptrdiff_t>(position));
+    }
+  }
   std::vector<ir::Axis>& grid = kernel.grid;
   if (grid.empty()) return;
   if (std::ranges::count(kernel.buffers, ir::Buffer::Role::reduction, &ir::Buffer::role) > 0) return;
   if (Nest& only = kernel.nests.front(); kernel.nests.size() == 1 && only.loops.empty()) {
     if (grid.size() < 2 || !gains_from_unrolling(kernel, only.body, grid.back(), grid[grid.size() - 2])) return;
-    only.body = unrolled(kernel, only.body, grid.back());
+    unroll(kernel, only, grid.back());
     grid.pop_back();
   }
   for (Nest& nest : kernel.nests) {
     if (nest.loops.size() == 1 && nest.reductions.empty() &&
         gains_from_unrolling(kernel, nest.body, nest.loops.front(), grid.back()))
-      nest = {{}, unrolled(kernel, nest.body, nest.loops.front())};
+      unroll(kernel, nest, std::exchange(nest.loops, {}).front());
   }
 }
 

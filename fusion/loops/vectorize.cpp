@@ -1,6 +1,7 @@
 // Either each nest spreads one of its own loops across lanes, or the whole body is spread along one axis of the grid.
 // The first suits long rows, the second elementwise work, columns and very short rows. Costs decide.
 #include <algorithm>
+#include <bit>
 
 #include "fusion/loops/loop_nests.hpp"
 #include "ir/expr/estimate.hpp"
@@ -13,7 +14,7 @@ using Kind = ir::Statement::Kind;
 
 // In simple instructions.
 constexpr double gather_cost_per_lane = 2;
-constexpr double transpose_cost = 5;
+constexpr double transpose_cost = 5, lookup_cost = 4;
 constexpr double scatter_cost_per_lane = 5;
 constexpr double masked_access_cost = 4;
 constexpr double partial_access_cost = 1;  // in a tail of known length, whose wait the whole vectors before it hide
@@ -35,6 +36,21 @@ bool is_transposable(const ir::Statement& load, std::span<const ir::Axis> axes, 
   return std::ranges::any_of(axes, [&](const ir::Axis& axis) {
     return ir::stride_along(load.offset, axis.id) == ir::Expr(1) && seems(ir::estimate(axis.extent) >= lanes);
   });
+}
+
+/// Where a loop of a few vectors can move to, outside the other loops of its reductions. The lanes are then combined
+/// once, and not after every few vectors.
+std::optional<size_t> place_outside(const Target& target, const Nest& nest, const ir::Axis& lanes) {
+  constexpr double most_vectors = 4;  // which are in flight together, so memory is still walked once
+  if (nest.reductions.empty() || nest.loops.back().id != lanes.id || !lanes.extent.is_constant()) return std::nullopt;
+  const size_t depth = nest.reductions.front().depth;
+  const auto extent = static_cast<double>(lanes.extent.constant());
+  auto has_order = [](const ir::Statement& s) { return s.kind == Kind::running || s.kind == Kind::store; };
+  if (depth + 1 == nest.loops.size() || !std::has_single_bit(static_cast<uint64_t>(extent)) || extent < target.lanes ||
+      extent > most_vectors * target.lanes || std::ranges::any_of(nest.body, has_order) ||
+      std::ranges::count(nest.reductions, depth, &Reduction::depth) != std::ssize(nest.reductions))
+    return std::nullopt;
+  return depth;
 }
 
 /// The cost of the nest per grid point with `axis`, its own or the grid's, across lanes. `varying` collects the values
@@ -63,6 +79,7 @@ Estimate vector_cost(const Target& target, const Nest& nest, const ir::Axis& axi
                                      ? transpose_cost
                                      : gather_cost_per_lane * lanes;
         cost = statement.kind == Kind::load ? load_cost : scatter_cost_per_lane * lanes;
+        if (statement.extent != 0 && stride == ir::Expr(0) && target.shuffles_vectors) cost = lookup_cost;
         if (stride && !is_indirect && statement.predicate == ir::no_value && ir::is_short_stride(*stride) &&
             (statement.kind == Kind::load || !ir::find_interleaved(nest.body, statement, *stride).empty()))
           cost = std::min(cost, 2.0 * stride->constant());
@@ -82,7 +99,8 @@ Estimate vector_cost(const Target& target, const Nest& nest, const ir::Axis& axi
     const auto reduced = std::span(nest.loops).subspan(reduction.depth);
     const bool across = std::ranges::find(reduced, axis.id, &ir::Axis::id) != reduced.end();
     varying[reduction.accumulator.result] = !across;
-    if (across) per_sweep += horizontal_cost;
+    if (across)
+      per_sweep += place_outside(target, nest, axis) ? horizontal_cost * extent / iterations(reduced) : horizontal_cost;
     for (const ir::Statement& statement : reduction.epilogue) account(statement, across ? 0 : 1 / iterations(reduced));
   }
   per_sweep += ceil(extent / lanes) * per_vector + (seems(extent % lanes > 0) ? per_tail : 0);
@@ -144,7 +162,7 @@ void vectorize(LoopNests& kernel) {
     Estimate cheapest = scalar_cost(nest);
     ir::Axis* winner = nullptr;
     for (auto loop = nest.loops.rbegin(); loop != nest.loops.rend(); ++loop) {
-      if (must_run_in_order(kernel.target, nest, *loop)) continue;
+      if (must_run_in_order(kernel.target, nest, *loop) || bounds_a_loop(kernel, *loop)) continue;
       std::vector<bool> varying(kernel.value_count);
       const auto tiled = other_side_of_squares(kernel.target, nest, *loop);
       if (const Estimate cost = vector_cost(kernel.target, nest, *loop, varying, tiled); seems(cost < cheapest)) {
@@ -172,8 +190,12 @@ void vectorize(LoopNests& kernel) {
   for (ir::Axis* axis : chosen) axis->across_lanes = true;
   for (Nest& nest : kernel.nests) {
     const auto lanes = std::ranges::find_if(nest.loops, &ir::Axis::across_lanes);
-    if (lanes != nest.loops.end() && !other_side_of_squares(kernel.target, nest, *lanes).empty())
+    if (lanes == nest.loops.end()) continue;
+    if (const std::optional<size_t> place = place_outside(kernel.target, nest, *lanes)) {
+      std::rotate(nest.loops.begin() + static_cast<ptrdiff_t>(*place), lanes, nest.loops.end());
+    } else if (!other_side_of_squares(kernel.target, nest, *lanes).empty()) {
       std::iter_swap(lanes, nest.loops.rbegin());
+    }
   }
   std::ranges::stable_partition(kernel.grid, [](const ir::Axis& axis) { return !axis.across_lanes; });
 }

@@ -13,8 +13,14 @@ using ir::Expr;
 // The depth of a block decides how sums round, so it is the same on all machines. Twice this is up to a tenth faster,
 // and gives deep products 1.6 times the error of PyTorch's.
 constexpr int64_t deepest_block_bytes = 1024;
+// Of codes. A strip of rows this long stays in the L1 cache beside the weights that pass it.
+constexpr int64_t most_groups = 64;
 // A second factor that stays in its large array is read as this many streams, which prefetchers can follow.
 constexpr int64_t most_streams = 32;
+// Of panels, on Zen 2, one stream reaches 60% of the memory's bandwidth, two 80% and four all of it.
+constexpr int64_t most_panel_streams = 4;
+// A core that has more blocks than this gets them in several tasks, so that another can take over.
+constexpr int64_t most_blocks_in_one_task = 32;
 // A band, packed or summed, takes a small part of the L2 cache, and is still there when it is finished.
 constexpr int64_t tallest_band = 96;
 // Shallow blocks could be wider, but a band of their sums would push them out of the cache.
@@ -80,8 +86,10 @@ class Orientation {
         item_(itemsize(matmul.total.dtype)),
         line_(cache_line / item_),
         lanes_(static_cast<double>(cores.vector_bytes / item_)) {  // NOLINT(bugprone-integer-division): it is exact
-    choose_packing();
+    matmul.has_codes() ? choose_for_codes() : choose_packing();
+    choose_epilogue();
     choose_tasks();
+    choose_streams();
   }
 
   Estimate cost() const { return cost_; }
@@ -92,8 +100,13 @@ class Orientation {
     Blocking made = blocking_;
     const ir::Shape columns = extents_of(columns_.axes);
     const ir::Shape depth = extents_of(matmul_.depth);
-    made.column_steps = steps_for(columns, width_, column_unit_);
+    made.column_steps = steps_for(columns, made.streams > 0 ? made.streams * column_unit_ : width_, column_unit_);
     made.depth_steps = steps_for(depth, deepest_, line_);
+    if (made.streams > 0) {
+      made.band_steps = extents_of(rows_.axes);
+      made.bands_per_task = 1;
+      return made;
+    }
     const Expr others = ir::product(extents_of(matmul_.batch)) * ir::product(count_blocks(columns, made.column_steps));
     const ir::Shape rows = extents_of(rows_.axes);
     const Expr shares = ir::ceildiv(tasks_, ir::max(others, 1));
@@ -153,6 +166,23 @@ class Orientation {
     const double fetched = far_cache_cost / static_cast<double>(line_);
     left_cost_ = blocking_.packs_left ? fetched + cost_of(rows_.factor, depth, rows_.axes) : fetched / 2;
     right_cost_ = blocking_.packs_right ? fetched + cost_of(columns_.factor, columns_.axes, depth) : fetched / 2;
+  }
+
+  /// Both factors are read where they lie, unless AMX needs whole squares of rows. For few rows it would gain nothing.
+  void choose_for_codes() {
+    using enum ir::Tile::Instruction;
+    const bool is_low = seems(length_of(rows_.axes) < ir::Tile::matrix_side);
+    blocking_.instruction = cores_.byte_products == matrix && is_low ? dot_product : cores_.byte_products.value();
+    blocking_.packs_left = blocking_.instruction == matrix;
+    blocking_.packs_right = false;
+    blocking_.has_panels = true;
+    column_unit_ = cores_.panel_bytes() / item_;
+    deepest_ = is_low ? deepest_block_bytes / item_ : most_groups;
+    words_per_step_ = ir::Tile::Codes::group / item_;
+    left_cost_ = gather_cost_per_lane;
+  }
+
+  void choose_epilogue() {
     const Estimate plain = cost_of(matmul_.epilogue, columns_.axes);
     const Estimate flipped = cost_of(matmul_.epilogue, rows_.axes) +
                              transposed_cost * ceil(length_of(columns_.axes) / lanes_) / length_of(columns_.axes);
@@ -195,7 +225,8 @@ class Orientation {
     const ir::Shape depth = estimated_extents(matmul_.depth);
     const ir::Shape depth_steps = steps_for(depth, deepest_, line_);
     const bool is_deep = ir::product(count_blocks(depth, depth_steps)) != 1;
-    const int64_t fitting = std::min(cores_.cache_bytes / 2 / ir::product(depth_steps).constant(), widest_block_bytes);
+    const int64_t fitting =
+        std::min(cores_.cache_bytes / 2 / words_per_step_ / ir::product(depth_steps).constant(), widest_block_bytes);
     const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes(), 1) * cores_.panel_bytes() / item_;
     const Estimate column_count = length_of(columns_.axes);
     const Estimate row_count = length_of(rows_.axes);
@@ -224,6 +255,28 @@ class Orientation {
     }
   }
 
+  /// So few rows wait for memory, which a core reads fastest as several long streams. Their number evens out the tasks.
+  void choose_streams() {
+    const Expr rows = ir::product(extents_of(rows_.axes));
+    if (!blocking_.has_panels || blocking_.instruction == ir::Tile::Instruction::matrix || !rows.is_constant() ||
+        rows == 0 || !columns_.axes[0].extent.is_constant())
+      return;
+    const int64_t panels = ir::ceildiv(columns_.axes[0].extent, column_unit_).constant();
+    const int64_t held =
+        rows == 1 ? 1 : rows.constant() + (matmul_.has_codes() ? 2 : 1);  // vectors, for each of columns
+    const int64_t most =
+        std::min({(cores_.registers - 1) / held / cores_.tile_vectors(), most_panel_streams, panels / cores_.count});
+    int64_t fewest = std::numeric_limits<int64_t>::max();  // panels, of the core with the most
+    for (int64_t streams = most; streams >= std::max<int64_t>(most - 1, 2); --streams) {
+      const int64_t blocks = ir::ceildiv(panels, streams * cores_.count).constant();
+      if (blocks * streams >= fewest) continue;
+      fewest = blocks * streams;
+      blocking_.streams = streams;
+      blocking_.blocks_per_task =
+          blocks <= most_blocks_in_one_task ? blocks : ir::ceildiv(blocks, most_shares_per_core).constant();
+    }
+  }
+
   /// Into how many the rows might be cut. With nothing to pack again for each, that can be several for every core.
   std::vector<Estimate> counts_of_shares(Estimate least) const {
     std::vector<Estimate> counts;
@@ -240,7 +293,7 @@ class Orientation {
 
   /// With nothing to pack, what counts is how often the panels are fetched, and which core last had the rows.
   Estimate cost_of_traffic(const Tasks& tasks) const {
-    const Estimate depth = length_of(matmul_.depth);
+    const Estimate depth = length_of(matmul_.depth) * words_per_step_;
     const bool stays = seems(length_of(columns_.axes) * depth * item_ * 2 <= cores_.cache_bytes);
     const Estimate passes = ceil(tasks.height / tasks.band) * far_cache_cost + (stays ? 0 : fetching_cost);
     const Estimate foreign = max(1 + -1 * tasks.shares / cores_.count, 0) * foreign_cost;
@@ -255,7 +308,7 @@ class Orientation {
     const Estimate each_row = (ceil(width / lanes_) + broadcast_cost * panels) /
                                   (blocking_.instruction == ir::Tile::Instruction::matrix ? matrix_speedup : 1) +
                               left_cost_;
-    const Estimate each = length_of(matmul_.depth) * (height * each_row + width * right_cost_) +
+    const Estimate each = length_of(matmul_.depth) * words_per_step_ * (height * each_row + width * right_cost_) +
                           height * width * epilogue_cost_ + (blocking_.has_panels ? cost_of_traffic(tasks) : 0);
     return seems(count > 1) ? (ceil(count / cores_.count) + unevenness) * each + waking_cost : each;
   }
@@ -269,6 +322,7 @@ class Orientation {
 
   Blocking blocking_;
   Estimate left_cost_ = 0, right_cost_ = 0, epilogue_cost_ = 0;  // for each element
+  int64_t words_per_step_ = 1;                                   // of the depth
   int64_t deepest_ = 1, width_ = 1, tasks_ = 1;
   Estimate cost_ = std::numeric_limits<double>::infinity();
 };
@@ -277,7 +331,7 @@ class Orientation {
 
 Blocking choose_blocking(Contraction& contraction, const Cores& cores) {
   const Orientation given(contraction, contraction.rows, contraction.columns, cores);
-  if (contraction.pair) return given.blocking();
+  if (contraction.pair || contraction.has_codes()) return given.blocking();
   const Orientation swapped(contraction, contraction.columns, contraction.rows, cores);
   const bool swaps =
       given.has_panels() == swapped.has_panels() ? seems(swapped.cost() < given.cost()) : swapped.has_panels();

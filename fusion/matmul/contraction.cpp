@@ -16,35 +16,9 @@ bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
       factor, [&](const ir::Statement& each) { return each.offset.contains(ir::AtomKind::axis, axis.id); });
 }
 
-/// If both factors are widened from bf16 and one lies in pairs, makes that one the second, and leaves both narrow.
-void take_pairs(Contraction& contraction) {
-  auto is_widened = [](const ir::Block& factor) {
-    return factor.size() > 1 && factor.back().op == ir::Op::cast && factor.back().dtype == f32 &&
-           factor.end()[-2].dtype == bf16;
-  };
-  if (contraction.depth.empty() || !is_widened(contraction.rows.factor) || !is_widened(contraction.columns.factor))
-    return;
-  const ir::Axis pair = contraction.depth.back();
-  auto lies_in_pairs = [&](const Contraction::Side& side) {
-    const auto stored = as_stored(without_widening(side.factor), side.axes, contraction.depth);
-    return stored && side.axes.size() == 1 && ir::stride_along(stored->deep, pair.id) == Expr(1) &&
-           stride_in_runs(stored->across, side.axes.front(), ir::Tile::matrix_side) == Expr(2);
-  };
-  if (pair.extent != 2 || contraction.depth.size() < 2) return;
-  if (!lies_in_pairs(contraction.columns)) {
-    if (!lies_in_pairs(contraction.rows)) return;
-    std::swap(contraction.rows, contraction.columns);
-  }
-  contraction.rows.factor.pop_back();
-  contraction.columns.factor.pop_back();
-  contraction.depth.pop_back();
-  contraction.pair = pair;
-}
-
 }  // namespace
 
 Contraction take_contraction(LoopNests& kernel) {
-  const bool has_packed_weights = std::get<Matmul>(kernel.tiled).has_packed_weights;
   auto [sum, epilogue] = take_sum_and_epilogue(kernel);
   const ir::Accumulator total = sum.reductions.front().accumulator;
   const std::vector<ir::Value> factors = std::ranges::find(sum.body, total.input, &ir::Statement::result)->operands;
@@ -59,7 +33,6 @@ Contraction take_contraction(LoopNests& kernel) {
     const bool is_batch = is_row && moves_along(taken.columns.factor, axis);
     (is_batch ? taken.batch : (is_row ? taken.rows : taken.columns).axes).push_back(axis);
   }
-  if (has_packed_weights) take_pairs(taken);
   return taken;
 }
 

@@ -11,7 +11,8 @@ struct Contraction {
   /// A factor, and the axes that are its alone.
   struct Side {
     Axes axes;
-    ir::Block factor;  // its last statement gives its value
+    ir::Block factor;   // its last statement gives its value
+    ir::Block scale{};  // if that is the first of a group of codes: the load of their scale
   };
 
   Axes batch, depth;
@@ -20,6 +21,8 @@ struct Contraction {
   ir::Block epilogue;  // what is done with each element of the result
   /// Of bf16 factors that are multiplied as they are: the two neighbours that make one step of the depth.
   std::optional<ir::Axis> pair{};
+
+  bool has_codes() const { return !rows.scale.empty(); }
 };
 
 /// Takes the statements out of the loop nests of a matmul.
@@ -47,7 +50,9 @@ struct Blocking {
   bool packs_left = true, packs_right = true;
   ir::Tile::Instruction instruction{};
   bool has_panels = false;  // the second factor has been packed before
-  bool flips = false;       // each band of the result is transposed before it is finished
+  /// If not 0, a block of columns is a panel from each of so many equal parts of all, and a task has several blocks.
+  int64_t streams = 0, blocks_per_task = 1;
+  bool flips = false;  // each band of the result is transposed before it is finished
 };
 
 /// Picks the cheapest way, and swaps the rows and the columns if that is part of it.

@@ -19,8 +19,7 @@ int64_t lanes_of(const LoopNests& kernel, const ir::Tile& tile) {
 int64_t count_odd_columns(const LoopNests& kernel, const ir::Tile& tile, const Axes& columns, const ir::Expr& rows,
                           const ir::Expr& depth) {
   const int64_t lanes = lanes_of(kernel, tile);
-  if (tile.instruction != ir::Tile::Instruction::multiply_add || columns.size() != 1 ||
-      !columns[0].extent.is_constant() || tile.depth.size() != 1 ||
+  if (tile.interleaving() != 1 || columns.size() != 1 || !columns[0].extent.is_constant() || tile.depth.size() != 1 ||
       kernel.buffers[tile.left.buffer].dtype != kernel.buffers[tile.right.buffer].dtype ||
       ir::stride_along(tile.left.deep, tile.depth[0].id) != ir::Expr(1))
     return 0;

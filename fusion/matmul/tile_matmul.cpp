@@ -2,9 +2,11 @@
 // and padding cost no pass of their own.
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "fusion/loops/statement_writer.hpp"
 #include "fusion/matmul/contraction.hpp"
+#include "fusion/matmul/narrow_factors.hpp"
 #include "fusion/matmul/odd_columns.hpp"
 #include "ir/expr/bounds.hpp"
 
@@ -12,6 +14,10 @@ namespace braze::fusion {
 namespace {
 
 using ir::Expr;
+using Codes = ir::Tile::Codes;
+
+// Twice this is a tenth slower, since a core can wait for only so many lines at once.
+constexpr int lookahead_bytes = 512;
 
 Axes joined(Axes first, const Axes& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -22,6 +28,7 @@ Axes joined(Axes first, const Axes& second) {
 struct Cut {
   Axes within{};  // those of extent 1 are left out
   Expr position = 0, length = 1, longest = 1;
+  std::optional<Expr> last_extent{};  // if the innermost has points that are only padding: how many are not
 
   /// An offset along `line`, which runs through the whole block.
   Expr along(const ir::Axis& line, Expr offset) const {
@@ -40,13 +47,19 @@ class Tiler : StatementWriter {
         line_(cache_line / itemsize(dtype_)) {}
 
   ir::Block run() {
-    const ir::Axis column_block = new_axis(count(matmul_.columns.axes, blocking_.column_steps));
+    const Expr blocks = count(matmul_.columns.axes, blocking_.column_steps);
+    const ir::Axis column_share = new_axis(ir::ceildiv(blocks, blocking_.blocks_per_task));
+    const ir::Axis own_block = new_axis(
+        blocking_.blocks_per_task == 1 ? 1
+                                       : length_of_block(blocks, column_share.variable(), blocking_.blocks_per_task));
+    const Expr column_block = column_share.variable() * blocking_.blocks_per_task + own_block.variable();
     const ir::Axis depth_block = new_axis(count(matmul_.depth, blocking_.depth_steps));
     const Expr bands = count(matmul_.rows.axes, blocking_.band_steps);
     const Expr per_task = blocking_.bands_per_task;
     const ir::Axis share = new_axis(ir::ceildiv(bands, per_task));
     const ir::Axis band = new_axis(length_of_block(bands, share.variable(), per_task));
-    columns_ = cut(matmul_.columns.axes, blocking_.column_steps, column_block.variable());
+    columns_ = blocking_.streams > 0 ? cut_streams(blocks, column_block)
+                                     : cut(matmul_.columns.axes, blocking_.column_steps, column_block);
     depth_ = cut(matmul_.depth, blocking_.depth_steps, depth_block.variable());
     rows_ = cut(matmul_.rows.axes, blocking_.band_steps, share.variable() * per_task + band.variable());
 
@@ -61,12 +74,18 @@ class Tiler : StatementWriter {
     tile.instruction = blocking_.instruction;
     tile.result = first_sum_ + tile.row.variable() * pitch_;
     ir::Block each_block = provide_right(tile);
-    ir::Block each_band = provide_left(tile);
+    ir::Block each_band = matmul_.has_codes() ? provide_codes(tile) : provide_left(tile);
+    ir::Block once = own_block.extent != 1 && depth_block.extent == 1 ? std::exchange(each_band, {}) : ir::Block();
+    if (blocking_.streams > 0) {
+      tile.panel = static_cast<int>(columns_.within.back().extent.constant());
+      tile.lookahead = lookahead_bytes;
+      tile.is_read_once = kernel_.target.cores.streams_weights;
+    }
     join_depth(tile);
     add_prefetches(tile);
     if (const int64_t odd = count_odd_columns(kernel_, tile, matmul_.columns.axes, rows_.longest, depth_.longest)) {
       const Expr& step = blocking_.column_steps[0];
-      const Expr kept = ir::min(matmul_.columns.axes[0].extent - odd - column_block.variable() * step, step);
+      const Expr kept = ir::min(matmul_.columns.axes[0].extent - odd - column_block * step, step);
       OddColumns taken = take_odd_columns(kernel_, tile, kept, depth_.longest, sums_, depth_block.variable());
       append(each_block, std::move(taken.pack));
       append(each_band, std::move(taken.multiply));
@@ -76,9 +95,10 @@ class Tiler : StatementWriter {
     append(each_block, repeated(band, std::move(each_band)));
 
     // Neighbouring tasks go to one thread, which then keeps either its rows or what it has to pack.
-    kernel_.grid = joined(matmul_.batch, blocking_.has_panels ? Axes{share, column_block} : Axes{column_block, share});
+    kernel_.grid = joined(matmul_.batch, blocking_.has_panels ? Axes{share, column_share} : Axes{column_share, share});
     drop_unit_axes(kernel_.grid);
-    return repeated(depth_block, std::move(each_block));
+    append(once, repeated(own_block, repeated(depth_block, std::move(each_block))));
+    return once;
   }
 
  private:
@@ -102,9 +122,27 @@ class Tiler : StatementWriter {
       made.position = made.position * within.extent + within.variable();
       made.length *= within.extent;
       made.longest *= steps[i];
-      for (ir::Block* body : {&matmul_.rows.factor, &matmul_.columns.factor, &matmul_.epilogue})
+      for (ir::Block* body : {&matmul_.rows.factor, &matmul_.rows.scale, &matmul_.columns.factor,
+                              &matmul_.columns.scale, &matmul_.epilogue})
         replace(*body, axes[i], digits[i] * steps[i] + within.variable());
     }
+    return made;
+  }
+
+  /// A stream that runs out of panels repeats the last, which the epilogue leaves alone.
+  Cut cut_streams(const Expr& blocks, const Expr& number) {
+    const ir::Axis& columns = matmul_.columns.axes.front();
+    const int64_t width = kernel_.target.cores.panel_bytes() / itemsize(dtype_);
+    const ir::Axis stream = new_axis(blocking_.streams), lane = new_axis(width);
+    const Expr panel = stream.variable() * blocks + number;
+    const Expr read = ir::min(panel, ir::ceildiv(columns.extent, width) - 1);
+    for (ir::Block* body : {&matmul_.columns.factor, &matmul_.columns.scale})
+      replace(*body, columns, read * width + lane.variable());
+    replace(matmul_.epilogue, columns, panel * width + lane.variable());
+    const Expr length = stream.extent * width;
+    Cut made{{stream, lane}, stream.variable() * width + lane.variable(), length, length};
+    if (blocks * length != columns.extent)
+      made.last_extent = ir::max(ir::min(columns.extent - panel * width, width), 0);
     return made;
   }
 
@@ -126,7 +164,7 @@ class Tiler : StatementWriter {
       return {};
     }
     const DType dtype = matmul_.rows.factor.back().dtype;
-    const int group = tile.elements_per_step();
+    const int group = tile.interleaving();
     const Expr pitch = pitch_for(depth_.longest * group, dtype);
     const Expr rows = tile.instruction == ir::Tile::Instruction::matrix ? in_whole_lines(rows_.longest) : rows_.longest;
     tile.left = {add_scratch(rows * pitch, dtype), tile.row.variable() * pitch, depth_.position * group};
@@ -134,6 +172,42 @@ class Tiler : StatementWriter {
     if (matmul_.pair) loops.push_back(*matmul_.pair);
     return pack(matmul_.rows.factor, std::move(loops), tile.left.buffer,
                 rows_.position * pitch + tile.left.deep + (matmul_.pair ? matmul_.pair->variable() : 0));
+  }
+
+  /// In place of `provide_left`.
+  ir::Block provide_codes(ir::Tile& tile) {
+    Codes& codes = tile.codes.emplace(Codes{.left_scales = in_place(matmul_.rows.scale, rows_, tile.row),
+                                            .right_scales = in_place(matmul_.columns.scale, columns_, tile.column),
+                                            .pitch = static_cast<int>(kernel_.target.cores.panel_bytes())});
+    tile.left = in_place(matmul_.rows.factor, rows_, tile.row);
+    const ir::Axis element = new_axis(Codes::group);
+    const Axes loops = joined(joined({tile.row}, depth_.within), {element});
+    auto load_byte = [&, stored = tile.left](ir::Block& block) {
+      return load(block, stored.buffer, stored.across + stored.deep + element.variable());
+    };
+    ir::Block made;
+    if (blocking_.packs_left) {
+      const Expr pitch = pitch_for(depth_.longest * Codes::group, i8);
+      tile.left = {add_scratch(in_whole_lines(rows_.longest) * pitch, i8), tile.row.variable() * pitch,
+                   depth_.position * Codes::group};
+      load_byte(made);
+      made = pack(std::move(made), loops, tile.left.buffer, tile.left.across + tile.left.deep + element.variable());
+    }
+    const bool has_nibbles = dtype_of(tile.right.buffer) == u8;
+    if (!has_nibbles && tile.instruction != ir::Tile::Instruction::dot_product) return made;
+
+    codes.excess = {add_scratch(rows_.longest * depth_.longest, i32), tile.row.variable() * depth_.longest,
+                    depth_.position};
+    StatementWriter words(kernel_, i32);
+    Nest sum{loops};
+    const ir::Accumulator total{kernel_.value_count++, words.apply(sum.body, ir::Op::cast, {load_byte(sum.body)}),
+                                ir::Combine::add, i32};
+    ir::Block& end = sum.reductions.emplace_back(Reduction{total, loops.size() - 1}).epilogue;
+    const ir::Value zero = words.constant(end, has_nibbles ? Codes::nibble_zero : 128);
+    store(end, codes.excess.buffer, codes.excess.across + codes.excess.deep,
+          words.apply(end, ir::Op::mul, {total.result, zero}));
+    append(made, lower_alone(kernel_, std::move(sum)));
+    return made;
   }
 
   ir::Block provide_right(ir::Tile& tile) {
@@ -170,7 +244,7 @@ class Tiler : StatementWriter {
 
   /// Makes the depth one loop, if both factors are contiguous through its axes.
   void join_depth(ir::Tile& tile) {
-    if (tile.depth.size() < 2) return;
+    if (tile.depth.size() < 2 || tile.codes) return;
     auto step_of = [&](const Expr& deep) { return ir::stride_along(deep, tile.depth.back().id).value_or(0); };
     const Expr left = step_of(tile.left.deep);
     const Expr right = step_of(tile.right.deep);
@@ -212,7 +286,12 @@ class Tiler : StatementWriter {
       body = pack({moved}, {column, row}, sum.buffer, column.variable() * pitch + row.variable());
     }
     matmul_.epilogue.insert(matmul_.epilogue.begin(), sum);
-    const Axes loops = blocking_.flips ? joined(columns_.within, rows_.within) : joined(rows_.within, columns_.within);
+    Axes columns = columns_.within;
+    if (columns_.last_extent) {
+      const ir::Axis padded = std::exchange(columns.back(), new_axis(*columns_.last_extent));
+      replace(matmul_.epilogue, padded, columns.back().variable());
+    }
+    const Axes loops = blocking_.flips ? joined(columns, rows_.within) : joined(rows_.within, columns);
     append(body, lower_alone(kernel_, {loops, std::move(matmul_.epilogue)}));
     return body;
   }
@@ -236,7 +315,15 @@ class Tiler : StatementWriter {
 }  // namespace
 
 void tile_matmul(LoopNests& kernel) {
-  if (std::holds_alternative<Matmul>(kernel.tiled)) kernel.body = Tiler(kernel, take_contraction(kernel)).run();
+  const auto* matmul = std::get_if<Matmul>(&kernel.tiled);
+  if (matmul == nullptr) return;
+  const bool has_packed_weights = matmul->has_packed_weights;
+  Contraction contraction = take_contraction(kernel);
+  if (has_packed_weights) {
+    take_pairs(contraction);
+    take_codes(contraction, kernel.target.cores);
+  }
+  kernel.body = Tiler(kernel, std::move(contraction)).run();
 }
 
 }  // namespace braze::fusion

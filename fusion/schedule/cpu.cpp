@@ -25,10 +25,17 @@ constexpr int64_t most_tile_vectors = 8;  // so many sums cover the latency of a
 constexpr double resident_bytes = 64 * 1024;
 constexpr int64_t shortest_vector = 16;  // in bytes
 
+/// With few rows, it waits for the second factor to come from memory.
+Expr work_of(ir::Tile tile) {
+  constexpr int64_t work_per_byte = 2;
+  tile.row.extent = ir::max(tile.row.extent, work_per_byte * (4 / tile.interleaving()));
+  return tile.multiplications();
+}
+
 Expr work_of(const ir::Block& block) {
   Expr sum = 0;
   for (const ir::Statement& statement : block) {
-    if (const auto& tile = statement.tile) sum += at_most(tile->multiplications());
+    if (const auto& tile = statement.tile) sum += at_most(work_of(*tile));
     sum += statement.kind == Kind::loop ? at_most(statement.axis.extent) * work_of(statement.body)
                                         : ir::cost_of(statement);
   }
@@ -144,15 +151,26 @@ bool has_dense_rows(const ir::Tile& tile) {
 }
 
 ir::Tile with_registers(ir::Tile tile, const std::vector<ir::Buffer>& buffers, const Cores& cores, int width) {
+  if (tile.lookahead > 0) {
+    tile.height = static_cast<int>(tile.row.extent.constant());
+    tile.width = static_cast<int>(tile.column.extent.constant());
+    return tile;
+  }
   tile.width = static_cast<int>(cores.tile_vectors()) * width;
   const ir::Buffer& right = buffers[tile.right.buffer];
   if (right.role == ir::Buffer::Role::input && !ir::stride_along(tile.right.across, tile.column.id) &&
       !(has_dense_rows(tile) &&
         seems(ir::estimate(at_most(tile.column.extent * tile.depth.front().extent)) * itemsize(right.dtype) <
               resident_bytes)))
-    tile.panel = static_cast<int>(cores.panel_bytes() / itemsize(ir::is_half(right.dtype) ? f32 : right.dtype));
+    tile.panel =
+        static_cast<int>(cores.panel_bytes() / itemsize(ir::is_half(right.dtype) || tile.codes ? f32 : right.dtype));
   tile.prefetches_rows =
       tile.panel == 0 && buffers[tile.left.buffer].role == ir::Buffer::Role::input && has_dense_rows(tile);
+  if (tile.codes) {
+    // Weights take two registers for each vector, and three more hold an input, a product and a constant.
+    tile.height = static_cast<int>((cores.registers - 3) / cores.tile_vectors() - 2);
+    return tile;
+  }
   const bool is_narrow = ir::provably_at_most(tile.column.extent, tile.width - width);
   tile.height = is_narrow ? ir::Tile::narrow_height : ir::Tile::wide_height;
   // One more vector would wait for its own sums if it went alone.

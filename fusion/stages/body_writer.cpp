@@ -14,6 +14,16 @@ ir::Value append(ir::Statement statement, Stage& stage) {
   return stage.body.emplace_back(std::move(statement)).result;
 }
 
+/// Zero unless the load picks one of a few words by a value that was computed.
+Expr length_of_table(const Instance& load, DType dtype) {
+  if (load.conditions.size() != 1 || load.index.empty() || itemsize(dtype) != 4) return 0;
+  const auto& [index, extent] = load.conditions.front();
+  auto is_computed = [](const Expr& coordinate) { return coordinate.contains(ir::AtomKind::loaded); };
+  const bool is_lookup = index == load.index.back() && index.as_atom() != nullptr && index.as_atom()->is_leaf() &&
+                         is_computed(index) && std::ranges::count_if(load.index, is_computed) == 1;
+  return is_lookup && extent.is_constant() && extent.constant() <= ir::longest_table ? extent : 0;
+}
+
 /// A sum starts from +0, so it is never -0. This is for the sums whose first term meets no accumulator.
 ir::Value add_to_zero(DType dtype, ir::Combine combine, Stage& stage) {
   if (combine != ir::Combine::add || !is_floating_point(dtype)) return stage.value;
@@ -132,9 +142,12 @@ ir::Value BodyWriter::write_one(const Instance& instance, Stage& stage) {
     Read& read = stage.reads.emplace_back(Read{instance.array, {}});
     for (const Expr& coordinate : instance.index) read.index.push_back(resolve(coordinate));
     const int position = static_cast<int>(stage.reads.size()) - 1;
-    return append(
-        {.kind = Kind::load, .dtype = dtype, .buffer = position, .predicate = write(instance.conditions, stage)},
-        stage);
+    return append({.kind = Kind::load,
+                   .dtype = dtype,
+                   .buffer = position,
+                   .extent = length_of_table(instance, dtype),
+                   .predicate = write(instance.conditions, stage)},
+                  stage);
   }
 
   std::vector<ir::Value> operands;

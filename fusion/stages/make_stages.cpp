@@ -7,6 +7,7 @@
 
 #include "fusion/stages/attention_stage.hpp"
 #include "fusion/stages/body_writer.hpp"
+#include "fusion/stages/decoding.hpp"
 #include "fusion/stages/matrices.hpp"
 #include "fusion/stages/storage_policy.hpp"
 #include "fusion/stages/versions.hpp"
@@ -256,9 +257,11 @@ class StageMaker {
         (rows != 1 && is_packed(graph_, node.operands[0])) || (columns != 1 && is_packed(graph_, node.operands[1]));
     const bool is_large = has_panels || is_streamed_once(node, rows, columns) ||
                           is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
-    if (is_large && result_.target.has_matmul_routine) return add_matmul_routine(stage.node);
+    // A routine would need the weights in full.
+    const bool decodes = policy_.is_decoded(node.operands[1]) && seems(ir::estimate(rows) <= most_rows_decoded_apart);
+    if (is_large && result_.target.has_matmul_routine && !decodes) return add_matmul_routine(stage.node);
     stage.kind = Reduce{ir::Combine::add};
-    if (is_large) stage.kind = Matmul{has_panels};
+    if (is_large && !result_.target.has_matmul_routine) stage.kind = Matmul{has_panels};
 
     ir::Index in_left = add_axes(stage, domain, reduced_dims);
     ir::Index in_right = in_left;
@@ -432,6 +435,9 @@ class StageMaker {
     const bool is_due = std::ranges::any_of(uses, [&](int use) { return stage_of(use).node >= deadline; });
     if (!is_due) std::erase_if(uses, [&](int use) { return belongs_in_tiles(node, instances_[use], stage_of(use)); });
     if (is_worth_updating_in_place(value)) is_in_place_[value] = true;
+    if (!is_due && !is_in_place_[value])
+      std::erase_if(uses,
+                    [&](int use) { return policy_.decodes_in_passing(value, {&instances_[use], &stage_of(use)}); });
     // A scatter that only a write needs may have gone straight to its parameter.
     if (kind == Category::reduction && (arrays_[value] >= 0 || !uses.empty())) add_reduction(value);
     if (node.op == Op::update && is_in_place_[value]) add_scatter(value);

@@ -81,10 +81,24 @@ std::optional<AxisSplit> find_own_split(const Stages& stages, const Stage& stage
   return found;
 }
 
+/// Whether the stage could be the epilogue of packed weights, which it could not once that axis were split.
+bool follows_panels(const Stages& stages, const Stage& stage, int axis) {
+  return stage.is<Map>() && std::ranges::any_of(stage.reads, [&](const Read& read) {
+           if (read.producer < 0) return false;
+           const Stage& matmul = stages[read.producer];
+           for (int own = 0; own < std::ssize(matmul.axes); ++own) {
+             if (crosses_panels(stages, matmul, own) &&
+                 coordinate(matmul, own, read.index) == Expr::axis(axis, stage.axes[axis].extent))
+               return true;
+           }
+           return false;
+         });
+}
+
 /// A split of the producer's axes that would give one of the reader's axes a counterpart.
 std::optional<AxisSplit> find_producer_split(const Stages& stages, const Stage& producer, const Read& read) {
   for (int axis = 0; axis < std::ssize(producer.axes); ++axis) {
-    if (producer.axes[axis].is_reduced()) continue;
+    if (producer.axes[axis].is_reduced() || follows_panels(stages, producer, axis)) continue;
     const Expr position = coordinate(producer, axis, read.index);
     for (const ir::Term& term : position.terms()) {
       for (const ir::AtomRef& factor : term.factors) {

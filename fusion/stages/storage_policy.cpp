@@ -4,6 +4,7 @@
 #include <map>
 
 #include "fusion/stages/attention_stage.hpp"
+#include "fusion/stages/decoding.hpp"
 #include "ir/expr/estimate.hpp"
 
 namespace braze::fusion {
@@ -20,6 +21,14 @@ constexpr size_t most_copies_per_stage = 25;
 // Reshapes of permutes nest divisions without end. Past this many atoms in an index, a copy is cheaper.
 constexpr int64_t most_complex_index = 48;
 
+/// As a step of a decoder does to its cache.
+bool changes_few_rows(const ir::Graph& graph, const ir::Node& update) {
+  constexpr double smallest_ratio = 8;
+  return graph[ir::view_chain(graph, update.operands[0]).back()].op == Op::parameter &&
+         seems(ir::estimate(graph.type(update.operands[1]).elements()) * smallest_ratio <=
+               ir::estimate(update.type.elements()));
+}
+
 /// The cost of computing each value from what is certain to be stored. It saturates, as only cheapness matters.
 std::vector<int> recomputation_costs(const ir::Graph& graph) {
   std::vector<int> costs;
@@ -27,6 +36,7 @@ std::vector<int> recomputation_costs(const ir::Graph& graph) {
   for (const ir::Node& node : graph.nodes) {
     int cost = describe(node.op).cost;
     for (const Value operand : node.operands) cost += costs[operand];
+    if (node.op == Op::update && changes_few_rows(graph, node)) cost -= costs[node.operands[1]];  // they get a stage
     // What is broadcast gets its own stage if it is expensive, so it costs at most a load from here on.
     const bool is_load = node.op == Op::broadcast || node.op == Op::result || category(node.op) == Category::reduction;
     costs.push_back(std::min(cost, is_load ? 1 : max_recomputed_cost + 1));
@@ -45,16 +55,17 @@ std::vector<bool> find_windowed(const ir::Graph& graph) {
   return is_windowed;
 }
 
-/// Whether packed weights are multiplied with each value, or with a view of it.
-std::vector<bool> find_factors_of_weights(const ir::Graph& graph) {
+/// Whether packed weights are multiplied with each value, with a view of it, or with what is decoded from it.
+std::vector<bool> find_factors_of_weights(const ir::Graph& graph, const std::vector<bool>& is_decoded) {
   std::vector<bool> is_factor(graph.nodes.size());
   for (Value value = graph.size(); value-- > 0;) {
     const ir::Node& node = graph[value];
     for (size_t side = 0; node.op == Op::contract && side < 2; ++side) {
       if (is_packed(graph, node.operands[1 - side])) is_factor[node.operands[side]] = true;
     }
-    if (is_factor[value] && (category(node.op) == Category::view || is_widening(graph, value)))
-      is_factor[node.operands[0]] = true;
+    if (!is_factor[value] || !(category(node.op) == Category::view || is_widening(graph, value) || is_decoded[value]))
+      continue;
+    for (const Value operand : node.operands) is_factor[operand] = true;
   }
   return is_factor;
 }
@@ -65,7 +76,19 @@ StoragePolicy::StoragePolicy(const ir::Graph& graph)
     : graph_(graph),
       costs_(recomputation_costs(graph)),
       is_windowed_(find_windowed(graph)),
-      meets_weights_(find_factors_of_weights(graph)) {}
+      is_decoded_(find_decoded(graph)),
+      meets_weights_(find_factors_of_weights(graph, is_decoded_)) {}
+
+bool StoragePolicy::decodes_in_passing(Value value, const Use& use) const {
+  if (!is_decoded_[value] || is_windowed_[value] || use.instance->complexity() > most_complex_index ||
+      use.stage->cost > largest_kernel_cost)
+    return false;
+  if (use.stage->is<Matmul>()) return true;  // which packs what it has decoded, for many rows
+  auto is_gathered = [](const ir::Expr& coordinate) { return coordinate.contains(ir::AtomKind::loaded); };
+  return (graph_[use.stage->node].op == Op::contract || std::ranges::any_of(use.instance->index, is_gathered)) &&
+         seems(ir::estimate(use.stage->domain()) <=
+               ir::estimate(graph_.type(value).elements()) * most_rows_decoded_apart);
+}
 
 bool StoragePolicy::is_worth_storing(Value value, std::span<const Use> uses, bool has_array) const {
   const ir::Node& node = graph_[value];

@@ -17,10 +17,14 @@ class StoragePolicy {
   bool is_worth_storing(ir::Value value, std::span<const Use> uses, bool has_array) const;
   bool is_windowed(ir::Value value) const { return is_windowed_[value]; }
 
+  bool is_decoded(ir::Value value) const { return is_decoded_[value]; }
+  /// Whether this use computes the value from packed integers, whatever the others do.
+  bool decodes_in_passing(ir::Value value, const Use& use) const;
+
  private:
   const ir::Graph& graph_;
   std::vector<int> costs_;
-  std::vector<bool> is_windowed_, meets_weights_;
+  std::vector<bool> is_windowed_, is_decoded_, meets_weights_;
 };
 
 }  // namespace braze::fusion

@@ -16,10 +16,11 @@ using Role = ir::Buffer::Role;
 template <class Visit>
 void for_each_offset(ir::Kernel& kernel, const Visit& visit) {
   ir::for_each_statement(kernel.body, [&](ir::Statement& statement) {
-    if (statement.accesses_memory()) visit(statement.buffer, statement.offset);
+    if (statement.accesses_memory() || statement.kind == ir::Statement::Kind::prefetch)
+      visit(statement.buffer, statement.offset);
     if (!statement.tile) return;
     ir::Tile tile = *statement.tile;
-    for (ir::Tile::Factor* factor : {&tile.left, &tile.right}) visit(factor->buffer, factor->across);
+    for (ir::Tile::Factor* factor : tile.factors()) visit(factor->buffer, factor->across);
     for (auto& [buffer, offset] : tile.prefetches) visit(buffer, offset);
     statement.tile = std::make_shared<const ir::Tile>(std::move(tile));
   });

@@ -17,5 +17,6 @@
 #include "braze/ops.hpp"
 #include "braze/optim.hpp"
 #include "braze/profiler.hpp"
+#include "braze/quantized.hpp"
 #include "braze/saved_trace.hpp"
 #include "braze/settings.hpp"

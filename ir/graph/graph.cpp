@@ -101,7 +101,8 @@ int written_parameter(const Graph& graph, const Node& write) {
 }
 
 bool is_packed(const Graph& graph, Value value) {
-  while (category(graph[value].op) == Category::view || is_widening(graph, value)) value = graph[value].operands[0];
+  while (category(graph[value].op) == Category::view || is_elementwise(graph[value].op))
+    value = graph[value].operands[0];
   return graph[value].op == Op::parameter &&
          graph.parameters[graph.parameter_position(value)].kind == Parameter::Kind::packed;
 }

@@ -160,7 +160,7 @@ size_t chosen_region(Scalar selector, size_t count);
 std::vector<Value> view_chain(const Graph& graph, Value value);
 /// The position of the parameter that a `write` goes to.
 int written_parameter(const Graph& graph, const Node& write);
-/// Whether it shows a packed parameter, perhaps widened.
+/// Whether it shows a packed parameter, perhaps widened or decoded.
 bool is_packed(const Graph& graph, Value value);
 /// Whether it is a cast from a 16-bit float to f32.
 bool is_widening(const Graph& graph, Value value);

@@ -8,9 +8,16 @@
 namespace braze::ir {
 
 Expr Tile::multiplications() const {
-  Expr count = row.extent * column.extent;
+  Expr count = row.extent * column.extent * (codes ? Codes::group : 1);
   for (const Axis& axis : depth) count *= axis.extent;
   return count;
+}
+
+std::vector<Tile::Factor*> Tile::factors() {
+  std::vector all{&left, &right};
+  if (codes) all.insert(all.end(), {&codes->left_scales, &codes->right_scales});
+  if (codes && codes->excess.buffer >= 0) all.push_back(&codes->excess);
+  return all;
 }
 
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit) {

@@ -39,11 +39,24 @@ struct Tile {
     Expr across{}, deep{};
   };
 
-  /// With the last two, both factors are bf16, and a step of the depth is a pair of neighbours in each.
+  /// Both factors are bytes, and a step of the depth is a group of them, which has a scale on each side. The first
+  /// factor has no -128. The second lies in words of four along the depth. If it is `u8`, a word holds four elements of
+  /// the group's first half in its low bits, and four of the second in its high ones.
+  struct Codes {
+    static constexpr int group = 32, nibble_zero = 8;
+    static int words(DType right) { return group / (right == u8 ? 8 : 4); }
+
+    Factor left_scales, right_scales;
+    Factor excess{};  // if weights are multiplied unsigned: their zero times the sum of the row's group
+    int pitch = 0;    // in bytes, from one word of a column to the next
+  };
+
+  /// With no codes, all but the first take two bf16 factors, and a step of the depth is a pair of neighbours in each.
   enum class Instruction : uint8_t {
     multiply_add,
     dot_product,
-    matrix,  // of AMX: all sides are padded to `matrix_side`, but for the depth, which is a multiple of it
+    matrix,              // of AMX: all sides are padded to `matrix_side`, but for the depth, which is a multiple of it
+    signed_dot_product,  // of codes alone
   };
   static constexpr int matrix_side = 16;
 
@@ -64,11 +77,17 @@ struct Tile {
   int height = 0, width = 0;  // of the part that a CPU holds in registers
   /// If the second factor lies in panels of this many columns, each meets all rows while the next is prefetched.
   int panel = 0;
+  /// If so many bytes ahead are prefetched instead: the whole tile is in registers, and reads its panels side by side.
+  int lookahead = 0;
+  bool is_read_once = false;     // those panels, which then need not displace anything in the caches
   bool prefetches_rows = false;  // those of the next strip, which follow in memory
   std::vector<Prefetch> prefetches{};
   Instruction instruction = Instruction::multiply_add;
+  std::optional<Codes> codes{};
 
-  int elements_per_step() const { return instruction == Instruction::multiply_add ? 1 : 2; }
+  /// How many elements along the depth lie together in the second factor.
+  int interleaving() const { return codes ? 4 : (instruction == Instruction::multiply_add ? 1 : 2); }
+  std::vector<Factor*> factors();
   Expr multiplications() const;
 };
 
@@ -102,7 +121,7 @@ struct Statement {
   Scalar value{};
   int buffer = -1;
   Expr offset{};
-  Expr extent{};
+  Expr extent{};  // a load has one if its offset picks, by a loaded value, among so many neighbours that all exist
   Value predicate = no_value;
   Combine combine = Combine::set;
 
@@ -174,6 +193,9 @@ void substitute(Statement& statement, const Substitution& replace);
 int cost_of(const Statement& statement);
 /// The length of the code, with each loop's body counted once.
 int static_cost(const Block& body);
+
+/// A table this short is held in registers, and looked up with shuffles.
+inline constexpr int64_t longest_table = 32;
 
 bool multiplies_tiles(const Block& block);
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.

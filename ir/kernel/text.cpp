@@ -17,11 +17,25 @@ void tile_syntax(Syntax& io, Statement& multiply) {
   io(", ");
   syntax(io, tile.column);
   syntax(io, tile.depth, " over ");
-  io(": b", multiply.buffer, "[", tile.result, "] += b", tile.left.buffer, "[", tile.left.across, "; ", tile.left.deep,
-     "] @ b", tile.right.buffer, "[", tile.right.across, "; ", tile.right.deep, "] from ", multiply.offset, " == 0");
-  io.choice(tile.instruction, {"", " by dot products", " by matrices"});
+  auto factor = [&](std::string_view opening, Tile::Factor& each) {
+    io(opening, each.buffer, "[", each.across, "; ", each.deep, "]");
+  };
+  io(": b", multiply.buffer, "[", tile.result, "]");
+  factor(" += b", tile.left);
+  factor(" @ b", tile.right);
+  io(" from ", multiply.offset, " == 0");
+  if (io.optional(" in words ", tile.codes.has_value())) {
+    Tile::Codes& codes = tile.codes ? *tile.codes : tile.codes.emplace();
+    io(codes.pitch, " apart");
+    if (io.optional(" less", codes.excess.buffer >= 0)) factor(" b", codes.excess);
+    factor(" scaled by b", codes.left_scales);
+    factor(" and b", codes.right_scales);
+  }
+  io.choice(tile.instruction, {"", " by dot products", " by matrices", " by signed dot products"});
   if (io.optional(" holding ", tile.height != 0)) io(tile.height, " by ", tile.width);
   io.option(" in panels of ", tile.panel);
+  io.option(" streaming ahead by ", tile.lookahead);
+  io.flag(" once", tile.is_read_once);
   io.flag(" reading ahead", tile.prefetches_rows);
   io.list(" prefetching b", ", b", tile.prefetches,
           [&](Tile::Prefetch& each, size_t) { io(each.buffer, "[", each.offset, "]"); });
@@ -46,7 +60,7 @@ void syntax(Syntax& io, Statement& s) {
     case Kind::apply: io(s.op), operands(" v"); break;
     case Kind::running: operands(" v"), io(" from ", s.offset, " == 0"); break;
     case Kind::load:
-    case Kind::prefetch: io("b", s.buffer, "[", s.offset, "]"); break;
+    case Kind::prefetch: io("b", s.buffer, "[", s.offset, "]"), io.option(" among ", s.extent); break;
     case Kind::store: io(" b", s.buffer, "[", s.offset, "]"), operands(", v"); break;
     case Kind::check: return operands(" v"), io(" in b", s.buffer, "\n");
     case Kind::loop: syntax(io, s.axis); break;

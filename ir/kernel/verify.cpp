@@ -77,7 +77,7 @@ class Verifier {
     for (const Accumulator& each : loop.accumulators) define(each.result, each.dtype);
   }
 
-  void verify_tile(const Tile& tile, int result) {
+  void verify_tile(Tile tile, int result) {
     require(buffer(result).role == Role::scratch, "a tile is multiplied into scratch only");
     const size_t outer = axes_.size();
     for (const Axis& axis : {tile.row, tile.column}) enter(axis);
@@ -85,12 +85,17 @@ class Verifier {
     const DType dtype = buffer(result).dtype;
     const DType right = buffer(tile.right.buffer).dtype;
     const DType left = buffer(tile.left.buffer).dtype;
-    require(tile.elements_per_step() == 2 ? left == bf16 && right == bf16 && dtype == f32
-                                          : left == dtype && (right == dtype || (is_half(right) && dtype == f32)),
-            "a factor has another dtype than its tile");
-    for (const Tile::Factor& factor : {tile.left, tile.right}) {
-      verify(factor.across);
-      verify(factor.deep);
+    if (tile.codes) {
+      require(left == i8 && (right == i8 || right == u8) && dtype == f32, "a tile with codes multiplies no bytes");
+    } else {
+      require(tile.interleaving() == 2 ? left == bf16 && right == bf16 && dtype == f32
+                                       : left == dtype && (right == dtype || (is_half(right) && dtype == f32)),
+              "a factor has another dtype than its tile");
+    }
+    for (const Tile::Factor* factor : tile.factors()) {
+      buffer(factor->buffer);
+      verify(factor->across);
+      verify(factor->deep);
     }
     verify(tile.result);
     for (const auto& [id, offset] : tile.prefetches) {

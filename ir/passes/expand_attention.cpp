@@ -10,6 +10,8 @@ namespace {
 
 // Below this, most lanes of a tile would be idle. The weights are then no larger than a few rows of the operands.
 constexpr double fewest_tiled = 8;
+// These then go across the lanes, and should fill a few vectors.
+constexpr double fewest_keys_for_few_queries = 32;
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// How masked pairs are kept out of a sum: one at a time, which is for a compiler that fuses, or by further products.
@@ -114,6 +116,13 @@ Value expand(Graph& out, Node node, Masking masking) {
   return node.op == Op::mix ? expander.mix(node.operands[0], node.operands[1]) : expander.attend(masking);
 }
 
+Value expand_if_thin(Graph& out, Node node) {
+  if (!is_attention(node.op)) return out.add(std::move(node));
+  const auto sides = std::span(out.type(node.operands[0]).shape).last(2);
+  if (seems(min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled)) return out.add(std::move(node));
+  return expand(out, std::move(node), Masking::by_pairs);
+}
+
 }  // namespace
 
 Graph expand_attention(const Graph& graph) {
@@ -122,11 +131,17 @@ Graph expand_attention(const Graph& graph) {
 }
 
 Graph expand_thin_attention(const Graph& graph) {
-  return rewrite(graph, expand_thin_attention, [](Graph& out, Node node, Value) {
-    if (!is_attention(node.op)) return out.add(std::move(node));
+  return rewrite(graph, expand_thin_attention,
+                 [](Graph& out, Node node, Value) { return expand_if_thin(out, std::move(node)); });
+}
+
+Graph expand_small_attention(const Graph& graph) {
+  return rewrite(graph, expand_small_attention, [](Graph& out, Node node, Value) {
+    if (node.op != Op::attention) return expand_if_thin(out, std::move(node));
     const auto sides = std::span(out.type(node.operands[0]).shape).last(2);
-    if (seems(min(estimate(sides[0]), estimate(sides[1])) >= fewest_tiled)) return out.add(std::move(node));
-    return expand(out, std::move(node), Masking::by_pairs);
+    const bool is_decoding =
+        sides[0].is_constant() && sides[0] != 0 && seems(estimate(sides[1]) >= fewest_keys_for_few_queries);
+    return is_decoding ? out.add(std::move(node)) : expand_if_thin(out, std::move(node));
   });
 }
 

@@ -14,6 +14,8 @@ Graph remove_proven_checks(const Graph& graph);
 Graph densify_scatters(const Graph& graph);
 /// Writes out in other primitives each `mix` and `attention` that has too few rows or columns to gain from tiles.
 Graph expand_thin_attention(const Graph& graph);
+/// The same, but it keeps an `attention` of few queries over many keys, for which a CPU has tiles too.
+Graph expand_small_attention(const Graph& graph);
 /// Moves the work that is the same in every step of a loop ahead of it.
 Graph hoist_invariants(const Graph& graph);
 /// Where a step changes only some elements of a carry, makes it write those and not copy the rest.

@@ -21,6 +21,10 @@ Bounds bounds_of(DType dtype) {
   return {identity(Combine::max, dtype).integer(), identity(Combine::min, dtype).integer()};
 }
 
+bool fits(const Bounds& bounds, DType dtype) {
+  return dtype == i64 || (at_most(bounds_of(dtype).low, bounds.low) && at_most(bounds.high, bounds_of(dtype).high));
+}
+
 /// The bounds of a value that is either `a` or `b`.
 Bounds either(const Bounds& a, const Bounds& b) {
   auto outer = [](const std::optional<Expr>& x, const std::optional<Expr>& y, bool lower) -> std::optional<Expr> {
@@ -49,10 +53,21 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
       if (dtype == i64 || at_most(node.type.shape[0], bounds_of(dtype).high)) return {0, node.type.shape[0] - 1};
       break;
     case Op::cast:
-      if (dtype == i64 && !is_floating_point(graph.type(node.operands[0]).dtype)) return operand(0);
+      if (!is_floating_point(graph.type(node.operands[0]).dtype) && dtype != boolean && fits(operand(0), dtype))
+        return operand(0);
       break;
     case Op::select: return either(operand(1), operand(2));
-
+    case Op::update: return either(operand(0), operand(1));
+    case Op::bit_and:
+      for (const Bounds* mask : {&operand(1), &operand(0)}) {
+        if (at_most(Expr(0), mask->low)) return {0, mask->high};
+      }
+      break;
+    case Op::shift_right:
+      if (at_most(Expr(0), operand(0).low) && at_most(Expr(0), operand(1).low) && operand(0).high &&
+          operand(1).low->is_constant())
+        return {0, floordiv(*operand(0).high, int64_t{1} << std::min<int64_t>(operand(1).low->constant(), 32))};
+      break;
     case Op::max:
       return {!operand(0).low || at_most(operand(0).low, operand(1).low) ? operand(1).low : operand(0).low,
               either(operand(0), operand(1)).high};

@@ -219,10 +219,11 @@ void SizedStep::execute(const ir::Control& control, std::span<void* const> array
 void CpuPlan::run(const Bindings& bindings) const {
   Frame frame(*this, 0, bindings.symbols);
   const Addresses arrays = bind_arrays(frame.function, bindings, [&](int slot) { return frame.address_of_slot(slot); });
+  Workspace workspace;
   for (size_t i = 0; i < frame.launches.size(); ++i) {
     Activations activations;
     SizedStep step(frame, i, activations);
-    Workspace workspace(step.workspace_bytes());
+    workspace.reserve(step.workspace_bytes());
     step.run(arrays, workspace.data());
   }
 }

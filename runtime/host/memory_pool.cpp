@@ -18,6 +18,8 @@ namespace {
 constexpr size_t smallest_aligned = 1024;
 // malloc reuses smaller blocks well, and hands larger ones back to the system.
 constexpr size_t smallest_pooled = size_t{64} << 10;
+// A block with pages of its own wastes at most a quarter of this.
+constexpr size_t fewest_mapped_pages = 4;
 // Eight size classes per doubling waste at most an eighth of a block.
 constexpr size_t classes_per_doubling = 8;
 // The shared pool keeps at most this part of the machine's memory, and at most this much.
@@ -70,6 +72,23 @@ std::shared_ptr<std::byte> allocate_unpooled(size_t bytes) {
   std::byte* block = from_system(size);
   if (block == nullptr) support::fail("out of memory: could not allocate {} bytes", bytes);
   return {block, [size](std::byte* freed) { to_system(freed, size); }};
+}
+
+std::vector<std::shared_ptr<std::byte>> allocate_together(std::span<const size_t> sizes) {
+  const size_t page = sysconf(_SC_PAGE_SIZE);
+  auto mapped_bytes = [&](size_t bytes) { return bytes < fewest_mapped_pages * page ? 0 : round_up(bytes, page); };
+  size_t total = 0;
+  for (const size_t bytes : sizes) total += mapped_bytes(bytes);
+  std::vector<std::shared_ptr<std::byte>> blocks(sizes.size());
+  std::byte* next = total < huge_page ? nullptr : map_huge_pages(total);
+  for (size_t i = 0; next != nullptr && i < sizes.size(); ++i) {
+    if (const size_t size = mapped_bytes(sizes[i]); size > 0)
+      blocks[i] = {std::exchange(next, next + size), [size](std::byte* freed) { munmap(freed, size); }};
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (!blocks[i] && sizes[i] > 0) blocks[i] = allocate_unpooled(sizes[i]);
+  }
+  return blocks;
 }
 
 void discard_pages(std::byte* first, size_t bytes) {

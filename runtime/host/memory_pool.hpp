@@ -4,8 +4,10 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "support/cache_line.hpp"
 #include "support/fork.hpp"
@@ -61,6 +63,8 @@ bool can_map(size_t bytes);
 
 /// For what lives long: a block of the pool may be larger than was asked for, by up to a huge page.
 std::shared_ptr<std::byte> allocate_unpooled(size_t bytes);
+/// The same for several blocks, which lie side by side so that huge pages can serve them all. Each is freed by itself.
+std::vector<std::shared_ptr<std::byte>> allocate_together(std::span<const size_t> sizes);
 /// Hands the whole pages among these bytes back to the system. They stay mapped, and lose their contents.
 void discard_pages(std::byte* first, size_t bytes);
 
@@ -89,14 +93,20 @@ class Allocation {
 /// Memory for the length of a call: on the stack if it is small, and else from the pool.
 class Workspace {
  public:
-  explicit Workspace(int64_t bytes) {
-    if (std::cmp_greater(bytes, sizeof local_)) block_ = Allocation(bytes);
+  explicit Workspace(int64_t bytes = 0) { reserve(bytes); }
+
+  /// The contents may be lost.
+  void reserve(int64_t bytes) {
+    if (bytes <= capacity_) return;
+    block_ = {};
+    block_ = Allocation(capacity_ = bytes);
   }
 
   std::byte* data() { return block_.data() != nullptr ? block_.data() : local_; }
 
  private:
   alignas(cache_line) std::byte local_[4096];  // NOLINT(*-avoid-c-arrays)
+  int64_t capacity_ = sizeof local_;
   Allocation block_;
 };
 

@@ -45,7 +45,7 @@ void take_members_apart(Struct& value, Visitor& visitor) {
 template <class Value, class Visitor>
 void take_apart(Value& value, Visitor& visitor) {
   using T = std::remove_const_t<Value>;
-  if constexpr (std::same_as<T, Tensor> || std::same_as<T, Dim>) {
+  if constexpr (std::derived_from<T, Tensor> || std::same_as<T, Dim>) {
     visitor.leaf(value);
   } else if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
     visitor.constant(value);
