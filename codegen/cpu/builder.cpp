@@ -143,6 +143,16 @@ void Builder::prefetch(LLVMValueRef pointer, Purpose purpose) const {
       {pointer, word(purpose == Purpose::writing ? 1 : 0), word(purpose == Purpose::reading_once ? 0 : 3), word(1)});
 }
 
+void Builder::clobber_vectors() const {
+  std::string clobbers;
+  for (int i = 0; i < target_.register_count(); ++i)
+    clobbers += fmt::format("{}~{{{}{}}}", i == 0 ? "" : ",", target_.triple.starts_with("aarch64") ? "q" : "xmm", i);
+  LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(context()), nullptr, 0, 0);
+  LLVMValueRef nothing =
+      LLVMGetInlineAsm(signature, "", 0, clobbers.data(), clobbers.size(), 1, 0, LLVMInlineAsmDialectATT, 0);
+  LLVMBuildCall2(get(), signature, nothing, nullptr, 0, "");
+}
+
 void Builder::annotate(LLVMValueRef instruction, std::string_view kind, std::vector<LLVMMetadataRef> operands) const {
   LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(context(), kind.data(), kind.size()),
                   LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), operands.data(), operands.size())));

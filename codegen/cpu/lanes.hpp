@@ -75,6 +75,9 @@ class Builder {
   /// For the loads and stores above.
   void filter_accesses(AccessFilter filter) { filter_ = std::move(filter); }
 
+  /// No vector stays in a register across this point.
+  void clobber_vectors() const;
+
   /// Stack memory, which LLVM turns into registers where it can.
   LLVMValueRef allocate(LLVMTypeRef type) const;
   /// Zeroed memory of one vector, for the accesses of idle lanes.

@@ -342,7 +342,10 @@ void emit_matmul(Frame& frame, const ir::Statement& multiply, std::span<const ir
                  LLVMValueRef function) {
   if (multiply.tile->instruction == ir::Tile::Instruction::matrix)
     return emit_matrix_products(frame, multiply, buffers, function);
+  // LLVM would sometimes keep the constants of neighbouring loops in registers, and spill the tile's sums.
+  frame.builder.clobber_vectors();
   Matmul(frame, multiply, buffers, function).emit();
+  frame.builder.clobber_vectors();
 }
 
 }  // namespace braze::codegen::cpu
