@@ -16,10 +16,11 @@ target_include_directories(braze_decoding PRIVATE ${PROJECT_SOURCE_DIR}/examples
 target_link_libraries(braze_decoding PRIVATE braze::braze OpenMP::OpenMP_CXX)
 set_source_files_properties(decoding.cpp PROPERTIES COMPILE_OPTIONS -O1)
 
+add_executable(braze_perplexity perplexity.cpp)
 add_executable(large_graphs large_graphs.cpp)
 add_executable(unrolled unrolled.cpp)
 add_executable(warm_up warm_up.cpp)
-foreach(program large_graphs unrolled warm_up)
+foreach(program braze_perplexity large_graphs unrolled warm_up)
   target_link_libraries(${program} PRIVATE braze::braze)
   target_compile_options(${program} PRIVATE -O0)
 endforeach()

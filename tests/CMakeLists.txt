@@ -80,7 +80,7 @@ set_property(SOURCE ${with_lines} PROPERTY COMPILE_OPTIONS -g1)
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
-         autodiff attention flex training files
+         autodiff attention flex training files quantized
          embedding limits steady)
 set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]~[samples]")
 foreach(tag IN LISTS tags)
@@ -89,7 +89,7 @@ foreach(tag IN LISTS tags)
 endforeach()
 # The sweeps spend their time on kernels that seldom change, and count none.
 set(use_cache BRAZE_TEST_CACHE=set:1)
-set_property(TEST pytorch random views distributions products flex limits PROPERTY ENVIRONMENT_MODIFICATION ${use_cache})
+set_property(TEST pytorch random views distributions products flex limits quantized PROPERTY ENVIRONMENT_MODIFICATION ${use_cache})
 # ASan would hold freed memory back, and take fresh pages in its place.
 set_tests_properties(steady PROPERTIES ENVIRONMENT_MODIFICATION
                      ASAN_OPTIONS=string_append::quarantine_size_mb=0:thread_local_quarantine_size_kb=0)

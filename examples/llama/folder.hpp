@@ -59,6 +59,13 @@ class Folder {
     return found ? std::optional(found.mapped()) : std::nullopt;
   }
 
+  /// A layer's tensor that was not taken would have changed the results.
+  void require_all_taken() const {
+    for (const auto& [name, tensor] : tensors_) {
+      if (name.starts_with("model.layers.") && !name.ends_with("inv_freq")) fail("does not account for " + name);
+    }
+  }
+
  private:
   [[noreturn]] void fail(const std::string& what) const { throw std::runtime_error(path_.string() + " " + what); }
   bool has(const std::string& key) const { return json_.contains(key) && !json_[key].is_null(); }

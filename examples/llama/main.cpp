@@ -71,8 +71,10 @@ void run(const Options& options) {
     throw std::runtime_error("the model has only " + std::to_string(folder.most_positions()) + " positions");
   bz::manual_seed(options.seed);
   llama::with_model(folder.config(), std::bind_front(&llama::Folder::take, &folder), options.precision,
-                    std::ssize(options.prompt) + options.count - 1,
-                    [&](const auto& model) { generate(model, options, folder.last_tokens()); });
+                    std::ssize(options.prompt) + options.count - 1, [&](const auto& model) {
+                      folder.require_all_taken();
+                      generate(model, options, folder.last_tokens());
+                    });
 }
 
 }  // namespace

@@ -13,12 +13,13 @@ namespace {
 using Body = std::function<Tensor(const Tensor&)>;
 
 bz::ir::Kernel kernel_of(const Body& body, const Tensor& x, const Target& processor,
-                         bz::ir::Tile::Instruction bf16_products = {}) {
+                         bz::ir::Tile::Instruction products = {}) {
   const bz::fusion::Target target{.cores = {.vector_bytes = processor.register_bytes(),
                                             .registers = processor.register_count(),
                                             .streams_stores = processor.triple.starts_with("x86_64"),
-                                            .bf16_products = bf16_products}};
-  return test::plan_of(bz::ir::parse(test::trace_of(body, x)), target).kernels.at(0);
+                                            .bf16_products = products,
+                                            .byte_products = products}};
+  return test::plan_of(bz::ir::parse(test::trace_of(body, x)), target).kernels.back();
 }
 
 const Target avx2_target{"x86_64-linux-gnu", "haswell", "+avx,+avx2,+fma"};
@@ -26,11 +27,11 @@ const Target avx512_target{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx512f"
 const Target neon_target{"aarch64-linux-gnu", "neoverse-n1", "+neon"};
 
 std::string assembly_for(const Body& body, const Tensor& x, const Target& target,
-                         bz::ir::Tile::Instruction bf16_products = {}) {
+                         bz::ir::Tile::Instruction products = {}) {
   const test::TemporaryFolder folder;
   test::write_file(
       folder.path() / "kernel.ll",
-      bz::codegen::cpu::to_llvm_ir(compile(kernel_of(body, x, target, bf16_products), target, "kernel").bitcode));
+      bz::codegen::cpu::to_llvm_ir(compile(kernel_of(body, x, target, products), target, "kernel").bitcode));
   const test::Outcome llc =
       test::run_program({BRAZE_LLC, "-mcpu=" + target.cpu, folder.path() / "kernel.ll", "-o", "-"});
   INFO(llc.err);
@@ -93,6 +94,39 @@ TEST_CASE("packed bf16 weights meet the processor's own products, with the tile 
   INFO(loop);
   CHECK(test::occurrences(loop, instruction) == static_cast<size_t>(count));
   CHECK(test::occurrences(loop, "Spill") + test::occurrences(loop, "Reload") == 0);
+}
+
+TEST_CASE("quantized weights meet the processor's own products of bytes, with the tile in registers", "[codegen]") {
+  using Instruction = bz::ir::Tile::Instruction;
+  const Target skylake{"x86_64-linux-gnu", "skylake-avx512", "+avx,+avx2,+avx512f,+avx512bw"};
+  const Target alder{"x86_64-linux-gnu", "alderlake", "+avx,+avx2,+fma,+avxvnni"};
+  const Target xeon{"x86_64-linux-gnu", "sapphirerapids", "+avx,+avx2,+avx512f,+avx512vnni,+amx-tile,+amx-int8"};
+  const Target graviton{"aarch64-linux-gnu", "neoverse-n1", "+neon,+dotprod"};
+  const auto [target, kind, instruction, count] = GENERATE_COPY(
+      std::tuple{avx2_target, Instruction::multiply_add, "vpmaddubsw", 8},
+      std::tuple{skylake, Instruction::multiply_add, "vpmaddubsw", 20},
+      std::tuple{alder, Instruction::dot_product, "vpdpbusd", 8},
+      std::tuple{xeon, Instruction::dot_product, "vpdpbusd", 20}, std::tuple{xeon, Instruction::matrix, "tdpbssd", 4},
+      std::tuple{graviton, Instruction::signed_dot_product, "sdot", 20});
+  const int bits = GENERATE(8, 4);
+  const bz::Quantized weight = bz::constant(bz::quantize(bz::ones({384, 384}), {bits}));
+  const std::string assembly =
+      assembly_for([&](const Tensor& x) { return bz::linear(x, weight); }, bz::empty({480, 384}), target, kind);
+  const std::string loop = loop_around(assembly, instruction);
+  INFO(loop);
+  CHECK(test::occurrences(loop, instruction) ==
+        static_cast<size_t>(kind == Instruction::matrix ? count : count * 8 / bits));
+  CHECK(test::occurrences(loop, "Spill") == 0);
+}
+
+TEST_CASE("the constants that decode a weight leave the registers to the tile", "[codegen]") {
+  const Tensor words = bz::empty({64, 4096}, {bz::i32}), scales = bz::empty({4, 1, 4096});
+  auto multiply = [&](const Tensor& x) {
+    const Tensor fields = (bz::unsqueeze(words, 1) >> bz::reshape(bz::arange(8).to(bz::i32) * 4, {8, 1})) & 15;
+    return bz::matmul(x, bz::reshape((bz::reshape(fields, {4, 128, -1}) - 8) * scales, {512, -1}));
+  };
+  CHECK(test::occurrences(loop_around(assembly_for(multiply, bz::empty({128, 512}), avx2_target), "vfmadd"), "Spill") ==
+        0);
 }
 
 TEST_CASE("with 32 registers, the loops of fused kernels keep their vectors there", "[codegen]") {

@@ -132,6 +132,19 @@ TEST_CASE("any batch and any number of arguments fit the limits of a launch", "[
   CHECK_HOLDS(bz::jit(total)(bz::unbind(bz::ones({600, 3}, {.device = bz::cuda()}))), {600, 600, 600});
 }
 
+TEST_CASE("quantized weights give on a GPU what they give in the interpreter", "[cuda]") {
+  const bz::QuantizeOptions options{.bits = GENERATE(8, 4), .symmetric = false};
+  const Tensor weight = normal({40, 70}) / 8;
+  const bz::Quantized on_host = bz::quantize(weight, options);
+  const bz::Quantized on_gpu = bz::constant(bz::quantize(weight.to(bz::cuda()), options));
+  CHECK_HOLDS(on_gpu.codes, Tensor(on_host.codes));
+  auto body = [](const Tensor& x, const bz::Quantized& w) { return bz::linear(x, w); };
+  for (const int rows : {1, 12}) {
+    const Tensor x = normal({rows, 70}, 1);
+    CHECK_HOLDS(bz::jit(body)(x.to(bz::cuda()), on_gpu), test::interpret(body, x, on_host), 1e-5);
+  }
+}
+
 TEST_CASE("work on constants is done once on the GPU", "[cuda]") {
   auto body = [](const Tensor& x, const Tensor& w, const Tensor& scale) {
     return bz::linear(x, w * 2) * bz::exp(scale) + bz::sum(w, 1);

@@ -1,51 +1,20 @@
 // Packed weights and the layouts around them, against the interpreter. Whole numbers make the results equal.
-#include "driver/executable.hpp"
-#include "driver/host.hpp"
-#include "driver/passes.hpp"
 #include "harness/amx_model.hpp"
-#include "harness/graphs.hpp"
+#include "harness/hosts.hpp"
 #include "harness/random_network.hpp"
 #include "harness/random_program.hpp"
 #include "harness/seeds.hpp"
 #include "harness/system.hpp"
 
 using bz::driver::Host;
+using test::run_packed_for;
+using test::with_vectors;
 using Instruction = bz::ir::Tile::Instruction;
 
 namespace {
 
 Tensor whole_numbers(const bz::Shape& shape, uint64_t seed = 0, bz::DType dtype = bz::f32) {
   return test::integers(shape, -3, 3, seed, dtype);
-}
-
-/// This processor, as if it had other vectors and many cores.
-Host with_vectors(int bytes, Instruction bf16_products = Instruction::multiply_add) {
-  Host host = bz::driver::host();
-  host.target.cores = {.count = 12, .vector_bytes = bytes, .registers = 32, .bf16_products = bf16_products};
-  return host;
-}
-
-/// `code` gets that of the kernels.
-Tensor run_packed_for(const Host& host, const std::string& trace, std::vector<Tensor> arguments,
-                      std::string* code = nullptr) {
-  arguments = bz::clone(arguments);  // none may be read-only
-  const bz::fusion::Program program = bz::driver::lower(bz::ir::parse(trace), host.target, "hoist_constants");
-  for (const auto& [graph, inputs, inverses] : program.derivations) {
-    std::vector<Tensor> given;
-    given.reserve(inputs.size());
-    for (const int input : inputs) given.push_back(arguments[input]);
-    arguments.push_back(test::run_interpreted(graph, given)[0]);
-    for (size_t i = 0; i < given.size(); ++i) {
-      if (const auto& inverse = inverses[i])
-        CHECK_HOLDS(test::run_interpreted(*inverse, {arguments.back()})[0], given[i].to_vector<double>());
-    }
-  }
-  bz::runtime::Counters counters;
-  const auto executable = bz::driver::make_executable(program.graph, counters, host);
-  bz::Explanation explanation;
-  executable->explain({}, explanation);
-  if (code != nullptr) *code = explanation.kernels.back().code;
-  return test::execute(*executable, program.graph, arguments)[0];
 }
 
 void check_bf16_products(const Host& host, std::string_view instruction) {

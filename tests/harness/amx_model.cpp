@@ -18,21 +18,29 @@ struct MatrixRegisters {
   int rows(int matrix) const { return configuration[48 + matrix]; }
   int row_bytes(int matrix) const { return configuration[16 + 2 * matrix] + 256 * configuration[17 + 2 * matrix]; }
 
-  void multiply(int sums, int left, int right) {
-    auto half = [](uint32_t pair, int which) { return std::bit_cast<float>(pair >> (16 * which) << 16); };
+  /// `add` joins the products of two words to a third.
+  void multiply(int sums, int left, int right, uint32_t (*add)(uint32_t, uint32_t, uint32_t)) {
     if (sums == left || sums == right || left == right || rows(sums) != rows(left) ||
         row_bytes(sums) != row_bytes(right) || row_bytes(left) != 4 * rows(right))
       std::abort();
     for (int m = 0; m < rows(sums); ++m) {
       for (int n = 0; n < row_bytes(sums) / 4; ++n) {
-        auto sum = std::bit_cast<float>(words[sums][m][n]);
-        for (int k = 0; k < 2 * rows(right); ++k)
-          sum += half(words[left][m][k / 2], k % 2) * half(words[right][k / 2][n], k % 2);
-        words[sums][m][n] = std::bit_cast<uint32_t>(sum);
+        for (int k = 0; k < rows(right); ++k)
+          words[sums][m][n] = add(words[left][m][k], words[right][k][n], words[sums][m][n]);
       }
     }
   }
 };
+
+uint32_t add_bf16_products(uint32_t a, uint32_t b, uint32_t sum) {
+  auto half = [](uint32_t pair, int which) { return std::bit_cast<float>(pair >> (16 * which) << 16); };
+  return std::bit_cast<uint32_t>(std::bit_cast<float>(sum) + half(a, 0) * half(b, 0) + half(a, 1) * half(b, 1));
+}
+
+uint32_t add_byte_products(uint32_t a, uint32_t b, uint32_t sum) {
+  for (int shift = 0; shift < 32; shift += 8) sum += static_cast<int8_t>(a >> shift) * static_cast<int8_t>(b >> shift);
+  return sum;
+}
 
 /// One with a three-byte VEX prefix.
 struct VexInstruction {
@@ -92,7 +100,9 @@ void emulate_amx(int /*signal*/, siginfo_t* /*info*/, void* context) {
                          : std::memcpy(held, memory, state.row_bytes(next.reg));
     }
   } else if (next.opcode == 0x5c && next.prefix == xf3) {  // TDPBF16PS
-    state.multiply(next.reg, next.rm, next.third);
+    state.multiply(next.reg, next.rm, next.third, add_bf16_products);
+  } else if (next.opcode == 0x5e && next.prefix == xf2) {  // TDPBSSD
+    state.multiply(next.reg, next.rm, next.third, add_byte_products);
   } else {
     std::abort();
   }

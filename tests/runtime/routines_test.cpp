@@ -21,11 +21,15 @@ TEST_CASE("one call of a routine gives all of its results that are used", "[oper
 }
 
 // The interpreter calls the same routine, so the standard library is the judge here.
-TEST_CASE("sorting agrees with std::stable_sort by comparison, by radix and with a heap", "[operators]") {
-  const auto [length, kept] = GENERATE(std::pair{9, 9}, std::pair{1500, 1500}, std::pair{1500, 7});
+TEST_CASE("sorting agrees with std::stable_sort by comparison, by radix, with a heap and on many threads",
+          "[operators]") {
+  const auto [length, kept] = GENERATE(std::pair{9, 9}, std::pair{1500, 1500}, std::pair{1500, 7},
+                                       std::pair{50'001, 50'001}, std::pair{50'001, 9000}, std::pair{50'001, 40});
+  const test::Threads threads(kept == 9000 ? 5 : 3);
   const bool descending = GENERATE(false, true);
   for (const bz::DType dtype : {bz::u8, bz::i16, bz::i64, bz::f32, bz::f64}) {
-    const Tensor x = test::integers({length}, dtype == bz::u8 ? 0 : -100, 100, length, dtype);
+    const Tensor x =
+        test::integers({length}, dtype == bz::u8 ? 0 : -30'000, dtype == bz::u8 ? 2 : 30'000, length, dtype);
     const std::vector<double> keys = x.to_vector<double>();
     std::vector<double> order(length);
     std::iota(order.begin(), order.end(), 0);

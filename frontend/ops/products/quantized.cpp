@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t code_block = 32;
 
 int64_t blocks_in(int64_t width, int64_t block) { return width / block + (width % block != 0 ? 1 : 0); }
-int64_t in_whole_blocks(int64_t width) { return ir::checked_multiply(blocks_in(width, code_block), code_block); }
+int64_t in_whole_blocks(int64_t width) { return blocks_in(width, code_block) * code_block; }
 
 int last_dim(const Tensor& x) { return static_cast<int>(x.dim()) - 1; }
 Shape with_last_sizes(const Tensor& x, const Shape& sizes) { return spliced(x.shape(), last_dim(x), x.dim(), sizes); }
@@ -35,7 +35,7 @@ void require_bits(int bits) {
 
 void require_consistent(const Quantized& weight) {
   require_bits(weight.bits);
-  if (weight.width < 0 || weight.group_size < 1)
+  if (weight.width < 0 || weight.width > std::numeric_limits<int64_t>::max() - code_block || weight.group_size < 1)
     reject("the quantized weight has a width of {} and a group size of {}", weight.width, weight.group_size);
   require_rank(weight.codes, "tensor of codes", 1);
   const std::string of_weight =

@@ -143,3 +143,53 @@ TEST_CASE("attention is one kernel, and its memory is linear in the length", "[a
   constexpr int64_t bytes_of_one_input = int64_t{2} * 16384 * 32 * sizeof(float);
   CHECK(both_passes(attend).explain(of_length(16384)).temporary_bytes <= 3 * bytes_of_one_input);
 }
+
+TEST_CASE("a few queries with grouped heads attend to a cache that is written in place", "[attention]") {
+  const auto [heads, shared, queries] =
+      GENERATE(std::tuple{6, 2, 1}, std::tuple{2, 2, 1}, std::tuple{4, 1, 5}, std::tuple{4, 2, 3});
+  const bz::DType dtype = queries == 3 ? bz::bf16 : bz::f32;
+  const Tensor keys = normal({2, shared, 150, 20}, 1, dtype), values = normal({2, shared, 150, 12}, 2, dtype);
+  auto attend = [&, count = queries](const Tensors& in, const bz::Dim& position) {
+    bz::narrow(keys, 2, position, count).copy_(in[1]);
+    bz::narrow(values, 2, position, count).copy_(in[2]);
+    bz::AttentionOptions options{.enable_gqa = true};
+    if (count > 1) options.attn_mask = bz::arange(position + count) <= bz::unsqueeze(bz::arange(count), 1) + position;
+    return tiled({in[0], bz::narrow(keys, 2, 0, position + count), bz::narrow(values, 2, 0, position + count)},
+                 options);
+  };
+  const auto step = bz::jit(attend);
+  for (const int position : {70, 0, 1, 63, 64, 150 - queries}) {
+    CAPTURE(heads, shared, queries, position);
+    const Tensors in{normal({2, heads, queries, 20}, position, dtype),
+                     normal({2, shared, queries, 20}, position + 1, dtype),
+                     normal({2, shared, queries, 12}, position + 2, dtype)};
+    const Tensor result = step(in, position);
+    CHECK_HOLDS(bz::narrow(keys, 2, position, queries), in[1]);
+    auto seen = [&, end = position + queries, copies = heads / shared](const Tensor& cache) {
+      return bz::repeat_interleave(bz::narrow(cache, 2, 0, end), copies, 1);
+    };
+    const Tensor mask =
+        bz::where(bz::arange(position + queries) <= bz::unsqueeze(bz::arange(queries), 1) + position, 0, -test::inf);
+    check_all({result}, {by_definition(converted({in[0], seen(keys), seen(values)}, bz::f32), mask)},
+              dtype == bz::f32 ? 2e-5 : 1e-2);
+    if (test::device() != bz::cpu) continue;
+    // The kernel's grid has the heads of the keys, and no copy is made of the cache.
+    const bz::Explanation plan = step.explain(in, position);
+    CHECK(plan.temporary_bytes < 150 * 12 * 4);
+    CHECK(std::ranges::count_if(plan.kernels,
+                                [](const auto& kernel) { return kernel.code.find(" @ ") != std::string::npos; }) == 1);
+  }
+}
+
+TEST_CASE("few queries have the gradients of the definition, and are blind to what is masked", "[attention]") {
+  const Tensors in{normal({4, 1, 8}, 1), normal({2, 90, 8}, 2), normal({2, 90, 5}, 3)};
+  const Tensor mask = bz::where(normal({4, 1, 90}, 4) > 0, 0, -test::inf);
+  auto grouped = [&](const Tensors& x) { return tiled(x, {.attn_mask = mask, .enable_gqa = true}); };
+  auto repeated = [&](const Tensors& x) {
+    return by_definition({x[0], bz::repeat_interleave(x[1], 2, 0), bz::repeat_interleave(x[2], 2, 0)}, mask);
+  };
+  const Tensors expected = both_passes(repeated)(in);
+  check_all(both_passes(grouped)(in), expected);
+  const Tensor is_unseen = bz::transpose(bz::amax(bz::reshape(mask, {2, 2, 90}), 1, {.keepdim = true}), 1, 2) < 0;
+  check_all({bz::jit(grouped)(Tensors{in[0], in[1], bz::where(is_unseen, test::nan, in[2])})}, {expected.back()});
+}

@@ -98,3 +98,23 @@ TEST_CASE("a large f64 tensor stays f64 through every factory and decomposition"
     CHECK(result.shape() == bz::Shape{200, 200, 26});
   }
 }
+
+TEST_CASE("one long row is scanned in blocks, to the same results", "[operators]") {
+  const bz::DType dtype = GENERATE(bz::f32, bz::f64, bz::i64);
+  const Tensor x = test::integers({GENERATE(70'001, 66'560), 2}, -5, 9, 1, dtype);
+  auto scans = [](const Tensor& t) {
+    const auto [largest, place] = bz::cummax(bz::cumsum(t - 2, 0), 0);
+    return std::array{bz::cumsum(t, 0), bz::cumsum(bz::select(t, 1, 1), 0), largest, place, bz::cummin(t, 0).values};
+  };
+  const auto expected = test::interpret(scans, x);
+  const auto results = bz::jit(scans, {.dynamic = dtype == bz::f64})(x);
+  for (size_t i = 0; i < results.size(); ++i) CHECK_HOLDS(results[i], expected[i]);
+}
+
+TEST_CASE("a long running sum of probabilities never falls, and stands still at a zero", "[operators]") {
+  const Tensor odds = bz::relu(test::normal({150'000}, 0, bz::f64)) / 3;
+  const Tensor steps = bz::diff(bz::jit([](const Tensor& x) { return bz::cumsum(x, 0); })(odds));
+  CHECK(bz::equal(bz::sign(steps), bz::sign(bz::slice(odds, 0, 1))));
+  auto log_sums = [](const Tensor& x) { return bz::logcumsumexp(x, 0); };
+  CHECK_HOLDS(bz::jit(log_sums)(bz::log(odds)), test::interpret(log_sums, bz::log(odds)), 1e-12);
+}
