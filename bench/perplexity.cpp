@@ -11,15 +11,14 @@ namespace {
 
 using Weights = std::map<std::string, Tensor>;
 
-/// All matrices are converted, the tied embedding too. The file has those of the layers as [inputs, outputs].
-template <class Convert>
-double perplexity(const Weights& file, const Tensor& rows, const Convert& convert) {
+/// The embedding is the last layer too. The file has the other matrices as [inputs, outputs].
+template <class Convert, class Embedding>
+double perplexity(const Weights& file, const Tensor& rows, const Convert& convert, const Embedding& words) {
   auto part = [&](const std::string& name) { return file.at("transformer." + name); };
   std::map<std::string, decltype(convert(rows))> matrices;
   for (const auto& [name, weight] : file) {
-    if (weight.dim() == 2)
-      matrices[name] =
-          bz::constant(convert(name.find(".h.") == std::string::npos ? weight : bz::transpose(weight, 0, 1)));
+    if (weight.dim() == 2 && name.starts_with("transformer.h."))
+      matrices[name] = bz::constant(convert(bz::transpose(weight, 0, 1)));
   }
   auto affine = [&](const Tensor& x, const std::string& name) {
     return bz::linear(x, matrices.at("transformer." + name + ".weight"), part(name + ".bias"));
@@ -29,7 +28,6 @@ double perplexity(const Weights& file, const Tensor& rows, const Convert& conver
   };
   const auto loss = bz::jit([&](const Tensor& row) {
     const Tensor tokens = bz::slice(row, 0, 0, -1);
-    const auto& words = matrices.at("transformer.wte.weight");
     Tensor x = bz::embedding(tokens, words) + bz::slice(part("wpe.weight"), 0, 0, tokens.size(0));
     for (int layer = 0; file.contains("transformer.h." + std::to_string(layer) + ".ln_1.weight"); ++layer) {
       const std::string block = "h." + std::to_string(layer) + ".";
@@ -54,13 +52,15 @@ int main(int argc, char** argv) {
     if (argc != 3) throw std::invalid_argument("braze_perplexity FOLDER TOKENS.npy");
     const Weights file = bz::load(argv[1]);
     const Tensor rows = bz::load_npy(argv[2]);
-    std::cout << "| `f32` | " << perplexity(file, rows, [](const Tensor& weight) { return weight; }) << " |\n";
+    const Tensor words = bz::constant(file.at("transformer.wte.weight"));
+    std::cout << "| `f32` | " << perplexity(file, rows, [](const Tensor& weight) { return weight; }, words) << " | |\n";
     for (const bz::QuantizeOptions options :
          std::initializer_list<bz::QuantizeOptions>{{8}, {8, 0}, {4}, {4, 32, false}}) {
+      auto convert = [&](const Tensor& weight) { return bz::quantize(weight, options); };
       std::cout << "| " << options.bits << " bits" << (options.group_size == 0 ? ", by row" : "")
                 << (options.symmetric ? "" : ", with offsets") << " | "
-                << perplexity(file, rows, [&](const Tensor& weight) { return bz::quantize(weight, options); })
-                << " |\n";
+                << perplexity(file, rows, convert, bz::constant(convert(words))) << " | "
+                << perplexity(file, rows, convert, words) << " |\n";
     }
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -26,8 +26,9 @@ def main(program: str, text_file: str = "/usr/share/common-licenses/GPL-3") -> N
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
     with torch.no_grad():
         losses = torch.stack([model(row[None], labels=row[None]).loss for row in rows])
-    print(f"{len(rows)} windows of {WINDOW} tokens\n\n| Weights | Perplexity |\n| --- | ---: |")
-    print(f"| `f32`, in transformers | {losses.mean().exp():.4f} |", flush=True)
+    print(f"{len(rows)} windows of {WINDOW} tokens\n\n| Weights | Perplexity | With the embedding in `f32` |")
+    print("| --- | ---: | ---: |")
+    print(f"| `f32`, in transformers | {losses.mean().exp():.4f} | |", flush=True)
     with tempfile.NamedTemporaryFile(suffix=".npy") as file:
         np.save(file.name, rows.numpy())
         folder = Path(huggingface_hub.hf_hub_download(MODEL, "model.safetensors")).parent

@@ -13,6 +13,9 @@
 namespace braze::runtime {
 namespace {
 
+// Gathering a team and dismissing it takes as long as two parallel launches, and not every step is one.
+constexpr size_t fewest_steps_for_a_team = 8;
+
 class Activation;
 /// Those under one step of the first function. A function is never entered twice at once, so each has one.
 using Activations = std::map<int, std::unique_ptr<Activation>>;
@@ -83,6 +86,11 @@ class SizedStep {
   }
 
   int64_t workspace_bytes() const { return sizing_.workspace_bytes; }
+  /// The team to run it in, if there is one of this size. Users' code and routines open regions of their own.
+  int team_after(int team) const {
+    if (launch_) return std::max(team, sizing_.threads);
+    return step_.as<ir::TestChecks>() != nullptr ? team : 1;
+  }
 
   void run(std::span<void* const> arrays, std::byte* workspace) {
     const bool is_timed = frame_.timeline != nullptr && step_.does_work();
@@ -220,12 +228,21 @@ void CpuPlan::run(const Bindings& bindings) const {
   Frame frame(*this, 0, bindings.symbols);
   const Addresses arrays = bind_arrays(frame.function, bindings, [&](int slot) { return frame.address_of_slot(slot); });
   Workspace workspace;
-  for (size_t i = 0; i < frame.launches.size(); ++i) {
-    Activations activations;
-    SizedStep step(frame, i, activations);
-    workspace.reserve(step.workspace_bytes());
-    step.run(arrays, workspace.data());
-  }
+  size_t next = 0;
+  int team = 1;
+  // Until one needs another team.
+  auto run_steps = [&] {
+    for (; next < frame.launches.size(); ++next) {
+      Activations activations;
+      SizedStep step(frame, next, activations);
+      const int wanted = step.team_after(team);
+      if (wanted != team && (team > 1 || frame.launches.size() - next >= fewest_steps_for_a_team))
+        return void(team = wanted);
+      workspace.reserve(step.workspace_bytes());
+      step.run(arrays, workspace.data());
+    }
+  };
+  for (run_steps(); next < frame.launches.size();) with_hot_threads(team, run_steps);
 }
 
 }  // namespace

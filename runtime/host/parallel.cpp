@@ -2,12 +2,15 @@
 
 #include <omp.h>
 
+#include <strings.h>
 #include <latch>
 #include <thread>
 #include <vector>
 
+#include "runtime/host/hot_team.hpp"
 #include "runtime/host/memory_pool.hpp"
 #include "runtime/host/settings.hpp"
+#include "support/environment.hpp"
 
 namespace braze::runtime {
 namespace {
@@ -125,6 +128,7 @@ int threads_for(int64_t work, int64_t pieces) {
 }
 
 void run_in_parallel(int threads, int64_t count, const RangeFunction& body) {
+  if (HotTeam* team = HotTeam::current()) return team->run(threads, count, body);
   if (omp_get_active_level() >= omp_get_max_active_levels()) return body(0, 0, count);
   Job job{count, body};
   if (!support::has_survived_fork()) {
@@ -135,6 +139,19 @@ void run_in_parallel(int threads, int64_t count, const RangeFunction& body) {
     body(0, 0, count);
   }
   if (job.failure) std::rethrow_exception(job.failure);
+}
+
+// Where threads should not spin, or there are more of them than processors, libgomp's own waiting is better.
+void with_hot_threads(int threads, const std::function<void()>& body) {
+  static const bool is_passive = strcasecmp(support::environment("OMP_WAIT_POLICY").data(), "passive") == 0;
+  static const int processors = omp_get_num_procs();
+  static std::atomic<int> in_teams = 0;
+  if (threads <= 1 || is_passive || support::has_survived_fork()) return body();
+  const std::shared_ptr<void> leave(nullptr, [threads](void*) { in_teams -= threads; });
+  if ((in_teams += threads) > processors || omp_in_parallel() != 0) return body();
+  HotTeam team(threads);
+  run_in_parallel(threads, threads,
+                  [&](int thread, int64_t, int64_t) { team.join(thread, omp_get_num_threads(), body); });
 }
 
 int64_t pieces_for(int64_t work, int threads) {

@@ -26,6 +26,9 @@ void run_in_parallel(int threads, int64_t count, const RangeFunction& body);
 /// evens out uneven items, and threads that wake late or share their core.
 void balance_in_parallel(int threads, int64_t count, int64_t pieces, const RangeFunction& body);
 
+/// Runs `body` on the calling thread, while so many threads in all stay ready for its parallel loops.
+void with_hot_threads(int threads, const std::function<void()>& body);
+
 /// How many pieces each thread's part of the work is worth cutting into.
 int64_t pieces_for(int64_t work, int threads);
 

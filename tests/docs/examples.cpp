@@ -95,6 +95,11 @@ void loops_and_vmap() {
   const Tensor blank = bz::ones({3, 784});
   expect(bz::allclose(classify(blank), trained.output(bz::relu(trained.hidden(blank))), {.atol = 1e-5}));
 
+#include "inference_2.inc"
+  expect(bz::allclose(hidden(blank), bz::relu(bz::linear(blank, bz::dequantize(small))), {.atol = 1e-4}));
+#include "inference_3.inc"
+  expect(project.explain(blank).temporary_bytes == 0);
+
   const Classifier model;
   const Tensor images = bz::rand({3, 784});
   const Tensor labels = bz::arange(3);

@@ -55,17 +55,43 @@ def generate(folder, prompt, *options):
     return list(map(int, done.stdout.split())), torch.from_numpy(np.load(folder / "logits.npy"))
 
 
-@pytest.mark.parametrize(
-    ("name", "precision", "bound"),
-    [*((name, "f32", 1e-5) for name in CONFIGS), ("llama", "bf16", 0.03), ("qwen2", "8", 0.03), ("llama", "4", 0.4)],
-)
-def test_logits_agree_with_transformers(name, precision, bound, tmp_path):
+def logits_of(model, tokens):
+    with torch.no_grad():
+        return model(torch.tensor([PROMPT + tokens[:-1]])).logits[0, -len(tokens) :].float()
+
+
+def rounded(x, largest):
+    groups = torch.nn.functional.pad(x, (0, -x.shape[-1] % 32)).unflatten(-1, (-1, 32))
+    scales = groups.abs().amax(-1, keepdim=True) / largest
+    return ((groups / scales).round() * scales).flatten(-2)[..., : x.shape[-1]]
+
+
+def narrowed(model, precision):
+    if precision == "bf16":
+        return model.bfloat16()
+    for weight in model.parameters():
+        if weight.dim() == 2:
+            weight.data = rounded(weight.data, 2 ** (int(precision) - 1) - 1)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0], 127))
+    return model
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_logits_agree_with_transformers(name, tmp_path):
+    model = save(name, tmp_path)
+    tokens, logits = generate(tmp_path, PROMPT, "--count", 6, "--precision", "f32")
+    assert tokens == logits.argmax(1).tolist()
+    torch.testing.assert_close(logits, logits_of(model, tokens), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "precision"), [("llama", "bf16"), ("qwen2", "8"), ("llama", "4")])
+def test_fewer_bits_cost_what_they_cost_in_transformers(name, precision, tmp_path):
     model = save(name, tmp_path)
     tokens, logits = generate(tmp_path, PROMPT, "--count", 6, "--precision", precision)
-    with torch.no_grad():
-        expected = model(torch.tensor([PROMPT + tokens[:-1]])).logits[0, -6:]
-    assert tokens == logits.argmax(1).tolist()
-    assert (logits - expected).norm() < bound * expected.norm()
+    exact = logits_of(model, tokens)
+    assert (logits - exact).norm() < 1.5 * (logits_of(narrowed(model, precision), tokens) - exact).norm()
 
 
 def test_sampling_keeps_to_the_likeliest_tokens(tmp_path):

@@ -127,10 +127,11 @@ Quantized quantize(const Tensor& weight, const QuantizeOptions& options) {
   const Tensor offsets =
       cast(options.symmetric ? zeros_like(least) : least * share + most * (1 - share), weight.dtype());
   const Tensor middle = to_compute_type(offsets);
+  // Halved, since the distances could overflow.
+  const Tensor up = clamp_min(most / 2 - middle / 2, 0);
+  const Tensor down = clamp_min(middle / 2 - least / 2, 0);
   // There is one more code below zero than above it. A negative scale gives that to the other side.
-  const Tensor up = clamp_min(most - middle, 0);
-  const Tensor down = clamp_min(middle - least, 0);
-  const Tensor reach = maximum(maximum(up, down) / -lowest, minimum(up, down) / highest);
+  const Tensor reach = maximum(maximum(up, down) / -lowest, minimum(up, down) / highest) * 2;
   const Tensor scales = stored_scales(where(up > down, -reach, reach), weight.dtype());
 
   const Tensor steps = to_compute_type(scales);
