@@ -90,6 +90,7 @@ endforeach()
 # The sweeps spend their time on kernels that seldom change, and count none.
 set(use_cache BRAZE_TEST_CACHE=set:1)
 set_property(TEST pytorch random views distributions products flex limits quantized PROPERTY ENVIRONMENT_MODIFICATION ${use_cache})
+set_property(TEST threads PROPERTY ENVIRONMENT_MODIFICATION OMP_WAIT_POLICY=unset:) # so that teams stay hot
 # ASan would hold freed memory back, and take fresh pages in its place.
 set_tests_properties(steady PROPERTIES ENVIRONMENT_MODIFICATION
                      ASAN_OPTIONS=string_append::quarantine_size_mb=0:thread_local_quarantine_size_kb=0)

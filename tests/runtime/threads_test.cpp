@@ -11,6 +11,7 @@
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
 #include "harness/tensors.hpp"
+#include "runtime/host/hot_team.hpp"
 #include "runtime/host/parallel.hpp"
 #include "runtime/load.hpp"
 
@@ -140,6 +141,42 @@ TEST_CASE("a thread that is through takes over the pieces of one that is held up
     done += end - begin;
   });
   CHECK(std::count(visits.begin(), visits.end(), 1) == count);
+}
+
+TEST_CASE("a hot team covers each loop once, outlives a failure, and is dismissed by one", "[threads]") {
+  constexpr int size = 3;
+  bz::runtime::HotTeam team(size);
+  std::vector<std::jthread> others;
+  for (int thread = 1; thread < size; ++thread) others.emplace_back([&, thread] { team.join(thread, size, {}); });
+  std::vector<int> visits(100);
+  auto lead = [&] {
+    for (const int threads : {3, 2, 8}) {
+      bz::runtime::run_in_parallel(threads, std::ssize(visits), [&](int, int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) ++visits[i];
+      });
+      CHECK_THROWS_AS(
+          team.run(threads, 9, [](int thread, int64_t, int64_t) { thread == 1 ? throw std::range_error("") : void(); }),
+          std::range_error);
+    }
+    throw std::domain_error("");
+  };
+  CHECK_THROWS_AS(team.join(0, size, lead), std::domain_error);
+  CHECK(std::ranges::count(visits, 3) == 100);
+  CHECK(bz::runtime::HotTeam::current() == nullptr);
+}
+
+TEST_CASE("a long plan gives the same bits and errors on hot threads, around routines too", "[threads]") {
+  const auto chain = bz::jit([](Tensor x, const Tensor& rows) {
+    for (int i = 0; i < 24; ++i) x = i == 11 ? bz::sort(x).values : bz::tanh(bz::matmul(x, x) / 8);
+    return bz::index_select(x, 0, rows);
+  });
+  const Tensor x = test::normal({96, 96});
+  auto on = [&](int threads, int64_t row) {
+    const test::Threads limit(threads);
+    return chain(x, bz::tensor({row}));
+  };
+  CHECK_ERROR(on(2, 96), "out of bounds");
+  CHECK(test::same_bits(on(2, 5), on(1, 5)));
 }
 
 TEST_CASE("a bad index gives the same error on any number of threads", "[threads]") {
