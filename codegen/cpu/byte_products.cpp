@@ -10,12 +10,12 @@ using Instruction = ir::Tile::Instruction;
 
 /// Emits `each` on the operands, seen as vectors of `element`, and sees its result as words again.
 Lanes in_elements(DType element, std::initializer_list<Lanes> operands,
-                  const std::function<LLVMValueRef(Operands)>& each) {
+                  const std::function<LLVMValueRef(const Operands&)>& each) {
   Builder& builder = *operands.begin()->builder;
   LLVMTypeRef type = LLVMVectorType(builder.type(element), builder.width() * 4 / itemsize(element));
   return builder.map(i32, operands, [&](Operands x, LLVMTypeRef words) {
     for (LLVMValueRef& operand : x) operand = LLVMBuildBitCast(builder.get(), operand, type, "");
-    return LLVMBuildBitCast(builder.get(), each(std::move(x)), words, "");
+    return LLVMBuildBitCast(builder.get(), each(x), words, "");
   });
 }
 
@@ -37,7 +37,7 @@ class ByteProducts {
     if (!has_nibbles_) return sums + add_halves(add_pairs(magnitudes(weights), with_signs_of(input, weights)));
     // All of a group's products with nibbles fit there.
     return in_elements(i16, {sums, add_pairs(weights, input)},
-                       [&](Operands x) { return LLVMBuildAdd(builder_.get(), x[0], x[1], ""); });
+                       [&](const Operands& x) { return LLVMBuildAdd(builder_.get(), x[0], x[1], ""); });
   }
 
   Lanes finish(const Lanes& sums) const {
@@ -74,23 +74,24 @@ class ByteProducts {
 
   Lanes add_pairs(const Lanes& unsigned_bytes, const Lanes& signed_bytes) const {
     const char* name = bits_ == 512 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw";
-    return in_elements(i8, {unsigned_bytes, signed_bytes}, [&](Operands x) { return builder_.intrinsic(name, {}, x); });
+    return in_elements(i8, {unsigned_bytes, signed_bytes},
+                       [&](const Operands& x) { return builder_.intrinsic(name, {}, x); });
   }
 
   Lanes add_halves(const Lanes& words) const {
     const char* name = bits_ == 512 ? "llvm.x86.avx512.pmaddw.d.512" : "llvm.x86.avx2.pmadd.wd";
     return in_elements(i16, {words, words.constant(0x10001)},
-                       [&](Operands x) { return builder_.intrinsic(name, {}, x); });
+                       [&](const Operands& x) { return builder_.intrinsic(name, {}, x); });
   }
 
   Lanes magnitudes(const Lanes& words) const {
-    return in_elements(i8, {words}, [&](Operands x) {
+    return in_elements(i8, {words}, [&](const Operands& x) {
       return builder_.intrinsic("llvm.abs", {LLVMTypeOf(x[0])}, {x[0], LLVMConstNull(builder_.type(boolean))});
     });
   }
 
   Lanes with_signs_of(const Lanes& words, const Lanes& signs) const {
-    return in_elements(i8, {words, signs}, [&](Operands x) {
+    return in_elements(i8, {words, signs}, [&](const Operands& x) {
       if (bits_ == 256) return builder_.intrinsic("llvm.x86.avx2.psign.b", {}, x);
       LLVMValueRef is_negative = LLVMBuildICmp(builder_.get(), LLVMIntSLT, x[1], LLVMConstNull(LLVMTypeOf(x[1])), "");
       return LLVMBuildSelect(builder_.get(), is_negative, LLVMBuildNeg(builder_.get(), x[0], ""), x[0], "");
@@ -140,7 +141,8 @@ std::vector<Lanes> multiply_group(Builder& builder, const ir::Tile& tile, DType 
 Lanes add_group(const ir::Tile::Codes& codes, Lanes products, const Lanes& right_scales, const Lanes& sums,
                 const std::function<Lanes(const ir::Tile::Factor&, DType)>& load) {
   if (codes.excess.buffer >= 0) products = products - load(codes.excess, i32);
-  return fma(convert(LLVMSIToFP, products, f32) * right_scales, load(codes.left_scales, f32), sums);
+  // One scale alone could make the sum overflow, where the other would bring it back.
+  return fma(convert(LLVMSIToFP, products, f32), right_scales * load(codes.left_scales, f32), sums);
 }
 
 }  // namespace braze::codegen::cpu

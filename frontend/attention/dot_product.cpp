@@ -44,9 +44,12 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
     return spliced(x.shape(), x.dim() - 3, x.dim() - 1, sizes);
   };
   auto joined = [&](const Tensor& x) { return reshaped(x, with_heads(x, {shared, heads / shared * queries})); };
+  // Errors then show the shapes that the user has passed.
+  const Shape rows = AttentionInputs::from(query, key, value, options.enable_gqa).query.shape();
   AttentionOptions own = options;
-  if (const std::optional<Tensor>& mask = options.attn_mask)
-    own.attn_mask = joined(spread_to(*mask, broadcast_shapes(mask->shape(), {heads, queries, 1})));
+  if (options.attn_mask)
+    own.attn_mask =
+        joined(spread_to(*options.attn_mask, spliced(rows, std::ssize(rows) - 1, std::ssize(rows), {key.size(-2)})));
   const auto [all, features] = attend_densely(joined(query), key, value, own, keeps_statistics);
   return {reshaped(all, with_heads(all, {heads, queries})), features};
 }

@@ -83,16 +83,15 @@ std::optional<AxisSplit> find_own_split(const Stages& stages, const Stage& stage
 
 /// Whether the stage could be the epilogue of packed weights, which it could not once that axis were split.
 bool follows_panels(const Stages& stages, const Stage& stage, int axis) {
-  return stage.is<Map>() && std::ranges::any_of(stage.reads, [&](const Read& read) {
-           if (read.producer < 0) return false;
-           const Stage& matmul = stages[read.producer];
-           for (int own = 0; own < std::ssize(matmul.axes); ++own) {
-             if (crosses_panels(stages, matmul, own) &&
-                 coordinate(matmul, own, read.index) == Expr::axis(axis, stage.axes[axis].extent))
-               return true;
-           }
-           return false;
-         });
+  const Expr position = Expr::axis(axis, stage.axes[axis].extent);
+  for (const Read& read : stage.reads) {
+    if (!stage.is<Map>() || read.producer < 0) continue;
+    const Stage& matmul = stages[read.producer];
+    for (int own = 0; own < std::ssize(matmul.axes); ++own) {
+      if (crosses_panels(stages, matmul, own) && coordinate(matmul, own, read.index) == position) return true;
+    }
+  }
+  return false;
 }
 
 /// A split of the producer's axes that would give one of the reader's axes a counterpart.

@@ -28,7 +28,7 @@ void HotTeam::Mailbox::post(State next) {
   state.notify_all();
 }
 
-int HotTeam::Mailbox::wait_while(State old) const {
+HotTeam::State HotTeam::Mailbox::wait_while(State old) const {
   for (int spins = 0; spins < most_spins && state.load(std::memory_order_relaxed) == old; ++spins) relax();
   state.wait(old);
   return state.load();

@@ -22,17 +22,18 @@ class HotTeam {
   void run(int threads, int64_t count, const RangeFunction& body);
 
  private:
-  enum State : int { idle, busy, dismissed };
+  using State = int;  // which a thread can sleep on
+  static constexpr State idle = 0, busy = 1, dismissed = 2;
 
   /// Two lines, since processors fetch them in pairs.
   struct alignas(2 * cache_line) Mailbox {
-    std::atomic<int> state = idle;
+    std::atomic<State> state = idle;
     int64_t begin = 0, end = 0;
     const RangeFunction* body = nullptr;
     std::exception_ptr failure;
 
     void post(State next);
-    int wait_while(State old) const;
+    State wait_while(State old) const;
     void work(int thread) noexcept;
   };
 

@@ -143,12 +143,13 @@ void run_in_parallel(int threads, int64_t count, const RangeFunction& body) {
 
 // Where threads should not spin, or there are more of them than processors, libgomp's own waiting is better.
 void with_hot_threads(int threads, const std::function<void()>& body) {
-  static const bool is_passive = strcasecmp(support::environment("OMP_WAIT_POLICY").data(), "passive") == 0;
+  static const bool is_passive =
+      strcasecmp(std::string(support::environment("OMP_WAIT_POLICY")).c_str(), "passive") == 0;
   static const int processors = omp_get_num_procs();
   static std::atomic<int> in_teams = 0;
   if (threads <= 1 || is_passive || support::has_survived_fork()) return body();
   const std::shared_ptr<void> leave(nullptr, [threads](void*) { in_teams -= threads; });
-  if ((in_teams += threads) > processors || omp_in_parallel() != 0) return body();
+  if (in_teams.fetch_add(threads) + threads > processors || omp_in_parallel() != 0) return body();
   HotTeam team(threads);
   run_in_parallel(threads, threads,
                   [&](int thread, int64_t, int64_t) { team.join(thread, omp_get_num_threads(), body); });

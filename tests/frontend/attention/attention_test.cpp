@@ -193,3 +193,13 @@ TEST_CASE("few queries have the gradients of the definition, and are blind to wh
   const Tensor is_unseen = bz::transpose(bz::amax(bz::reshape(mask, {2, 2, 90}), 1, {.keepdim = true}), 1, 2) < 0;
   check_all({bz::jit(grouped)(Tensors{in[0], in[1], bz::where(is_unseen, test::nan, in[2])})}, {expected.back()});
 }
+
+TEST_CASE("with few queries and grouped heads, errors show the shapes that were passed", "[attention]") {
+  const test::Mode mode = EACH_MODE;
+  auto attend = [](const Tensors& in) { return tiled(in, {.attn_mask = in[3], .enable_gqa = true}); };
+  const Tensor query = normal({1, 4, 1, 8}), key = normal({1, 2, 9, 8});
+  for (const int rows : {9, 0})
+    CHECK_ERROR(test::run(mode, attend, Tensors{query, key, key, normal({rows, 9})}),
+                "does not broadcast to [1, 4, 1, 9]");
+  CHECK_ERROR(test::run(mode, attend, Tensors{normal({1, 4, 3, 7}), key, key, normal({9})}), "[1, 4, 3, 7]");
+}

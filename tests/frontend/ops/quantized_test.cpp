@@ -117,6 +117,14 @@ TEST_CASE("an input that is not finite spoils its own row alone", "[quantized]")
   CHECK_HOLDS(bz::select(result, 1, 299), {64, test::nan, test::nan, 0}, 1e-6);
 }
 
+TEST_CASE("huge weights and tiny inputs, or the reverse, give what is in between", "[quantized]") {
+  const double size = GENERATE(0x1p120, 0x1p-110);
+  const bz::Quantized weight = bz::constant(bz::quantize(bz::full({300, 64}, size)));
+  const Tensor result = bz::jit([&](const Tensor& x) { return bz::linear(x, weight); })(
+      bz::full({2, 64}, 1 / size / (size > 1 ? 0x1p-10 : 1)));
+  CHECK_HOLDS(result, bz::full({2, 300}, size > 1 ? 65536.0 : 64.0), 1e-6);
+}
+
 TEST_CASE("quantized weights with no rows or no columns work", "[quantized]") {
   const bz::QuantizeOptions options{.bits = GENERATE(8, 4), .group_size = GENERATE(32, 0, 5), .symmetric = false};
   CHECK_HOLDS(bz::linear(bz::ones({2, 0}), bz::quantize(bz::ones({3, 0}), options)), bz::zeros({2, 3}));
