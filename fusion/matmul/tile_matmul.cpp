@@ -9,6 +9,7 @@
 #include "fusion/matmul/narrow_factors.hpp"
 #include "fusion/matmul/odd_columns.hpp"
 #include "ir/expr/bounds.hpp"
+#include "ir/expr/estimate.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -94,8 +95,10 @@ class Tiler : StatementWriter {
     append(each_band, at_last_step(depth_block, make_epilogue()));
     append(each_block, repeated(band, std::move(each_band)));
 
-    // Neighbouring tasks go to one thread, which then keeps either its rows or what it has to pack.
-    kernel_.grid = joined(matmul_.batch, blocking_.has_panels ? Axes{share, column_share} : Axes{column_share, share});
+    // Neighbouring tasks go to one thread, which then reads only its own part of the longer side.
+    auto length = [](const Contraction::Side& side) { return ir::estimate(ir::product(extents_of(side.axes))); };
+    const bool keeps_rows = blocking_.has_panels || seems(length(matmul_.rows) > length(matmul_.columns));
+    kernel_.grid = joined(matmul_.batch, keeps_rows ? Axes{share, column_share} : Axes{column_share, share});
     drop_unit_axes(kernel_.grid);
     append(once, repeated(own_block, repeated(depth_block, std::move(each_block))));
     return once;
