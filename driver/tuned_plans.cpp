@@ -30,6 +30,13 @@ int64_t magnitude_of(int64_t size) {
   return size < 32768 ? 0 : int64_t{1} << 18;
 }
 
+/// In a row of a few vectors, a tail of unknown length takes most of the time. A batch of token ids has such rows too,
+/// but is small, and a model must not be compiled again for each length of those.
+bool has_short_rows(int64_t length, int64_t elements) {
+  constexpr int64_t longest = 48;
+  return ir::is_short_stride(length) || (length <= longest && elements >= fewest_elements / 2);
+}
+
 std::unique_ptr<const Derivations> split_off_constants(ir::Graph& graph, runtime::Counters& counters) {
   if (std::ranges::count(graph.parameters, ir::Parameter::Kind::constant, &ir::Parameter::kind) == 0) return nullptr;
   return std::make_unique<const Derivations>(graph, counters);
@@ -55,7 +62,8 @@ TunedPlans::TunedPlans(ir::Graph graph, runtime::Counters& counters, bool interp
   for (const ir::Parameter& parameter : graph_.parameters) {
     const ir::Type& type = graph_.type(parameter.value);
     elements_ += type.elements();
-    if (const ir::Atom* last = type.rank() > 1 ? type.shape.back().as_atom() : nullptr) row_lengths_.insert(last->id);
+    if (const ir::Atom* last = type.rank() > 1 ? type.shape.back().as_atom() : nullptr)
+      row_lengths_[last->id] += type.elements();
   }
   for (const ir::Value result : graph_.results) elements_ += graph_.type(result).elements();
   for (const ir::Node& node : graph_.nodes) {
@@ -95,8 +103,10 @@ std::optional<TunedPlans::Assumptions> TunedPlans::assume(std::span<const int64_
     if (graph_.symbols[id].is_signed) continue;
     const auto usual = usual_.find(id);
     const bool is_usual = usual != usual_.end() && usual->second == symbols[id];
-    const bool is_exact =
-        is_usual || symbols[id] == 1 || (ir::is_short_stride(symbols[id]) && row_lengths_.contains(id));
+    const auto rows = row_lengths_.find(id);
+    const bool is_short_row =
+        rows != row_lengths_.end() && has_short_rows(symbols[id], evaluate(rows->second, symbols));
+    const bool is_exact = is_usual || symbols[id] == 1 || is_short_row;
     assumptions[id] = is_exact ? Assumption{symbols[id], true} : Assumption{magnitude_of(symbols[id])};
     adds_something |= !is_usual && assumptions[id] != Assumption();
   }

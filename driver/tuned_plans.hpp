@@ -47,8 +47,8 @@ class TunedPlans {
   std::unique_ptr<const Derivations> derivations_;
   std::map<int, int64_t> usual_;
   std::unique_ptr<runtime::Executable> general_, for_usual_;
-  std::set<int> row_lengths_;  // the symbols that are the last of several sizes
-  ir::Expr elements_;          // a measure of the work; constant if there is nothing to tune
+  std::map<int, ir::Expr> row_lengths_;  // the symbols that are the last of several sizes, and those tensors' elements
+  ir::Expr elements_;                    // a measure of the work; constant if there is nothing to tune
   mutable support::JobMutex compiling_;
   mutable support::Mutex mutex_;
   mutable std::map<Assumptions, std::unique_ptr<runtime::Executable>> tuned_;

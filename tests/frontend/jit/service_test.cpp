@@ -84,6 +84,19 @@ TEST_CASE("a symbolic plan has the inner loops of the exact code, and only a lar
   CHECK(function.stats().traces == 1);
 }
 
+TEST_CASE("many short rows get code for their length, and a few do not", "[jit]") {
+  const auto function = bz::jit(row_sums, {.dynamic = true});
+  function(bz::ones({5, 700}));
+  CHECK(occurrences(function.explain(bz::ones({50'000, 12})).kernels.at(0).code, "< 12") == 1);
+  const auto outer =
+      bz::jit([](const Tensor& ids) { return bz::unsqueeze(ids, 2) * bz::arange(4096); }, {.dynamic = true});
+  outer(bz::ones({8, 700}));
+  outer(bz::ones({8, 20}));
+  const int64_t kernels = kernels_of(outer);
+  outer(bz::ones({8, 21}));
+  CHECK(kernels_of(outer) == kernels);
+}
+
 TEST_CASE("a batch of 1 against a large matrix is not packed, whatever batch was traced", "[jit]") {
   const Tensor weight = bz::ones({600, 600});
   const auto layer = bz::jit([&](const Tensor& x) { return bz::linear(x, weight); }, {.dynamic = true});
