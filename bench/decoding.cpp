@@ -86,9 +86,13 @@ void measure(const std::string& name, const std::string& precision, const std::s
 void measure_sampling() {
   constexpr int64_t vocabulary = 150'000;
   const auto sample = bz::jit([](const Tensor& logits) { return llama::sample(logits, 0.8, 0.9); });
-  std::vector<double> samples(101);
-  for (double& each : samples) each = seconds_of([&, logits = bz::randn({vocabulary}) * 3] { sample(logits); });
-  std::cout << "\nTop-p sampling from " << vocabulary << " logits: " << std::round(median(samples) * 1e6) << " us\n";
+  auto microseconds = [&](double spread) {
+    std::vector<double> samples(101);
+    for (double& each : samples) each = seconds_of([&, logits = bz::randn({vocabulary}) * spread] { sample(logits); });
+    return std::round(median(samples) * 1e6);
+  };
+  std::cout << "\nTop-p sampling from " << vocabulary << " logits: " << microseconds(5)
+            << " us if they are peaked, and " << microseconds(1) << " us if they are flat\n\n";
 }
 
 }  // namespace

@@ -141,9 +141,16 @@ void with_model(const Config& config, const Source& find, const std::string& pre
 
 /// Draws from the likeliest tokens that together have a probability of `top_p`.
 inline Tensor sample(const Tensor& logits, const Tensor& temperature, const Tensor& top_p) {
-  const auto [odds, tokens] =
-      bz::sort(bz::softmax((logits - bz::amax(logits)) / temperature, 0), 0, {.descending = true});
-  return bz::gather(tokens, 0, bz::multinomial(bz::where(bz::cumsum(odds, 0) - odds < top_p, odds, 0), 1));
+  constexpr int64_t shortlist = 512;  // they nearly always suffice, and are far quicker to find than all are to sort
+  const Tensor odds = bz::softmax((logits - bz::amax(logits)) / temperature, 0);
+  auto draw = [&](const bz::ValuesAndIndices& sorted) {
+    const Tensor kept = bz::where(bz::cumsum(sorted.values, 0) - sorted.values < top_p, sorted.values, 0);
+    return bz::gather(sorted.indices, 0, bz::multinomial(kept, 1));
+  };
+  const bz::ValuesAndIndices best = bz::topk(odds, std::min(shortlist, static_cast<int64_t>(odds.size(0))));
+  return bz::cond(
+      bz::sum(best.values) >= top_p, [&] { return draw(best); },
+      [&] { return draw(bz::sort(odds, 0, {.descending = true})); });
 }
 
 }  // namespace llama

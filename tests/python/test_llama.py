@@ -10,7 +10,7 @@ import transformers as hf
 from helpers import BUILD, run
 
 SIZES = {
-    "vocab_size": 300,
+    "vocab_size": 1500,
     "hidden_size": 192,
     "intermediate_size": 330,
     "num_hidden_layers": 2,
@@ -94,13 +94,14 @@ def test_fewer_bits_cost_what_they_cost_in_transformers(name, precision, tmp_pat
     assert (logits - exact).norm() < 1.5 * (logits_of(narrowed(model, precision), tokens) - exact).norm()
 
 
-def test_sampling_keeps_to_the_likeliest_tokens(tmp_path):
+@pytest.mark.parametrize("top_p", [0.3, 0.97])
+def test_sampling_keeps_to_the_likeliest_tokens(top_p, tmp_path):
     save("llama", tmp_path)
-    options = ("--count", 40, "--precision", "f32", "--temperature", 0.7, "--top-p", 0.3)
+    options = ("--count", 40, "--precision", "f32", "--temperature", 0.7, "--top-p", top_p)
     tokens, logits = generate(tmp_path, [7], *options)
     odds = (logits / 0.7).softmax(1)
     before = (odds * (odds > odds[range(40), tokens][:, None])).sum(1)
-    assert 0.1 < before.max() < 0.3 + 1e-5
+    assert top_p * 0.8 < before.max() < top_p + 1e-5
     assert generate(tmp_path, [7], *options)[0] == tokens
     assert generate(tmp_path, [7], *options, "--seed", 1)[0] != tokens
 
@@ -116,7 +117,7 @@ def test_sampling_keeps_to_the_likeliest_tokens(tmp_path):
         ({"num_hidden_layers": 1}, [1], "does not account for model.layers.1"),
         ({"rope_parameters": {"rope_type": "yarn"}}, [1], "yarn"),
         ({}, [1, "--count", 65], "only 64 positions"),
-        ({}, [300], "out of bounds"),
+        ({}, [1500], "out of bounds"),
     ],
 )
 def test_a_folder_that_cannot_be_run_is_refused(changes, arguments, message, tmp_path):
