@@ -258,8 +258,9 @@ class Orientation {
   /// So few rows wait for memory, which a core reads fastest as several long streams. Their number evens out the tasks.
   void choose_streams() {
     const Expr rows = ir::product(extents_of(rows_.axes));
-    if (!blocking_.has_panels || blocking_.instruction == ir::Tile::Instruction::matrix || !rows.is_constant() ||
-        rows == 0 || !columns_.axes[0].extent.is_constant())
+    if (!matmul_.has_packed_weights || !blocking_.has_panels ||
+        blocking_.instruction == ir::Tile::Instruction::matrix || !rows.is_constant() || rows == 0 ||
+        !columns_.axes[0].extent.is_constant())
       return;
     const int64_t panels = ir::ceildiv(columns_.axes[0].extent, column_unit_).constant();
     const int64_t held =

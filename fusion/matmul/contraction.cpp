@@ -19,6 +19,7 @@ bool moves_along(const ir::Block& factor, const ir::Axis& axis) {
 }  // namespace
 
 Contraction take_contraction(LoopNests& kernel) {
+  const bool has_packed_weights = std::get<Matmul>(kernel.tiled).has_packed_weights;
   auto [sum, epilogue] = take_sum_and_epilogue(kernel);
   const ir::Accumulator total = sum.reductions.front().accumulator;
   const std::vector<ir::Value> factors = std::ranges::find(sum.body, total.input, &ir::Statement::result)->operands;
@@ -27,7 +28,8 @@ Contraction take_contraction(LoopNests& kernel) {
                     .rows = {{}, ir::needed_for(sum.body, factors[0])},
                     .columns = {{}, ir::needed_for(sum.body, factors[1])},
                     .total = total,
-                    .epilogue = std::move(epilogue)};
+                    .epilogue = std::move(epilogue),
+                    .has_packed_weights = has_packed_weights};
   for (const ir::Axis& axis : kernel.grid) {
     const bool is_row = moves_along(taken.rows.factor, axis);
     const bool is_batch = is_row && moves_along(taken.columns.factor, axis);

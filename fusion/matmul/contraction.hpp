@@ -21,6 +21,7 @@ struct Contraction {
   ir::Block epilogue;  // what is done with each element of the result
   /// Of bf16 factors that are multiplied as they are: the two neighbours that make one step of the depth.
   std::optional<ir::Axis> pair{};
+  bool has_packed_weights = false;  // whose last panel is padded, and may be read whole
 
   bool has_codes() const { return !rows.scale.empty(); }
 };

@@ -318,11 +318,9 @@ class Tiler : StatementWriter {
 }  // namespace
 
 void tile_matmul(LoopNests& kernel) {
-  const auto* matmul = std::get_if<Matmul>(&kernel.tiled);
-  if (matmul == nullptr) return;
-  const bool has_packed_weights = matmul->has_packed_weights;
+  if (!std::holds_alternative<Matmul>(kernel.tiled)) return;
   Contraction contraction = take_contraction(kernel);
-  if (has_packed_weights) {
+  if (contraction.has_packed_weights) {
     take_pairs(contraction);
     take_codes(contraction, kernel.target.cores);
   }
