@@ -3,7 +3,10 @@
 #include "fusion/constants/merge_projections.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "fusion/constants/constancy.hpp"
 #include "fusion/stages/instances.hpp"
@@ -35,7 +38,7 @@ class Merger {
     for (const auto& [input, ends] : by_input) {
       if (ends.size() > 1) merge(ends);
     }
-    return in_order();
+    return out_.size() == graph_.size() ? std::move(out_) : in_order();
   }
 
  private:
@@ -125,19 +128,18 @@ class Merger {
 
   /// The new nodes stand last so far. Each moves to before its first reader, and takes along what it needs.
   ir::Graph in_order() {
-    ir::Graph sorted = out_;
-    sorted.nodes.clear();
-    Values places(out_.nodes.size(), ir::no_value);
+    auto unsorted = std::exchange(out_.nodes, {});
+    Values places(unsorted.size(), ir::no_value);
     const std::function<Value(Value)> place = [&](Value value) {
       if (places[value] != ir::no_value) return places[value];
-      ir::Node node = std::move(out_.nodes[value]);
+      ir::Node node = std::move(unsorted[value]);
       for (Value& operand : node.operands) operand = place(operand);
-      return places[value] = sorted.add(std::move(node));
+      return places[value] = out_.add(std::move(node));
     };
     for (Value value = 0; value < graph_.size(); ++value) place(value);
-    for (ir::Parameter& parameter : sorted.parameters) parameter.value = places[parameter.value];
-    for (Value& result : sorted.results) result = places[result];
-    return sorted;
+    for (ir::Parameter& parameter : out_.parameters) parameter.value = places[parameter.value];
+    for (Value& result : out_.results) result = places[result];
+    return std::move(out_);
   }
 
   const ir::Graph& graph_;

@@ -151,9 +151,8 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
         member.has_in_grid(contiguous_axis(stages, stage))) {
       return "together they would walk down long columns";
     }
-    const Estimate piece =
-        extent_of(stage, [&](int axis) { return !member.has_in_grid(axis) && stage.axes[axis].is_reduced(); });
     auto is_reduced = [&](int axis) { return stage.axes[axis].is_reduced(); };
+    const Estimate piece = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis) && is_reduced(axis); });
     if (std::ranges::any_of(member.grid, is_reduced) && seems(piece > 1) && seems(piece < shortest_piece) &&
         seems(inner > piece * shortest_piece))
       return "together they would add to many sums in short pieces";
