@@ -40,6 +40,13 @@ foreach(layer ir fusion codegen driver)
   target_compile_options(braze_${layer} PRIVATE $<$<CONFIG:Release>:-O2>) # they have no loops that gain from more
 endforeach()
 
+# These are all that braze::runtime holds. It takes only the functions that it uses, and needs no library for them.
+foreach(layer support ir runtime)
+  target_compile_definitions(braze_${layer} PRIVATE FMT_HEADER_ONLY)
+  target_compile_options(braze_${layer} PRIVATE -ffunction-sections -fdata-sections $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+endforeach()
+add_subdirectory(c_api)
+
 # The library that users link. LLVM and the lower layers are inside it, and hidden.
 braze_library(braze $<TARGET_OBJECTS:braze_frontend>)
 target_link_libraries(braze PRIVATE braze_driver)
@@ -56,8 +63,9 @@ if(BRAZE_MPI)
 endif()
 if(BRAZE_ONNX)
   add_subdirectory(exporter)
+  add_subdirectory(importer)
   braze_library(onnx)
-  target_link_libraries(braze-onnx PUBLIC braze PRIVATE braze_exporter)
+  target_link_libraries(braze-onnx PUBLIC braze PRIVATE braze_exporter braze_importer)
 endif()
 
 include(cmake/install.cmake)

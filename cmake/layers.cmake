@@ -75,7 +75,7 @@ function(braze_library name)
   add_library(braze::${name} ALIAS ${target})
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL LINKER:--gc-sections LINKER:--as-needed
                                         LINKER:--no-undefined LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
-  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
   if(NOT SKBUILD) # a wheel holds no symbolic links
     set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION}
                                                SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -50,7 +50,17 @@ std::string key_of(const ir::Graph& graph, const fusion::Target& target, std::st
                                      sharing, print(graph)));
 }
 
+std::shared_ptr<const ir::Plan> plan_for(ir::Graph graph, const fusion::Target& target, EffectCollector& collector) {
+  collector.visit(graph);
+  return obtain_plan(key_of(graph, target, collector.sharing), [&] { return lower(std::move(graph), target).plan; });
+}
+
 }  // namespace
+
+std::shared_ptr<const ir::Plan> make_plan(ir::Graph graph, const fusion::Target& target) {
+  EffectCollector collector;
+  return plan_for(std::move(graph), target, collector);
+}
 
 std::unique_ptr<runtime::Executable> make_executable(ir::Graph graph, runtime::Counters& counters) {
   return make_executable(std::move(graph), counters, host());
@@ -60,9 +70,7 @@ std::unique_ptr<runtime::Executable> make_executable(ir::Graph graph, runtime::C
   const Device device = device_of(graph);
   const fusion::Target target = target_for(graph, device, on);
   EffectCollector collector;
-  collector.visit(graph);
-  auto plan =
-      obtain_plan(key_of(graph, target, collector.sharing), [&] { return lower(std::move(graph), target).plan; });
+  auto plan = plan_for(std::move(graph), target, collector);
 
   using runtime::cuda::Gpu;
   auto on_cpu = [&](const ir::Kernel& kernel) { return obtain_code(kernel, on.processor, counters); };
@@ -70,8 +78,7 @@ std::unique_ptr<runtime::Executable> make_executable(ir::Graph graph, runtime::C
     return obtain_module(gpu, codegen::cuda::emit(kernel), print(kernel), counters);
   };
   auto by_hand = [&](const Gpu& gpu, const runtime::cuda::Source& source) {
-    return obtain_module(gpu, codegen::cuda::specialize(source.text, source.element),
-                         fmt::format("{} of {}\n", source.name, to_string(source.element)), counters);
+    return obtain_module(gpu, codegen::cuda::specialize(source.text, source.element), source.title() + '\n', counters);
   };
   return load(std::move(plan), device,
               runtime::Linker{on_cpu, on_gpu, by_hand, std::move(collector.effects), raise_at});

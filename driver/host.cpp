@@ -1,14 +1,13 @@
 #include "driver/host.hpp"
 
 #include <fmt/format.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <fstream>
 #include <thread>
 
+#include "runtime/host/processor.hpp"
 #include "runtime/host/settings.hpp"
 #include "support/fork.hpp"
 
@@ -59,36 +58,31 @@ std::optional<Instruction> best_of(std::span<const Products> table, const codege
   return best == table.end() ? std::nullopt : std::optional(best->second);
 }
 
-/// Linux must allow it first, for the whole process. From then on a signal's stack must be larger, so it is asked late.
-bool may_use_amx() {
-#ifdef __x86_64__
-  constexpr int request_permission = 0x1023, tile_data = 18;  // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
-  static const bool is_allowed = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-  return is_allowed;
-#else
-  return false;
-#endif
-}
-
 Host describe_host() {
-  Host found{codegen::cpu::host_target(), {}};
-  fusion::Cores& cores = found.target.cores;
   // Not the limit on threads, which may differ from call to call of one plan.
-  cores.count = std::max(std::thread::hardware_concurrency(), 1U);
-  cores.vector_bytes = found.processor.register_bytes();
-  cores.registers = found.processor.register_count();
-  cores.streams_stores = found.processor.triple.starts_with("x86_64");
-  // Only AMD has this feature. On Intel's cores such a prefetch passes the L2 cache by, and its prefetcher too.
-  cores.streams_weights = found.processor.has("sse4a");
-  cores.bf16_products = best_of(bf16_products, found.processor).value_or(Instruction::multiply_add);
-  cores.byte_products = best_of(byte_products, found.processor);
-  found.may_use_matrices = may_use_amx;
+  Host found = host_with(codegen::cpu::host_target(), std::max(std::thread::hardware_concurrency(), 1U));
+  fusion::Cores& cores = found.target.cores;
+  found.may_use_matrices = runtime::may_use_amx;
   if (const std::optional<Cache> second = find_cache(2)) cores.cache_bytes = second->bytes / second->sharers;
   if (const std::optional<Cache> third = find_cache(3)) cores.shared_cache_bytes = third->bytes;
   return found;
 }
 
 }  // namespace
+
+Host host_with(const codegen::cpu::Target& processor, int64_t core_count) {
+  Host made{processor, {}};
+  fusion::Cores& cores = made.target.cores;
+  cores.count = core_count;
+  cores.vector_bytes = processor.register_bytes();
+  cores.registers = processor.register_count();
+  cores.streams_stores = processor.triple.starts_with("x86_64");
+  // Only AMD has this feature. On Intel's cores such a prefetch passes the L2 cache by, and its prefetcher too.
+  cores.streams_weights = processor.has("sse4a");
+  cores.bf16_products = best_of(bf16_products, processor).value_or(Instruction::multiply_add);
+  cores.byte_products = best_of(byte_products, processor);
+  return made;
+}
 
 const Host& host() {
   return support::forever([] { return describe_host(); });

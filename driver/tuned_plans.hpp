@@ -2,10 +2,11 @@
 // can cost several times the speed, as on rows of three. So beside it stand plans that are tuned to some sizes.
 #pragma once
 #include <map>
-#include <set>
 
 #include "driver/constants/derivations.hpp"
+#include "driver/size_classes.hpp"
 #include "runtime/steps/executable.hpp"
+#include "runtime/steps/phases.hpp"
 
 namespace braze::driver {
 
@@ -22,33 +23,36 @@ class TunedPlans {
   /// Null unless the graph has constant parameters. A call must then take the rest of its parameters from this.
   const Derivations* derivations() const { return derivations_.get(); }
 
-  /// The best that there is for these symbols.
-  const runtime::Executable& choose(std::span<const int64_t> symbols) const;
-  /// Runs that one, and under BRAZE_CHECK the interpreter too.
+  /// Whether the graph reads sizes from tensors. A call then starts with `read_sizes`, and takes its parameters and its
+  /// symbols from that.
+  bool has_phases() const { return !earlier_.empty(); }
+  runtime::Addresses read_sizes(runtime::PhasedCall& call) const;
+
+  /// Of the plans that a call with these symbols runs.
+  void explain(std::span<const int64_t> symbols, Explanation& explanation) const;
+  /// Runs the best plan that there is for the symbols, and under BRAZE_CHECK the interpreter too.
   void run(const runtime::Bindings& bindings) const;
   /// Those of all its plans, each once.
   std::vector<Explanation::Kernel> kernels(std::span<const int64_t> symbols) const;
 
  private:
-  struct Assumption {
-    int64_t size = 0;  // 0 and not exact assumes nothing
-    bool is_exact = false;
-
-    auto operator<=>(const Assumption&) const = default;
+  struct EarlierPhase {
+    ir::Phase phase;
+    std::unique_ptr<const TunedPlans> plans;
   };
-  using Assumptions = std::vector<Assumption>;  // for each symbol
 
-  /// Nothing for a small call, or where the other two plans assume as much.
-  std::optional<Assumptions> assume(std::span<const int64_t> symbols) const;
-  std::unique_ptr<runtime::Executable> make_plan_for(const Assumptions& assumptions, runtime::Counters& counters) const;
+  /// Leaves the last phase as the graph.
+  std::vector<EarlierPhase> split_off_phases(runtime::Counters& counters, bool interprets,
+                                             const std::map<int, int64_t>& usual);
+  const runtime::Executable& choose(std::span<const int64_t> symbols) const;
   const runtime::Executable* find(const Assumptions& assumptions) const;
 
   ir::Graph graph_;
   std::unique_ptr<const Derivations> derivations_;
-  std::map<int, int64_t> usual_;
+  ir::Phase last_phase_;
+  std::vector<EarlierPhase> earlier_;
+  SizeClasses classes_;
   std::unique_ptr<runtime::Executable> general_, for_usual_;
-  std::map<int, ir::Expr> row_lengths_;  // the symbols that are the last of several sizes, and those tensors' elements
-  ir::Expr elements_;                    // a measure of the work; constant if there is nothing to tune
   mutable support::JobMutex compiling_;
   mutable support::Mutex mutex_;
   mutable std::map<Assumptions, std::unique_ptr<runtime::Executable>> tuned_;

@@ -78,6 +78,7 @@ Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameter
       case Category::reduction: made.wire = map_reduction(use); break;
       case Category::control: tuples[value] = map_control(builder, use, check_status); break;
       case Category::projection: made.wire = tuples[each.operands[0]][each.attributes.position]; break;
+      case Category::annotation: made = use.operands[0]; break;
       case Category::effect:
         if (ir::is_check(each.op)) join(check_status, map_check(use));
     }

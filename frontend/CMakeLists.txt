@@ -1,6 +1,5 @@
 braze_layer(frontend OBJECT)
 target_link_libraries(braze_frontend PUBLIC braze_driver PRIVATE nlohmann_json::nlohmann_json)
-target_include_directories(braze_frontend SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})
 target_link_libraries(braze_frontend PUBLIC ${CMAKE_DL_LIBS})
 target_include_directories(braze_frontend SYSTEM PRIVATE ${BRAZE_LIBZIP_INCLUDE})
 target_compile_definitions(braze_frontend PRIVATE BRAZE_LIBZIP_MAJOR=${braze_libzip_major})

@@ -1,3 +1,5 @@
 braze_layer(runtime STATIC)
 target_link_libraries(braze_runtime PUBLIC braze_ir PRIVATE OpenMP::OpenMP_CXX)
+target_include_directories(braze_runtime SYSTEM PUBLIC ${BRAZE_DLPACK_INCLUDE})
+target_compile_definitions(braze_runtime PRIVATE BRAZE_SLEEF_SONAME="libsleef.so.${braze_sleef_major}")
 braze_embed_cuda(runtime)

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-LAYERS = ("ir", "fusion", "codegen", "runtime", "driver", "frontend")
+LAYERS = ("ir", "fusion", "codegen", "runtime", "driver", "frontend", "importer")
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 

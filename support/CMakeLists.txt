@@ -1,3 +1,5 @@
 braze_layer(support STATIC)
 target_include_directories(braze_support PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(braze_support PUBLIC fmt::fmt PRIVATE spdlog::spdlog PkgConfig::xxhash ${CMAKE_DL_LIBS})
+target_include_directories(braze_support SYSTEM PRIVATE ${xxhash_INCLUDE_DIRS})
+target_compile_definitions(braze_support PRIVATE XXH_INLINE_ALL)
+target_link_libraries(braze_support PUBLIC fmt::fmt PRIVATE spdlog::spdlog_header_only ${CMAKE_DL_LIBS})

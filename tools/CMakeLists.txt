@@ -7,7 +7,7 @@ target_compile_options(braze_command PRIVATE -O1) # as fast here as more, and it
 target_link_libraries(braze_command PRIVATE braze_frontend braze_fusion braze_codegen CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_link_options(braze_command PRIVATE LINKER:--as-needed LINKER:--gc-sections)
 if(BRAZE_ONNX)
-  target_link_libraries(braze_command PRIVATE braze_exporter)
+  target_link_libraries(braze_command PRIVATE braze_exporter braze_importer)
   target_compile_definitions(braze_command PRIVATE BRAZE_HAS_ONNX)
 endif()
 

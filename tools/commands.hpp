@@ -55,14 +55,22 @@ struct ExplainOptions {
 };
 
 struct RunOptions {
-  std::vector<std::string> inputs;
-  std::vector<std::filesystem::path> outputs;
+  std::vector<std::string> inputs{};
+  std::vector<std::filesystem::path> outputs{};
   bool fills_at_random = false, checks = false, profiles = false;
 };
 
-/// `target` is "cpu", or an architecture such as "sm_90", for which it needs no GPU. `emit` is "source", "assembly" or
-/// empty.
-void compile_trace(TraceOptions trace, const std::string& target, const std::string& emit);
+struct CompileOptions {
+  std::vector<std::string> targets;
+  std::string emit;  // "source", "assembly" or empty
+  std::filesystem::path output;
+  std::optional<int> cores;
+  RunOptions example;
+};
+
+/// Shows the kernels, for "cpu" or for an architecture such as "sm_90", for which it needs no GPU.
+void compile_trace(TraceOptions trace, const CompileOptions& options);
+void compile_program(const TraceOptions& trace, const CompileOptions& options);
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options);
 void export_trace(const TraceOptions& trace, const std::filesystem::path& model);
 bool run_trace(const TraceOptions& trace, const RunOptions& options);

@@ -87,7 +87,7 @@ class Command {
   }
 
   CLI::App* on_trace(CLI::App* command) {
-    command->add_option("file", trace_.file, "A trace, as save_trace writes it.")->required();
+    command->add_option("file", trace_.file, "A trace or an ONNX model. `run` takes a program too.")->required();
     command->add_option("--size", trace_.sizes, "The value of a symbol.")->type_name("NAME=N")->allow_extra_args(false);
     return command;
   }
@@ -167,10 +167,10 @@ class Command {
   }
 
   void add_explain() {
-    CLI::App* explain =
-        on_device(on_trace(add_command(&app_, "explain", "Show a trace's kernels, and why they are not fused further.",
-                                       {"explain step.trace --size s0=128", "explain step.trace --html step.html",
-                                        "explain step.trace --after vectorize"})));
+    CLI::App* explain = on_device(on_trace(
+        add_command(&app_, "explain", "Show the kernels of a trace or a model, and why they are not fused further.",
+                    {"explain step.trace --size s0=128", "explain step.trace --html step.html",
+                     "explain step.trace --after vectorize"})));
     explain->add_flag("--code", explain_.shows_code, "Show each kernel's loops too.");
     explain->add_option("--html", explain_.html, "Write a page with the graph and the code.")->type_name("FILE");
     CLI::Option* passes = explain->add_flag("--passes", explain_.lists_passes, "List the compiler's passes, in order.");
@@ -182,10 +182,11 @@ class Command {
   }
 
   void add_run() {
-    CLI::App* run = on_device(on_trace(add_command(&app_, "run", "Run a trace on tensors from files.",
-                                                   {"run scale.trace x.npy arg1=by.npy -o y.npy",
-                                                    "run step.trace inputs.safetensors -o outputs.safetensors --check",
-                                                    "run step.trace --random --size s0=128 --profile"})));
+    CLI::App* run =
+        on_device(on_trace(add_command(&app_, "run", "Run a trace, a model or a program on tensors from files.",
+                                       {"run scale.trace x.npy arg1=by.npy -o y.npy",
+                                        "run model.onnx inputs.safetensors -o outputs.safetensors --check",
+                                        "run step.trace --random --size s0=128 --profile"})));
     run->add_option("inputs", run_.inputs, ".npy files in order or as NAME=FILE, and checkpoints by name.");
     run->add_option("-o,--output", run_.outputs, "One .safetensors or .npz file, or an .npy file for each output.")
         ->allow_extra_args(false);
@@ -196,14 +197,29 @@ class Command {
   }
 
   void add_compile() {
-    CLI::App* compile =
-        on_trace(add_command(&app_, "compile", "Compile a trace, with no need for the target to be there.",
-                             {"compile step.trace --emit assembly", "compile step.trace --target sm_90"}));
-    compile->add_option("--target", target_, "cpu, or a GPU's architecture such as sm_80 or sm_90.")
-        ->capture_default_str();
-    compile->add_option("--emit", emit_, "Show each kernel: as CUDA C++ or LLVM IR, or as PTX or the CPU's assembly.")
-        ->check(CLI::IsMember({"source", "assembly"}));
-    compile->callback([this] { compile_trace(trace_, target_, emit_); });
+    CLI::App* compile = on_trace(add_command(
+        &app_, "compile", "Write a program, or show the kernels. The target need not be there.",
+        {"compile model.onnx -o model.braze", "compile model.onnx -o model.braze --target x86-64-v4 --target aarch64",
+         "compile step.trace --emit assembly", "compile step.trace --target sm_90"}));
+    compile->add_option("inputs", compile_.example.inputs,
+                        "Example inputs of a model, as for `run`. It is tuned to their sizes.");
+    CLI::Option* output =
+        compile->add_option("-o,--output", compile_.output, "The program to write.")->type_name("FILE");
+    compile
+        ->add_option(
+            "--target", compile_.targets,
+            "A GPU's architecture such as sm_90. A program can have several, also native, x86-64-v3 or aarch64.")
+        ->allow_extra_args(false);
+    compile->add_option("--cores", compile_.cores, "How many cores the program's work is cut for.")
+        ->needs(output)
+        ->check(CLI::PositiveNumber.description(""));
+    compile
+        ->add_option("--emit", compile_.emit,
+                     "Show each kernel: as CUDA C++ or LLVM IR, or as PTX or the CPU's assembly.")
+        ->check(CLI::IsMember({"source", "assembly"}))
+        ->excludes(output);
+    compile->callback(
+        [this, output] { *output ? compile_program(trace_, compile_) : compile_trace(trace_, compile_); });
   }
 
   void add_export() {
@@ -221,7 +237,8 @@ class Command {
   TraceOptions trace_;
   ExplainOptions explain_;
   RunOptions run_;
-  std::string first_, second_, target_ = "cpu", emit_;
+  CompileOptions compile_;
+  std::string first_, second_;
   std::filesystem::path model_;
   std::vector<std::string> forms_;
   bool repairs_ = false;

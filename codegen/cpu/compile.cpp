@@ -23,11 +23,11 @@ using Context = Owned<LLVMContextRef, LLVMContextDispose>;
 using Module = Owned<LLVMModuleRef, LLVMDisposeModule>;
 using Machine = Owned<LLVMTargetMachineRef, LLVMDisposeTargetMachine>;
 
-/// Null if LLVM was linked without that architecture.
 Machine make_machine(const Target& target, LLVMCodeGenOptLevel level = LLVMCodeGenLevelDefault) {
   initialize_llvm();
   LLVMTargetRef architecture = nullptr;
-  if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, nullptr) != 0) return nullptr;
+  if (LLVMGetTargetFromTriple(target.triple.c_str(), &architecture, nullptr) != 0)
+    support::fail("Braze cannot compile for {}", target.triple);
   return Machine(LLVMCreateTargetMachine(architecture, target.triple.c_str(), target.cpu.c_str(),
                                          target.features.c_str(), level, LLVMRelocPIC, LLVMCodeModelSmall));
 }
@@ -69,8 +69,14 @@ Module read_bitcode(std::string_view bitcode, const Context& context) {
 void initialize_llvm() {
   static std::once_flag once;
   std::call_once(once, [] {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
   });
 }
 
@@ -81,14 +87,12 @@ Compiled compile(const ir::Kernel& kernel, const Target& target, const std::stri
   const Context context(LLVMContextCreate());
   const Module module(LLVMModuleCreateWithNameInContext("braze", context.get()));
   LLVMSetTarget(module.get(), target.triple.c_str());
-  if (machine) {
-    const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
-    LLVMSetModuleDataLayout(module.get(), layout.get());
-  }
+  const Owned<LLVMTargetDataRef, LLVMDisposeTargetData> layout(LLVMCreateTargetDataLayout(machine.get()));
+  LLVMSetModuleDataLayout(module.get(), layout.get());
   emit_kernel(module.get(), kernel, target, symbol);
   optimize(module.get(), machine.get());
   std::string bitcode = take_bytes(LLVMWriteBitcodeToMemoryBuffer(module.get()));  // emitting changes the module
-  return {machine ? emit_file(module.get(), machine.get(), LLVMObjectFile) : "", std::move(bitcode)};
+  return {emit_file(module.get(), machine.get(), LLVMObjectFile), std::move(bitcode)};
 }
 
 std::string to_llvm_ir(std::string_view bitcode) {
@@ -100,9 +104,7 @@ std::string to_llvm_ir(std::string_view bitcode) {
 std::string to_assembly(std::string_view bitcode) {
   const Context context(LLVMContextCreate());
   const Module module = read_bitcode(bitcode, context);
-  const std::string triple = LLVMGetTarget(module.get());
-  const Machine machine = make_machine({triple, "", ""});
-  if (!machine) support::fail("this build of Braze cannot compile for {}", triple);
+  const Machine machine = make_machine({LLVMGetTarget(module.get()), "", ""});
   return emit_file(module.get(), machine.get(), LLVMAssemblyFile);
 }
 

@@ -10,13 +10,13 @@ struct Compiled {
 };
 
 /// Compiles a scheduled kernel to a `runtime::KernelFunction` called `symbol`. Any number of threads may call this at
-/// once. For another architecture than the host's, there is only the bitcode.
+/// once.
 Compiled compile(const ir::Kernel& kernel, const Target& target, const std::string& symbol);
 
 std::string to_llvm_ir(std::string_view bitcode);
 std::string to_assembly(std::string_view bitcode);
 
-/// Registers the host's architecture with LLVM, once.
+/// Registers x86-64 and AArch64 with LLVM, once.
 void initialize_llvm();
 
 }  // namespace braze::codegen::cpu

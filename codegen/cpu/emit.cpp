@@ -312,6 +312,7 @@ LLVMValueRef add_function(LLVMModuleRef module, const std::string& name, size_t 
       module, name.c_str(), LLVMFunctionType(LLVMVoidTypeInContext(context), parameters.data(), parameters.size(), 0));
   add_attribute(function, LLVMAttributeFunctionIndex, "nounwind");
   LLVMAddTargetDependentFunctionAttr(function, "target-cpu", target.cpu.c_str());
+  if (!target.tuning.empty()) LLVMAddTargetDependentFunctionAttr(function, "tune-cpu", target.tuning.c_str());
   LLVMAddTargetDependentFunctionAttr(function, "target-features", target.features.c_str());
   // Unless told, LLVM keeps to 256 bits on processors that have 512.
   const std::string bits = std::to_string(8 * target.register_bytes());

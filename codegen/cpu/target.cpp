@@ -49,8 +49,8 @@ std::string llvm_version() {
 }
 
 std::string compiler_identity(const Target& target) {
-  return fmt::format("braze {} llvm {} {} {} {}", fingerprint, llvm_version(), target.triple, target.cpu,
-                     target.features);
+  return fmt::format("braze {} llvm {} {} {} {} {}", fingerprint, llvm_version(), target.triple, target.cpu,
+                     target.tuning, target.features);
 }
 
 }  // namespace braze::codegen::cpu

@@ -8,6 +8,7 @@ namespace braze::codegen::cpu {
 /// A processor, as LLVM names it.
 struct Target {
   std::string triple, cpu, features;
+  std::string tuning{};  // the processor that the code is scheduled for, if that is another
 
   bool has(std::string_view feature) const;
   int register_bytes() const;

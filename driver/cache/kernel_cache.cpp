@@ -5,7 +5,6 @@
 #include <mutex>
 
 #include "codegen/cpu/compile.hpp"
-#include "codegen/cuda/nvrtc.hpp"
 #include "driver/cache/disk_cache.hpp"
 #include "driver/cache/in_use.hpp"
 #include "runtime/host/memory_pool.hpp"
@@ -33,6 +32,30 @@ bool load_from_disk(const std::string& id, const KernelSource& source) {
     report_bad_kernel(id, error.what());
     return false;
   }
+}
+
+std::string symbol_for(const std::string& id) { return "braze_" + id; }
+
+std::string module_id(const std::string& source, codegen::cuda::Target target) {
+  return support::digest(compiler_identity(target) + '\n' + source);
+}
+
+KernelRecord compile_record(const ir::Kernel& kernel, const codegen::cpu::Target& target, const std::string& id) {
+  auto [object, bitcode] = codegen::cpu::compile(kernel, target, symbol_for(id));
+  return {.target = target.cpu, .text = print(kernel), .object = std::move(object), .bitcode = std::move(bitcode)};
+}
+
+KernelRecord compile_record(const std::string& source, const std::string& text, codegen::cuda::Target target) {
+  auto [image, ptx, log] = compile(source, target);
+  return {.target = target.name(), .text = text, .object = std::move(image), .source = source, .ptx = std::move(ptx)};
+}
+
+std::string obtain_bytes(const std::string& id, std::function<KernelRecord()> compile) {
+  std::string bytes;
+  runtime::Counters counters;
+  obtain_kernel(id, counters,
+                {[] { return false; }, [&](const std::string& object) { bytes = object; }, std::move(compile)});
+  return bytes;
 }
 
 }  // namespace
@@ -65,27 +88,28 @@ void obtain_kernel(const std::string& id, runtime::Counters& counters, const Ker
 runtime::CpuCode obtain_code(const ir::Kernel& kernel, const codegen::cpu::Target& target,
                              runtime::Counters& counters) {
   const std::string id = kernel_id(kernel, target);
-  const std::string symbol = "braze_" + id;
   LoadedCode code;
   obtain_kernel(id, counters,
-                {.find = [&] { return (code = find_loaded(symbol)) != nullptr; },
-                 .load = [&](const std::string& object) { code = load_object(symbol, object); },
-                 .compile =
-                     [&] {
-                       auto [object, bitcode] = codegen::cpu::compile(kernel, target, symbol);
-                       return KernelRecord{.target = target.cpu,
-                                           .text = print(kernel),
-                                           .object = std::move(object),
-                                           .bitcode = std::move(bitcode)};
-                     }});
+                {.find = [&] { return (code = find_loaded(symbol_for(id))) != nullptr; },
+                 .load = [&](const std::string& object) { code = load_object(symbol_for(id), object); },
+                 .compile = [&] { return compile_record(kernel, target, id); }});
   return {id, code};
+}
+
+std::string obtain_object(const ir::Kernel& kernel, const codegen::cpu::Target& target) {
+  const std::string id = kernel_id(kernel, target);
+  return obtain_bytes(id, [&] { return compile_record(kernel, target, id); });
+}
+
+std::string obtain_image(const std::string& source, const std::string& text, codegen::cuda::Target target) {
+  return obtain_bytes(module_id(source, target), [&] { return compile_record(source, text, target); });
 }
 
 std::shared_ptr<const runtime::cuda::Module> obtain_module(const runtime::cuda::Gpu& gpu, const std::string& source,
                                                            const std::string& text, runtime::Counters& counters) {
   using runtime::cuda::Module;
   const codegen::cuda::Target target = codegen::cuda::target_for(gpu.capability());
-  const std::string id = support::digest(compiler_identity(target) + '\n' + source);
+  const std::string id = module_id(source, target);
   const std::string key = fmt::format("{} on {}", id, gpu.index());
   std::shared_ptr<const Module> module;
   obtain_kernel(id, counters,
@@ -94,15 +118,7 @@ std::shared_ptr<const runtime::cuda::Module> obtain_module(const runtime::cuda::
                      [&](const std::string& image) {
                        module = InUse<Module>::get().add(key, std::make_unique<Module>(gpu, id, image));
                      },
-                 .compile =
-                     [&] {
-                       auto [image, ptx, log] = compile(source, target);
-                       return KernelRecord{.target = target.name(),
-                                           .text = text,
-                                           .object = std::move(image),
-                                           .source = source,
-                                           .ptx = std::move(ptx)};
-                     }});
+                 .compile = [&] { return compile_record(source, text, target); }});
   return module;
 }
 

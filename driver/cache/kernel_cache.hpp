@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "codegen/cpu/target.hpp"
+#include "codegen/cuda/nvrtc.hpp"
 #include "driver/cache/records.hpp"
 #include "driver/llvm/loader.hpp"
 #include "runtime/host/settings.hpp"
@@ -27,5 +28,9 @@ runtime::CpuCode obtain_code(const ir::Kernel& kernel, const codegen::cpu::Targe
 /// `text` is what `braze cache` shows for it. The device's context must be current.
 std::shared_ptr<const runtime::cuda::Module> obtain_module(const runtime::cuda::Gpu& gpu, const std::string& source,
                                                            const std::string& text, runtime::Counters& counters);
+
+/// The same two for a program's file, which load nothing.
+std::string obtain_object(const ir::Kernel& kernel, const codegen::cpu::Target& target);
+std::string obtain_image(const std::string& source, const std::string& text, codegen::cuda::Target target);
 
 }  // namespace braze::driver

@@ -17,21 +17,27 @@
 
 namespace braze::driver {
 
-Derivations::Derivations(ir::Graph& graph, runtime::Counters& counters) : device_(device_of(graph)) {
-  const auto given = std::ssize(graph.parameters);
-  fusion::Program program = lower(graph, target_for(graph, device_), "hoist_constants");
-  place(program.graph, device_);
-  for (int i = 0; i < given; ++i)
+std::vector<fusion::Derivation> take_derivations(ir::Graph& graph, const Host& on) {
+  const Device device = device_of(graph);
+  fusion::Program program = lower(graph, target_for(graph, device, on), "hoist_constants");
+  place(program.graph, device);
+  for (size_t i = 0; i < graph.parameters.size(); ++i)
     program.graph.nodes[program.graph.parameters[i].value].type = graph.type(graph.parameters[i].value);
   graph = std::move(program.graph);
+  for (fusion::Derivation& derivation : program.derivations) place(derivation.graph, device);
+  return std::move(program.derivations);
+}
+
+Derivations::Derivations(ir::Graph& graph, runtime::Counters& counters) : device_(device_of(graph)) {
+  const auto given = std::ssize(graph.parameters);
+  std::vector<fusion::Derivation> derivations = take_derivations(graph, host());
   const std::vector<int> uses = count_uses(graph);
   for (const ir::Parameter& parameter : graph.parameters) is_read_.push_back(uses[parameter.value] > 0);
 
   std::set<int> sources;
   std::map<std::string, size_t> firsts;  // of the recipes with one digest
   std::vector<size_t> distinct;
-  for (auto& [part, inputs, inverses] : program.derivations) {
-    place(part, device_);
+  for (auto& [part, inputs, inverses] : derivations) {
     const ir::Type& type = part.type(part.results.front());
     Recipe recipe{support::digest(print(part)), inputs, type.elements().constant() * itemsize(type.dtype)};
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -44,12 +50,12 @@ Derivations::Derivations(ir::Graph& graph, runtime::Counters& counters) : device
   }
   sources_.assign(sources.begin(), sources.lower_bound(static_cast<int>(given)));
   runtime::parallel_each(distinct.size(), [&](size_t i) {
-    recipes_[distinct[i]].plan = make_executable(std::move(program.derivations[distinct[i]].graph), counters);
+    recipes_[distinct[i]].plan = make_executable(std::move(derivations[distinct[i]].graph), counters);
   });
   for (Recipe& recipe : recipes_) recipe.plan = recipes_[firsts.at(recipe.digest)].plan;
 }
 
-void Derivations::bind(std::span<const Constant* const> constants, Addresses& addresses) const {
+void Derivations::bind(std::span<const Constant* const> constants, runtime::Addresses& addresses) const {
   for (size_t i = 0; i < constants.size(); ++i) {
     if (constants[i] != nullptr && is_read_[i]) constants[i]->pin();
   }
@@ -129,7 +135,7 @@ std::shared_ptr<DerivedSet> Derivations::derive(std::span<const Constant* const>
 std::shared_ptr<const Constant> Derivations::run(const Recipe& recipe, const std::string& key,
                                                  std::shared_ptr<std::byte> memory,
                                                  std::span<const Constant* const> known) const {
-  Addresses inputs;
+  runtime::Addresses inputs;
   for (const int input : recipe.inputs) {
     known[input]->restore();
     inputs.push_back(known[input]->address());

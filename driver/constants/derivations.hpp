@@ -2,21 +2,27 @@
 #pragma once
 #include <map>
 
-#include "braze/detail/small_vector.hpp"
 #include "driver/constants/constant.hpp"
-#include "runtime/steps/executable.hpp"
+#include "runtime/steps/loaded_plan.hpp"
+
+namespace braze::fusion {
+struct Derivation;
+}
 
 namespace braze::driver {
 
+struct Host;
+
+/// The work on constants alone. The graph gains a parameter for each value of it.
+std::vector<fusion::Derivation> take_derivations(ir::Graph& graph, const Host& on);
+
 class Derivations {
  public:
-  using Addresses = detail::SmallVector<void*, 32>;
-
-  /// Takes that work out of the graph, which gains a parameter for each value of it.
+  /// Takes them out of the graph.
   Derivations(ir::Graph& graph, runtime::Counters& counters);
 
   /// Appends the addresses of those values. `constants` has an entry for each parameter that the graph had.
-  void bind(std::span<const Constant* const> constants, Addresses& addresses) const;
+  void bind(std::span<const Constant* const> constants, runtime::Addresses& addresses) const;
 
  private:
   struct Recipe {

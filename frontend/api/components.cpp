@@ -8,6 +8,7 @@
 #include "frontend/tracing/agreement.hpp"
 #include "ir/text/text.hpp"
 #include "runtime/device/devices.hpp"
+#include "support/log.hpp"
 
 namespace braze::detail {
 
@@ -17,7 +18,7 @@ Snapshot Snapshot::read(const char* caller, const std::filesystem::path& path) {
   const OperatorScope scope(caller);
   reject_in_trace();
   SavedTrace saved = read_trace(path);
-  return {print(saved.graph), std::move(saved.kept)};
+  return {print(saved.graph) + (saved.assignments ? to_comment(*saved.assignments) : ""), std::move(saved.kept)};
 }
 
 // Other programs read these files, and two cannot be replaced at once. So the new model first names its data by a
@@ -50,6 +51,28 @@ void write_model(const char* caller, const ModelFiles& files) {
   data.publish();
   model.publish();
   fs::remove(second_name, error);
+}
+
+OpenFile open_file(const char* caller, const std::filesystem::path& path, bool is_model) {
+  const OperatorScope scope(caller);
+  reject_in_trace();
+  const auto file = std::make_shared<const InputFile>(path);
+  if (is_model) refuse_known_formats(*file);
+  return {file->size(), [=](uint64_t offset, std::span<char> into) {
+            const OperatorScope reading(caller);
+            file->read(offset, into);
+          }};
+}
+
+void log_info(std::string_view message) { support::log_info(message); }
+
+Tensors call_as_operator(const char* name, const std::shared_ptr<const LeafFunction>& definition,
+                         const Tensors& arguments) {
+  auto define = [](const auto& function, const Tensors& given) {
+    const Override own_names(mode().name, nullptr);  // for the operators that it calls
+    return (*function)(given);
+  };
+  return enter(name, define, definition, arguments);
 }
 
 Tensor as_tensor(const char* caller, const Tensor& x) {

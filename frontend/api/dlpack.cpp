@@ -7,6 +7,7 @@
 #include "frontend/tensor/operator_scope.hpp"
 #include "frontend/tracing/trace.hpp"
 #include "runtime/device/devices.hpp"
+#include "runtime/device/dlpack_types.hpp"
 
 namespace braze {
 
@@ -14,26 +15,8 @@ using namespace frontend;
 
 namespace {
 
-constexpr uint8_t boolean_code = 6;  // kDLBool, which headers before 0.8 lack
 // Later minor versions add codes, and keep the layout.
 constexpr DLPackVersion version{1, 0};
-
-DLDataType describe(DType dtype) {
-  uint8_t code = is_floating_point(dtype) ? kDLFloat : kDLInt;
-  if (dtype == boolean) code = boolean_code;
-  if (dtype == u8) code = kDLUInt;
-  if (dtype == bf16) code = kDLBfloat;
-  return {code, static_cast<uint8_t>(8 * itemsize(dtype)), 1};
-}
-
-DType find_dtype(DLDataType given) {
-  for (const DType dtype : ir::all_dtypes) {
-    if (describe(dtype).code == given.code && describe(dtype).bits == given.bits && given.lanes == 1) return dtype;
-  }
-  // Unlike a file's, unsigned elements cannot be widened: the two sides would no longer share them.
-  reject("Braze has no dtype for type code {} with {} bits and {} lanes{}", given.code, given.bits, given.lanes,
-         given.code == kDLUInt ? ". Convert the unsigned tensor to a signed dtype first." : "");
-}
 
 template <class Managed>
 struct Export {
@@ -59,9 +42,9 @@ Managed* export_as(const Tensor& x, const ExportOptions& options) {
   if (options.stream) runtime::make_wait(device, *options.stream);
   auto* made = new Export<Managed>{impl.memory};
   made->managed.dl_tensor = {made->memory.data(),
-                             {device == cpu ? kDLCPU : kDLCUDA, device.index},
+                             runtime::to_dlpack(device),
                              static_cast<int>(x.dim()),
-                             describe(impl.dtype),
+                             runtime::to_dlpack(impl.dtype),
                              made->memory.sizes.data(),
                              made->memory.strides.data(),
                              0};
@@ -88,7 +71,7 @@ Tensor import_from(Managed* managed, bool is_read_only) {
     options.strides.push_back(sizes[d] > 1 ? given.strides[d] : std::max<int64_t>(given.strides[d], 0));
   }
   void* first = given.data == nullptr ? nullptr : static_cast<std::byte*>(given.data) + given.byte_offset;
-  const DType dtype = find_dtype(given.dtype);
+  const DType dtype = in_operator_name([&] { return runtime::from_dlpack(given.dtype); });
   Tensor imported = is_read_only ? from_blob(static_cast<const void*>(first), sizes, dtype, options)
                                  : from_blob(first, sizes, dtype, options);
   owner->managed = managed;

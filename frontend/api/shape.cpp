@@ -47,8 +47,8 @@ int64_t Dim::specialize() const {
   if (is_guarded(*this, *this)) return enter("", [](const Dim& x) { return static_cast<int64_t>(x); }, *this);
   if (frontend::is_checking()) frontend::mode().call->note_conversion(*this);
   if (!symbolic_) return value_;
-  const ir::Expr difference = to_expr(*this) - value_;
-  Trace::current()->symbols().is_zero(difference);
+  const ir::Expr size = to_expr(*this);
+  Trace::current()->symbols().make_exact(size);
   return value_;
 }
 

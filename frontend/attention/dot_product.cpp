@@ -1,5 +1,6 @@
 #include "braze/ops.hpp"
 #include "frontend/attention/parts.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -59,7 +60,12 @@ Attended attend(const Tensor& query, const Tensor& key, const Tensor& value, con
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options) {
   BRAZE_OPERATOR(scaled_dot_product_attention, query, key, value, options);
-  return attend(query, key, value, options, is_differentiating()).output(query.dtype());
+  Tensor result = attend(query, key, value, options, is_differentiating()).output(query.dtype());
+  if (!marks_composites() || options.dropout_p != 0) return result;
+  const AttentionInputs inputs = AttentionInputs::from(query, key, value, options.enable_gqa);
+  return composite("attention", result,
+                   {inputs.query, inputs.key, inputs.value, options.attn_mask, inputs.scale(options.scale)},
+                   {options.is_causal ? 1 : 0});
 }
 
 std::pair<Tensor, Tensor> attention_with_logsumexp(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -36,8 +36,12 @@ AttentionInputs AttentionInputs::from(const Tensor& query, const Tensor& key, co
   return {batched(to_compute_type(query)), batched(keys), batched(values)};
 }
 
-Tensor AttentionInputs::scores(std::optional<double> scale, const Sparsity& sparsity) const {
-  const Tensor factor = scale ? *scale : rsqrt(clamp_min(query.size(-1), 1));
+Tensor AttentionInputs::scale(std::optional<double> given) const {
+  return given ? *given : rsqrt(clamp_min(query.size(-1), 1));
+}
+
+Tensor AttentionInputs::scores(std::optional<double> given_scale, const Sparsity& sparsity) const {
+  const Tensor factor = scale(given_scale);
   return multiply_matrices(ir::Op::scores, query, transpose(key, -1, -2), sparsity) * factor;
 }
 

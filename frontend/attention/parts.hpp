@@ -10,7 +10,8 @@ struct AttentionInputs {
   static AttentionInputs from(const Tensor& query, const Tensor& key, const Tensor& value, bool shares_heads);
 
   /// Scaled, by default with the inverse square root of the features.
-  Tensor scores(std::optional<double> scale, const Sparsity& sparsity) const;
+  Tensor scale(std::optional<double> given) const;
+  Tensor scores(std::optional<double> given_scale, const Sparsity& sparsity) const;
   /// The `attention` primitive.
   Tensor attend(const Tensor& logits, const Tensor& gates, const Sparsity& sparsity, bool keeps_statistics) const;
 

@@ -16,6 +16,7 @@ using ir::Value;
 
 Tensor pull_through(const Pull& pull, size_t operand) {
   const Op op = pull.node.op;
+  if (op == Op::composite) return operand == 0 ? pull.cotangent : Tensor();
   if (ir::is_elementwise(op)) return pull_through_elementwise(pull, operand);
   if (ir::is_contraction(op)) return pull_through_product(pull, operand);
   return category(op) == ir::Category::reduction ? pull_through_reduction(pull, operand)

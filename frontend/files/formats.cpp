@@ -1,4 +1,5 @@
 #include "frontend/files/formats.hpp"
+#include "runtime/program/file.hpp"
 
 #include <algorithm>
 
@@ -16,6 +17,7 @@ constexpr auto formats_by_extension = std::to_array<Pair>({
     {".npy", "an .npy file, which `save_npy` writes"},
     {".onnx", "an ONNX model, which `export_onnx` writes"},
     {".trace", "a trace, which `save_trace` writes"},
+    {".braze", "a program, which `export_program` writes"},
     {".pt", pytorch},
     {".pth", pytorch},
     {".bin", pytorch},
@@ -37,6 +39,7 @@ constexpr auto formats_by_extension = std::to_array<Pair>({
 constexpr auto formats_by_start = std::to_array<Pair>({
     {npy_magic, "a .npy file, which `load_npy` reads"},
     {"\x1f\x8b\x08", "compressed with gzip"},
+    {runtime::program_magic, "a program, which `load_program` reads"},
     {"GGUF", "a GGUF file"},
     {"\x89HDF", "an HDF5 file"},
     {"version https://git-lfs", "a pointer of Git LFS, whose content has not been fetched"},

@@ -27,17 +27,6 @@ constexpr int64_t traces_before_warning = 32;
 
 constexpr const char* misfit = "a plan does not fit the call that it was made for";
 
-/// `dynamic = true` makes every size symbolic, but those after the first of a tensor seldom change.
-std::map<int, int64_t> inner_sizes(const ir::Graph& graph, std::span<const int64_t> symbols) {
-  std::map<int, int64_t> sizes;
-  for (const ir::Parameter& parameter : graph.parameters) {
-    for (const ir::Expr& size : graph.type(parameter.value).shape | std::views::drop(1)) {
-      if (const ir::Atom* symbol = size.as_atom()) sizes[symbol->id] = symbols[symbol->id];
-    }
-  }
-  return sizes;
-}
-
 void reject_in_trace(std::string_view method) {
   if (is_tracing())
     frontend::fail("{}: a function has no plan of its own inside another one's trace. Call this outside.", method);
@@ -50,6 +39,18 @@ Dispatcher::Dispatcher(const JitOptions& options, Owner owner)
       owner_(owner),
       sizes_(options.dynamic),
       tracing_{options.name, std::ref(sizes_), frontend::RecordFor::running, options.dynamic == false} {}
+
+// `dynamic = true` makes every size symbolic, but those after the first of a tensor seldom change.
+std::map<int, int64_t> Dispatcher::usual_sizes(const ir::Graph& graph, std::span<const int64_t> symbols) const {
+  std::map<int, int64_t> sizes;
+  if (options_.dynamic != true) return sizes;
+  for (const ir::Parameter& parameter : graph.parameters) {
+    for (const ir::Expr& size : graph.type(parameter.value).shape | std::views::drop(1)) {
+      if (const ir::Atom* symbol = size.as_atom()) sizes[symbol->id] = symbols[symbol->id];
+    }
+  }
+  return sizes;
+}
 
 std::shared_ptr<const Dispatcher::Specializations> Dispatcher::snapshot() const {
   const std::shared_lock lock(mutex_);
@@ -119,7 +120,7 @@ void Dispatcher::compile(Call& call) {
   std::optional<frontend::CheckedCall> checked;
   if (!options_.pure) checked.emplace(tracing_, *known, call, binding);
   const Found found = checked ? check_or_trace(*checked, call, known) : find_or_trace(call, binding);
-  if (driver::Derivations::Addresses unused; found.plan->plans->derivations() != nullptr)
+  if (runtime::Addresses unused; found.plan->plans->derivations() != nullptr)
     found.plan->find_parameters(binding, unused);
   if (is_frozen) return;
   found.plan->plans->tune(binding.symbols, counters);
@@ -133,8 +134,9 @@ void Dispatcher::compile(Call& call) {
   found.plan->lacks_general_twin = false;
 }
 
-frontend::Recording Dispatcher::record_for_saving(Call& call) {
-  const frontend::TraceOptions options{options_.name, frontend::SizeHistory(sizes_), frontend::RecordFor::saving};
+frontend::Recording Dispatcher::record_for_saving(Call& call, bool allows_shortcuts) {
+  frontend::TraceOptions options{options_.name, frontend::SizeHistory(sizes_), frontend::RecordFor::saving};
+  options.allows_shortcuts = allows_shortcuts;
   if (options_.pure) {
     const std::scoped_lock one_at_a_time(compiling_);
     return frontend::record(options, call);
@@ -156,7 +158,7 @@ Dispatcher::Found Dispatcher::add(frontend::Recording recording, const Call& cal
                                     : frontend::find_cause(*plans_, *made, call.arguments);
     count_trace(made->cause);
   }
-  auto usual = options_.dynamic == true ? inner_sizes(graph, symbols) : std::map<int, int64_t>();
+  auto usual = usual_sizes(graph, symbols);
 
   made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted,
                                                            std::move(usual));
@@ -230,14 +232,17 @@ Explanation explain(Dispatcher& dispatcher, Call& call) {
 
 void save_trace(Dispatcher& dispatcher, Call& call, const std::filesystem::path& path) {
   reject_in_trace("save_trace");
-  frontend::save_trace(path, dispatcher.record_for_saving(call));
+  frontend::save_trace(path, dispatcher.record_for_saving(call, true));
 }
 
-Snapshot Snapshot::take(const char* caller, Dispatcher& dispatcher, Call& call) {
+Snapshot Snapshot::take(const char* caller, Dispatcher& dispatcher, Call& call, bool& has_shortcuts) {
   reject_in_trace(caller);
-  const frontend::Recording recording = dispatcher.record_for_saving(call);
+  const frontend::Recording recording = dispatcher.record_for_saving(call, has_shortcuts);
+  const Specialization& made = *recording.specialization;
+  has_shortcuts = made.lacks_general_twin;
   const frontend::OperatorScope scope(caller);
-  return {recording.specialization->trace, frontend::kept_by(recording)};
+  return {made.trace, frontend::kept_by(recording), made.traced_symbols,
+          dispatcher.usual_sizes(recording.graph, made.traced_symbols)};
 }
 
 Stats stats(const Dispatcher& dispatcher) { return dispatcher.counters.snapshot(); }

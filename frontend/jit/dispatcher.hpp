@@ -24,7 +24,9 @@ class Dispatcher {
   void run(Call& call);
   void compile(Call& call);
   /// It takes the sizes that a call would, and leaves no mark on those of later calls.
-  frontend::Recording record_for_saving(Call& call);
+  frontend::Recording record_for_saving(Call& call, bool allows_shortcuts);
+  /// The symbols that are likely to keep their values.
+  std::map<int, int64_t> usual_sizes(const ir::Graph& graph, std::span<const int64_t> symbols) const;
 
   std::atomic<bool> is_frozen = false;
   runtime::Counters counters;

@@ -21,7 +21,7 @@ void write_state(const Tensor& state, const Tensor& saved) {
   require_shape(saved, "state", {2});
   if (Trace::current() != nullptr) return assign(state, conform(saved, state.shape()));
   const std::vector<int64_t> words = saved.to_vector<int64_t>();
-  set_random_state(resolve(state), {words[0], words[1]});
+  generator_in(resolve(state)).set({words[0], words[1]});
 }
 
 /// 64 random bits for each element.

@@ -36,7 +36,8 @@ void require_rank(size_t rank) {
   in_operator_name([&] { ir::require_rank(rank); });
 }
 
-std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device) {
+std::shared_ptr<TensorImpl> adopt(std::shared_ptr<std::byte> block, DType dtype, std::span<const int64_t> sizes,
+                                  Device device) {
   require_rank(sizes.size());
   auto impl = std::make_shared<TensorImpl>(dtype);
   Memory& memory = impl->memory;
@@ -47,8 +48,9 @@ std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes
   int64_t count = 1;
   for (size_t d = sizes.size(); d-- > 0;)
     memory.strides[d] = std::exchange(count, ir::checked_multiply(count, sizes[d]));
-  auto block =
-      in_operator_name([&] { return runtime::allocate_on(device, ir::checked_multiply(count, itemsize(dtype))); });
+  if (!block)
+    block =
+        in_operator_name([&] { return runtime::allocate_on(device, ir::checked_multiply(count, itemsize(dtype))); });
   memory.address = block.get();
   memory.device = device;
   memory.owner = std::move(block);

@@ -115,8 +115,13 @@ using detail::TensorImpl;
 inline bool is_marked_unused(const Tensor& x) { return x.defined() && Access::impl(x)->is_unused_gradient; }
 
 void require_rank(size_t rank);
-/// A contiguous tensor whose elements are not initialized.
-std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu);
+/// A contiguous tensor in that block, or in a new one if it is null.
+std::shared_ptr<TensorImpl> adopt(std::shared_ptr<std::byte> block, DType dtype, std::span<const int64_t> sizes,
+                                  Device device);
+/// Its elements are not initialized.
+inline std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t> sizes, Device device = cpu) {
+  return adopt(nullptr, dtype, sizes, device);
+}
 std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value);
 /// Another view of the same storage, `offset` elements on from the first of `base`.
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,

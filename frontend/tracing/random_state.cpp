@@ -8,13 +8,6 @@
 namespace braze::frontend {
 namespace {
 
-std::atomic_ref<int64_t> key_of(const TensorImpl& state) {
-  return std::atomic_ref(*reinterpret_cast<int64_t*>(state.memory.data()));
-}
-std::atomic_ref<int64_t> stream_of(const TensorImpl& state) {
-  return std::atomic_ref(reinterpret_cast<int64_t*>(state.memory.data())[1]);
-}
-
 // No element has a negative position, so these bits are used for nothing else.
 Tensor varied_by(const Tensor& count, const Tensor& key, const Tensor& stream) {
   return map(ir::Op::philox, {key, stream, -1 - count});
@@ -36,29 +29,15 @@ Tensor for_this_step(Tensor reservation) {
 
 }  // namespace
 
-std::shared_ptr<TensorImpl> make_random_state(PhiloxState start) {
+std::shared_ptr<TensorImpl> make_random_state(runtime::PhiloxState start) {
   std::shared_ptr<TensorImpl> state = allocate(i64, std::array{int64_t{2}});
-  set_random_state(*state, start);
+  generator_in(*state).set(start);
   return state;
-}
-
-void set_random_state(const TensorImpl& state, PhiloxState start) {
-  key_of(state) = start.key;
-  stream_of(state) = start.stream;
-}
-
-PhiloxState advance(const TensorImpl& state, int64_t streams) {
-  return {key_of(state), stream_of(state).fetch_add(streams)};
-}
-
-void rewind(const TensorImpl& state, PhiloxState reservation, int64_t streams) {
-  auto after = static_cast<int64_t>(static_cast<uint64_t>(reservation.stream) + streams);
-  stream_of(state).compare_exchange_strong(after, reservation.stream);
 }
 
 Tensor reserve_streams(const Tensor& state, int64_t streams) {
   const TensorImpl& impl = resolve(state);
-  if (!impl.traced) return Access::tensor(make_random_state(advance(impl, streams)));
+  if (!impl.traced) return Access::tensor(make_random_state(generator_in(impl).reserve(streams)));
 
   // A state that the trace has made or set is a value like any other.
   const TracedStorage& storage = *impl.traced->storage;

@@ -15,14 +15,24 @@ using Relation = ir::Guard::Relation;
 // A size that is divided again and again doubles its expression each time. Past this many atoms it is made exact.
 constexpr int64_t most_complex_size = 256;
 
-void Symbols::specialize(const ir::Atom& symbol) {
-  is_zero((symbol.range.low < 0 ? Expr::signed_symbol(symbol.id) : Expr::symbol(symbol.id)) - values_[symbol.id]);
-}
-
 Expr Symbols::add(int64_t value, bool is_signed) {
   values_.push_back(value);
   replacements_.emplace_back();
   return graph_.add_symbol(fmt::format("s{}", graph_.symbols.size()), is_signed);
+}
+
+Expr Symbols::add_read(int64_t guess) {
+  if (!Trace::current()->nesting().open.empty())
+    reject("a size cannot depend on values inside a branch, a loop, a region or vmap");
+  Expr symbol = add(guess);
+  graph_.symbols.back().is_read = has_reads_ = true;
+  return symbol;
+}
+
+void Symbols::make_exact(const Expr& expr) {
+  if (is_read(resolve(expr)))
+    reject("a size that depends on values is not known while tracing, and so cannot become a C++ number");
+  is_zero(expr - evaluate(expr, values_));
 }
 
 std::optional<Expr> Symbols::replacement(const ir::Atom& symbol) const {
@@ -39,8 +49,8 @@ void Symbols::assume(ir::Guard guard) {
     if (guard.relation == Relation::nonzero) guard = {ir::max(guard.expr, -guard.expr) - 1, Relation::nonnegative};
     guard.expr *= relevance;
   }
-  if (std::ranges::count(graph_.guards, guard) == 0)
-    (held_back != nullptr ? *held_back : graph_.guards).push_back(guard);
+  std::vector<ir::Guard>& known = is_read(guard.expr) ? deferred_ : graph_.guards;
+  if (std::ranges::count(known, guard) == 0) (held_back != nullptr ? *held_back : known).push_back(guard);
 }
 
 // Solves `c * s + k == 0` and `s - t == 0`. Other equations stay guards, and a reshape bridges the two forms.
@@ -48,6 +58,7 @@ void Symbols::learn_from_equation(const Expr& zero) {
   const auto terms = zero.terms();
   auto is_symbol = [](const ir::Term& term) { return term.factors.size() == 1 && term.factors[0]->is_leaf(); };
   if (!std::ranges::all_of(terms, is_symbol)) return;
+  if (is_read(zero)) return learn_of_read_size(zero);
   if (terms.size() == 1) {
     const int id = terms[0].factors[0]->id;
     replacements_[id] = values_[id];
@@ -55,6 +66,19 @@ void Symbols::learn_from_equation(const Expr& zero) {
     // The one that is known not to be negative is the one to keep.
     const size_t kept = terms[0].factors[0]->range.low < terms[1].factors[0]->range.low ? 1 : 0;
     replacements_[terms[1 - kept].factors[0]->id] = Expr::of(terms[kept].factors[0]);
+  }
+}
+
+// The size that is read last gives way, and its `read_size` becomes a check.
+void Symbols::learn_of_read_size(const Expr& zero) {
+  const ir::Term last = std::ranges::max(zero.terms(), {}, [&](const ir::Term& term) {
+    return std::pair(graph_.symbols[term.factors[0]->id].is_read, term.factors[0]->id);
+  });
+  const Expr rest = Expr::of(last.factors[0]) - zero * last.coefficient;
+  if (std::abs(last.coefficient) != 1 || !ir::provably_at_most(0, rest)) return;
+  replacements_[last.factors[0]->id] = rest;
+  for (const auto& [expr, relation] : std::exchange(deferred_, {})) {
+    if (const Expr resolved = resolve(expr); !resolved.is_constant()) assume({resolved, relation});
   }
 }
 
@@ -106,7 +130,8 @@ Dim to_dim(const Expr& expr) {
   if (expr.complexity() > most_complex_size) {
     const Override needed(trace.symbols().held_back, nullptr);
     for_each_atom(expr, [&](const ir::Atom& atom) {
-      if (atom.is_leaf()) trace.symbols().specialize(atom);
+      if (atom.is_leaf())
+        trace.symbols().make_exact(atom.range.low < 0 ? Expr::signed_symbol(atom.id) : Expr::symbol(atom.id));
     });
     return value;
   }

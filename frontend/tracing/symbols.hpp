@@ -10,13 +10,19 @@ class Symbols {
   explicit Symbols(ir::Graph& graph) : graph_(graph) {}
 
   ir::Expr add(int64_t value, bool is_signed = false);
+  /// For a size that the plan reads from a tensor. Tracing goes on with the guess, and the plan tests what it assumed.
+  ir::Expr add_read(int64_t guess);
+  /// Nothing but the plan knows its value, so no signature can be guarded on it.
+  bool is_read(const ir::Expr& expr) const { return has_reads_ && has_read_size(graph_, expr); }
+  /// The guards that the plan is to test. The others are in the graph.
+  const std::vector<ir::Guard>& deferred_guards() const { return deferred_; }
   const std::vector<int64_t>& values() const { return values_; }
 
   /// These answer for the present call, and add a guard unless the answer is the same for every call.
   bool is_zero(const ir::Expr& expr);
   bool is_nonnegative(const ir::Expr& expr);
   /// Guards that it has its present value.
-  void specialize(const ir::Atom& symbol);
+  void make_exact(const ir::Expr& expr);
 
   void assume(ir::Guard guard);
 
@@ -32,11 +38,17 @@ class Symbols {
 
  private:
   void learn_from_equation(const ir::Expr& zero);
+  void learn_of_read_size(const ir::Expr& zero);
 
   ir::Graph& graph_;
   std::vector<int64_t> values_;
   std::vector<std::optional<ir::Expr>> replacements_;
+  bool has_reads_ = false;
+  std::vector<ir::Guard> deferred_;
 };
+
+/// For a size of which nothing is known. It is long enough for any window, and equals no other size by chance.
+inline constexpr int64_t usual_guess = 1021;
 
 /// For decisions that make no difference to a tensor with no elements: in its scope, guards let such a tensor pass.
 class UnlessEmpty {

@@ -147,7 +147,7 @@ class Trace {
 
   // See doubtful_copies.hpp. If the second is set, the trace is wrong, and has to be made again without the first.
   bool holds_guards_back = false, has_copied_a_view = false;
-  bool marks_constants = false;
+  bool marks_constants = false, marks_composites = false;
 
  private:
   std::shared_ptr<const uint64_t> id_;

@@ -44,6 +44,7 @@ Tensor where_samples(const Tensor& flags, const Tensor& a, const Tensor& b) {
 }
 
 Tensor batch_primitive(const Batch& batch, ir::Node node, const BatchedList& operands) {
+  if (node.op == Op::composite) return batch.spread(operands[0]);
   if (node.op == Op::contract && operands[0].varies != operands[1].varies)
     return batch_contraction(batch, node, operands[0], operands[1]);
   if (node.op == Op::gather && !operands[0].varies)

@@ -10,6 +10,7 @@
 #include "braze/cuda.hpp"
 #include "braze/custom_op.hpp"
 #include "braze/dlpack.hpp"
+#include "braze/export.hpp"
 #include "braze/files.hpp"
 #include "braze/flex_attention.hpp"
 #include "braze/jit.hpp"

@@ -20,10 +20,12 @@ struct LoadedCall {
   std::optional<size_t> result_count;  // unless any number will do
 };
 
+/// Assigns to the references, and returns the other results.
+using Replay = std::function<std::vector<Tensor>(const LoadedCall& call)>;
+
 struct LoadedTrace {
   std::string name;
-  /// Assigns to the references, and returns the other results.
-  std::function<std::vector<Tensor>(const LoadedCall& call)> replay;
+  Replay replay;
 };
 
 LoadedTrace load_trace(const std::filesystem::path& path, const LoadTraceOptions& options);
@@ -37,10 +39,10 @@ void add_reference([[maybe_unused]] auto& argument, [[maybe_unused]] LoadedCall&
 }
 
 template <class R, class... Args>
-Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity<R(Args...)> /*signature*/) {
+std::function<R(Args...)> with_signature(Replay untyped, std::type_identity<R(Args...)> /*signature*/) {
   static_assert((!(std::is_arithmetic_v<std::decay_t<Args>> || is_instance<std::decay_t<Args>, Static>) && ...),
-                "Constant arguments were fixed when the trace was saved. Leave them out of the signature.");
-  auto body = [replay = trace.replay](Args... args) -> R {
+                "Constant arguments were fixed when the function was saved. Leave them out of the signature.");
+  return [replay = std::move(untyped)](Args... args) -> R {
     LoadedCall call;
     walk_tuple<false>(std::tie(std::as_const(args)...), call.arguments);
     (add_reference<Args>(args, call), ...);
@@ -53,14 +55,13 @@ Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity
       R result{};
       Slots slots;
       walk<true>(result, slots);
-      if (!slots.dims.empty()) fail("load_trace: a saved trace returns a size as a tensor, and not as a Dim");
+      if (!slots.dims.empty()) fail("a saved function returns a size as a tensor, and not as a Dim");
       call.result_count = slots.tensors.size();
       const std::vector<Tensor> results = replay(call);
       for (size_t i = 0; i < results.size(); ++i) *slots.tensors[i] = results[i];
       return result;
     }
   };
-  return Function<R(Args...)>(body, {.name = trace.name, .pure = true});
 }
 
 }  // namespace detail
@@ -71,7 +72,9 @@ Function<R(Args...)> with_signature(const LoadedTrace& trace, std::type_identity
 ///     auto scale = load_trace<Tensor(Tensor, Tensor)>("scale.trace");
 template <class Signature = std::vector<Tensor>(std::vector<Tensor>)>
 Function<Signature> load_trace(const std::filesystem::path& path, const LoadTraceOptions& options = {}) {
-  return detail::with_signature(detail::load_trace(path, options), std::type_identity<Signature>());
+  const detail::LoadedTrace trace = detail::load_trace(path, options);
+  return Function<Signature>(detail::with_signature(trace.replay, std::type_identity<Signature>()),
+                             {.name = trace.name, .pure = true});
 }
 
 }  // namespace braze

@@ -126,6 +126,12 @@ std::vector<int> count_uses(const Graph& graph) {
   return uses;
 }
 
+bool has_read_size(const Graph& graph, const Expr& expr) {
+  bool is_found = false;
+  for_each_atom(expr, [&](const Atom& atom) { is_found |= atom.is_leaf() && graph.symbols[atom.id].is_read; });
+  return is_found;
+}
+
 void substitute_symbols(Graph& graph, const Substitution& replace) {
   auto update = [&](Expr& expr) { expr = substitute(expr, replace); };
   for (Parameter& parameter : graph.parameters) std::ranges::for_each(parameter.strides, update);

@@ -104,7 +104,8 @@ struct Parameter {
 struct Symbol {
   std::string name;
   bool is_signed = false;
-  int64_t typical = 0;  // what its atoms tell the cost models
+  int64_t typical = 0;   // what its atoms tell the cost models
+  bool is_read = false;  // a `read_size` gives it, and no caller
 };
 
 /// Nodes stand after their operands, and effects happen in the order of their nodes. A parameter always reads as it
@@ -167,6 +168,8 @@ bool is_widening(const Graph& graph, Value value);
 Value without_reshapes(const Graph& graph, Value value);
 /// How many operands and results name each value.
 std::vector<int> count_uses(const Graph& graph);
+/// Whether it depends on a symbol that is read from a tensor.
+bool has_read_size(const Graph& graph, const Expr& expr);
 /// Replaces symbols in every size, stride and attribute, in regions too. Guards are left alone.
 void substitute_symbols(Graph& graph, const Substitution& replace);
 /// Where it runs. A graph on a GPU has all of its values there, but for parameters that it copies from the CPU.

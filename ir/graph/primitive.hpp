@@ -82,6 +82,8 @@ namespace braze::ir {
   X(check,         "check",         effect,     1,  bits,     has_message,                                  1)       \
   X(write,         "write",         effect,     2,  any,      0,                                            1)       \
   X(fence,         "fence",         effect,     0,  any,      0,                                            0)       \
+  X(read_size,     "read_size",     effect,     1,  wide,     has_size,                                     0)       \
+  X(composite,     "composite",     annotation, -1, any,      has_dims | has_message,                       0)       \
   X(cond,          "cond",          control,    -1, any,      0,                                            0)       \
   X(while_loop,    "while",         control,    -1, any,      has_carried,                                  0)       \
   X(loop,          "loop",          control,    -1, any,      has_size | has_descending | has_carried | has_sliced, 0) \
@@ -107,6 +109,7 @@ enum class Category : uint8_t {
   effect,     // ordered, and has no value
   control,    // has regions; its values are read with `result`
   projection,
+  annotation,  // its value is its first operand; the others say what that is, for an exporter
 };
 
 /// The dtypes that a primitive takes. Nothing computes in f16 or bf16.

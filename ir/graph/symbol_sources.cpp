@@ -15,13 +15,14 @@ SymbolSources::SymbolSources(const Graph& graph) : is_known_(graph.symbols.size(
     }
   }
   for (const Guard& guard : graph.guards) {
-    if (guard.relation == Guard::Relation::zero) open.push_back({guard.expr});
+    if (guard.relation == Guard::Relation::zero && !has_read_size(graph, guard.expr)) open.push_back({guard.expr});
   }
   auto pass = [&](int symbol) {
     is_known_[symbol] = true;
     passed_.push_back(symbol);
   };
   for (int symbol = 0; symbol < std::ssize(is_known_); ++symbol) {
+    is_known_[symbol] = graph.symbols[symbol].is_read;
     if (graph.symbols[symbol].is_signed) pass(symbol);
   }
   for (int symbol = 0; symbol < std::ssize(is_known_); ++symbol) {

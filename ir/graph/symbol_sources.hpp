@@ -10,7 +10,8 @@ class SymbolSources {
 
   /// The symbols that the caller passes: each `integer`, and then the sizes that follow from nothing else.
   const std::vector<int>& passed() const { return passed_; }
-  /// The value of each symbol. `sizes` and `strides` have a shape for each parameter, of the right rank.
+  /// The value of each symbol, or 0 for one that is read. `sizes` and `strides` have a shape for each parameter, of the
+  /// right rank.
   std::vector<Expr> solve(std::span<const Shape> sizes, std::span<const Shape> strides,
                           std::span<const Expr> passed_values) const;
 

@@ -120,6 +120,9 @@ class Verifier {
       case Category::effect: return verify_effect(node);
       case Category::control: return verify_control(node);
       case Category::projection: return verify_projection(node);
+      case Category::annotation:
+        require(!node.operands.empty(), "needs an operand");
+        return expect_type(operand(node, 0), node.type);
     }
   }
 
@@ -278,6 +281,8 @@ class Verifier {
   }
 
   void verify_effect(const Node& node) const {
+    if (node.op == Op::read_size)
+      require(!writable_ && operand(node, 0).rank() == 0, "needs an operand with no dimensions, outside any region");
     if (node.op != Op::write) return;
     const std::vector<Value> chain = view_chain(graph_, node.operands[0]);
     const bool inverts =

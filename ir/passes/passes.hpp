@@ -28,4 +28,7 @@ Graph consume_early(const Graph& graph);
 /// As `expand_thin_attention`, whatever the sizes, and in matrix products alone.
 Graph expand_attention(const Graph& graph);
 
+/// Leaves the primitives of each `composite`, which only an exporter takes whole.
+Graph remove_composites(const Graph& graph);
+
 }  // namespace braze::ir

@@ -73,10 +73,12 @@ class Parser {
       }
       end_line();
     }
-    while (at("size") || at("integer")) {
+    while (at("size") || at("integer") || at("read")) {
+      const bool is_read = at("read");
       const bool is_signed = take().text == "integer";
       if (symbols_.contains(peek().text)) reject(peek(), fmt::format("`{}` is declared twice", peek().text));
       declare_symbol(name(), is_signed);
+      top_.symbols.back().is_read = is_read;
       end_line();
     }
     expect("graph");

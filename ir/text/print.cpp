@@ -25,7 +25,8 @@ class Printer {
   std::string run() {
     lines_.push_back({fmt::format("version {}", trace_format_version)});
     for (size_t i = 0; i < symbols_.size(); ++i) {
-      lines_.push_back({fmt::format("{} {}", top_.symbols[i].is_signed ? "integer" : "size", symbols_[i])});
+      const char* kind = top_.symbols[i].is_signed ? "integer" : "size";
+      lines_.push_back({fmt::format("{} {}", top_.symbols[i].is_read ? "read" : kind, symbols_[i])});
     }
     print_graph(top_, "graph " + quote_name(top_.name), "");
     return render();

@@ -27,6 +27,15 @@ void require_no_capture(Stream stream) {
   if (status != 0) support::fail("the stream is being captured into a CUDA graph, which Braze does not support");
 }
 
+Source make_source(std::string_view name, std::string_view text, DType element) {
+  return {std::string(name), fmt::format("constexpr int block = {};\n{}", source_block, text), element};
+}
+
+Source source_of(const ir::RoutineCall& call, const ir::Function& function) {
+  return make_source(describe(call.op).name, routine_for(call.op).on_gpu->source(),
+                     function.arrays[call.operands[0].array].type.dtype);
+}
+
 class GpuPlan;
 
 /// One of a plan's functions.
@@ -90,8 +99,7 @@ class RoutineOperation final : public Operation {
         call_(call),
         function_(function),
         entry_(*routine_for(call.op).on_gpu),
-        module_(modules.of_source(describe(call.op).name, entry_.source(),
-                                  function.arrays[call.operands[0].array].type.dtype)) {}
+        module_(modules.of(source_of(call, function))) {}
 
   int64_t workspace_bytes(std::span<const int64_t> symbols) const override {
     return entry_.workspace_bytes({call_, function_, symbols});
@@ -240,12 +248,25 @@ void GpuFunction::run(const Bindings& bindings) const {
 
 }  // namespace
 
-Modules::Ref Modules::of_source(std::string_view name, std::string_view text, DType element) const {
-  return linker_.gpu_source(
-      gpu_, {std::string(name), fmt::format("constexpr int block = {};\n{}", source_block, text), element});
-}
+Modules::Ref Modules::of(const Source& source) const { return linker_.gpu_source(gpu_, source); }
 
-Modules::Ref Modules::of_steps(DType element) const { return of_source("steps", steps_cuh, element); }
+Modules::Ref Modules::of_steps(DType element) const { return of(make_source("steps", steps_cuh, element)); }
+
+std::vector<Source> sources_of(const ir::Plan& plan) {
+  std::vector<Source> sources;
+  for (const ir::Kernel& kernel : plan.kernels) {
+    for (const ir::Buffer& buffer : kernel.buffers) {
+      if (buffer.initial) sources.push_back(make_source("steps", steps_cuh, buffer.stored_dtype()));
+    }
+  }
+  for (const ir::Function& function : plan.functions) {
+    for (const ir::Step& step : function.steps) {
+      if (step.as<ir::TestChecks>() != nullptr) sources.push_back(make_source("steps", steps_cuh, f32));
+      if (const auto* call = step.as<ir::RoutineCall>()) sources.push_back(source_of(*call, function));
+    }
+  }
+  return sources;
+}
 
 std::unique_ptr<Executable> load(std::shared_ptr<const ir::Plan> plan, Device device, const Linker& linker) {
   return std::make_unique<GpuPlan>(std::move(plan), Gpu::get(device), linker);

@@ -35,7 +35,7 @@ class Modules {
 
   Modules(const Gpu& gpu, const Linker& linker) : gpu_(gpu), linker_(linker) {}
 
-  Ref of_source(std::string_view name, std::string_view text, DType element) const;
+  Ref of(const Source& source) const;
   /// Of steps.cuh.
   Ref of_steps(DType element) const;
 

@@ -10,6 +10,8 @@ namespace braze::runtime::cuda {
 struct Source {
   std::string name, text;
   DType element;
+
+  std::string title() const { return name + " of " + std::string(to_string(element)); }
 };
 
 /// The threads of its blocks.

@@ -5,10 +5,15 @@
 #include "codegen/cuda/emit.hpp"
 #include "codegen/cuda/nvrtc.hpp"
 #include "driver/host.hpp"
+#include "frontend/jit/saving/saved_trace.hpp"
 #include "ir/text/text.hpp"
+#include "runtime/program/arguments.hpp"
+#include "runtime/program/file.hpp"
+#include "support/byte_count.hpp"
 #include "support/diagnostics.hpp"
 #include "terminal.hpp"
 #include "trace/report.hpp"
+#include "trace/source.hpp"
 
 namespace braze::tools {
 namespace {
@@ -47,16 +52,10 @@ std::optional<codegen::cuda::Target> find_gpu_target(const std::string& name) {
   return target;
 }
 
-}  // namespace
-
 // The headings are comments, so that the whole can be read as the code between them.
-void compile_trace(TraceOptions trace, const std::string& target, const std::string& emit) {
-  const std::optional<codegen::cuda::Target> gpu = find_gpu_target(target);
-  trace.device = gpu ? "cuda" : "cpu";
-  const TraceReport report(trace);
+void print_kernels(const TraceReport& report, std::optional<codegen::cuda::Target> gpu, const std::string& emit) {
   const char* cpu_comment = emit == "source" ? ";" : "#";
   const char* comment = gpu || emit.empty() ? "//" : cpu_comment;
-  if (gpu && emit == "source") print(codegen::cuda::prelude());
   for (const TraceReport::Section& section : report.sections()) {
     for (const TraceReport::Step& step : section.steps) {
       const std::string heading = printable(
@@ -70,6 +69,36 @@ void compile_trace(TraceOptions trace, const std::string& target, const std::str
       }
     }
   }
+}
+
+}  // namespace
+
+void compile_trace(TraceOptions trace, const CompileOptions& options) {
+  support::require(options.targets.size() <= 1 && options.example.inputs.empty(),
+                   "several targets and example inputs are for a program, which --output names");
+  const std::optional<codegen::cuda::Target> gpu =
+      find_gpu_target(options.targets.empty() ? "cpu" : options.targets.front());
+  trace.device = gpu ? "cuda" : "cpu";
+  const std::vector<ir::Graph> phases = open_to_lower(trace);
+  if (gpu && options.emit == "source") print(codegen::cuda::prelude());
+  for (const ir::Graph& phase : phases) print_kernels(TraceReport(phase), gpu, options.emit);
+}
+
+void compile_program(const TraceOptions& trace, const CompileOptions& options) {
+  frontend::require_outside_trace(options.output, trace.file);
+  auto [snapshots, chosen] = open_to_export(trace, options.example);
+  chosen.targets = options.targets;
+  chosen.cores = options.cores.value_or(chosen.cores);
+  detail::write_program(options.output, chosen, snapshots);
+  const ir::Manifest manifest = runtime::ProgramFile(options.output).manifest;
+  print_line(printable(
+      fmt::format("Wrote {}: {} for {}", options.output.string(),
+                  support::format_byte_count(static_cast<int64_t>(std::filesystem::file_size(options.output))),
+                  support::join(manifest.variants, std::mem_fn(&ir::Manifest::Variant::target)))));
+  print_line(
+      printable(fmt::format("It takes ({})", support::join(runtime::SignatureMatcher(manifest, cpu).describe()))));
+  for (const ir::Condition& condition : manifest.signatures.back().conditions)
+    print_line(printable("  with " + condition.otherwise));
 }
 
 }  // namespace braze::tools

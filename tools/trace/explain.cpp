@@ -6,6 +6,7 @@
 #include "json.hpp"
 #include "terminal.hpp"
 #include "trace/page.hpp"
+#include "trace/source.hpp"
 
 namespace braze::tools {
 namespace {
@@ -70,32 +71,53 @@ void print_section(const TraceReport& report, const TraceReport::Section& sectio
   }
 }
 
+void print_report(const TraceReport& report, const std::string& title, bool has_sections, bool shows_code) {
+  print_line(fmt::format("{}: {}", paint(Style::bold, printable(title)), report.summary()));
+  for (const TraceReport::Section& section :
+       std::span(report.sections()).first(has_sections ? report.sections().size() : 0)) {
+    print_line(&section == report.sections().data() ? "" : "\nIn " + section.title + ':');
+    print_section(report, section, shows_code);
+  }
+}
+
 }  // namespace
 
 void explain_trace(const TraceOptions& trace, const ExplainOptions& options) {
+  const std::vector<ir::Graph> phases = open_to_lower(trace);
   if (options.lists_passes) {
-    frontend::read_graph(trace.file);  // which must be a trace, as for any other option
     for (const std::string_view name : driver::pass_names()) print_line(name);
     return;
   }
-  if (!options.after.empty())
-    return print(printable_lines(driver::print(lower_trace(trace, options.after), options.after)));
+  if (!options.after.empty()) {
+    for (const ir::Graph& phase : phases)
+      print(printable_lines(driver::print(lower_trace(phase, options.after), options.after)));
+    return;
+  }
 
   frontend::require_outside_trace(options.html, trace.file);
   frontend::require_fitting_name(options.html, "a web page", {".html"});
-  const TraceReport report(trace);
+  Json earlier = Json::array();
+  for (size_t i = 0; i + 1 < phases.size(); ++i) {
+    const TraceReport report(phases[i]);
+    earlier.push_back(to_json(report));
+    if (trace.as_json) continue;
+    print_report(report, fmt::format("{}, before read {}", report.name(), i + 1), options.html.empty(),
+                 options.shows_code);
+    print_line("");
+  }
+  const TraceReport report(phases.back());
   if (!options.html.empty()) {
     frontend::NewFile page(options.html);
     page.write(to_html(report));
     page.publish();
   }
-  if (trace.as_json) return print_json(to_json(report));
-  print_line(fmt::format("{}: {}", paint(Style::bold, printable(report.name())), report.summary()));
-  if (!options.html.empty()) return print_line(printable("Wrote " + options.html.string()));
-  for (const TraceReport::Section& section : report.sections()) {
-    print_line(&section == report.sections().data() ? "" : "\nIn " + section.title + ':');
-    print_section(report, section, options.shows_code);
+  if (trace.as_json) {
+    Json json = to_json(report);
+    if (!earlier.empty()) json["earlier_phases"] = std::move(earlier);
+    return print_json(std::move(json));
   }
+  print_report(report, report.name(), options.html.empty(), options.shows_code);
+  if (!options.html.empty()) print_line(printable("Wrote " + options.html.string()));
 }
 
 }  // namespace braze::tools

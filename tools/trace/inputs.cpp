@@ -5,6 +5,7 @@
 #include "braze/files.hpp"
 #include "braze/ops.hpp"
 #include "frontend/files/archive.hpp"
+#include "frontend/files/file.hpp"
 #include "frontend/files/formats.hpp"
 #include "ir/text/text.hpp"
 #include "trace/sizes.hpp"
@@ -22,10 +23,10 @@ bool names_npy_file(const std::string& input) {
 
 class Inputs {
  public:
-  explicit Inputs(const frontend::Replayer& replayer) : graph_(replayer.graph()) {
-    for (const size_t position : replayer.passed_parameters()) {
-      names_.push_back(graph_.parameters[position].name);
-      types_.push_back(graph_.type(graph_.parameters[position].value));
+  explicit Inputs(const Interface& interface) : interface_(interface) {
+    for (const Interface::Input& input : interface.inputs) {
+      names_.push_back(input.name);
+      types_.push_back(input.type);
     }
     tensors.resize(names_.size());
   }
@@ -37,7 +38,7 @@ class Inputs {
       std::error_code ignored;
       if (const size_t sign = input.find('='); sign != std::string::npos && !std::filesystem::exists(input, ignored)) {
         if (!give(input.substr(0, sign), [&] { return load_npy(input.substr(sign + 1)); }))
-          support::fail("the trace takes no {}. It takes {}.", ir::quote_name(input.substr(0, sign)),
+          support::fail("the {} takes no {}. It takes {}.", interface_.kind, ir::quote_name(input.substr(0, sign)),
                         list_names(names_));
       } else if (names_npy_file(input)) {
         unnamed.push_back(input);
@@ -48,7 +49,7 @@ class Inputs {
     for (const std::string& input : unnamed) {
       const auto open = std::ranges::find(tensors, false, &Tensor::defined);
       if (open == tensors.end())
-        support::fail("{} is one input too many. The trace takes {}.", input,
+        support::fail("{} is one input too many. The {} takes {}.", input, interface_.kind,
                       names_.empty() ? "none" : list_names(names_));
       *open = load_npy(input);
     }
@@ -70,8 +71,8 @@ class Inputs {
         const ir::Atom* symbol = types_[i].shape[d].as_atom();
         if (symbol == nullptr || !symbol->is_leaf()) continue;
         const auto size = static_cast<int64_t>(tensors[i].size(d));
-        if (const int64_t known = sizes.emplace(symbol->id, size).first->second; known != size)
-          support::fail("{} is {}, and {} in dimension {} of {}", graph_.symbols[symbol->id].name, known, size, d,
+        if (const int64_t known = sizes.emplace(symbol->id, size).first->second; known != size && interface_.ties_sizes)
+          support::fail("{} is {}, and {} in dimension {} of {}", interface_.symbols[symbol->id].name, known, size, d,
                         ir::quote_name(names_[i]));
       }
     }
@@ -81,13 +82,13 @@ class Inputs {
   void make_up_the_rest(const std::map<int, int64_t>& sizes) {
     const Generator generator;
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (tensors[i].defined()) continue;
+      if (tensors[i].defined() || interface_.inputs[i].has_default) continue;
       Shape shape;
       for (const ir::Expr& size : types_[i].shape) {
         const ir::Expr known = with_sizes(size, sizes);
         for_each_atom(known, [&](const ir::Atom& atom) {
           if (atom.is_leaf())
-            support::fail("--random needs a value for {0}, such as --size {0}=64", graph_.symbols[atom.id].name);
+            support::fail("--random needs a value for {0}, such as --size {0}=64", interface_.symbols[atom.id].name);
         });
         shape.push_back(known.constant());
       }
@@ -100,7 +101,7 @@ class Inputs {
   void require_all() const {
     std::vector<std::string> missing;
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (!tensors[i].defined()) missing.push_back(names_[i]);
+      if (!tensors[i].defined() && !interface_.inputs[i].has_default) missing.push_back(names_[i]);
     }
     if (!missing.empty())
       support::fail("there is no input for {}. Name a file for each, or pass --random.", list_names(missing));
@@ -133,25 +134,28 @@ class Inputs {
         unused.push_back(name);
     }
     if (unused.size() == file.tensors.size())
-      support::fail("{} has {}, and the trace takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
-                    list_names(names_));
+      support::fail("{} has {}, and the {} takes {}", path, unused.empty() ? "no tensor" : list_names(unused),
+                    interface_.kind, list_names(names_));
   }
 
-  const ir::Graph& graph_;
+  const Interface& interface_;
   std::vector<std::string> names_;
   std::vector<ir::Type> types_;
 };
 
 }  // namespace
 
-std::vector<Tensor> read_inputs(const frontend::Replayer& replayer, const RunOptions& options,
-                                std::map<int, int64_t> sizes) {
-  Inputs inputs(replayer);
+std::vector<Tensor> read_inputs(const Interface& interface, const RunOptions& options, std::map<int, int64_t> sizes,
+                                Device device) {
+  Inputs inputs(interface);
   inputs.read(options.inputs);
   inputs.convert();
   inputs.learn_sizes(sizes);
   if (options.fills_at_random) inputs.make_up_the_rest(sizes);
   inputs.require_all();
+  for (Tensor& tensor : inputs.tensors) {
+    if (tensor.defined()) tensor = tensor.to(device);
+  }
   return std::move(inputs.tensors);
 }
 

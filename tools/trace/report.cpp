@@ -4,10 +4,9 @@
 
 #include "driver/host.hpp"
 #include "driver/passes.hpp"
-#include "frontend/jit/saving/saved_trace.hpp"
 #include "support/byte_count.hpp"
+#include "support/diagnostics.hpp"
 #include "terminal.hpp"
-#include "trace/sizes.hpp"
 
 namespace braze::tools {
 namespace {
@@ -18,25 +17,15 @@ std::string kind_of(const ir::Step& step) {
   return step.as<ir::Custom>() != nullptr ? "custom operator" : "kernel";
 }
 
-fusion::Program lower_trace(const TraceOptions& options, std::string_view last, Device& device) {
-  ir::Graph graph = frontend::read_graph(options.file);
-  device = chosen_device(graph, options);
-  fix_sizes(graph, given_sizes(graph, options));
-  place(graph, device);
-  const fusion::Target target = driver::target_for(graph, device);
-  return driver::lower(std::move(graph), target, last);
-}
-
 }  // namespace
 
 std::string TraceReport::Step::title() const { return fmt::format("{} {}", kind, number); }
 
-fusion::Program lower_trace(const TraceOptions& options, std::string_view last) {
-  Device ignored;
-  return lower_trace(options, last, ignored);
+fusion::Program lower_trace(const ir::Graph& graph, std::string_view last) {
+  return driver::lower(graph, driver::target_for(graph, device_of(graph)), last);
 }
 
-TraceReport::TraceReport(const TraceOptions& options) : program_(lower_trace(options, {}, device_)) {
+TraceReport::TraceReport(const ir::Graph& traced) : device_(device_of(traced)), program_(lower_trace(traced)) {
   const ir::Graph& graph = program_.units[0].graph;
   for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
   sections_.push_back({graph.name, &graph, 0});

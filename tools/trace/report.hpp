@@ -1,12 +1,11 @@
 // What fusion makes of a trace file, arranged for showing.
 #pragma once
-#include "commands.hpp"
 #include "fusion/program.hpp"
 
 namespace braze::tools {
 
-/// Lowers the trace for its device, with the sizes that the options give, up to and with the pass `last`.
-fusion::Program lower_trace(const TraceOptions& options, std::string_view last = {});
+/// For its device, up to and with the pass `last`.
+fusion::Program lower_trace(const ir::Graph& graph, std::string_view last = {});
 
 class TraceReport {
  public:
@@ -37,7 +36,7 @@ class TraceReport {
     std::vector<Refusal> refusals{};
   };
 
-  explicit TraceReport(const TraceOptions& options);
+  explicit TraceReport(const ir::Graph& traced);
   TraceReport(const TraceReport&) = delete;
   TraceReport& operator=(const TraceReport&) = delete;
   ~TraceReport() = default;

@@ -4,39 +4,25 @@
 #include <sstream>
 
 #include "braze/autodiff.hpp"
-#include "braze/jit.hpp"
 #include "braze/ops.hpp"
 #include "braze/profiler.hpp"
 #include "braze/settings.hpp"
 
 #include "frontend/files/formats.hpp"
 #include "frontend/files/npy.hpp"
+#include "frontend/jit/saving/saved_trace.hpp"
 #include "ir/text/text.hpp"
 #include "json.hpp"
 #include "runtime/host/settings.hpp"
 #include "terminal.hpp"
-#include "trace/inputs.hpp"
-#include "trace/sizes.hpp"
+#include "trace/source.hpp"
 
 namespace braze::tools {
 namespace {
 
 namespace fs = std::filesystem;
-using Tensors = std::vector<Tensor>;
-using Outputs = std::vector<std::pair<std::string, Tensor>>;
-
 // After the first, which fills the caches. Enough to even out noise.
 constexpr int profiled_runs = 10;
-
-std::vector<Dim> passed_dims(const frontend::Replayer& replayer, const std::map<int, int64_t>& sizes) {
-  std::vector<Dim> dims;
-  for (const int id : replayer.passed_symbols()) {
-    if (!sizes.contains(id))
-      support::fail("the trace needs a value for {0}, such as --size {0}=1", replayer.graph().symbols[id].name);
-    dims.emplace_back(sizes.at(id));
-  }
-  return dims;
-}
 
 bool is_npy(const fs::path& file) { return frontend::extension_of(file) == ".npy"; }
 
@@ -51,7 +37,7 @@ void require_fitting_files(const std::vector<fs::path>& files, size_t output_cou
   const std::string first = files.size() == 1 ? frontend::extension_of(files[0]) : "";
   if (files.empty() || first == ".safetensors" || first == ".npz") return;
   if (files.size() != output_count || !std::ranges::all_of(files, is_npy))
-    support::fail("the trace has {}. Give --output one .safetensors or .npz file, or one .npy file for each.",
+    support::fail("it has {}. Give --output one .safetensors or .npz file, or one .npy file for each.",
                   counted(static_cast<int64_t>(output_count), "output"));
 }
 
@@ -96,29 +82,13 @@ void print_outputs(const Outputs& outputs, const std::vector<fs::path>& files) {
 }  // namespace
 
 bool run_trace(const TraceOptions& trace, const RunOptions& options) {
-  frontend::SavedTrace saved = frontend::read_trace(trace.file);
-  const Device device = chosen_device(saved.graph, trace);
-  const std::map<int, int64_t> sizes = given_sizes(saved.graph, trace);
-  const auto shared = std::make_shared<const frontend::Replayer>(std::move(saved), device);
-  const frontend::Replayer& replayer = *shared;
-  const std::vector<Dim> dims = passed_dims(replayer, sizes);
-  Tensors arguments = read_inputs(replayer, options, sizes);
-  for (Tensor& argument : arguments) argument = argument.to(device);
-  const std::map<std::string, Tensor> written = replayer.written(arguments);
-  require_fitting_files(options.outputs, replayer.graph().results.size() + written.size(), trace.file);
+  const auto [result_count, call, written] = open_to_run(trace, options);
+  require_fitting_files(options.outputs, result_count + written.size(), trace.file);
   const auto originals = options.profiles ? tree_map(clone, written) : std::map<std::string, Tensor>();
 
-  const auto function = jit(
-      [&](const Tensors& tensors) {
-        detail::Flattened flattened;
-        detail::walk_tuple<false>(std::tie(tensors, dims), flattened);
-        return replayer.replay(flattened);
-      },
-      {.name = replayer.graph().name, .pure = true});
   if (options.checks) set_check(true);
-  Outputs outputs;
-  for (const Tensor& result : function(arguments))
-    outputs.emplace_back(fmt::format("result{}", outputs.size()), result.to(cpu));
+  Outputs outputs = call();
+  for (auto& [name, result] : outputs) result = result.to(cpu);
   set_check(false);
   for (const auto& [name, tensor] : written) outputs.emplace_back(name, clone(tensor).to(cpu));
   const bool agrees = runtime::Settings::get().failed_checks == 0;
@@ -131,7 +101,7 @@ bool run_trace(const TraceOptions& trace, const RunOptions& options) {
       const Profiler aside;  // so that these copies do not count
       for (const auto& [name, original] : originals) Tensor(written.at(name)).copy_(original);
     }
-    function(arguments);
+    call();
   }
 
   if (trace.as_json) {

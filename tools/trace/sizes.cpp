@@ -24,22 +24,22 @@ ir::Substitution substitution_of(const std::map<int, int64_t>& sizes) {
 
 }  // namespace
 
-std::map<int, int64_t> given_sizes(const ir::Graph& graph, const TraceOptions& options) {
+std::map<int, int64_t> given_sizes(const std::vector<ir::Symbol>& symbols, const TraceOptions& options) {
   std::map<int, int64_t> sizes;
   for (const std::string_view text : options.sizes) {
     const size_t sign = text.rfind('=');
     const std::optional<int64_t> value =
         sign == std::string_view::npos ? std::nullopt : to_number<int64_t>(text.substr(sign + 1));
     if (!value) support::fail("--size takes a name and a whole number, such as s0=128, and is given {}", text);
-    const auto symbol = std::ranges::find(graph.symbols, text.substr(0, sign), &ir::Symbol::name);
-    if (symbol == graph.symbols.end()) {
-      support::fail("--size {}: the trace has no such symbol. It has {}.", text,
-                    graph.symbols.empty() ? "none" : support::join(graph.symbols, [](const ir::Symbol& each) {
-                      return each.name;
-                    }));
+    const auto symbol = std::ranges::find(symbols, text.substr(0, sign), &ir::Symbol::name);
+    if (symbol == symbols.end()) {
+      support::fail(
+          "--size {}: the file has no such symbol. It has {}.", text,
+          symbols.empty() ? "none" : support::join(symbols, [](const ir::Symbol& each) { return each.name; }));
     }
+    if (symbol->is_read) support::fail("--size {}: that size is read from a tensor", text);
     if (*value < 0 && !symbol->is_signed) support::fail("--size {}: a size cannot be negative", text);
-    sizes[static_cast<int>(symbol - graph.symbols.begin())] = *value;
+    sizes[static_cast<int>(symbol - symbols.begin())] = *value;
   }
   return sizes;
 }
@@ -63,9 +63,9 @@ void fix_sizes(ir::Graph& graph, const std::map<int, int64_t>& sizes) {
   if (const std::optional<std::string> fault = find_fault(graph)) support::fail("--size: at these sizes, {}", *fault);
 }
 
-Device chosen_device(const ir::Graph& graph, const TraceOptions& options) {
+std::optional<Device> chosen_device(const TraceOptions& options) {
   const std::string_view name = options.device;
-  if (name.empty()) return device_of(graph);
+  if (name.empty()) return std::nullopt;
   if (name == "cpu" || name == "cuda") return name == "cpu" ? cpu : cuda();
   const auto index = name.starts_with("cuda:") ? to_number<uint16_t>(name.substr(name.find(':') + 1)) : std::nullopt;
   if (!index) support::fail("--device is cpu, cuda, or a GPU by its number such as cuda:1, and not {}", name);

@@ -91,6 +91,7 @@ Tensor CheckedCall::answer_with_tensor(const Request& request) {
 void CheckedCall::deliver(const Step& step, Request& request) {
   detail::Slots leaves;
   request.receive(step.answer.result.get(), leaves);
+  has_seen_read_size_ |= step.answer.has_read_size;
   int slot = step.first_slot;
   for (size_t i = 0; i < leaves.tensors.size(); ++i, ++slot) {
     if (step.answer.is_defined[i]) Access::rebind(*leaves.tensors[i], make_proxy(slot));

@@ -50,8 +50,9 @@ class CheckedCall {
   bool are_the_same(const Dim& a, const Dim& b) const {
     return Access::slot(a, id_) == Access::slot(b, id_) && show(a) == show(b);
   }
-  /// A saved trace has no C++ to run, so its guards must hold all that the function has learnt of its sizes.
-  bool guards_every_question() const { return options_.purpose == RecordFor::saving; }
+  /// A saved trace has no C++ to run, so its guards must hold all that the function has learnt of its sizes. And of a
+  /// size that the plan reads, the C++ sees only a guess.
+  bool guards_every_question() const { return options_.purpose == RecordFor::saving || has_seen_read_size_; }
 
   // For handles.
 
@@ -137,6 +138,7 @@ class CheckedCall {
   std::unique_ptr<LogTracer> tracer_;  // from there on
   size_t position_ = 0;
 
+  bool has_seen_read_size_ = false;
   bool is_indexed_ = false;  // whether the addresses of the arguments are in the table
   bool is_in_body_ = false;  // of a loop or a branch
   bool is_in_rule_ = false;  // of a derivative, which runs after the body that it was given in has returned

@@ -52,6 +52,7 @@ class LogTracer::Pass {
     Step& step = log_[position];
     const Override in_the_trace(mode(), {.trace = &trace_, .site = &step.site});
     const auto earlier_guards = std::ssize(trace_.graph().guards);
+    const size_t earlier_symbols = trace_.graph().symbols.size();
     step.answer = {};
     step.symbols.clear();
     step.input = -1;
@@ -69,6 +70,7 @@ class LogTracer::Pass {
       options_.holds_guards_back = false;
       throw Restart();
     }
+    add_guesses(trace_, earlier_symbols, step.symbols);
     step.guards.assign(trace_.graph().guards.begin() + earlier_guards, trace_.graph().guards.end());
   }
 
@@ -156,6 +158,7 @@ class LogTracer::Pass {
     }
     for (Dim* dim : leaves.dims) {
       step.answer.dims.push_back(to_expr(*dim));
+      step.answer.has_read_size |= trace_.symbols().is_read(step.answer.dims.back());
       slots_.push_back({nullptr, std::exchange(*dim, 0)});
     }
     step.answer.result = std::move(result);

@@ -19,11 +19,23 @@ struct Assignments {
 
 std::string to_comment(const Assignments& assignments);
 /// Nothing if the trace has no such comment.
-std::optional<Assignments> read_assignments(std::string_view trace, const ir::Graph& graph);
+std::optional<Assignments> read_assignments(std::string_view trace, size_t result_count);
 
-/// For each result of the graph, the caller's variable that it goes to, or null if it is returned. `is_written` tells
-/// whether the graph writes to the elements of that defined tensor of the arguments.
-std::vector<Tensor*> place_results(const std::optional<Assignments>& assignments, const ir::Graph& graph,
-                                   const detail::LoadedCall& call, const std::function<bool(size_t)>& is_written);
+/// Where the results of a saved function go in one call.
+class ResultPlaces {
+ public:
+  /// `is_written` tells whether the function writes to the elements of that defined tensor of the arguments. Throws if
+  /// the call's signature does not fit.
+  ResultPlaces(const std::string& name, const std::optional<Assignments>& assignments,
+               std::span<const ir::Type> results, const detail::LoadedCall& call,
+               const std::function<bool(size_t)>& is_written);
+
+  /// Assigns those that the function did, and returns the others.
+  std::vector<Tensor> deliver(const std::vector<Tensor>& results) const;
+
+ private:
+  std::vector<Tensor*> variables_;  // for each result; null if it is only returned
+  bool returns_all_;
+};
 
 }  // namespace braze::frontend

@@ -6,8 +6,14 @@ bool Step::admits(const int64_t* values, const TensorImpl* real, Binding& bindin
   for (size_t i = 0; i < variables.size(); ++i) {
     if (variables[i].value != values[i] && !variables[i].is_live) return false;
   }
-  for (const auto& [source, argument, dim] : symbols)
-    binding.symbols.push_back(source == Signature::Source::Kind::stride ? real->memory.strides[dim] : values[dim]);
+  using Source = Signature::Source::Kind;
+  for (const auto& [source, argument, dim, guess] : symbols) {
+    if (source == Source::guess) {
+      binding.symbols.push_back(guess);
+    } else {
+      binding.symbols.push_back(source == Source::stride ? real->memory.strides[dim] : values[dim]);
+    }
+  }
   if (pattern && !(pattern->has_type_of(real) && pattern->has_layout_of(real->memory, binding.symbols))) return false;
   return std::ranges::all_of(guards, [&](const ir::Guard& guard) { return guard.holds(binding.symbols); });
 }

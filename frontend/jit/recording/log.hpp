@@ -53,6 +53,7 @@ struct Step {
     int callee = -1;
     std::vector<bool> is_defined{};  // for each tensor
     ir::Shape dims{};
+    bool has_read_size = false;            // among those
     std::shared_ptr<const void> result{};  // with its leaves empty
 
     int slots() const { return static_cast<int>(is_defined.size() + dims.size()); }

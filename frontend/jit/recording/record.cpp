@@ -30,6 +30,7 @@ Recorder::Recorder(const TraceOptions& options, detail::Call& call, const Footpr
   const auto tracing = enter(trace_);
   trace_.holds_guards_back = options.holds_guards_back;
   trace_.marks_constants = options.marks_constants && purpose_ == RecordFor::running;
+  trace_.marks_composites = purpose_ == RecordFor::saving;
   trace_.symbols().allows_shortcuts = options.allows_shortcuts;
   call.describe(binder_);
   if (known == nullptr) return;
@@ -58,6 +59,7 @@ bool Recorder::run_function() try {
       },
       slots);
   collect(slots);
+  add_guesses(trace_, 0, binder_.sources);
   made_->outcome = call_.share_outcome();
   binder_.tensors.clear();
   if (trace_.has_leaked()) reject_leak(trace_.graph().name, nullptr);
@@ -226,6 +228,7 @@ Recording Recorder::finish() {
   }
   describe_signature();
   ir::Graph graph = std::move(trace_.graph());
+  std::ranges::copy(trace_.symbols().deferred_guards(), std::back_inserter(graph.guards));
   ir::substitute_symbols(graph, [&](const ir::Atom& symbol) { return trace_.symbols().replacement(symbol); });
   trace_.nesting().limiter.admit(graph);
   ir::verify(graph, "tracing");

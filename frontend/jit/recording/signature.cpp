@@ -55,6 +55,13 @@ std::vector<Signature::Source> sources_in(const Input& input, int position, int6
   return sources;
 }
 
+void add_guesses(Trace& trace, size_t known, std::vector<Signature::Source>& sources) {
+  for (size_t id = known; id < trace.graph().symbols.size(); ++id) {
+    if (trace.graph().symbols[id].is_read)
+      sources.push_back({.kind = Signature::Source::Kind::guess, .guess = trace.symbols().values()[id]});
+  }
+}
+
 std::shared_ptr<TensorImpl> Signature::Capture::lock() const {
   std::shared_ptr<TensorImpl> held = impl.lock();
   return held && held->reassignments == reassignments ? held : nullptr;
@@ -83,8 +90,10 @@ Mismatch Signature::match_arguments(const detail::Flattened& arguments, Binding&
     if (!written.empty() && written[i] && impl->memory.is_read_only) return Mismatch::arguments;
     binding.inputs.push_back(impl);
   }
-  for (const auto& [kind, argument, dim] : symbols) {
-    if (kind == Source::Kind::dim_argument) {
+  for (const auto& [kind, argument, dim, guess] : symbols) {
+    if (kind == Source::Kind::guess) {
+      binding.symbols.push_back(guess);
+    } else if (kind == Source::Kind::dim_argument) {
       const Dim& given = *arguments.dims[argument];
       binding.symbols.push_back(Access::symbolic(given) == nullptr ? show(given) : static_cast<int64_t>(given));
     } else {

@@ -31,11 +31,12 @@ struct Signature {
 
   /// Where a symbol gets its value.
   struct Source {
-    enum class Kind : uint8_t { size, stride, dim_argument };
+    enum class Kind : uint8_t { size, stride, dim_argument, guess };
 
     Kind kind = Kind::size;
     int argument = 0;
     int dim = 0;
+    int64_t guess = 0;  // stands for a size until the plan has read it
   };
 
   struct Capture {
@@ -66,6 +67,8 @@ struct Signature {
 };
 
 Signature::Pattern pattern_of(const Input& input, DimSet symbolic);
+/// Of the symbols after the `known` ones that the plan reads.
+void add_guesses(Trace& trace, size_t known, std::vector<Signature::Source>& sources);
 /// Of the symbols that came with the input, after the `known` ones.
 std::vector<Signature::Source> sources_in(const Input& input, int position, int64_t known);
 

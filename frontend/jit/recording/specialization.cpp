@@ -30,7 +30,7 @@ bool Specialization::bind(const History& history, Binding& binding) const {
   return signature.match_captures(binding) == Mismatch::none;
 }
 
-void Specialization::find_parameters(const Binding& binding, driver::Derivations::Addresses& addresses) const {
+void Specialization::find_parameters(const Binding& binding, runtime::Addresses& addresses) const {
   const driver::Derivations* derivations = plans->derivations();
   if (derivations == nullptr) {
     for (const int input : parameter_inputs) addresses.push_back(binding.inputs[input]->memory.data());
@@ -45,34 +45,41 @@ void Specialization::find_parameters(const Binding& binding, driver::Derivations
 }
 
 void Specialization::run(detail::Call& call, const Binding& binding) const {
-  driver::Derivations::Addresses parameters;
+  runtime::Addresses parameters;
   find_parameters(binding, parameters);
-  detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
-  detail::SmallVector<void*, 4> addresses;
-  for (const ir::Type& type : outputs) {
-    std::shared_ptr<TensorImpl> output = allocate(type.dtype, evaluate_all(type.shape, binding.symbols), device);
-    addresses.push_back(output->memory.address);
-    made.push_back(std::move(output));
-  }
-
   detail::Slots slots;
   call.receive(outcome.get(), slots);  // it can refuse the call, so it comes before any write
-  detail::SmallVector<PhiloxState, 2> reservations;
-  for (const Draw& each : draws) reservations.push_back(advance(*binding.inputs[each.input], each.count));
+  detail::SmallVector<runtime::PhiloxState, 2> reservations;
+  for (const Draw& each : draws) reservations.push_back(generator_in(*binding.inputs[each.input]).reserve(each.count));
   for (size_t i = 0; i < draws.size(); ++i) parameters[draws[i].parameter] = &reservations[i];
+
+  std::span<const int64_t> symbols = binding.symbols;
+  std::unique_ptr<runtime::PhasedCall> phased;
+  detail::SmallVector<std::shared_ptr<TensorImpl>, 4> made;
   try {
-    plans->run({parameters, addresses, binding.symbols});
+    if (plans->has_phases()) {
+      phased = std::make_unique<runtime::PhasedCall>(parameters, symbols);
+      parameters = plans->read_sizes(*phased);
+      symbols = phased->symbols;
+    }
+    detail::SmallVector<void*, 4> addresses;
+    for (const ir::Type& type : outputs) {
+      made.push_back(allocate(type.dtype, evaluate_all(type.shape, symbols), device));
+      addresses.push_back(made.back()->memory.address);
+    }
+    plans->run({parameters, addresses, symbols});
   } catch (...) {
-    for (size_t i = draws.size(); i-- > 0;) rewind(*binding.inputs[draws[i].input], reservations[i], draws[i].count);
+    for (size_t i = draws.size(); i-- > 0;)
+      generator_in(*binding.inputs[draws[i].input]).rewind(reservations[i], draws[i].count);
     throw;
   }
 
   if (backward) {
     Tensors kept;
     for (const int residual : residuals) kept.push_back(Access::tensor(made[residual]));
-    call.pullback = make_pullback(backward, std::move(kept), Shape(binding.symbols));
+    call.pullback = make_pullback(backward, std::move(kept), Shape(symbols));
   }
-  for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], binding.symbols);
+  for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
     using Kind = ResultRecipe::Kind;
     const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only, is_unused_gradient] = result_tensors[i];
@@ -83,10 +90,10 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
       continue;
     }
     std::shared_ptr<TensorImpl> impl =
-        kind == Kind::output ? std::move(made[source])
-                             : view_of(kind == Kind::view_of_input ? *binding.inputs[source] : *made[source],
-                                       evaluate_all(sizes, binding.symbols), evaluate_all(strides, binding.symbols),
-                                       evaluate(offset, binding.symbols));
+        kind == Kind::output
+            ? std::move(made[source])
+            : view_of(kind == Kind::view_of_input ? *binding.inputs[source] : *made[source],
+                      evaluate_all(sizes, symbols), evaluate_all(strides, symbols), evaluate(offset, symbols));
     impl->is_weak = is_weak;
     impl->is_unused_gradient = is_unused_gradient;
     impl->memory.is_read_only = is_read_only;
@@ -110,7 +117,7 @@ Explanation Specialization::explain(std::span<const int64_t> symbols) const {
   explanation.signature = describe_arguments();
   explanation.cause = cause;
   explanation.trace = trace;
-  plans->choose(symbols).explain(symbols, explanation);
+  plans->explain(symbols, explanation);
   return explanation;
 }
 

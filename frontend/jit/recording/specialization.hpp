@@ -51,7 +51,7 @@ struct Specialization {
   /// Completes the binding of a call that has matched the whole log. False if its inputs overlap in another way.
   bool bind(const History& history, Binding& binding) const;
   /// The first time that it meets some constants, this does the work on them.
-  void find_parameters(const Binding& binding, driver::Derivations::Addresses& addresses) const;
+  void find_parameters(const Binding& binding, runtime::Addresses& addresses) const;
   void run(detail::Call& call, const Binding& binding) const;
   Explanation explain(std::span<const int64_t> symbols) const;
   std::string describe_arguments() const;

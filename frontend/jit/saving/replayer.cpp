@@ -7,6 +7,7 @@
 #include "frontend/tensor/door/door.hpp"
 #include "frontend/tracing/overlap.hpp"
 #include "frontend/tracing/random_state.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/text/text.hpp"
 
 namespace braze::frontend {
@@ -18,6 +19,7 @@ using ir::quote_name;
 
 bool holds(const Expr& value, ir::Guard::Relation relation) {
   Symbols& symbols = Trace::current()->symbols();
+  if (symbols.is_read(value)) return symbols.assume({value, relation}), true;
   if (relation == ir::Guard::Relation::nonnegative) return symbols.is_nonnegative(value);
   return symbols.is_zero(value) == (relation == ir::Guard::Relation::zero);
 }
@@ -54,7 +56,7 @@ Tensors add_to_trace(ir::Graph graph, const Tensors& parameters) {
 
 Replayer::Replayer(SavedTrace saved, std::optional<Device> device)
     : path_(std::move(saved.path)),
-      graph_(std::move(saved.graph)),
+      graph_(ir::remove_composites(saved.graph)),
       device_(device.value_or(ir::device_of(graph_))),
       kept_(std::move(saved.kept)),
       assignments_(std::move(saved.assignments)),
@@ -149,6 +151,9 @@ std::vector<Expr> Replayer::bind_symbols(const Tensors& parameters, std::span<co
     strides.push_back(to_exprs(layout_of(each).strides));
   }
   std::vector<Expr> values = sources_.solve(sizes, strides, passed);
+  for (size_t id = 0; id < values.size(); ++id) {
+    if (graph_.symbols[id].is_read) values[id] = Trace::current()->symbols().add_read(usual_guess);
+  }
   auto value_of = [&](const Expr& expr) {
     return substitute(expr, [&](const ir::Atom& each) { return values[each.id]; });
   };
@@ -194,22 +199,10 @@ void Replayer::require_separate(const Tensors& parameters) const {
 
 Tensors Replayer::call(const detail::LoadedCall& call) const {
   const Tensors results = replay(call.arguments);
-  std::vector<Tensor*> places;
-  Tensors returned;
-  {
-    const OperatorScope scope(graph_.name.c_str());
-    places = place_results(assignments_, graph_, call, [&](size_t i) { return written_.contains(passed_[i]); });
-    for (size_t i = 0; i < results.size(); ++i) {
-      if (places[i] == nullptr || call.result_count == results.size()) returned.push_back(results[i]);
-    }
-    if (call.result_count.value_or(returned.size()) != returned.size())
-      reject("the trace returns {} tensors, and the signature {}", returned.size(), *call.result_count);
-  }
-  // Outside the operator, as the function's own assignments were.
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (places[i] != nullptr) *places[i] = results[i];
-  }
-  return returned;
+  std::vector<ir::Type> types;
+  for (const ir::Value result : graph_.results) types.push_back(graph_.type(result));
+  auto is_written = [&](size_t i) { return written_.contains(passed_[i]); };
+  return ResultPlaces(graph_.name, assignments_, types, call, is_written).deliver(results);
 }
 
 Tensors Replayer::replay(const detail::Flattened& arguments) const {

@@ -1,6 +1,7 @@
 #include "frontend/jit/saving/saved_trace.hpp"
 
 #include "frontend/files/formats.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/text/text.hpp"
 
 namespace braze::frontend {
@@ -57,13 +58,13 @@ void save_trace(const fs::path& path, const Recording& recording) {
 
 ir::Graph read_graph(const fs::path& path) {
   const std::string text = read_text(path);
-  return in_file(path, [&] { return ir::parse(text); });
+  return in_file(path, [&] { return ir::remove_composites(ir::parse(text)); });
 }
 
 SavedTrace read_trace(const fs::path& path) {
   const std::string text = read_text(path);
   SavedTrace trace{path, in_file(path, [&] { return ir::parse(text); })};
-  trace.assignments = in_file(path, [&] { return read_assignments(text, trace.graph); });
+  trace.assignments = in_file(path, [&] { return read_assignments(text, trace.graph.results.size()); });
   trace.kept = read_captures(path, text, trace.graph);
   return trace;
 }

@@ -20,7 +20,7 @@ struct SavedTrace {
 std::map<std::string, SavedTrace::Kept> kept_by(const Recording& recording);
 void save_trace(const std::filesystem::path& path, const Recording& recording);
 
-/// The graph alone. Errors name the file.
+/// The graph alone, in primitives. Errors name the file.
 ir::Graph read_graph(const std::filesystem::path& path);
 SavedTrace read_trace(const std::filesystem::path& path);
 /// Throws if `output` is one of the files of the trace that it is made from.

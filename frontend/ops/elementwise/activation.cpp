@@ -2,6 +2,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -39,7 +40,7 @@ Tensor relu(const Tensor& x) {
   BRAZE_OPERATOR(relu, x);
   reject_boolean(x.dtype());
   // By the result, which the next layer keeps anyway.
-  return with_derivative(clamp_min(x, 0), {x},
+  return with_derivative(composite("relu", clamp_min(x, 0), {x}), {x},
                          [](const Tensor& g, const Tensors&, const Tensor& y) { return Tensors{where(y <= 0, 0, g)}; });
 }
 
@@ -56,7 +57,8 @@ Tensor hardtanh(const Tensor& x, double min_val, double max_val) {
   if (!is_floating_point(x.dtype())) return clamp(x, full({}, min_val, {x.dtype()}), full({}, max_val, {x.dtype()}));
   require_numbers_fit({min_val, max_val}, x.dtype());
   // Unlike `clamp`'s, its gradient in PyTorch goes by the bounds as they are given.
-  return activation(x, [&](const Tensor& v) { return clamp(v, min_val, max_val); });
+  const Tensor result = activation(x, [&](const Tensor& v) { return clamp(v, min_val, max_val); });
+  return composite("hardtanh", result, {x, min_val, max_val});
 }
 
 Tensor threshold(const Tensor& x, const Tensor& limit, const Tensor& value) {
@@ -156,13 +158,14 @@ Tensor softplus(const Tensor& x, const SoftplusOptions& options) {
 
 Tensor gelu(const Tensor& x, const GeluOptions& options) {
   BRAZE_OPERATOR(gelu, x, options);
-  return activation(x, [&](const Tensor& v) {
+  const Tensor result = activation(x, [&](const Tensor& v) {
     if (options.approximate == Approximate::none) return v * (erf(v * (1 / std::numbers::sqrt2)) * 0.5 + 0.5);
     // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
     constexpr double slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     constexpr double cubic = slope * 0.044715;
     return v * sigmoid(v * (square(v) * cubic + slope));
   });
+  return options.approximate == Approximate::none ? composite("gelu", result, {x}) : result;
 }
 
 Tensor softsign(const Tensor& x) {
@@ -192,14 +195,16 @@ Tensor softmax(const Tensor& x, Dims::One dim, const DTypeOptions& options) {
   BRAZE_OPERATOR(softmax, x, dim, options);
   const DType dtype = options.dtype.value_or(x.dtype());
   const Tensor weights = exp(shift_to_zero(cast(x, dtype), dim.dim));
-  return cast(weights * reciprocal(sum(weights, dim.dim, {.keepdim = true})), dtype);
+  return composite("softmax", cast(weights * reciprocal(sum(weights, dim.dim, {.keepdim = true})), dtype), {x},
+                   {dim.dim});
 }
 
 Tensor log_softmax(const Tensor& x, Dims::One dim, const DTypeOptions& options) {
   BRAZE_OPERATOR(log_softmax, x, dim, options);
   const DType dtype = options.dtype.value_or(x.dtype());
   const Tensor shifted = shift_to_zero(cast(x, dtype), dim.dim);
-  return cast(shifted - log(sum(exp(shifted), dim.dim, {.keepdim = true})), dtype);
+  return composite("log_softmax", cast(shifted - log(sum(exp(shifted), dim.dim, {.keepdim = true})), dtype), {x},
+                   {dim.dim});
 }
 
 }  // namespace braze

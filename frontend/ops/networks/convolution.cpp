@@ -2,6 +2,7 @@
 #include "frontend/ops/common/positions.hpp"
 #include "frontend/ops/networks/correlation.hpp"
 #include "frontend/ops/networks/windows.hpp"
+#include "frontend/tracing/composite.hpp"
 
 namespace braze {
 
@@ -52,7 +53,8 @@ Tensor convolve(int rank, const Tensor& x, const Tensor& weight, const ConvOptio
   }
   const Tensor images = unflatten(batch, 1, {options.groups, weight.size(1)});
   const Tensor filters = unflatten(to_compute_type(weight), 0, {options.groups, -1});
-  return finish(correlate(images, filters, windows), options.bias, x);
+  return composite("convolution", finish(correlate(images, filters, windows), options.bias, x),
+                   {x, weight, options.bias}, options_of(windows, {options.groups}));
 }
 
 /// For an image of these sizes: [kernel..., patches...] with the flat position of each element, or -1 in the padding.
@@ -94,7 +96,8 @@ Tensor convolve_transposed(int rank, const Tensor& x, const Tensor& weight, cons
   const Tensor patches = contract(inputs, for_batch(filters, batch), 2, 1);
   const Tensor images =
       overlay(patches, 2, movedim(positions, dims_between(0, rank), dims_between(rank, 2 * rank)), image);
-  return finish(copy_of(movedim(images, -1, 2)), options.bias, x);
+  return composite("transposed_convolution", finish(copy_of(movedim(images, -1, 2)), options.bias, x),
+                   {x, weight, options.bias}, options_of(windows, spliced(extra, 0, 0, {options.groups})));
 }
 
 std::vector<Window> patch_windows(const Extents& kernel_size, const PatchOptions& options) {

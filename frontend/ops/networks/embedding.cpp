@@ -1,5 +1,6 @@
 #include "braze/ops.hpp"
 #include "frontend/ops/common/positions.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -29,7 +30,7 @@ Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOpt
   if (const Dim count = weight.size(0);
       options.padding_idx && (*options.padding_idx >= count || *options.padding_idx < -count))
     reject("padding_idx {} is out of bounds for {} rows", *options.padding_idx, show(count));
-  Tensor rows = take_slices(weight, 0, indices);
+  Tensor rows = composite("embedding", take_slices(weight, 0, indices), {weight, indices});
   if (!options.padding_idx || !is_differentiating()) return rows;
   return where(unsqueeze(indices, -1) == wrap_positions(*options.padding_idx, weight.size(0)), detach(rows), rows);
 }

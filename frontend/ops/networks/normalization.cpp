@@ -3,6 +3,7 @@
 #include "braze/ops.hpp"
 #include "frontend/ops/common/moments.hpp"
 #include "frontend/ops/common/views.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -77,7 +78,8 @@ Tensor normalize_batch(const Tensor& x, const std::optional<Tensor>& running_mea
   if (!options.training) {
     Tensor scale = rsqrt(old_var + options.eps);
     if (options.weight) scale = scale * parameter(*options.weight, "weight", x, 1, {x.size(1)});
-    return affine((wide - old_mean) * scale, x, 1, 2, {.bias = options.bias});
+    return composite("batch_norm", affine((wide - old_mean) * scale, x, 1, 2, {.bias = options.bias}),
+                     {x, options.weight, options.bias, options.eps, running_mean, running_var});
   }
 
   std::vector<int> others = dims_between(0, x.dim());
@@ -104,7 +106,8 @@ Tensor normalize_batch(const Tensor& x, const std::optional<Tensor>& running_mea
 Tensor layer_norm(const Tensor& x, const Shape& normalized_shape, const NormOptions& options) {
   BRAZE_OPERATOR(layer_norm, x, normalized_shape, options);
   const int64_t first = first_normalized(x, normalized_shape);
-  return affine(standardize(x, first, options.eps), x, first, x.dim(), options);
+  return composite("layer_norm", affine(standardize(x, first, options.eps), x, first, x.dim(), options),
+                   {x, options.weight, options.bias, options.eps}, {first});
 }
 
 Tensor rms_norm(const Tensor& x, const Shape& normalized_shape, const RmsNormOptions& options) {
@@ -133,7 +136,8 @@ Tensor instance_norm(const Tensor& x, const NormOptions& options) {
   BRAZE_OPERATOR(instance_norm, x, options);
   require_rank(x, "input", 3);
   require_several(product(part_of(x.shape(), 2, x.dim())), x);
-  return affine(standardize(x, 2, options.eps), x, 1, 2, options);
+  return composite("instance_norm", affine(standardize(x, 2, options.eps), x, 1, 2, options),
+                   {x, options.weight, options.bias, options.eps});
 }
 
 Tensor batch_norm(const Tensor& x, const std::optional<Tensor>& running_mean, const std::optional<Tensor>& running_var,

@@ -2,6 +2,7 @@
 #include "braze/ops.hpp"
 #include "frontend/ops/common/positions.hpp"
 #include "frontend/ops/networks/windows.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -48,7 +49,8 @@ struct MaxPool {
 };
 
 Tensor max_pool(int rank, const Tensor& x, const Extents& kernel_size, const MaxPoolOptions& options) {
-  return MaxPool(rank, x, kernel_size, options).values(x.dtype());
+  const MaxPool pool(rank, x, kernel_size, options);
+  return composite("max_pool", pool.values(x.dtype()), {x}, options_of(pool.windows, {options.ceil_mode ? 1 : 0}));
 }
 
 /// As in PyTorch, the index is that of the first largest element, or of the last NaN.
@@ -84,7 +86,10 @@ Tensor avg_pool(int rank, const Tensor& x, const Extents& kernel_size, const Avg
         divisor * (are_whole ? windows[d].size
                              : along(lengths_of(windows[d], x.size(first + d), options.count_include_pad), d, rank));
   }
-  return cast(div(sums, divisor, {x.dtype() == i64 ? RoundingMode::trunc : RoundingMode::none}), x.dtype());
+  Tensor result = cast(div(sums, divisor, {x.dtype() == i64 ? RoundingMode::trunc : RoundingMode::none}), x.dtype());
+  if (options.divisor_override) return result;
+  return composite("avg_pool", result, {x},
+                   options_of(windows, {options.ceil_mode ? 1 : 0, options.count_include_pad ? 1 : 0}));
 }
 
 Tensor pool_along(Combine how, const Tensor& x, int dim) {
@@ -114,7 +119,10 @@ Tensor pool_to_count(Combine how, const Tensor& x, int dim, const Dim& count) {
 
 Tensor adaptive_pool(Combine how, int rank, const Tensor& x, const Extents& output_size) {
   require_images(x, rank);
-  return pool_to_sizes(how, x, sizes_per_dimension(output_size, "the output size", rank, 0));
+  const Shape sizes = sizes_per_dimension(output_size, "the output size", rank, 0);
+  const Tensor result = pool_to_sizes(how, x, sizes);
+  const bool is_global = how == Combine::add && x.dim() == rank + 2 && known_equal(product(sizes), 1);
+  return is_global ? composite("global_avg_pool", result, {x}) : result;
 }
 
 }  // namespace

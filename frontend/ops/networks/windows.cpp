@@ -28,6 +28,14 @@ std::vector<Window> make_windows(const Shape& sizes, const Extents& stride, cons
   return windows;
 }
 
+Shape options_of(const std::vector<Window>& windows, const Shape& others) {
+  std::vector<Dim> options;
+  for (const Window& each : windows)
+    options.insert(options.end(), {each.size, each.stride, each.dilation, each.before, each.after});
+  options.insert(options.end(), others.begin(), others.end());
+  return options;
+}
+
 Tensor slide(const Tensor& x, const std::vector<Window>& windows, const Tensor& filler) {
   const auto count = static_cast<int>(windows.size());
   const int leading = static_cast<int>(x.dim()) - count;

@@ -23,4 +23,7 @@ std::vector<Window> make_windows(const Shape& sizes, const Extents& stride, cons
 /// [leading..., lengths...] as [leading..., sizes..., counts...], with `filler` in the padding.
 Tensor slide(const Tensor& x, const std::vector<Window>& windows, const Tensor& filler);
 
+/// As the options of a composite: for each window its size, stride, dilation and the two paddings, and then `others`.
+Shape options_of(const std::vector<Window>& windows, const Shape& others);
+
 }  // namespace braze::frontend

@@ -3,6 +3,7 @@
 #include "braze/ops.hpp"
 #include "frontend/ops/common/positions.hpp"
 #include "frontend/ops/products/products.hpp"
+#include "frontend/tracing/composite.hpp"
 
 namespace braze {
 
@@ -74,7 +75,7 @@ Tensor frontend::sum_of_products(const Tensor& left, const Tensor& right, int ba
 
 Tensor matmul(const Tensor& a, const Tensor& b) {
   BRAZE_OPERATOR(matmul, a, b);
-  return cast(wide_matmul(a, b), a.dtype());
+  return composite("matmul", cast(wide_matmul(a, b), a.dtype()), {a, b});
 }
 
 Tensor mm(const Tensor& a, const Tensor& b) {
@@ -122,10 +123,12 @@ Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>
   if (x.size(-1) != weight.size(-1))
     reject("the input of shape {} and the weight of shape {} must have one last size", show(x.shape()),
            show(weight.shape()));
-  const Tensor result = wide_matmul(x, transpose(weight, 0, -1));
-  if (!bias) return cast(result, x.dtype());
-  require_dtype(*bias, "bias", x.dtype());
-  return cast(result + spread_to(*bias, result.shape()), x.dtype());
+  Tensor result = wide_matmul(x, transpose(weight, 0, -1));
+  if (bias) {
+    require_dtype(*bias, "bias", x.dtype());
+    result = result + spread_to(*bias, result.shape());
+  }
+  return composite("linear", cast(result, x.dtype()), {x, weight, bias});
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, const Dims& dims_a, const Dims& dims_b) {

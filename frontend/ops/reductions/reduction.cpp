@@ -5,6 +5,7 @@
 #include "frontend/ops/common/moments.hpp"
 #include "frontend/ops/common/operands.hpp"
 #include "frontend/ops/common/positions.hpp"
+#include "frontend/tracing/composite.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -113,7 +114,8 @@ Tensor mean(const Tensor& x, const Dims& dims, const SumOptions& options) {
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
   require_floating_point(typed);
   const std::vector<int> axes = reduced_dims(x, dims);
-  return cast(reduce(Combine::add, to_compute_type(typed), axes, options.keepdim) / count_of(x, axes), typed.dtype());
+  const Tensor total = reduce(Combine::add, to_compute_type(typed), axes, options.keepdim);
+  return composite("mean", cast(total / count_of(x, axes), typed.dtype()), {typed}, axes);
 }
 
 Moments frontend::moments(const Tensor& x, const Dims& dims) {

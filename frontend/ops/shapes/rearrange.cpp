@@ -2,6 +2,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/ops/common/positions.hpp"
+#include "frontend/tracing/composite.hpp"
 
 namespace braze {
 
@@ -65,7 +66,8 @@ Tensor cat(const std::vector<Tensor>& tensors, int64_t dim) {
     }
     pieces.push_back(conform(cast(each, dtype), expected));
   }
-  return join(pieces, axis);
+  const Tensor whole = join(pieces, axis);
+  return marks_composites() ? composite("cat", whole, {pieces.begin(), pieces.end()}, {axis}) : whole;
 }
 
 Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {

@@ -1,7 +1,9 @@
 // The seam between the library and its optional components, which see none of its layers.
 #pragma once
 #include <map>
+#include <span>
 
+#include "braze/detail/differentiation.hpp"
 #include "braze/jit.hpp"
 
 #pragma GCC visibility push(default)
@@ -18,13 +20,27 @@ struct Kept {
 struct Snapshot {
   std::string trace;
   std::map<std::string, Kept> kept;  // by the names of parameters
+  std::vector<int64_t> symbols{};    // in the call that was traced, if there was one
+  std::map<int, int64_t> usual{};    // those that are likely to keep their values
 
+  /// The last serves the most sizes. One before it has taken shortcuts that need guards.
   template <class R, class... Args>
-  static Snapshot take(const char* caller, const Function<R(Args...)>& function, Parameter<Args>... args) {
-    return function.with_call([&](Dispatcher& dispatcher, Call& call) { return take(caller, dispatcher, call); },
-                              args...);
+  static std::vector<Snapshot> take_all(const char* caller, const Function<R(Args...)>& function,
+                                        Parameter<Args>... args) {
+    auto take_one = [&](bool& has_shortcuts) {
+      auto action = [&](Dispatcher& dispatcher, Call& call) { return take(caller, dispatcher, call, has_shortcuts); };
+      return function.with_call(action, args...);
+    };
+    std::vector<Snapshot> all;
+    for (bool has_shortcuts = true; has_shortcuts;) {
+      has_shortcuts = all.empty();
+      all.push_back(take_one(has_shortcuts));
+    }
+    return all;
   }
-  [[gnu::visibility("default")]] static Snapshot take(const char* caller, Dispatcher& dispatcher, Call& call);
+  /// `has_shortcuts` says whether it may take any, and afterwards whether it has.
+  [[gnu::visibility("default")]] static Snapshot take(const char* caller, Dispatcher& dispatcher, Call& call,
+                                                      bool& has_shortcuts);
   [[gnu::visibility("default")]] static Snapshot read(const char* caller, const std::filesystem::path& path);
 };
 
@@ -36,6 +52,38 @@ struct ModelFiles {
 };
 /// At every moment `path` is the older model or the new one, and has its own data.
 void write_model(const char* caller, const ModelFiles& files);
+
+/// A file that is read and not mapped. Its errors start with `caller` and the path.
+struct OpenFile {
+  uint64_t size;
+  std::function<void(uint64_t offset, std::span<char> into)> read;
+};
+/// A model is refused if it is in one of the formats that are often given by mistake.
+OpenFile open_file(const char* caller, const std::filesystem::path& path, bool is_model);
+void log_info(std::string_view message);
+
+/// Runs `definition` in the open trace. Later calls of a jitted function do not run it again, so what it does must
+/// follow from the arguments.
+Tensors call_as_operator(const char* name, const std::shared_ptr<const LeafFunction>& definition,
+                         const Tensors& arguments);
+
+// Sizes from the elements of a small tensor, in row-major order. Outside a trace these read them. In one they follow
+// the operators that have made them from sizes and numbers. None is for a checked call.
+
+/// Nothing if one depends on the values of a tensor, or may not be a whole number.
+std::optional<Shape> known_sizes(const Tensor& x);
+/// The same, and the sizes that they depend on become exact.
+std::optional<std::vector<double>> known_numbers(const Tensor& x);
+/// Those that are not known are read when the plan runs, and must not be negative then.
+Shape read_sizes(const Tensor& x);
+
+// These add no guard.
+
+std::optional<int64_t> exact_value(const Dim& size);
+Dim smaller(const Dim& a, const Dim& b);
+Dim larger(const Dim& a, const Dim& b);
+/// Rounds up. The divisor is positive.
+Dim divide_up(const Dim& size, int64_t divisor);
 
 /// A number becomes a tensor of its usual dtype, and an undefined tensor is an error.
 Tensor as_tensor(const char* caller, const Tensor& x);
