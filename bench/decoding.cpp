@@ -10,6 +10,7 @@
 
 #include "limits.hpp"
 #include "llama/model.hpp"
+#include "timing.hpp"
 
 namespace bz = braze;
 using bz::Tensor;
@@ -24,18 +25,6 @@ llama::Config config_of(const std::string& name) {
   const std::vector frequencies(32, 0.01);
   if (name == "135m") return {49152, 576, 1536, 30, 9, 3, 64, 1e-5, true, frequencies};
   return {128256, 2048, 8192, 16, 32, 8, 64, 1e-5, true, frequencies};
-}
-
-template <class Action>
-double seconds_of(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
-
-double median(std::vector<double> samples) {
-  std::ranges::sort(samples);
-  return samples[samples.size() / 2];
 }
 
 void measure(const std::string& name, const std::string& precision, const std::set<std::string>& words) {

@@ -1,23 +1,19 @@
 // braze_models [--bf16] [--symbolic] [--profile] [MODEL ...] times the architectures of torch_models.py from C++, with
 // random weights as constants, and prints a line of JSON for each. Give it one model to see that one's memory.
+// braze_models --export FOLDER [MODEL ...] writes them there as ONNX files instead.
 #include <algorithm>
 #include <braze/braze.hpp>
-#include <chrono>
-#include <fstream>
+#include <braze/onnx.hpp>
 #include <iostream>
 #include <map>
 #include <set>
+
+#include "timing.hpp"
 
 namespace bz = braze;
 using bz::Tensor;
 
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-// The same as in harness.py.
-constexpr auto budget = std::chrono::milliseconds(1200);
-constexpr size_t fewest_samples = 5;
 
 struct Layer {
   bz::nn::Linear query, key, value, output, widen, narrow;
@@ -151,27 +147,10 @@ struct MobileNet {
   }
 };
 
-/// In megabytes, from a line of /proc/self/status.
-double memory(std::string_view field) {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != field) {
-  }
-  double kilobytes = 0;
-  status >> kilobytes;
-  return kilobytes / 1024;
-}
-
-template <class Action>
-double seconds_of(const Action& action) {
-  const auto start = Clock::now();
-  action();
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 struct Measurement {
   std::string name;
   std::set<std::string_view> flags;
+  std::filesystem::path folder;  // to export it to, in place of timing it
 
   /// `symbolic` lists the dimensions of the input that may change.
   template <class Model>
@@ -183,19 +162,8 @@ struct Measurement {
     input = convert(input);
     if (flags.contains("--symbolic")) bz::dynamic(input, symbolic);
     const auto function = bz::jit([&](const Tensor& x) { return model(x); }, {.name = name});
-    const double first = seconds_of([&] { function(input); });
-
-    std::optional<bz::Profiler> profiler;
-    if (flags.contains("--profile")) profiler.emplace();
-    std::vector<double> samples;
-    for (const auto end = Clock::now() + budget; samples.size() < fewest_samples || Clock::now() < end;)
-      samples.push_back(seconds_of([&] { function(input); }));
-    std::ranges::sort(samples);
-    if (profiler) std::cout << *profiler;
-    std::cout << R"({"model": ")" << name << R"(", "call_ms": )" << samples[samples.size() / 2] * 1e3
-              << R"(, "first_s": )" << first << R"(, "resident_mb": )" << memory("VmRSS:") << R"(, "peak_mb": )"
-              << memory("VmHWM:") << "}\n"
-              << std::flush;
+    if (!folder.empty()) return bz::export_onnx(folder / (name + ".onnx"), function, input);
+    report_model(name, [&] { function(input); }, flags.contains("--profile"));
   }
 
   void run() const {
@@ -219,9 +187,11 @@ int main(int argc, char** argv) {
     std::set<std::string_view> flags;
     for (const std::string_view word : std::span(argv, argc).subspan(1))
       word.starts_with("--") ? void(flags.insert(word)) : void(names.emplace_back(word));
+    const std::filesystem::path folder = flags.contains("--export") ? names.at(0) : "";
+    if (!folder.empty()) names.erase(names.begin());
     if (names.empty())
       names = {"minilm_1x32", "minilm_8x128", "distilbert_1x128", "vit_base_1", "resnet50_1", "mobilenet_1"};
-    for (const std::string& name : names) Measurement{name, flags}.run();
+    for (const std::string& name : names) Measurement{name, flags, folder}.run();
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

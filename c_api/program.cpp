@@ -75,6 +75,7 @@ BrazeProgram* braze_program_load_on(const char* path, DLDevice device) { return 
 void braze_program_free(BrazeProgram* program) { delete program; }
 
 BrazeResults* braze_program_run(const BrazeProgram* program, const DLTensor* arguments, size_t count) {
+  if (program == nullptr && *braze_last_error() != 0) return nullptr;  // which says why it was not loaded
   return or_null([&] {
     support::require(program != nullptr && (arguments != nullptr || count == 0),
                      "the program or the arguments are NULL");

@@ -1,5 +1,6 @@
-# Defines braze::braze, and those of braze::distributed and braze::onnx that are installed.
-include(${CMAKE_CURRENT_LIST_DIR}/braze.targets.cmake)
+# Defines braze::runtime and braze::runtime_static, and those of braze::braze, ::distributed and ::onnx that are installed.
+include(${CMAKE_CURRENT_LIST_DIR}/braze-runtime.targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/braze.targets.cmake OPTIONAL)
 include(${CMAKE_CURRENT_LIST_DIR}/braze-distributed.targets.cmake OPTIONAL)
 include(${CMAKE_CURRENT_LIST_DIR}/braze-onnx.targets.cmake OPTIONAL)
 

@@ -13,7 +13,11 @@ set(CPACK_DEBIAN_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${PROJECT_BINARY_DIR})
 set(CPACK_DEBIAN_BRAZE_PACKAGE_NAME braze)
-set(CPACK_DEBIAN_BRAZE_PACKAGE_DEPENDS libzip${braze_libzip_major}) # which is loaded, so no tool finds it
+# libzip and SLEEF are loaded when they are needed, so no tool finds them.
+set(CPACK_DEBIAN_BRAZE_PACKAGE_DEPENDS "braze-runtime (= ${PROJECT_VERSION}), libzip${braze_libzip_major}")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS libsleef${braze_sleef_major})
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library that runs exported programs, with no compiler.")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_REPLACES braze) # which once held the files for CMake
 set(CPACK_DEBIAN_BRAZE_DESCRIPTION "The library with LLVM inside it, its headers, and the braze command.")
 set(CPACK_DEBIAN_DISTRIBUTED_DESCRIPTION "Collectives over MPI, for data-parallel training.")
 set(braze_launcher openmpi-bin)

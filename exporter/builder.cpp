@@ -31,6 +31,10 @@ void assign(AttributeProto& attribute, int64_t value) {
   attribute.set_type(AttributeProto::INT);
   attribute.set_i(value);
 }
+void assign(AttributeProto& attribute, float value) {
+  attribute.set_type(AttributeProto::FLOAT);
+  attribute.set_f(value);
+}
 void assign(AttributeProto& attribute, const std::string& value) {
   attribute.set_type(AttributeProto::STRING);
   attribute.set_s(value);
@@ -132,7 +136,8 @@ Wires Builder::add(const std::string& op, const Wires& inputs, const std::vector
 }
 
 Wire Builder::require_zero(const Wire& count, std::string_view complaint) {
-  Wire zero = take(sizes({0}), 0, reshape(count, {1}));
+  // An index out of bounds would not do, since OpenVINO lets that pass.
+  Wire zero = node("Reshape", {sizes({0}), reshape(count, {1}) + sizes({1})}, {{"allowzero", 1}});
   scopes_.back().graph->mutable_node()->rbegin()->set_name(take_name(complaint));
   return zero;
 }

@@ -38,6 +38,7 @@ class Builder {
   Wire constant(ir::Scalar value);
   /// `value` is an `i64[1]`.
   void define_symbol(int id, const Wire& value) { symbols_[id] = value; }
+  bool has_symbol(int id) const { return symbols_.contains(id); }
   void keep_symbols(std::map<int, Wire> symbols) { symbols_ = std::move(symbols); }
   /// As an `i64` vector, and as an `i64` with no dimensions.
   Wire sizes(const ir::Shape& shape);

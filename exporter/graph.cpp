@@ -1,4 +1,5 @@
 #include "exporter/primitives.hpp"
+#include "exporter/symbols.hpp"
 #include "support/diagnostics.hpp"
 
 namespace braze::exporter {
@@ -78,9 +79,10 @@ Wires map_graph(Builder& builder, const ir::Graph& graph, const Wires& parameter
       case Category::reduction: made.wire = map_reduction(use); break;
       case Category::control: tuples[value] = map_control(builder, use, check_status); break;
       case Category::projection: made.wire = tuples[each.operands[0]][each.attributes.position]; break;
-      case Category::annotation: made = use.operands[0]; break;
+      case Category::annotation: made.wire = map_composite(use, graph); break;
       case Category::effect:
         if (ir::is_check(each.op)) join(check_status, map_check(use));
+        if (each.op == Op::read_size) read_symbol(builder, graph, each.attributes.size, use.whole(0), check_status);
     }
   }
   const ir::Node exit;

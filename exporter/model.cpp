@@ -25,8 +25,9 @@ PureGraph prepare(ir::Graph graph) {
   ir::place(graph, cpu);
   for (ir::Parameter& parameter : graph.parameters) parameter.strides.assign(parameter.strides.size(), 0);
   PureGraph pure = return_writes(graph);
-  for (const auto pass : {ir::expand_attention, ir::densify_scatters, ir::fold_constants,
-                          ir::eliminate_common_subexpressions, ir::remove_proven_checks, ir::remove_dead_code})
+  for (const auto pass :
+       {choose_composites, ir::remove_dead_code, ir::expand_attention, ir::densify_scatters, ir::fold_constants,
+        ir::eliminate_common_subexpressions, ir::remove_proven_checks, ir::remove_dead_code})
     pure.graph = pass(pure.graph);
   return pure;
 }

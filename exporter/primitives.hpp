@@ -4,6 +4,8 @@
 
 namespace braze::exporter {
 
+inline constexpr int64_t longest_sum_in_f32 = 4096;  // as Braze's own runs
+
 /// A value that has not been broadcast yet, since ONNX's elementwise operators do that themselves.
 struct Compact {
   Wire wire;
@@ -30,6 +32,10 @@ Wire map_view(const Use& use);
 /// `update`, `gather` and `scatter`.
 Wire map_indexing(const Use& use);
 Wire map_reduction(const Use& use);
+
+/// Leaves the composites that runtimes have operators for with no parts, and the others with nothing but those.
+ir::Graph choose_composites(const ir::Graph& graph);
+Wire map_composite(const Use& use, const ir::Graph& graph);
 
 /// The results of a graph with no writes. If it checks anything, `check_status` becomes an `i64[1]` zero that cannot be
 /// computed unless all is well.

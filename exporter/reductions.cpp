@@ -17,8 +17,7 @@ Wire without_minus_zero(const Wire& x) { return where(equal(x, x.like(0)), x.lik
 
 /// Runtimes add floats one by one, where a long sum drifts, and start from the first, where a sum can be -0.
 Wire sum_reals(const Wire& x, const Expr& length, const std::function<Wire(const Wire&)>& sum) {
-  constexpr int64_t longest_in_f32 = 4096;  // as Braze's own runs
-  return without_minus_zero(cast(sum(ir::provably_at_most(length, longest_in_f32) ? x : cast(x, f64)), x.dtype));
+  return without_minus_zero(cast(sum(ir::provably_at_most(length, longest_sum_in_f32) ? x : cast(x, f64)), x.dtype));
 }
 
 /// In rounds: each element takes in the one 1, 2, 4, ... places before it.

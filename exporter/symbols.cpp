@@ -80,13 +80,29 @@ void bind_symbols(Builder& builder, const ir::Graph& graph, const Wires& paramet
       require(builder, {solved(type.shape[d]) - shapes[i][d]}, complaint, check_status);
   }
   for (const ir::Guard& guard : graph.guards) {
-    if (is_known(solved(guard.expr)))
+    if (!has_read_size(graph, guard.expr) && is_known(solved(guard.expr)))
       require(builder, {solved(guard.expr), guard.relation}, "the trace needs " + to_string(guard, names),
               check_status);
   }
   std::map<int, Wire> bound;
-  for (const int id : needed) bound[id] = builder.sizes({values[id]});
+  for (const int id : needed) {
+    if (!graph.symbols[id].is_read) bound[id] = builder.sizes({values[id]});
+  }
   builder.keep_symbols(std::move(bound));
+}
+
+void read_symbol(Builder& builder, const ir::Graph& graph, const Expr& size, const Wire& value,
+                 std::optional<Wire>& check_status) {
+  const ir::Atom* symbol = size.as_atom();
+  if (symbol == nullptr || !symbol->is_leaf() || builder.has_symbol(symbol->id))
+    return join(check_status, builder.require_zero(cast(~equal(value, builder.number(size)), i64),
+                                                   "a size that is read must equal another"));
+  builder.define_symbol(symbol->id, reshape(value, {1}));
+  for (const ir::Guard& guard : graph.guards) {
+    bool is_due = guard.expr.contains(ir::AtomKind::symbol, symbol->id);
+    for_each_atom(guard.expr, [&](const ir::Atom& atom) { is_due &= !atom.is_leaf() || builder.has_symbol(atom.id); });
+    if (is_due) require(builder, guard, "the trace needs " + to_string(guard, names_of_symbols(graph)), check_status);
+  }
 }
 
 }  // namespace braze::exporter

@@ -27,7 +27,7 @@ using Wires = std::vector<Wire>;
 
 using Subgraph = std::shared_ptr<onnx::GraphProto>;
 using Attributes =
-    std::vector<std::pair<const char*, std::variant<int64_t, std::string, std::vector<int64_t>, Subgraph>>>;
+    std::vector<std::pair<const char*, std::variant<int64_t, float, std::string, std::vector<int64_t>, Subgraph>>>;
 
 /// Runtimes have few kernels for narrow dtypes, so inside a model their values are held in wider ones.
 constexpr DType held(DType dtype) {

@@ -74,6 +74,7 @@ pip_braze() {
   install_packages "${build_packages[@]}"
   find_pytorch
   pip_install -r tests/python/requirements.txt
+  pip_install --no-deps openvino==2026.5.1 # which leaves out its telemetry
   # With the same compiler, and a build folder as deep as the other, ccache has its objects.
   PIP_ROOT_USER_ACTION=ignore "$python" -m pip "$@" -q --disable-pip-version-check --no-build-isolation \
     --check-build-dependencies . -Cbuild-dir="$build_dir-python" \

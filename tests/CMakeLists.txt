@@ -24,24 +24,28 @@ set_tests_properties(no_compiler PROPERTIES PASS_REGULAR_EXPRESSION "-21 from 1.
 if(BRAZE_LIBFUZZER)
   add_executable(fuzz_readers frontend/files/fuzz_readers.cpp)
   target_link_options(fuzz_readers PRIVATE -fsanitize=fuzzer)
-  target_link_libraries(fuzz_readers PRIVATE braze_frontend)
+  target_link_libraries(fuzz_readers PRIVATE braze_frontend braze_exporter braze_importer)
 else()
   add_library(fuzz_readers OBJECT frontend/files/fuzz_readers.cpp) # so that it keeps compiling
   target_link_libraries(fuzz_readers PRIVATE braze_driver)
   target_include_directories(fuzz_readers PRIVATE $<TARGET_PROPERTY:braze_frontend,INTERFACE_INCLUDE_DIRECTORIES>)
   target_compile_options(fuzz_readers PRIVATE -O0)
 endif()
-target_compile_definitions(fuzz_readers PRIVATE BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
+set(sample_files BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces"
+                 BRAZE_STORED_PROGRAM="${CMAKE_CURRENT_SOURCE_DIR}/frontend/files/program-1/mixed.braze")
+target_compile_definitions(fuzz_readers PRIVATE ${sample_files})
 
 add_executable(python_client python/client.cpp)
 target_link_libraries(python_client PRIVATE braze::braze braze_workloads)
 target_compile_options(python_client PRIVATE -O0)
 
 if(BRAZE_ONNX)
-  add_executable(onnx_client python/onnx_client.cpp)
-  target_include_directories(onnx_client PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-  target_link_libraries(onnx_client PRIVATE braze::onnx)
-  target_compile_options(onnx_client PRIVATE -O0)
+  foreach(client import_client onnx_client)
+    add_executable(${client} python/${client}.cpp)
+    target_include_directories(${client} PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+    target_link_libraries(${client} PRIVATE braze::onnx)
+    target_compile_options(${client} PRIVATE -O0)
+  endforeach()
 endif()
 
 add_executable(check_math codegen/check_math.cpp)
@@ -75,12 +79,12 @@ target_compile_definitions(braze_tests PRIVATE BRAZE_LLC="${BRAZE_LLC}" BRAZE_CO
                                                BRAZE_CACHE_CLIENT="$<TARGET_FILE:cache_client>"
                                                BRAZE_EXPECTED_DIR="${CMAKE_CURRENT_SOURCE_DIR}/pytorch/expected"
                                                BRAZE_RELEASE_FILES="${CMAKE_CURRENT_SOURCE_DIR}/frontend/files/0.1.0"
-                                               BRAZE_TRACES_DIR="${PROJECT_SOURCE_DIR}/examples/traces")
+                                               ${sample_files})
 set_property(SOURCE ${with_lines} PROPERTY COMPILE_OPTIONS -g1)
 add_dependencies(braze_tests braze_command cache_client char_gpt host)
 
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
-         autodiff attention flex training files quantized
+         autodiff attention flex training files quantized deployment
          embedding limits steady)
 set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]~[samples]")
 foreach(tag IN LISTS tags)
@@ -102,7 +106,7 @@ if(CUDAToolkit_FOUND)
   add_test(NAME cuda_toolkit COMMAND braze_tests "[toolkit]")
   add_test(NAME cuda_emulated COMMAND braze_tests "[emulated]")
   # Each kernel is compiled three times there, so these take a share. scripts/check-cuda takes all.
-  set(parts own primitives control attention operators programs)
+  set(parts own primitives control attention operators programs deployment)
   foreach(part IN LISTS parts)
     add_test(NAME cuda_${part} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cuda/run $<TARGET_FILE:braze_tests> 80 ${part})
   endforeach()

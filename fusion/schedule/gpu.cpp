@@ -46,11 +46,37 @@ bool is_straight(const ir::Block& body) {
                               [](const ir::Statement& s) { return s.kind == Kind::loop || s.kind == Kind::running; });
 }
 
+/// Adds the products of symbols that must be multiples of `pack` for `scale * expr` to be one at every point. Returns
+/// whether that can be.
+bool add_multiples(const Expr& expr, const Expr& scale, int pack, std::vector<Expr>& multiples) {
+  auto add = [&](const Expr& product) {
+    if (product.is_constant()) return product.constant() % pack == 0;
+    if (std::ranges::count(multiples, product) == 0) multiples.push_back(product);
+    return true;
+  };
+  return add(scale * expr.constant()) && std::ranges::all_of(expr.terms(), [&](const ir::Term& term) {
+           Expr product = scale * term.coefficient;
+           const ir::Atom* choice = nullptr;
+           for (const ir::AtomRef& factor : term.factors) {
+             if (factor->kind == AtomKind::symbol) product = product * Expr::of(factor);
+             if (factor->kind == AtomKind::min || factor->kind == AtomKind::max) choice = factor.get();
+           }
+           if (choice == nullptr) return add(product);
+           return add_multiples(choice->left, product, pack, multiples) &&
+                  add_multiples(choice->right, product, pack, multiples);
+         });
+}
+
+bool may_be_multiple(const Expr& expr, int pack) {
+  std::vector<Expr> multiples;
+  return add_multiples(expr, 1, pack, multiples);
+}
+
 /// Whether an access of a straight-line body moves packs, given that its axis does.
 bool moves_packs(const ir::Statement& access, int axis, int pack) {
   return access.accesses_memory() && access.predicate == ir::no_value && access.combine == ir::Combine::set &&
          !access.offset.contains(AtomKind::loaded) && ir::stride_along(access.offset, axis) == Expr(1) &&
-         is_multiple(ir::substitute_axis(access.offset, axis, 0), pack, std::nullopt);
+         may_be_multiple(ir::substitute_axis(access.offset, axis, 0), pack);
 }
 
 /// A body and the axis along which neighbouring threads run it.
@@ -92,13 +118,13 @@ void pack_runs(Schedule& schedule, std::vector<Run> runs) {
       if (moves_packs(statement, axis->id, pack)) packed.push_back(&statement);
     }
     if (pack == 1 || packed.empty() || std::ssize(packed) > most_packed_streams || cost > max_packed_cost ||
-        !is_multiple(axis->extent, pack, std::nullopt))
+        !may_be_multiple(axis->extent, pack))
       continue;
     schedule.pack = axis->unroll = pack;
-    schedule.multiples.push_back(axis->extent);
+    add_multiples(axis->extent, 1, pack, schedule.multiples);
     for (ir::Statement* access : packed) {
       access->form = ir::Statement::Form::packed;
-      schedule.multiples.push_back(ir::substitute_axis(access->offset, axis->id, 0));
+      add_multiples(ir::substitute_axis(access->offset, axis->id, 0), 1, pack, schedule.multiples);
       schedule.packed_buffers.push_back(access->buffer);
     }
   }

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "importer/operators/operators.hpp"
+#include "importer/operators/patterns.hpp"
 #include "importer/reading/literals.hpp"
 #include "importer/reading/message.hpp"
 #include "importer/reading/node_order.hpp"
@@ -261,6 +262,7 @@ class ModelReader {
       graph.outputs.push_back(find(output.name(), scope));
       graph.declared_outputs.push_back(declaration_of(output));
     }
+    recognize_patterns(graph);
     trace_uses(graph, first_own);
     return graph;
   }

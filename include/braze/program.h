@@ -25,7 +25,8 @@ BrazeProgram* braze_program_load_on(const char* path, DLDevice device);
 void braze_program_free(BrazeProgram* program);
 
 /** The tensors come first, and then each integer as an int64 with no dimensions. The program may write to arguments, as
- * its function did. A call that fails has changed nothing. Any number of threads may call one program. */
+ * its function did. A call that fails has changed nothing. Any number of threads may call one program.
+ * After a load that has failed, it keeps that error. */
 BrazeResults* braze_program_run(const BrazeProgram* program, const DLTensor* arguments, size_t count);
 
 size_t braze_results_count(const BrazeResults* results);

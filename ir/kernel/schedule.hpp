@@ -50,9 +50,6 @@ struct GpuSchedule {
   bool cuts(int axis) const { return std::ranges::count(tiled_axes, axis) > 0; }
 };
 
-/// With no scalars, it takes every one for a multiple.
-bool is_multiple(const Expr& expr, int pack, std::optional<std::span<const int64_t>> scalars);
-
 /// The elements from one instance of a team's scratch to the next, so that each is aligned for packs.
 Expr scratch_pitch(const Expr& elements, DType dtype);
 

@@ -133,7 +133,7 @@ class _GraphCompiler:
         graph = copy.deepcopy(module.graph)
         support = Support(module, graph)
         self.calls_pytorch |= bool(support.refusals) or any(each.calls_back for each in support.recipes.values())
-        self.report([Fallback(_name_of(node), why, _source_of(node)) for node, why in support.refusals.items()])
+        self.report([fallback_of(node, why) for node, why in support.refusals.items()])
 
         def make_segment(*nodes: list[Node]) -> Segment:
             return self._segment_type(f"segment_{next(self._numbers)}", support.recipes, *nodes)
@@ -192,6 +192,10 @@ def _allow(_fallbacks: list[Fallback]) -> None:
 def _forbid(fallbacks: list[Fallback]) -> None:
     if fallbacks:
         raise Error("\n  ".join(["The fallback is off, and Braze cannot compile", *map(str, dict.fromkeys(fallbacks))]))
+
+
+def fallback_of(node: Node, reason: str) -> Fallback:
+    return Fallback(_name_of(node), reason, _source_of(node))
 
 
 def _name_of(node: Node) -> str:

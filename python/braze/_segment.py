@@ -11,6 +11,7 @@ from braze._devices import CPU, device_of, follow_pytorch
 from braze._freezing import FrozenInputs
 from braze._layout import laid_out_like
 from braze._nodes import example, is_integer, is_write, root_of
+from braze._sizes import paired_sizes
 from braze._tracer import Recipe, Tracer
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class Segment:
                 tracer.value(node)
             return [laid_out_like(tracer.value(node), example(node)) for node in outputs]
 
-        symbolic = list(map(_symbolic_dims, [None] * draws + [example(node) for node in inputs]))
+        symbolic = list(map(symbolic_dims, [None] * draws + [example(node) for node in inputs]))
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
         takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
@@ -117,7 +118,7 @@ class _Unjitted:
         return 0, "# an operator whose result has a shape that depends on values, outside jit"
 
 
-def _symbolic_dims(value: Any) -> list[int]:
+def symbolic_dims(value: Any) -> list[int]:
     sizes = value.shape if isinstance(value, torch.Tensor) else ()
     return [dim for dim, size in enumerate(sizes) if isinstance(size, torch.SymInt) and not size.node.expr.is_number]
 
@@ -126,8 +127,5 @@ def _equate_sizes(inputs: list[Node], values: list[Any]) -> None:
     """Tells the trace which sizes PyTorch knows to be equal. Comparing two symbols makes them one."""
     known: dict[Any, Dim] = {}
     for node, value in zip(inputs, values, strict=True):
-        fake = example(node)
-        pairs = zip(fake.shape, value.shape, strict=True) if isinstance(fake, torch.Tensor) else [(fake, value)]
-        for size, dim in pairs:
-            if isinstance(size, torch.SymInt):
-                bool(known.setdefault(size.node.expr, dim) == dim)
+        for size, dim in paired_sizes(example(node), value):
+            bool(known.setdefault(size.node.expr, dim) == dim)

@@ -38,6 +38,30 @@ auto without_python(const Action& action) {
   return action();
 }
 
+Inputs take_all(const nb::list& values) {
+  Inputs inputs;
+  inputs.tensors.reserve(values.size());
+  for (const nb::handle value : values) {
+    if (value.type().is(nb::type<Tensor>())) {
+      inputs.tensors.push_back(*nb::inst_ptr<Tensor>(value));
+    } else if (nb::isinstance<nb::bool_>(value)) {
+      inputs.tensors.emplace_back(nb::cast<bool>(value));
+    } else if (nb::isinstance<nb::int_>(value)) {
+      inputs.dims.push_back(convert_argument<Dim>("Function", "values", value));
+    } else {
+      inputs.tensors.push_back(nb::isinstance<nb::float_>(value) ? nb::cast<double>(value) : from_capsule(value));
+    }
+  }
+  return inputs;
+}
+
+nb::list call_with(const auto& function, const Inputs& inputs) {
+  nb::list capsules;
+  for (const Tensor& result : without_python([&] { return function(inputs.tensors, inputs.dims); }))
+    capsules.append(to_capsule(result));
+  return capsules;
+}
+
 }  // namespace
 
 nb::object to_capsule(const Tensor& tensor) {
@@ -65,33 +89,15 @@ JittedFunction::JittedFunction(nb::callable body, const nb::str& name, nb::handl
       function_(std::bind_front(trace, nb::handle(body_), convert_argument<Device>("Function", "device", device)),
                 {.name = name.c_str(), .dynamic = false, .pure = true}) {}
 
-JittedFunction::Inputs JittedFunction::take(const nb::list& values) const {
-  Inputs inputs;
-  inputs.tensors.reserve(values.size());
-  for (const nb::handle value : values) {
-    if (value.type().is(nb::type<Tensor>())) {
-      inputs.tensors.push_back(*nb::inst_ptr<Tensor>(value));
-    } else if (nb::isinstance<nb::bool_>(value)) {
-      inputs.tensors.emplace_back(nb::cast<bool>(value));
-    } else if (nb::isinstance<nb::int_>(value)) {
-      inputs.dims.push_back(convert_argument<Dim>("Function", "values", value));
-    } else {
-      inputs.tensors.push_back(nb::isinstance<nb::float_>(value) ? nb::cast<double>(value) : from_capsule(value));
-    }
-  }
+Inputs JittedFunction::take(const nb::list& values) const {
+  Inputs inputs = take_all(values);
   for (size_t i = 0; i < symbolic_.size(); ++i) {
     if (!symbolic_[i].listed().empty()) dynamic(inputs.tensors.at(i), symbolic_[i]);
   }
   return inputs;
 }
 
-nb::list JittedFunction::call(const nb::list& values) const {
-  const Inputs inputs = take(values);
-  nb::list capsules;
-  for (const Tensor& result : without_python([&] { return function_(inputs.tensors, inputs.dims); }))
-    capsules.append(to_capsule(result));
-  return capsules;
-}
+nb::list JittedFunction::call(const nb::list& values) const { return call_with(function_, take(values)); }
 
 nb::tuple JittedFunction::explain(const nb::list& values) const {
   const Inputs inputs = take(values);
@@ -100,5 +106,15 @@ nb::tuple JittedFunction::explain(const nb::list& values) const {
   text << explanation;
   return nb::make_tuple(explanation.kernels.size(), text.str().c_str());
 }
+
+void JittedFunction::export_program(const nb::list& values, const std::string& path, const Names& targets,
+                                    std::optional<int> cores, const Names& arguments, const Names& results) const {
+  const Inputs inputs = take(values);
+  ProgramOptions options{.targets = targets, .argument_names = arguments, .result_names = results};
+  options.cores = cores.value_or(options.cores);
+  without_python([&] { braze::export_program(path, options, function_, inputs.tensors, inputs.dims); });
+}
+
+nb::list LoadedProgram::call(const nb::list& values) const { return call_with(function_, take_all(values)); }
 
 }  // namespace braze::python

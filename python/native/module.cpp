@@ -1,4 +1,7 @@
 // The classes of braze._core, which _core.pyi declares for type checkers.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 #include <braze/constant.hpp>
 #include <braze/cuda.hpp>
 #include <braze/settings.hpp>
@@ -145,7 +148,9 @@ void define_module(nb::module_& module) {
   nb::class_<JittedFunction>(module, "Function")
       .def(nb::init<nb::callable, nb::str, nb::handle, nb::handle>())
       .def("__call__", &JittedFunction::call)
-      .def("explain", &JittedFunction::explain);
+      .def("explain", &JittedFunction::explain)
+      .def("export_program", &JittedFunction::export_program);
+  nb::class_<LoadedProgram>(module, "Program").def(nb::init<std::string>()).def("__call__", &LoadedProgram::call);
   module.def("from_dlpack", from_capsule);
   module.def("to_dlpack", to_capsule);
   module.def("constant", constant<Tensor>);

@@ -91,7 +91,7 @@ class LaunchOperation final : public Operation {
     };
     return schedule_.pack > 1 && std::ranges::all_of(schedule_.packed_buffers, is_aligned) &&
            std::ranges::all_of(schedule_.multiples,
-                               [&](const ir::Expr& each) { return is_multiple(each, schedule_.pack, scalars); });
+                               [&](const ir::Expr& each) { return evaluate(each, scalars) % schedule_.pack == 0; });
   }
 
   int64_t table_bytes() const {

@@ -1,6 +1,7 @@
 // What each example of the docs takes for granted, and what it should have made. CMakeLists.txt cuts them out.
 #include <braze/braze.hpp>
 #include <braze/distributed.hpp>
+#include <braze/export.hpp>
 #include <braze/onnx.hpp>
 #include <iostream>
 #include <mutex>
@@ -79,6 +80,10 @@ void training() {
   expect(is_written("model.safetensors") && is_written("model.npz"));
 #include "onnx_1.inc"
   expect(is_written("classify.onnx"));
+#include "onnx_2.inc"
+  expect(bz::allclose(shares, classify(x)) && !step.weights.empty());
+#include "deployment_1.inc"
+  expect(bz::allclose(scores, score(x)));
 }
 
 void loops_and_vmap() {

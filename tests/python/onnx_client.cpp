@@ -48,6 +48,19 @@ void add_stateful(Folder& folder) {
   for (const int shift : {2, -5, 3}) folder.add_call({{"result0", step(bz::ones({3}), shift)}});
 }
 
+struct Layers {
+  bz::nn::Conv2d conv{3, 4, {3, 3}, {.stride = {2, 1}, .padding = {1, 1}}};
+  Tensor up = bz::randn({4, 4, 2, 2}), mean = bz::randn({4}), variance = bz::rand({4}) + 1;
+  bz::nn::Linear head{4, 6};
+  bz::nn::LayerNorm norm{6};
+
+  Tensor operator()(const Tensor& x) const {
+    const Tensor features = bz::max_pool2d(bz::relu(bz::batch_norm(conv(x), mean, variance)), 2);
+    const Tensor pooled = bz::adaptive_avg_pool2d(bz::avg_pool2d(bz::conv_transpose2d(features, up), 2), 1);
+    return bz::softmax(norm(head(bz::flatten(pooled, 1))), -1);
+  }
+};
+
 void run(const std::vector<std::string>& in) {
   Folder folder{in[1]};
   if (in[0] == "mlp") {
@@ -69,6 +82,8 @@ void run(const std::vector<std::string>& in) {
     const bz::BlockMask mask = bz::create_block_mask(causal, 1, 1, 300, 300);
     folder.add([&](const Tensor& x) { return bz::flex_attention(x, x, x, {.score_mod = alibi, .block_mask = mask}); },
                {bz::randn({2, 2, 300, 16}), bz::randn({3, 2, 300, 16})});
+  } else if (in[0] == "layers") {
+    folder.add(Layers(), {bz::randn({2, 3, 12, 10}), bz::randn({1, 3, 12, 10}), bz::randn({5, 3, 12, 10})});
   } else if (in[0] == "large") {
     const Tensor small = bz::randn({1025});
     const Tensor table = bz::arange(0, 1 << 19, {bz::f32}) + bz::reshape(bz::arange(1025), {-1, 1});

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import openvino
 import torch
 from helpers import BUILD, run
 from safetensors.torch import load_file, save_file
@@ -50,6 +51,7 @@ class Model:
         onnx.checker.check_model(path, full_check=True)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self.path = path
         self.session = onnxruntime.InferenceSession(path, options)
         self.inputs = [each.name for each in self.session.get_inputs()]
         self.outputs = [each.name for each in self.session.get_outputs()]
@@ -58,13 +60,20 @@ class Model:
         values = self.session.run_with_ort_values(self.outputs, {name: to_runtime(x) for name, x in inputs.items()})
         return dict(zip(self.outputs, map(from_runtime, values), strict=True))
 
+    def imported(self, inputs):
+        files = self.path.with_name("imported-in.safetensors"), self.path.with_name("imported-out.safetensors")
+        save_file(inputs, files[0])
+        run("tools/braze", "run", self.path, *files[: bool(inputs)], "-o", files[1])
+        return load_file(files[1])
+
     def check(self, call, tolerance=0.0):
-        """An input that has no output must be as it was."""
+        """In ONNX Runtime, and imported again. An input that has no output must be as it was."""
         inputs = {name: call[name] for name in self.inputs}
-        got = {name + "_out": x for name, x in inputs.items()} | self(inputs)
-        for name, want in call.items():
-            if name.startswith("result") or name.endswith("_out"):
-                assert_close(got[name], want, tolerance)
+        for outputs in self(inputs), self.imported(inputs):
+            got = {name + "_out": x for name, x in inputs.items()} | outputs
+            for name, want in call.items():
+                if name.startswith("result") or name.endswith("_out"):
+                    assert_close(got[name], want, tolerance)
 
 
 def assert_close(got, want, tolerance=0.0):
@@ -117,6 +126,8 @@ def check_sample(trace, files):
         if "fails" in call:
             with pytest.raises(Exception, match=r"\[ONNXRuntimeError\]"):
                 model({name: call[name] for name in model.inputs})
+            with pytest.raises(AssertionError, match="Reshape|read_size|reshape"):
+                model.imported({name: call[name] for name in model.inputs})
         else:
             model.check(call, max([TOLERANCES.get(call[name].dtype, 0) for name in model.inputs], default=0))
 
@@ -194,6 +205,24 @@ def test_weights_past_two_gigabytes_lie_beside_the_model(tmp_path):
         model.check(call)
     finally:
         (tmp_path / "model.onnx.data").unlink(missing_ok=True)
+
+
+def test_whole_operators_stay_whole(tmp_path):
+    model, calls = export_from_cpp("layers", tmp_path)
+    operators = {node.op_type for node in onnx.load(model.path).graph.node}
+    assert operators >= {"Conv", "ConvTranspose", "BatchNormalization", "Relu", "MaxPool", "AveragePool"}
+    assert operators >= {"GlobalAveragePool", "Gemm", "LayerNormalization", "Softmax"}
+    assert not operators & {"GatherElements", "ReduceSum", "ReduceMax", "Exp"}
+    for call in calls:
+        model.check(call)
+
+
+def test_a_check_fails_in_openvino_too(tmp_path):
+    model = openvino.compile_model(export(Path("examples/traces/one_hot.trace"), tmp_path), "CPU")
+    assert model(np.array([3, 1]))[0].argmax(1).tolist() == [3, 1]
+    for labels in [3, -1], [10]:
+        with pytest.raises(RuntimeError, match="an index is out of bounds"):
+            model(np.array(labels))
 
 
 def test_checks_and_guards_fail_in_the_runtime_too(tmp_path):

@@ -1,6 +1,6 @@
 #include "braze/control.hpp"
 #include "importer/operators/operators.hpp"
-#include "importer/operators/positions.hpp"
+#include "importer/operators/shared.hpp"
 
 namespace braze::importer {
 namespace {

@@ -1,5 +1,5 @@
-#include "importer/operators/convolution.hpp"
 #include "importer/operators/operators.hpp"
+#include "importer/operators/shared.hpp"
 
 namespace braze::importer {
 namespace {
@@ -38,7 +38,7 @@ Results quantize_dynamically(const Call& c) {
   const ElementType& type = element_type(u8);
   const Tensor x = c[0];
   const Tensor low = clamp_max(amin(x), 0), high = clamp_min(amax(x), 0);
-  const Tensor scale = where(high == low, 1, high - low) / type.highest();
+  const Tensor scale = where(high == low, 1, (high - low) / type.highest());
   const Tensor zero = round(clamp(-low / scale, 0, type.highest()));
   return Values{saturated(x / scale, zero, type), scale, zero.to(u8)};
 }

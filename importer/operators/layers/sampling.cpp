@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "importer/operators/operators.hpp"
-#include "importer/operators/positions.hpp"
+#include "importer/operators/shared.hpp"
 
 namespace braze::importer {
 namespace {

@@ -35,7 +35,7 @@ Tensor fourier_sums(const Call& c, const Tensor& x, const Dim& order, const Dim&
 Results fourier_transform(const Call& c) {
   const int64_t given_axis = c.has(2) ? Call::only(c.integers(2)) : c.integer("axis", c.opset() < 20 ? 1 : -2);
   const int64_t axis = Call::wrap_axis(given_axis, c[0].dim());
-  Tensor x = movedim(widened(c[0]), axis, -2);
+  Tensor x = movedim(c[0].to(f64), axis, -2);  // so that the long sums are as exact as an FFT
   const bool is_inverse = c.flag("inverse"), is_onesided = c.flag("onesided"), gives_reals = is_inverse && is_onesided;
   const Dim usual = gives_reals ? (x.size(-2) - 1) * 2 : x.size(-2);
   const Dim length = c.has(1) ? c.size(1) : usual;

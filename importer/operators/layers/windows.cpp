@@ -1,6 +1,6 @@
 // Convolutions and pools.
-#include "importer/operators/convolution.hpp"
 #include "importer/operators/operators.hpp"
+#include "importer/operators/shared.hpp"
 #include "ir/graph/scalar.hpp"
 
 namespace braze::importer {
@@ -148,8 +148,11 @@ Results average_pool(const Call& c) {
   const Tensor x = c[0];
   const Windows windows(c, x);
   Windows counted = windows;
-  for (int64_t d = 0; d < windows.rank() && c.flag("count_include_pad"); ++d)
+  for (int64_t d = 0; d < windows.rank() && c.flag("count_include_pad"); ++d) {
     counted.image[d] += std::exchange(counted.before[d], 0) + std::exchange(counted.after[d], 0);
+    // With no padding given, ONNX's reference takes what rounding up adds for that.
+    if (!c.has("pads")) counted.image[d] += std::exchange(counted.beyond[d], 0);
+  }
   const Tensor totals = sum(windows.of(widened(x), 0), windows.within());
   return (totals / sum(counted.of(ones(counted.image, c.as(totals.dtype())), 0), windows.within())).to(x.dtype());
 }
@@ -199,13 +202,14 @@ Results columns_to_image(const Call& c) {
 }
 
 Results deformable_convolution(const Call& c) {
-  const Tensor x = widened(c[0]), weight = widened(c[1]);
+  // In f32, a whole position would not survive the way to [-1, 1] and back.
+  const Tensor x = c[0].to(f64), weight = c[1].to(f64);
   require_rank(x, "input", 4, 4);
   const Windows windows(c, x, part(weight.shape(), 2, weight.dim()));
   const Dim batch = x.size(0), fields = c.integer("offset_group", 1), taps = product(windows.kernel),
             groups = c.integer("group", 1);
   const Shape places = part(c[2].shape(), 2, 4);
-  const Tensor offsets = reshape(widened(c[2]), Shape{batch * fields} + windows.kernel + Shape{2} + places);
+  const Tensor offsets = reshape(c[2].to(f64), Shape{batch * fields} + windows.kernel + Shape{2} + places);
   Tensors grid;
   for (const int64_t d : {1, 0}) {
     const Tensor resting = along(c.range(windows.kernel[d]) * windows.dilations[d], d, 4) +

@@ -1,7 +1,7 @@
 #include <ranges>
 
 #include "importer/operators/operators.hpp"
-#include "importer/operators/positions.hpp"
+#include "importer/operators/shared.hpp"
 
 namespace braze::importer {
 namespace {
@@ -46,10 +46,11 @@ Results gather_nd(const Call& c) {
 }
 
 Tensor scatter_along(const Call& c, const Tensor& x, int64_t axis, const Tensor& positions, const Tensor& updates) {
-  const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min"});
+  const std::string_view how = c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   if (how == "none") return scatter(x, axis, positions, updates);
   if (how == "add") return scatter_add(x, axis, positions, updates);
-  if (how == "mul") return scatter_reduce(x, axis, positions, updates, Reduce::prod);
+  if (how == "mul" || how == "mean")
+    return scatter_reduce(x, axis, positions, updates, how == "mul" ? Reduce::prod : Reduce::mean);
   return scatter_reduce(x, axis, positions, updates, how == "max" ? Reduce::amax : Reduce::amin);
 }
 
@@ -62,7 +63,8 @@ Results scatter_elements(const Call& c) {
 Results scatter_nd(const Call& c) {
   const Tensor x = c[0], updates = c[2];
   const Indices indices = coordinates_in(positions_in(c, 1));
-  if (c.choice("reduction", {"none", "add", "mul", "max", "min"}) == "none") return index_put(x, indices, updates);
+  if (c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}) == "none")
+    return index_put(x, indices, updates);
   const Shape indexed = part(x.shape(), 0, std::ssize(indices));
   const Dim row = product(part(x.shape(), std::ssize(indices), x.dim()));
   const Tensor rows = flatten(index(reshape(c.range(product(indexed)), indexed), indices));

@@ -5,13 +5,13 @@ namespace {
 
 Results gemm(const Call& c) {
   const Tensor a = c[0], b = c[1];
-  require_rank(a, "first input", 2, 2);
   require_rank(b, "second input", 2, 2);
   auto scaled = [&](const Tensor& x, const char* name) {
     const double factor = c.real(name, 1);
     return factor == 1 ? x : (is_floating_point(x.dtype()) ? x : x.to(f64)) * factor;
   };
-  const Tensor left = c.flag("transA") ? transpose(a, 0, 1) : a, right = c.flag("transB") ? transpose(b, 0, 1) : b;
+  const Tensor left = c.flag("transA") && a.dim() > 1 ? transpose(a, -1, -2) : a,
+               right = c.flag("transB") ? transpose(b, 0, 1) : b;
   const Tensor result = scaled(matmul(widened(left), widened(right)), "alpha");
   if (!c.has(2) || c.real("beta", 1) == 0) return result.to(a.dtype());
   return (result + expand(scaled(widened(c[2]), "beta"), result.shape())).to(a.dtype());

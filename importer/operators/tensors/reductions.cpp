@@ -1,4 +1,5 @@
 #include "importer/operators/operators.hpp"
+#include "importer/operators/shared.hpp"
 #include "ir/graph/scalar.hpp"
 
 namespace braze::importer {
@@ -73,7 +74,6 @@ Results along_axis(const Call& c) {
 }
 
 Tensor soft_max(const Tensor& x, int64_t axis) { return softmax(x, axis); }
-Tensor log_soft_max(const Tensor& x, int64_t axis) { return log_softmax(x, axis); }
 Tensor hard_max(const Tensor& x, int64_t axis) { return scatter(zeros_like(x), axis, argmax(x, axis, {true}), 1); }
 
 Tensor likelihood_loss(const Call& c, const Tensor& log_probabilities) {
@@ -85,11 +85,20 @@ Tensor likelihood_loss(const Call& c, const Tensor& log_probabilities) {
 }
 
 Results softmax_cross_entropy(const Call& c) {
-  const Tensor log_probabilities = log_softmax(widened(c[0]), 1);
+  const Tensor log_probabilities = precise_log_softmax(widened(c[0]), 1);
   return {likelihood_loss(c, log_probabilities), log_probabilities.to(c[0].dtype())};
 }
 
 }  // namespace
+
+// The largest term of the sum is 1. Left out, it does not round the others away.
+Tensor precise_log_softmax(const Tensor& x, int64_t axis) {
+  if (x.numel() == 0) return x;
+  const Tensor shifted = widened(x) - detach(amax(widened(x), axis, {true}));
+  const Tensor is_largest = (shifted == 0).to(shifted.dtype());
+  const Tensor others = total(exp(shifted) - is_largest, {axis}) + (total(is_largest, {axis}) - 1);
+  return (shifted - log1p(others)).to(x.dtype());
+}
 
 Operators reductions_operators() {
   return {
@@ -99,7 +108,7 @@ Operators reductions_operators() {
       {"CumSum", running<cumsum, 0>},
       {"Hardmax", along_axis<hard_max>},
       {"LogCumSumExp", [](const Call& c) { return logcumsumexp(c[0], c.integer("axis", 0)); }},
-      {"LogSoftmax", along_axis<log_soft_max>},
+      {"LogSoftmax", along_axis<precise_log_softmax>},
       {"NegativeLogLikelihoodLoss", [](const Call& c) { return likelihood_loss(c, widened(c[0])); }},
       {"ReduceL1", reduced<l1>},
       {"ReduceL2", reduced<l2>},

@@ -126,7 +126,12 @@ Results padded(const Call& c) {
     widths[2 * from_last + 1] = pads[std::ssize(axes) + i];
   }
   const std::string_view mode = c.choice("mode", {"constant", "reflect", "edge", "wrap"});
-  if (mode == "constant") return pad(x, widths, {.value = c.has(2) ? c.scalar(2) : Tensor(c.real("value", 0))});
+  if (mode == "constant") {
+    // One side may crop what the other has added.
+    Shape growth = widths, cuts = widths;
+    for (int64_t i = 0; i < std::ssize(widths); ++i) (widths[i] < 0 ? growth : cuts)[i] = 0;
+    return pad(pad(x, growth, {.value = c.has(2) ? c.scalar(2) : Tensor(c.real("value", 0))}), cuts);
+  }
   if (mode == "edge") return pad(x, widths, {PadMode::replicate});
   return pad(x, widths, {mode == "wrap" ? PadMode::circular : PadMode::reflect});
 }

@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include <braze/braze.hpp>
+#include <braze/export.hpp>
+#include <braze/onnx.hpp>
 #include <cstdlib>
 #include <fstream>
 #include <span>
 
 #include "driver/cache/records.hpp"
 #include "ir/text/text.hpp"
+#include "runtime/program/file.hpp"
 
 namespace {
 
@@ -127,16 +130,39 @@ void seed_npy(const fs::path& corpus) {
   for (const Tensor& each : sample_tensors()) save_npy(corpus / to_string(each.dtype()), each);
 }
 
+/// Only a program's manifest is parsed. The rest is under checksums.
+void read_manifest(std::string_view bytes) {
+  const std::string text = print(bz::ir::parse_manifest(bytes));
+  require(print(bz::ir::parse_manifest(text)) == text);
+}
+
+void seed_manifests(const fs::path& corpus) {
+  write_file(corpus / "mixed", print(bz::runtime::ProgramFile(BRAZE_STORED_PROGRAM).manifest));
+}
+
+void read_model(std::string_view bytes) { bz::import_onnx(as_file(bytes), {.trainable = bytes.size() % 2 == 0}); }
+
+void seed_models(const fs::path& corpus) {
+  const fs::path traces = corpus.string() + "-traces";
+  fs::create_directories(traces);
+  seed_traces(traces);
+  for (const fs::path& each : fs::directory_iterator(traces))
+    bz::export_onnx(corpus / each.stem().concat(".onnx"), each);
+}
+
 struct Reader {
   std::string_view option;
   void (*read)(std::string_view bytes);
   void (*seed)(const fs::path& corpus);
 };
 
-constexpr std::array readers{
-    Reader{"--reader=trace", read_trace, seed_traces}, Reader{"--reader=entry", read_entry, seed_entries},
-    Reader{"--reader=safetensors", read_archive, seed_safetensors}, Reader{"--reader=npz", read_archive, seed_npz},
-    Reader{"--reader=npy", read_npy, seed_npy}};
+constexpr std::array readers{Reader{"--reader=trace", read_trace, seed_traces},
+                             Reader{"--reader=entry", read_entry, seed_entries},
+                             Reader{"--reader=safetensors", read_archive, seed_safetensors},
+                             Reader{"--reader=npz", read_archive, seed_npz},
+                             Reader{"--reader=npy", read_npy, seed_npy},
+                             Reader{"--reader=program", read_manifest, seed_manifests},
+                             Reader{"--reader=onnx", read_model, seed_models}};
 
 Reader& chosen() {
   static Reader reader{};

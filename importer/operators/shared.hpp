@@ -1,7 +1,13 @@
+// What operators of several files use.
 #pragma once
 #include "importer/evaluation/call.hpp"
 
 namespace braze::importer {
+
+/// With the node's attributes, which `Conv` and its quantized forms share.
+Tensor convolve(const Call& c, const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias);
+/// Keeps the digits of a result near zero, as ONNX asks and PyTorch does not.
+Tensor precise_log_softmax(const Tensor& x, int64_t axis);
 
 /// `nonzero`, which a trace can hold too: the plan reads how many there are.
 inline Tensor nonzero_positions(const Tensor& x) {

@@ -1,0 +1,64 @@
+"""PyTorch's symbolic numbers as Braze's sizes, where no Python will run to compute or check them."""
+
+from typing import Any
+
+import sympy
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+from braze._core import Error
+from braze._nodes import SYMBOLIC_NUMBERS, example, is_number
+
+# PyTorch traces a size as if it were at least this, and then lets it be 0 or 1 too.
+_SMALLEST_TRACED = 2
+
+
+class Sizes:
+    """Holds a trace to all that PyTorch has assumed of the sizes. Each comparison becomes a condition of the program."""
+
+    def __init__(self, arguments: dict[Node, Any]) -> None:
+        pairs = [pair for node, value in arguments.items() for pair in paired_sizes(example(node), value)]
+        self._values: dict[Any, Any] = {}
+        for size, dim in sorted(pairs, key=lambda pair: not pair[0].node.expr.is_symbol):
+            expr = size.node.expr
+            for symbol in expr.free_symbols - self._values.keys():  # a derived size, which is linear
+                self._values[symbol] = (dim - int(expr.subs(symbol, 0))) // int(expr.coeff(symbol))
+            self._require(self._evaluate(expr) == dim, expr)
+        for shapes in {size.node.shape_env for size, _ in pairs}:
+            for symbol, value in self._values.items():
+                bounds = shapes.var_to_range[symbol]
+                self._require(bounds.lower <= _SMALLEST_TRACED or value >= int(bounds.lower), bounds)
+                self._require(not isinstance(bounds.upper, sympy.Integer) or value <= int(bounds.upper), bounds)
+            for guard in shapes.guards:
+                condition = shapes.replace(guard.expr)
+                if condition.free_symbols <= self._values.keys():
+                    self._require(self._evaluate(condition), condition)
+
+    @staticmethod
+    def answers(node: Node) -> bool:
+        """Whether the node computes or asserts a number that follows from the arguments' sizes."""
+        number = node.args[0] if node.target is torch.ops.aten._assert_scalar.default else node
+        return node.op == "call_function" and is_number(number) and not has_free_unbacked_symbols(example(number))
+
+    def answer(self, node: Node) -> Any:
+        if not is_number(node):
+            return self._require(self.answer(node.args[0]), node.args[1])
+        number = example(node)
+        return self._evaluate(number.node.expr) if isinstance(number, SYMBOLIC_NUMBERS) else number
+
+    def _evaluate(self, expr: Any) -> Any:
+        return sympy_interp(PythonReferenceAnalysis, self._values, expr)
+
+    @staticmethod
+    def _require(holds: Any, what: Any) -> None:
+        if not holds:
+            raise Error(f"the example arguments do not fit what PyTorch assumes of their sizes: {what}")
+
+
+def paired_sizes(fake: Any, value: Any) -> list[tuple[torch.SymInt, Any]]:
+    """Each symbolic size of a tensor or an integer of PyTorch's, with Braze's."""
+    pairs = zip(fake.shape, value.shape, strict=True) if isinstance(fake, torch.Tensor) else [(fake, value)]
+    return [(size, dim) for size, dim in pairs if isinstance(size, torch.SymInt)]
