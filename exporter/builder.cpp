@@ -136,10 +136,11 @@ Wires Builder::add(const std::string& op, const Wires& inputs, const std::vector
 }
 
 Wire Builder::require_zero(const Wire& count, std::string_view complaint) {
-  // An index out of bounds would not do, since OpenVINO lets that pass.
-  Wire zero = node("Reshape", {sizes({0}), reshape(count, {1}) + sizes({1})}, {{"allowzero", 1}});
+  // OpenVINO lets an index out of bounds pass, drops a reshape of one dimension, and tests a computed shape only once.
+  const Wire numbers = node("Range", {number(0), reshape(count, {}) + number(1), number(1)});
+  const Wire zero = node("Reshape", {numbers, sizes({1, 1})}, {{"allowzero", 1}});
   scopes_.back().graph->mutable_node()->rbegin()->set_name(take_name(complaint));
-  return zero;
+  return node("ReduceSum", {zero, sizes({0})}, {{"keepdims", 0}});
 }
 
 Wire Builder::remember(const std::string& key, const std::function<Wire()>& make) {

@@ -136,9 +136,8 @@ class Exporter {
     builder_.set_origin("output");
     for (const int position : advanced_) results.push_back(parameters[position]);
     for (size_t i = 0; i < results.size(); ++i) {
-      if (check_status)
-        results[i] =
-            node("Reshape", {results[i], builder_.sizes(outputs_[i].type.shape) + *check_status}, {{"allowzero", 1}});
+      if (check_status)  // so that no runtime prunes the checks
+        results[i] = node("Gather", {node("Unsqueeze", {results[i], builder_.sizes({0})}), reshape(*check_status, {})});
       builder_.add_output(outputs_[i].name, results[i], outputs_[i].type);
     }
   }

@@ -1,4 +1,4 @@
-# The module braze._core, which pip builds through pyproject.toml. It uses the public interface alone.
+# The module braze._core, which pip builds through pyproject.toml. It uses the installed headers alone.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind REQUIRED CONFIG)
 
@@ -16,5 +16,6 @@ target_compile_options(nanobind-static PRIVATE -w)
 target_include_directories(braze_python PRIVATE native)
 target_include_directories(braze_python SYSTEM PRIVATE ${BRAZE_DLPACK_INCLUDE})
 target_link_libraries(braze_python PRIVATE braze::braze)
+add_dependencies(braze_python braze-runtime braze-runtime-static) # which the wheel holds too
 set_target_properties(braze_python PROPERTIES OUTPUT_NAME _core INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
 install(TARGETS braze_python LIBRARY DESTINATION . COMPONENT python)

@@ -13,10 +13,10 @@ from torch.fx import Node
 from torch.utils._pytree import tree_flatten_with_path, tree_leaves
 
 from braze import _composites, _eager_dtypes, _segment, _statistics, ops
-from braze._backend import Fallback, fallback_of
+from braze._backend import fallback_of
 from braze._core import Error, Function, Generator, Program, Tensor, from_dlpack
 from braze._devices import CPU, device_of
-from braze._nodes import SYMBOLIC_NUMBERS, example, is_item, is_subgraph
+from braze._nodes import SYMBOLIC_NUMBERS, example, is_item, is_number, is_subgraph
 from braze._sizes import Sizes
 from braze._support import Support
 from braze._tracer import Recipe, Tracer
@@ -84,17 +84,19 @@ class _WholeGraph:
         self.device = next((each for each in map(device_of, self._graph.nodes) if each != CPU), CPU)
 
     def _refuse_what_needs_python(self) -> None:
-        lacking: list[Fallback] = []
-        for node in self._graph.nodes:
-            recipe = self._support.recipes.get(node)
-            if node in self._support.refusals:
-                lacking.append(fallback_of(node, self._support.refusals[node]))
-            elif recipe and (recipe.reads_values or recipe.calls_back):
-                lacking.append(fallback_of(node, "it calls Python" if recipe.calls_back else "its size depends on values"))
-            elif node.op == "call_function" and not recipe and not is_item(node) and not Sizes.answers(node):
-                lacking.append(fallback_of(node, "it reads values, or moves them to another device"))
-        if lacking:
-            raise Error("\n  ".join(["A program cannot hold", *map(str, dict.fromkeys(lacking))]))
+        reasons = {node: why for node in self._graph.nodes if (why := self._why_python_is_needed(node))}
+        # Arithmetic on a number that is unknown is not the cause.
+        causes = [node for node in reasons if not _is_about_numbers(node)] or list(reasons)
+        if causes:
+            lines = dict.fromkeys(str(fallback_of(node, reasons[node])) for node in causes)
+            raise Error("\n  ".join(["A program cannot hold", *lines]))
+
+    def _why_python_is_needed(self, node: Node) -> str | None:
+        if recipe := self._support.recipes.get(node):
+            return "it calls Python" if recipe.calls_back else "its size depends on values" if recipe.reads_values else None
+        if node.op != "call_function" or is_item(node) or Sizes.answers(node):
+            return None
+        return self._support.refusals.get(node, "it reads values, or moves them to another device")
 
     def outputs(self, kind: OutputKind) -> list[Any]:
         pairs = zip(self._graph.output_node().args[0], self._exported.graph_signature.output_specs, strict=True)
@@ -119,8 +121,13 @@ class _WholeGraph:
         computed = [(tensor(value), spec) for value, spec in outputs if value is not None]
         for value, spec in computed:
             if spec.kind != _RESULT:
-                ops.copy_(tracer.value(self._by_target[spec.target]), value)
+                tracer.value(self._by_target[spec.target]).copy_(value)
+        sizes.require_symbolic()
         return [value for value, spec in computed if spec.kind == _RESULT]
+
+
+def _is_about_numbers(node: Node) -> bool:
+    return node.target is aten._assert_scalar.default or (is_number(node) and node.target is not aten._local_scalar_dense.default)
 
 
 def _capture(tensors: dict[Node, torch.Tensor]) -> dict[Node, Tensor]:

@@ -1,25 +1,56 @@
 """PyTorch's symbolic numbers as Braze's sizes, where no Python will run to compute or check them."""
 
+import operator
 from typing import Any
 
 import sympy
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.utils._sympy.functions import CeilToInt, FloatTrueDiv, FloorDiv, FloorToInt, IntTrueDiv, Max, Min, ToFloat, TruncToInt
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-from braze._core import Error
+from braze._core import Error, exact_value, larger, smaller
 from braze._nodes import SYMBOLIC_NUMBERS, example, is_number
 
 # PyTorch traces a size as if it were at least this, and then lets it be 0 or 1 too.
 _SMALLEST_TRACED = 2
 
 
+# Floats with larger denominators, such as 0.1, do not give what exact fractions do.
+_LARGEST_DENOMINATOR = 1 << 16
+_ROUNDINGS = (CeilToInt, FloorToInt, TruncToInt)
+
+
+class _OnDims(PythonReferenceAnalysis):  # type: ignore[misc]
+    minimum = staticmethod(smaller)
+    maximum = staticmethod(larger)
+
+
+def _leaves_floats(expr: Any) -> bool:
+    return bool(expr.func in _ROUNDINGS or (expr.is_Relational and expr.has(ToFloat, IntTrueDiv)))
+
+
+def _in_integers(expr: Any) -> Any:
+    """PyTorch divides sizes as floats, and a size that becomes a float is no longer symbolic."""
+    fraction = expr.lhs - expr.rhs if expr.is_Relational else expr.args[0]
+    fraction = fraction.replace(ToFloat, lambda x: x).replace(lambda x: x.is_Float, sympy.Rational)
+    fraction = fraction.replace(FloatTrueDiv, operator.truediv).replace(IntTrueDiv, operator.truediv)
+    above, below = fraction.as_numer_denom()
+    if not (above.is_integer and below.is_positive) or below.as_coeff_Mul()[0] > _LARGEST_DENOMINATOR:
+        return expr
+    if expr.is_Relational:
+        return expr.func(above, 0)
+    down, up = FloorDiv(above, below), -FloorDiv(-above, below)
+    return {FloorToInt: down, CeilToInt: up}.get(expr.func, Max(down, 0) + Min(up, 0))
+
+
 class Sizes:
     """Holds a trace to all that PyTorch has assumed of the sizes. Each comparison becomes a condition of the program."""
 
     def __init__(self, arguments: dict[Node, Any]) -> None:
+        self._arguments = arguments
         pairs = [pair for node, value in arguments.items() for pair in paired_sizes(example(node), value)]
         self._values: dict[Any, Any] = {}
         for size, dim in sorted(pairs, key=lambda pair: not pair[0].node.expr.is_symbol):
@@ -37,6 +68,13 @@ class Sizes:
                 if condition.free_symbols <= self._values.keys():
                     self._require(self._evaluate(condition), condition)
 
+    def require_symbolic(self) -> None:
+        """At the end of a trace, since a program cannot trace again for another size."""
+        for node, value in self._arguments.items():
+            for size, dim in paired_sizes(example(node), value):
+                if exact_value(dim) is not None and not size.node.expr.is_number:
+                    raise Error(f"an operator needs the size {dim} of `{node.name}` to be exact. Leave it out of dynamic_shapes.")
+
     @staticmethod
     def answers(node: Node) -> bool:
         """Whether the node computes or asserts a number that follows from the arguments' sizes."""
@@ -50,7 +88,7 @@ class Sizes:
         return self._evaluate(number.node.expr) if isinstance(number, SYMBOLIC_NUMBERS) else number
 
     def _evaluate(self, expr: Any) -> Any:
-        return sympy_interp(PythonReferenceAnalysis, self._values, expr)
+        return sympy_interp(_OnDims, self._values, expr.replace(_leaves_floats, _in_integers))
 
     @staticmethod
     def _require(holds: Any, what: Any) -> None:

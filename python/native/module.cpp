@@ -6,6 +6,7 @@
 #include <braze/cuda.hpp>
 #include <braze/settings.hpp>
 #include <sstream>
+#include <braze/detail/components.hpp>
 
 #include "control.hpp"
 #include "function.hpp"
@@ -151,6 +152,12 @@ void define_module(nb::module_& module) {
       .def("explain", &JittedFunction::explain)
       .def("export_program", &JittedFunction::export_program);
   nb::class_<LoadedProgram>(module, "Program").def(nb::init<std::string>()).def("__call__", &LoadedProgram::call);
+  module.def("exact_value", detail::exact_value);
+  for (const auto& [name, choose] : {std::pair("smaller", &detail::smaller), std::pair("larger", &detail::larger)}) {
+    module.def(name, [name, choose](nb::handle a, nb::handle b) {
+      return choose(convert_argument<Dim>(name, "a", a), convert_argument<Dim>(name, "b", b));
+    });
+  }
   module.def("from_dlpack", from_capsule);
   module.def("to_dlpack", to_capsule);
   module.def("constant", constant<Tensor>);

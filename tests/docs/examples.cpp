@@ -81,7 +81,7 @@ void training() {
 #include "onnx_1.inc"
   expect(is_written("classify.onnx"));
 #include "onnx_2.inc"
-  expect(bz::allclose(shares, classify(x)) && !step.weights.empty());
+  expect(bz::allclose(shares, classify(x)) && !gradients.weights.empty());
 #include "deployment_1.inc"
   expect(bz::allclose(scores, score(x)));
 }

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import copy
 import os
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import onnx
 from command import DTYPES, RefusedError, run_file
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 ELEMENT_TYPES = {onnx.helper.np_dtype_to_tensor_dtype(np.dtype(each)) for each in DTYPES.values()}
 SMALL = 16  # elements of an input that may be a shape or an option
@@ -44,6 +46,20 @@ def check_draws(case, inputs, outputs):
     assert abs(is_kept.mean() - (1 - inputs[1])) < 0.25
 
 
+def is_closer_than_expected(case, inputs, outputs, expected):
+    """Whether each output is at least as near to the model's result in float64 as the expected one, which NumPy rounded."""
+    model = copy.deepcopy(case.model)
+    for attribute in (each for node in model.graph.node if node.op_type == "Cast" for each in node.attribute):
+        if attribute.name == "to" and attribute.i in (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT):
+            attribute.i = onnx.TensorProto.DOUBLE
+    for value in model.graph.node:
+        if value.op_type == "Constant" and value.attribute[0].t.data_type == onnx.TensorProto.FLOAT:
+            value.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(to_array(value.attribute[0].t).astype(np.float64)))
+    wide = {each.name: x.astype(np.float64) if x.dtype.kind == "f" else x for each, x in zip(model.graph.input, inputs, strict=True)}
+    exact = ReferenceEvaluator(model).run(None, wide)
+    return all(np.linalg.norm(ours - x) <= np.linalg.norm(theirs - x) for x, ours, theirs in zip(exact, outputs, expected, strict=True))
+
+
 def judge(case, has_constants=False, options=()):
     """With constants, each small input after the first is an initializer, as in the models that people export."""
     inputs, expected = ([to_array(each) for each in values] for values in case.data_sets[0])
@@ -66,7 +82,8 @@ def judge(case, has_constants=False, options=()):
         except RefusedError as error:
             return "refused", str(error).rpartition("model.onnx: ")[2]
         except AssertionError as error:
-            return "wrong", " ".join(str(error).split())[:300]
+            is_close = "Not equal to tolerance" in str(error) and is_closer_than_expected(case, inputs, outputs, expected)
+            return "nearer to exact" if is_close else "wrong", " ".join(str(error).split())[:300]
     return ("passed node by node", why_by_node) if why_by_node else ("passed", "")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-from command import braze, run_file
+from command import braze, run_file, write_arrays
 from huggingface_hub import hf_hub_download
 
 RANDOM = np.random.default_rng(0)
@@ -39,27 +39,31 @@ KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
 # The last is the bound on the difference.
 MODELS = {
     "minilm": (MINILM, "onnx/model.onnx", sentences, 1e-5),
-    "minilm_quantized": (MINILM, "onnx/model_quantized.onnx", sentences, 5e-2),  # a tiny change moves a byte by a step
+    "minilm_quantized": (MINILM, "onnx/model_quantized.onnx", sentences, None),
     "piper": ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx", phonemes, 1e-3),
     "kokoro": (KOKORO, "onnx/model.onnx", styled_phonemes, 1e-3),
 }
 
 
-def cut_at_spectra(path, folder):
-    """Makes each spectrum an output, and what reads it takes an input. Kokoro takes the angle of bins whose imaginary
+def cut_at_spectrum(path, folder):
+    """Makes the spectrum an output, and what reads it takes an input. Kokoro takes the angle of bins whose imaginary
     part is rounding noise, so two runs of ONNX Runtime with other options differ by a third after that."""
     model = onnx.load(path)
-    spectra = [node for node in model.graph.node if node.op_type == "STFT"]
-    for node in spectra:
-        model.graph.input.append(onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, [None] * 4))
-        node.output[0] += ".own"
-        model.graph.output.append(onnx.helper.make_tensor_value_info(node.output[0], onnx.TensorProto.FLOAT, None))
-    if not spectra:
+    places = [i for i, node in enumerate(model.graph.node) if node.op_type == "STFT"]
+    if not places:
         return path, None
+    (place,), helper = places, onnx.helper
+    name, model.graph.node[place].output[0] = model.graph.node[place].output[0], "spectrum"
+    model.graph.output.append(helper.make_tensor_value_info("spectrum", onnx.TensorProto.FLOAT, None))
+    first = onnx.utils.Extractor(model).extract_model([each.name for each in model.graph.input], ["spectrum"])
+    model.graph.input.append(helper.make_tensor_value_info("given", onnx.TensorProto.FLOAT, [None]))
+    text = f"""g () => () {{
+        zero = Constant <value_int = 0> ()  one = Constant <value_int = 1> ()  count = Size (spectrum)
+        positions = Range (zero, count, one)  taken = Gather (given, positions)
+        sizes = Shape (spectrum)  "{name}" = Reshape (taken, sizes) }}"""
+    for i, node in enumerate(onnx.parser.parse_graph(text).node):
+        model.graph.node.insert(place + 1 + i, node)
     onnx.save(model, folder / "cut.onnx")
-    first = onnx.utils.Extractor(model).extract_model(
-        [each.name for each in model.graph.input][: -len(spectra)], [node.output[0] for node in spectra]
-    )
     return folder / "cut.onnx", onnxruntime.InferenceSession(first.SerializeToString())
 
 
@@ -67,17 +71,26 @@ def run_named(session, inputs):
     return dict(zip([each.name for each in session.get_outputs()], session.run(None, inputs), strict=True))
 
 
+def bound_of_quantized(inputs, want):
+    """A change in the last bit can move a byte by a step, after which two runs round apart. Each then lies as far from
+    the model in floats as the other, so they are at most twice that apart."""
+    (exact,) = onnxruntime.InferenceSession(hf_hub_download(*MODELS["minilm"][:2])).run(None, inputs)
+    return 2 * difference(exact, want)
+
+
 def check(name, folder, lengths=(11, 40)):
     repository, file, make_inputs, bound = MODELS[name]
-    path, up_to_spectra = cut_at_spectra(hf_hub_download(repository, file), folder)
+    path, up_to_spectrum = cut_at_spectrum(hf_hub_download(repository, file), folder)
     session = onnxruntime.InferenceSession(path)
     program = folder / "model.braze"
-    start = time.perf_counter()
-    braze("compile", path, "-o", program, "--target", "native")
-    print(f"{name}: compiled in {time.perf_counter() - start:.1f} s")
     for inputs in map(make_inputs, lengths):
-        if up_to_spectra:
-            inputs |= {name.removesuffix(".own"): x for name, x in run_named(up_to_spectra, inputs).items()}
+        if up_to_spectrum:
+            inputs["given"] = up_to_spectrum.run(None, inputs)[0].ravel()
+        if not program.exists():
+            write_arrays(folder / "example.safetensors", inputs)
+            start = time.perf_counter()
+            braze("compile", path, folder / "example.safetensors", "-o", program, "--target", "native")
+            print(f"{name}: compiled in {time.perf_counter() - start:.1f} s")
         expected = run_named(session, inputs)
         for source in (path, program):
             outputs, why_by_node = run_file(source, inputs, folder)
@@ -85,7 +98,7 @@ def check(name, folder, lengths=(11, 40)):
             for output, want in expected.items():
                 assert outputs[output].shape == want.shape
                 print(f"  {Path(source).suffix}: {output} {want.shape} differs by {difference(outputs[output], want):.1e}")
-                assert difference(outputs[output], want) < bound
+                assert difference(outputs[output], want) < (bound or bound_of_quantized(inputs, want))
 
 
 if __name__ == "__main__":

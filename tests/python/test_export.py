@@ -1,5 +1,6 @@
 """`braze.export`, and the guide from a PyTorch model to a C program."""
 
+import math
 import os
 import platform
 import re
@@ -99,7 +100,7 @@ def test_buffers_and_arguments_are_written(path):
 
 def test_what_pytorch_has_assumed_of_sizes_is_checked(path):
     def function(x, y, flag):
-        return x[::2] + y[1:] if flag and len(y) > 3 else None, len(y)
+        return x[::2] + y[1:] if flag and y.size(0) > 3 else None, y.size(0)
 
     n = Dim("n", min=3, max=100)
     program = exported(function, (torch.ones(8), torch.ones(5), True), path, [{0: 2 * n}, {0: n + 1}, None])
@@ -108,10 +109,20 @@ def test_what_pytorch_has_assumed_of_sizes_is_checked(path):
         with pytest.raises(braze.Error, match=rf"\[{sizes[0]}\]|\[{sizes[1]}\]"):
             program(*map(torch.ones, sizes))
 
-    program = exported(lambda x: x * 2 if len(x) % 3 == 0 else x, (torch.ones(6),), path, [{0: Dim.AUTO}])
+    program = exported(lambda x: x * 2 if x.size(0) % 3 == 0 else x, (torch.ones(6),), path, [{0: Dim.AUTO}])
     assert program(torch.ones(9))[0].sum() == 18
     with pytest.raises(braze.Error, match=r"\[7\]"):
         program(torch.ones(7))
+
+
+def test_sizes_that_pytorch_computes_in_floats_stay_symbolic(path):
+    def function(x):
+        doubled = torch.nn.functional.interpolate(x, scale_factor=2.0, mode="bilinear")
+        return doubled[..., : math.ceil(x.size(3) / 3)], torch.arange(0, x.size(2), 2) / x.size(3) ** 0.5
+
+    program = exported(function, (torch.randn(1, 2, 6, 9),), path, [{2: Dim.DYNAMIC, 3: Dim.DYNAMIC}])
+    for x in torch.randn(1, 2, 5, 7), torch.randn(1, 2, 20, 12):
+        torch.testing.assert_close(program(x), list(function(x)))
 
 
 def test_control_flow_integers_and_random_numbers(path):
@@ -133,10 +144,10 @@ def test_tied_weights_are_stored_once(path):
 
 def test_one_error_lists_all_that_is_lacking(path):
     def function(x):
-        torch._assert_async(x.sum() > 0)
+        torch._assert_async(x.sum() > 0, "not positive")
         return x.to_sparse().to_dense(), x.nonzero()
 
-    with pytest.raises(braze.Error, match=r"(?s)_assert_async.*to_sparse.*nonzero"):
+    with pytest.raises(braze.Error, match=r"(?s)_assert_async.*to_sparse.*nonzero[^\n]*$"):
         exported(function, (torch.ones(2, 2),), path)
     assert not path.exists()
 

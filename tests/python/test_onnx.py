@@ -220,7 +220,7 @@ def test_whole_operators_stay_whole(tmp_path):
 def test_a_check_fails_in_openvino_too(tmp_path):
     model = openvino.compile_model(export(Path("examples/traces/one_hot.trace"), tmp_path), "CPU")
     assert model(np.array([3, 1]))[0].argmax(1).tolist() == [3, 1]
-    for labels in [3, -1], [10]:
+    for labels in [3, -1], [10], [10], [-1, -1]:
         with pytest.raises(RuntimeError, match="an index is out of bounds"):
             model(np.array(labels))
 

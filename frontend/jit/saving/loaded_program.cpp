@@ -3,6 +3,7 @@
 #include "braze/ops/creation.hpp"
 #include "frontend/files/file.hpp"
 #include "frontend/tracing/primitives.hpp"
+#include "support/log.hpp"
 
 namespace braze::frontend {
 
@@ -14,6 +15,7 @@ LoadedProgram::LoadedProgram(const std::filesystem::path& path, const LoadProgra
   }
   result_types_ = manifest.variants.front().bodies.front().phases.back().phase.outputs;
   assignments_ = read_assignments(manifest.assignments, result_types_.size());
+  support::log_info(fmt::format("{} runs its code for {}", manifest.name, program_.target()));
   if (options.seed) program_.seed(*options.seed);
 }
 
