@@ -1,5 +1,6 @@
 // A trace and its captures as a model, and its files.
 #include <onnx/onnx_pb.h>
+#include <set>
 
 #include "braze/onnx.hpp"
 #include "braze/ops/creation.hpp"
@@ -37,6 +38,20 @@ std::string_view bytes_of(const Tensor& dense) {
           static_cast<size_t>(dense.numel() * itemsize(dense.dtype()))};
 }
 
+/// Runtimes warn of these, which are left where a whole operator has not needed an operand.
+void remove_unused_constants(google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes, std::set<std::string>& used) {
+  for (onnx::NodeProto& node : nodes) {
+    used.insert(node.input().begin(), node.input().end());
+    for (onnx::AttributeProto& attribute : *node.mutable_attribute()) {
+      if (attribute.has_g()) remove_unused_constants(*attribute.mutable_g()->mutable_node(), used);
+    }
+  }
+  auto is_unused = [&](const onnx::NodeProto& node) {
+    return node.op_type() == "Constant" && !used.contains(node.output(0));
+  };
+  nodes.erase(std::remove_if(nodes.begin(), nodes.end(), is_unused), nodes.end());
+}
+
 class Exporter {
  public:
   explicit Exporter(const detail::Snapshot& snapshot)
@@ -52,6 +67,8 @@ class Exporter {
     bind_symbols(builder_, graph_, parameters, check_status);
     Wires results = map_graph(builder_, graph_, parameters, check_status);
     add_outputs(std::move(results), parameters, check_status);
+    std::set<std::string> used;
+    remove_unused_constants(*model_.mutable_graph()->mutable_node(), used);
   }
 
   void write(const fs::path& path) {

@@ -36,6 +36,8 @@ def difference(actual, expected):
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+# Kokoro's is of sines of long running sums. With and without its optimizer, ONNX Runtime differs by up to 8e-3 there.
+SPECTRUM_BOUND = 2e-2
 # The last is the bound on the difference.
 MODELS = {
     "minilm": (MINILM, "onnx/model.onnx", sentences, 1e-5),
@@ -98,7 +100,8 @@ def check(name, folder, lengths=(11, 40)):
             for output, want in expected.items():
                 assert outputs[output].shape == want.shape
                 print(f"  {Path(source).suffix}: {output} {want.shape} differs by {difference(outputs[output], want):.1e}")
-                assert difference(outputs[output], want) < (bound or bound_of_quantized(inputs, want))
+                limit = SPECTRUM_BOUND if output == "spectrum" else bound or bound_of_quantized(inputs, want)
+                assert difference(outputs[output], want) < limit
 
 
 if __name__ == "__main__":

@@ -209,7 +209,9 @@ def test_weights_past_two_gigabytes_lie_beside_the_model(tmp_path):
 
 def test_whole_operators_stay_whole(tmp_path):
     model, calls = export_from_cpp("layers", tmp_path)
-    operators = {node.op_type for node in onnx.load(model.path).graph.node}
+    nodes = onnx.load(model.path).graph.node
+    operators, used = {node.op_type for node in nodes}, {name for node in nodes for name in node.input}
+    assert all(node.output[0] in used for node in nodes if node.op_type == "Constant")
     assert operators >= {"Conv", "ConvTranspose", "BatchNormalization", "Relu", "MaxPool", "AveragePool"}
     assert operators >= {"GlobalAveragePool", "Gemm", "LayerNormalization", "Softmax"}
     assert not operators & {"GatherElements", "ReduceSum", "ReduceMax", "Exp"}
