@@ -84,7 +84,13 @@ class Function:
     def __call__(self, values: list[Any]) -> list[object]: ...
     def explain(self, values: list[Any]) -> tuple[int, str]: ...
     def export_program(
-        self, values: list[Any], path: str, targets: list[str], cores: int | None, arguments: list[str], results: list[str]
+        self,
+        values: list[Any],
+        path: str,
+        targets: list[str],
+        cores: int | None,
+        arguments: list[str],
+        results: list[str],
     ) -> None: ...
 
 class Program:

@@ -93,7 +93,13 @@ class _WholeGraph:
 
     def _why_python_is_needed(self, node: Node) -> str | None:
         if recipe := self._support.recipes.get(node):
-            return "it calls Python" if recipe.calls_back else "its size depends on values" if recipe.reads_values else None
+            return (
+                "it calls Python"
+                if recipe.calls_back
+                else "its size depends on values"
+                if recipe.reads_values
+                else None
+            )
         if node.op != "call_function" or is_item(node) or Sizes.answers(node):
             return None
         return self._support.refusals.get(node, "it reads values, or moves them to another device")
@@ -127,7 +133,9 @@ class _WholeGraph:
 
 
 def _is_about_numbers(node: Node) -> bool:
-    return node.target is aten._assert_scalar.default or (is_number(node) and node.target is not aten._local_scalar_dense.default)
+    return node.target is aten._assert_scalar.default or (
+        is_number(node) and node.target is not aten._local_scalar_dense.default
+    )
 
 
 def _capture(tensors: dict[Node, torch.Tensor]) -> dict[Node, Tensor]:

@@ -7,7 +7,17 @@ import sympy
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
-from torch.utils._sympy.functions import CeilToInt, FloatTrueDiv, FloorDiv, FloorToInt, IntTrueDiv, Max, Min, ToFloat, TruncToInt
+from torch.utils._sympy.functions import (
+    CeilToInt,
+    FloatTrueDiv,
+    FloorDiv,
+    FloorToInt,
+    IntTrueDiv,
+    Max,
+    Min,
+    ToFloat,
+    TruncToInt,
+)
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
@@ -47,7 +57,7 @@ def _in_integers(expr: Any) -> Any:
 
 
 class Sizes:
-    """Holds a trace to all that PyTorch has assumed of the sizes. Each comparison becomes a condition of the program."""
+    """Holds a trace to all that PyTorch has assumed of the sizes. Each comparison becomes a guard."""
 
     def __init__(self, arguments: dict[Node, Any]) -> None:
         self._arguments = arguments
@@ -73,7 +83,9 @@ class Sizes:
         for node, value in self._arguments.items():
             for size, dim in paired_sizes(example(node), value):
                 if exact_value(dim) is not None and not size.node.expr.is_number:
-                    raise Error(f"an operator needs the size {dim} of `{node.name}` to be exact. Leave it out of dynamic_shapes.")
+                    raise Error(
+                        f"an operator needs the size {dim} of `{node.name}` to be exact, so it cannot be dynamic"
+                    )
 
     @staticmethod
     def answers(node: Node) -> bool:

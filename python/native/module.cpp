@@ -4,9 +4,9 @@
 #include <nanobind/stl/vector.h>
 #include <braze/constant.hpp>
 #include <braze/cuda.hpp>
+#include <braze/detail/components.hpp>
 #include <braze/settings.hpp>
 #include <sstream>
-#include <braze/detail/components.hpp>
 
 #include "control.hpp"
 #include "function.hpp"

@@ -27,7 +27,10 @@ def collect():
     return [
         case
         for case in cases
-        if all(each.type.tensor_type.elem_type in ELEMENT_TYPES for each in (*case.model.graph.input, *case.model.graph.output))
+        if all(
+            each.type.tensor_type.elem_type in ELEMENT_TYPES
+            for each in (*case.model.graph.input, *case.model.graph.output)
+        )
     ]
 
 
@@ -47,17 +50,25 @@ def check_draws(case, inputs, outputs):
 
 
 def is_closer_than_expected(case, inputs, outputs, expected):
-    """Whether each output is at least as near to the model's result in float64 as the expected one, which NumPy rounded."""
+    """Whether each output is at least as near to the model's result in float64 as the expected one is."""
     model = copy.deepcopy(case.model)
     for attribute in (each for node in model.graph.node if node.op_type == "Cast" for each in node.attribute):
         if attribute.name == "to" and attribute.i in (onnx.TensorProto.FLOAT16, onnx.TensorProto.FLOAT):
             attribute.i = onnx.TensorProto.DOUBLE
     for value in model.graph.node:
         if value.op_type == "Constant" and value.attribute[0].t.data_type == onnx.TensorProto.FLOAT:
-            value.attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(to_array(value.attribute[0].t).astype(np.float64)))
-    wide = {each.name: x.astype(np.float64) if x.dtype.kind == "f" else x for each, x in zip(model.graph.input, inputs, strict=True)}
+            value.attribute[0].t.CopyFrom(
+                onnx.numpy_helper.from_array(to_array(value.attribute[0].t).astype(np.float64))
+            )
+    wide = {
+        each.name: x.astype(np.float64) if x.dtype.kind == "f" else x
+        for each, x in zip(model.graph.input, inputs, strict=True)
+    }
     exact = ReferenceEvaluator(model).run(None, wide)
-    return all(np.linalg.norm(ours - x) <= np.linalg.norm(theirs - x) for x, ours, theirs in zip(exact, outputs, expected, strict=True))
+    return all(
+        np.linalg.norm(ours - x) <= np.linalg.norm(theirs - x)
+        for x, ours, theirs in zip(exact, outputs, expected, strict=True)
+    )
 
 
 def judge(case, has_constants=False, options=()):
@@ -82,7 +93,9 @@ def judge(case, has_constants=False, options=()):
         except RefusedError as error:
             return "refused", str(error).rpartition("model.onnx: ")[2]
         except AssertionError as error:
-            is_close = "Not equal to tolerance" in str(error) and is_closer_than_expected(case, inputs, outputs, expected)
+            is_close = "Not equal to tolerance" in str(error) and is_closer_than_expected(
+                case, inputs, outputs, expected
+            )
             return "nearer to exact" if is_close else "wrong", " ".join(str(error).split())[:300]
     return ("passed node by node", why_by_node) if why_by_node else ("passed", "")
 

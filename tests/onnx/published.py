@@ -99,7 +99,9 @@ def check(name, folder, lengths=(11, 40)):
             assert not why_by_node, why_by_node
             for output, want in expected.items():
                 assert outputs[output].shape == want.shape
-                print(f"  {Path(source).suffix}: {output} {want.shape} differs by {difference(outputs[output], want):.1e}")
+                print(
+                    f"  {Path(source).suffix}: {output} {want.shape} differs by {difference(outputs[output], want):.1e}"
+                )
                 limit = SPECTRUM_BOUND if output == "spectrum" else bound or bound_of_quantized(inputs, want)
                 assert difference(outputs[output], want) < limit
 

@@ -60,7 +60,9 @@ def test_a_transformer_with_names_and_two_dynamic_sizes(path):
     for given in inputs(1, 1), inputs(3, 64), inputs(7, 20):
         save_file(given, path.with_name("in.safetensors"))
         run("tools/braze", "run", path, path.with_name("in.safetensors"), "-o", path.with_name("out.safetensors"))
-        torch.testing.assert_close(load_file(path.with_name("out.safetensors")), dict(model(**given)), atol=1e-5, rtol=1e-4)
+        torch.testing.assert_close(
+            load_file(path.with_name("out.safetensors")), dict(model(**given)), atol=1e-5, rtol=1e-4
+        )
     with pytest.raises(braze.Error, match=r"\[1, 65\]"):
         program(*inputs(1, 65).values())
     with pytest.raises(braze.Error, match="index"):
@@ -131,7 +133,9 @@ def test_control_flow_integers_and_random_numbers(path):
 
     program = exported(function, (3, torch.ones(2)), path, [Dim.DYNAMIC, None])
     results = [program(x, 5) for x in (torch.ones(2), -torch.ones(2))]
-    torch.testing.assert_close([each[0][0] for each in results], [5 * torch.tensor(1).cos(), 5 * torch.tensor(-1).sin()])
+    torch.testing.assert_close(
+        [each[0][0] for each in results], [5 * torch.tensor(1).cos(), 5 * torch.tensor(-1).sin()]
+    )
     assert not torch.equal(results[0][1], results[1][1])
 
 

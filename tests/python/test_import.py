@@ -61,7 +61,8 @@ def test_a_slice_of_the_node_tests(has_constants):
 
 
 def test_shape_arithmetic_is_symbolic(tmp_path):
-    text = """g (float[batch, ?, 6] x) => (float[?, ?, ?] y, int64[2] sizes) <int64[1] two = {2}, int64[1] rest = {-1}> {
+    text = """g (float[batch, ?, 6] x) => (float[?, ?, ?] y, int64[2] sizes)
+    <int64[1] two = {2}, int64[1] rest = {-1}> {
         sizes = Shape <end = 2> (x)
         rows = ReduceProd (sizes)
         shape = Concat <axis = 0> (rows, two, rest)
@@ -136,7 +137,12 @@ def test_transforms_and_training(device, tmp_path):
     got = load_file(files[2])
     model(x).square().sum().backward()
     expected = {name: each.grad for name, each in model.named_parameters() if not name.startswith("lstm")}
-    expected |= {"y": model(x), "gradient": x.grad, "mapped": torch.stack([model(x), model(-x)]), "zeroed": model(x) * 0}
+    expected |= {
+        "y": model(x),
+        "gradient": x.grad,
+        "mapped": torch.stack([model(x), model(-x)]),
+        "zeroed": model(x) * 0,
+    }
     torch.testing.assert_close({name: got[name] for name in expected}, expected, atol=1e-5, rtol=1e-4)
     assert got["traces"] <= 2
 
@@ -169,7 +175,9 @@ def test_external_data_lies_inside_the_folder(location, tmp_path):
 
 
 def test_one_error_lists_all_that_is_lacking(tmp_path):
-    text = "g (float[2, 2] x) => (float y) { a = own.First (x)  b = own.Second (a)  c = own.First (b)  y = Nonesuch (c) }"
+    text = (
+        "g (float[2, 2] x) => (float y) { a = own.First (x)  b = own.Second (a)  c = own.First (b)  y = Nonesuch (c) }"
+    )
     message = refusal(save(text, tmp_path), x=floats(2, 2))
     assert [message.count(name) for name in ("First", "Second", "Nonesuch")] == [1, 1, 1]
 

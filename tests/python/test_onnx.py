@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
-import pytest
 import openvino
+import pytest
 import torch
 from helpers import BUILD, run
 from safetensors.torch import load_file, save_file
@@ -126,7 +126,7 @@ def check_sample(trace, files):
         if "fails" in call:
             with pytest.raises(Exception, match=r"\[ONNXRuntimeError\]"):
                 model({name: call[name] for name in model.inputs})
-            with pytest.raises(AssertionError, match="Reshape|read_size|reshape"):
+            with pytest.raises(AssertionError, match="Reshape"):
                 model.imported({name: call[name] for name in model.inputs})
         else:
             model.check(call, max([TOLERANCES.get(call[name].dtype, 0) for name in model.inputs], default=0))
