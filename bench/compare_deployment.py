@@ -23,7 +23,7 @@ def prepare(build: Path, folder: Path, names: list[str]) -> None:
         shutil.copy(folder / f"{name}.npz", folder / "ours")
         for target in ("native", "x86-64-v3"):
             (folder / target).mkdir(exist_ok=True)
-            files = [folder / f"{name}.onnx", "-o", folder / target / f"{name}.braze"]
+            files: list[str | Path] = [folder / f"{name}.onnx", "-o", folder / target / f"{name}.braze"]
             subprocess.check_call([build / "tools/braze", "compile", *files, "--target", target], stdout=sys.stderr)
 
 

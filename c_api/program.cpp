@@ -91,24 +91,28 @@ BrazeResults* braze_program_run(const BrazeProgram* program, const DLTensor* arg
   });
 }
 
-size_t braze_results_count(const BrazeResults* results) { return results->tensors.size(); }
+size_t braze_results_count(const BrazeResults* results) { return results != nullptr ? results->tensors.size() : 0; }
 
 const DLTensor* braze_results_at(const BrazeResults* results, size_t position) {
-  return position < results->tensors.size() ? &results->tensors[position] : nullptr;
+  return position < braze_results_count(results) ? &results->tensors[position] : nullptr;
 }
 
 void braze_results_free(BrazeResults* results) { delete results; }
 
 const char* braze_program_argument(const BrazeProgram* program, size_t position) {
-  return text_at(program->arguments, position);
+  return program != nullptr ? text_at(program->arguments, position) : nullptr;
 }
 
 const char* braze_program_result(const BrazeProgram* program, size_t position) {
-  return text_at(program->loaded.manifest().results, position);
+  return program != nullptr ? text_at(program->loaded.manifest().results, position) : nullptr;
 }
 
-const char* braze_program_target(const BrazeProgram* program) { return program->loaded.target().c_str(); }
+const char* braze_program_target(const BrazeProgram* program) {
+  return program != nullptr ? program->loaded.target().c_str() : nullptr;
+}
 
-void braze_program_seed(BrazeProgram* program, uint64_t seed) { program->loaded.seed(seed); }
+void braze_program_seed(BrazeProgram* program, uint64_t seed) {
+  if (program != nullptr) program->loaded.seed(seed);
+}
 
 void braze_set_num_threads(int count) { runtime::Settings::get().threads = std::max(count, 0); }

@@ -16,6 +16,7 @@ set(CPACK_DEBIAN_BRAZE_PACKAGE_NAME braze)
 # libzip and SLEEF are loaded when they are needed, so no tool finds them.
 set(CPACK_DEBIAN_BRAZE_PACKAGE_DEPENDS "braze-runtime (= ${PROJECT_VERSION}), libzip${braze_libzip_major}")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS libsleef${braze_sleef_major})
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "libopenblas0-openmp | liblapack.so.3")
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The library that runs exported programs, with no compiler.")
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_REPLACES braze) # which once held the files for CMake
 set(CPACK_DEBIAN_BRAZE_DESCRIPTION "The library with LLVM inside it, its headers, and the braze command.")

@@ -45,7 +45,7 @@ Wire map_check(const Use& use) {
   if (is_of_index) fails = fails | (x.builder->number(at.size) <= x);
   const Wire count = node("ReduceSum", {cast(fails, i64)}, {{"keepdims", 0}});
   return x.builder->require_zero(
-      count, fmt::format("{}: {}", use.node.origin, is_of_index ? "an index is out of bounds" : at.message));
+      count, fmt::format("{}: {}", use.node.origin, at.message.empty() ? "an index is out of bounds" : at.message));
 }
 
 }  // namespace

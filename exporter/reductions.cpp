@@ -2,6 +2,8 @@
 
 #include "exporter/primitives.hpp"
 #include "ir/expr/bounds.hpp"
+#include "ir/graph/routines.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::exporter {
 namespace {
@@ -128,7 +130,10 @@ Wire map_reduction(const Use& use) {
       const Wire order = argsort(use.whole(0), use.types[0].shape.back(), use.node);
       return at.position == 0 ? order : in_order(use.whole(0), order);
     }
-    default: return contract(use);
+    default:
+      if (ir::find_routine(use.node.op) != nullptr)
+        support::fail("{} needs a factorization, and ONNX has none", use.node.origin);
+      return contract(use);
   }
 }
 

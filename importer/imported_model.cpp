@@ -76,8 +76,10 @@ class detail::ImportedModel {
     } catch (const Error& error) {
       // If the input is at fault, this throws too. Otherwise a size that depends on values has broken a guess.
       Tensors outputs = (*definition_)(arguments);
+      const bool is_untraceable = dynamic_cast<const Untraceable*>(&error) != nullptr;
+      if (is_untraceable && !has_seen_sizes_.exchange(true)) return call(arguments);
       log_info(fmt::format("{} has run node by node: {}", model->name, error.what()));
-      if (dynamic_cast<const Untraceable*>(&error) != nullptr) runs_by_node_ = true;
+      if (is_untraceable) runs_by_node_ = true;
       return outputs;
     }
   }
@@ -130,7 +132,7 @@ class detail::ImportedModel {
 
   std::shared_ptr<const LeafFunction> definition_;
   Function<Tensors(const Tensors&)> function_;
-  mutable std::atomic<bool> runs_by_node_ = false;
+  mutable std::atomic<bool> has_seen_sizes_ = false, runs_by_node_ = false;
 };
 
 OnnxModel import_onnx(const std::filesystem::path& path, const ImportOptions& options) {

@@ -15,6 +15,9 @@ from cxxheaderparser.simple import ClassScope, NamespaceScope, parse_string
 from cxxheaderparser.types import EnumDecl, Function, Parameter, Reference, Type
 
 RESULTS = {"Tensor", "ValuesAndIndices", "UniqueAll", "std::pair<Tensor, Tensor>", "std::vector<Tensor>"}
+RESULTS |= {"Lstsq", "std::tuple<Tensor, Tensor, Tensor>"}
+# An operator in one of these is named as in ATen, with the namespace in front.
+NAMESPACES = ("linalg", "special")
 UNBOUND_FUNCTIONS = {"allclose", "default_generator", "equal", "from_blob", "manual_seed"}
 UNBOUND_FIELD_TYPES = ("detail::", "std::optional<Device>")
 
@@ -56,11 +59,11 @@ def write_enum(enum: EnumDecl) -> str:
     return f"template <> std::vector<std::string_view> member_names<{name}>() {{ return {{{names}}}; }}"
 
 
-def write_operator(function: Function, structs: dict[str, ClassScope]) -> str:
-    name, parameters = function.name.format(), list(function.parameters)
+def write_operator(function: Function, prefix: str, structs: dict[str, ClassScope]) -> str:
+    name, parameters = prefix + function.name.format(), list(function.parameters)
     result = function.return_type and function.return_type.format()
     require(result in RESULTS, name, f"its result, {result}, is not in RESULTS")
-    options = type_of(parameters.pop()) if parameters and type_of(parameters[-1]).endswith("Options") else None
+    options = type_of(parameters.pop()).rpartition("::")[2] if parameters and type_of(parameters[-1]).endswith("Options") else None
     require(not options or options in structs, name, f"no header of operators defines {options}")
     keywords = keywords_of(structs[options]) if options else []
 
@@ -78,17 +81,20 @@ def write_operator(function: Function, structs: dict[str, ClassScope]) -> str:
     names = ", ".join(map(json.dumps, [*(each.name for each in parameters), *keywords]))
     required = sum(each.default is None for each in parameters)
     text = json.dumps(" ".join((function.doxygen or "").replace("///", "").split()))
-    return f'{{"{name}", {text}, {{{names}}}, {required}, {len(parameters)}, [](const Arguments& in) {{ {body} }}}},'
+    key = name.replace("::", "_")
+    return f'{{"{key}", {text}, {{{names}}}, {required}, {len(parameters)}, [](const Arguments& in) {{ {body} }}}},'
 
 
 def write_bindings(braze: NamespaceScope) -> Iterator[str]:
     for name in braze.namespaces:
-        require(name == "detail", name, "operators must be in namespace braze itself")
-    structs = {each.class_decl.typename.segments[-1].format(): each for each in braze.classes}
-    yield '#include "arguments.hpp"\nnamespace braze::python {'
-    yield from map(write_enum, braze.enums)
+        require(name in ("detail", *NAMESPACES), name, "operators must be in namespace braze, or one of NAMESPACES")
+    scopes = {"": braze} | {f"{name}::": scope for name, scope in braze.namespaces.items() if name in NAMESPACES}
+    structs = {each.class_decl.typename.segments[-1].format(): each for scope in scopes.values() for each in scope.classes}
+    yield '#include "arguments.hpp"\nnamespace braze::python {\nusing namespace linalg;'
+    yield from (write_enum(enum) for scope in scopes.values() for enum in scope.enums)
     yield "std::vector<Operator> all_operators() { return {"
-    yield from (write_operator(function, structs) for function in braze.functions if is_bound(function))
+    for prefix, scope in scopes.items():
+        yield from (write_operator(function, prefix, structs) for function in scope.functions if is_bound(function))
     yield "}; }\n}\n"
 
 

@@ -8,7 +8,7 @@ export CCACHE_BASEDIR=$PWD CCACHE_DEPEND=1
 build_dir=${BRAZE_BUILD_DIR:-build}
 library_packages=(
   libcli11-dev libdlpack-dev libfmt-dev libsleef-dev libspdlog-dev libxxhash-dev libzip-dev libzstd-dev llvm-19-dev
-  nlohmann-json3-dev zlib1g-dev catch2 librapidcheck-dev
+  nlohmann-json3-dev zlib1g-dev libopenblas0-openmp catch2 librapidcheck-dev
 )
 component_packages=(libonnx-dev libprotobuf-dev libopenmpi-dev openmpi-bin)
 build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist "${library_packages[@]}" "${component_packages[@]}")

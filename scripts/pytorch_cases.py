@@ -98,6 +98,10 @@ def make_inputs(dtype: torch.dtype, batch: int) -> dict[str, Any]:
     }
 
 
+def regular(x: torch.Tensor) -> torch.Tensor:
+    return x + 12 * torch.eye(*x.shape[-2:], dtype=x.dtype)
+
+
 # What Python spells otherwise, or takes only by keyword.
 SPELLINGS: dict[str, Any] = {
     **DTYPES,
@@ -121,6 +125,10 @@ SPELLINGS: dict[str, Any] = {
     "sort": lambda x, dim=-1, **options: torch.sort(x, dim=dim, **options),
     "argsort": lambda x, dim=-1, **options: torch.argsort(x, dim=dim, **options),
     "tensordot": lambda a, b, *dims: torch.tensordot(a, b, dims if len(dims) == 2 else (*dims, 2)[0]),
+    "regular": regular,
+    "definite": lambda x: regular(x @ x.mT) / 16,
+    "spectrum": lambda x: torch.linalg.eigh(x)[1].square() / 8,
+    "polar_factor": lambda x: torch.matmul(*torch.linalg.svd(x, full_matrices=False)[::2]),
     "unique_all": lambda x: torch.unique(x, return_inverse=True, return_counts=True),
 }
 
@@ -140,7 +148,8 @@ def find_cases(source: str) -> Iterator[tuple[str, str]]:
 
 
 def to_python(expression: str) -> str:
-    text = re.sub(r"\w+::(\w+)", lambda match: repr(match[1].replace("_exact", "-exact")), expression)
+    text = re.sub(r"(?:linalg::)?[A-Z]\w+::(\w+)", lambda match: repr(match[1].replace("_exact", "-exact")), expression)
+    text = text.replace("::", ".")
     while (shorter := re.sub(r"\{([^{}]*)\}", translate_braces, text)) != text:
         text = shorter
     return text

@@ -143,6 +143,9 @@ add_test(NAME train_mlp COMMAND train_mlp)
 set_tests_properties(train_mlp PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
                      PASS_REGULAR_EXPRESSION "traces: +1 for.*correct: +(86[5-9]|8[7-9].|9..). of 10000")
 
+add_test(NAME fit_ode COMMAND fit_ode)
+set_tests_properties(fit_ode PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
 add_test(NAME serve COMMAND serve)
 set_tests_properties(serve PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
                      PASS_REGULAR_EXPRESSION "traces: 1, kernels compiled while serving: 0, torn answers: 0")

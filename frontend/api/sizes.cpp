@@ -40,7 +40,7 @@ std::optional<std::vector<double>> known_numbers(const Tensor& x) {
   return numbers;
 }
 
-Shape read_sizes(const Tensor& x) {
+Shape read_sizes(const Tensor& x, const Shape& guesses) {
   if (Trace::current() == nullptr) return x.to_vector<int64_t>();
   const Tensor list = flatten(x.to(i64));
   const std::optional<KnownElements> known = find_known_elements(value_of(list));
@@ -55,8 +55,15 @@ Shape read_sizes(const Tensor& x) {
     }
     const Tensor number = select(list, 0, i);
     const OperatorScope scope("read_size");
-    const int64_t guess = element.present ? std::max<int64_t>(element.present->integer(), 0) : usual_guess;
-    const ir::Expr symbol = Trace::current()->symbols().add_read(guess);
+    const int64_t guess = element.present           ? element.present->integer()
+                          : i < std::ssize(guesses) ? static_cast<int64_t>(guesses[i])
+                                                    : usual_guess;
+    if (!element.present && guess < 0) {  // such as the -1 of a reshape, which is no size
+      check(number == guess, "a number that depends on values is not the one that it was traced with");
+      sizes.push_back(guess);
+      continue;
+    }
+    const ir::Expr symbol = Trace::current()->symbols().add_read(std::max<int64_t>(guess, 0));
     emit(ir::Op::read_size, {number}, f32, {}, {.size = symbol});
     sizes.push_back(to_dim(symbol));
   }

@@ -62,7 +62,15 @@ std::optional<Shape> Call::known_sizes(size_t input) const {
 
 Shape Call::sizes(size_t input) const {
   const std::optional<Shape> known = known_sizes(input);
-  return known ? *known : detail::read_sizes((*this)[input]);
+  if (known && !detail::is_tracing()) evaluator.seen().note({&node, input}, *known);
+  return known ? *known : detail::read_sizes((*this)[input], evaluator.seen().at({&node, input}));
+}
+
+Dim Call::read_size(const Tensor& x) const {
+  const SeenSizes::Place place(&node, node.inputs.size());
+  const Shape sizes = detail::read_sizes(x, evaluator.seen().at(place));
+  if (!detail::is_tracing()) evaluator.seen().note(place, sizes);
+  return sizes.front();
 }
 
 Reals Call::numbers(size_t input) const {

@@ -38,6 +38,8 @@ class Call {
   std::optional<Shape> known_sizes(size_t input) const;
   Shape sizes(size_t input) const;
   Dim size(size_t input) const { return only(sizes(input)); }
+  /// A size that the node has computed.
+  Dim read_size(const Tensor& x) const;
   /// These cannot depend on values in a trace.
   Reals numbers(size_t input) const;
   Ints integers(size_t input) const;

@@ -9,6 +9,7 @@ class Evaluator {
   explicit Evaluator(const Model& model);
 
   Device device() const { return model_.device; }
+  SeenSizes& seen() const { return *model_.seen; }
   Value& operator[](int value) { return values_[value]; }
   /// An input that does not exist keeps its default.
   Values run(const Graph& graph, const Values& inputs);

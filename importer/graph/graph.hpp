@@ -1,5 +1,6 @@
 // A model once it is read: its functions are inlined, its nodes in order, and its values numbered through all graphs.
 #pragma once
+#include <mutex>
 #include <variant>
 
 #include "braze/onnx.hpp"
@@ -53,6 +54,25 @@ struct Graph {
   std::vector<int> captures;  // the values of outer graphs that it uses
 };
 
+/// The sizes that nodes have read from tensors when they ran outside a trace. A trace takes them for its guesses.
+class SeenSizes {
+ public:
+  using Place = std::pair<const Node*, size_t>;  // and which of its reads
+
+  void note(const Place& place, const Shape& sizes) {
+    const std::scoped_lock lock(mutex_);
+    sizes_[place] = sizes;
+  }
+  Shape at(const Place& place) {
+    const std::scoped_lock lock(mutex_);
+    return sizes_[place];
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Place, Shape> sizes_;
+};
+
 struct Model {
   std::string name;
   Graph graph;
@@ -60,6 +80,7 @@ struct Model {
   std::vector<std::shared_ptr<const Literal>> literals;  // for each value; null unless it is one
   std::map<std::string, int> initializers;               // of the outermost graph
   Device device;
+  std::shared_ptr<SeenSizes> seen = std::make_shared<SeenSizes>();
 };
 
 }  // namespace braze::importer

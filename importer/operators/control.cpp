@@ -139,7 +139,7 @@ class Loop {
 
   Tensors trace() const {
     if (c_.has(0) && (!c_.has(1) || (keeps_condition() && known_truth(c_, c_.value(1)) == true)))
-      return scan_for(detail::read_sizes(clamp_min(c_.scalar(0), 0)).front());
+      return scan_for(c_.read_size(clamp_min(c_.scalar(0), 0)));
     const Tensor limit = c_.has(0) ? c_.scalar(0) : Tensor(std::numeric_limits<int64_t>::max());
     auto goes_on = [&](const Tensors& state) { return (state[0] < limit) & (state[1] | !c_.has(1)); };
     auto advance = [&](const Tensors& state) {
@@ -154,7 +154,7 @@ class Loop {
     if (body_.outputs.size() == 1 + carry_.size()) return {last.begin() + 2, last.end()};
     // The rows need their number first, so the trips are made twice.
     support::require(!draws_numbers(body_), "a trace cannot count the trips of a loop that draws random numbers");
-    return scan_for(detail::read_sizes(last.front()).front());
+    return scan_for(c_.read_size(last.front()));
   }
 
   const Call& c_;

@@ -10,8 +10,8 @@ Tensor convolve(const Call& c, const Tensor& x, const Tensor& weight, const std:
 Tensor precise_log_softmax(const Tensor& x, int64_t axis);
 
 /// `nonzero`, which a trace can hold too: the plan reads how many there are.
-inline Tensor nonzero_positions(const Tensor& x) {
-  return nonzero_static(x, detail::read_sizes(count_nonzero(x)).front());
+inline Tensor nonzero_positions(const Call& c, const Tensor& x) {
+  return nonzero_static(x, c.read_size(count_nonzero(x)));
 }
 
 /// The slices along `axis` that `positions` names. Its dimensions take the place of that axis.

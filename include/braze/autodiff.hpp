@@ -24,7 +24,7 @@ auto grad(Callable f) {
   return []<class R, class... Args>(std::function<R(Args...)> typed) {
     return [function = std::move(typed)](detail::Parameter<Args>... args) {
       auto both = detail::evaluate_with_gradient<Callable, first, others...>("grad", function, args...);
-      if constexpr (std::same_as<R, Tensor>) {
+      if constexpr (std::derived_from<R, Tensor>) {
         return std::move(both.second);
       } else {
         static_assert(std::tuple_size_v<R> == 2, "`grad` hands on one further result. Use `value_and_grad`.");

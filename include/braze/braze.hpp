@@ -13,6 +13,7 @@
 #include "braze/export.hpp"
 #include "braze/files.hpp"
 #include "braze/flex_attention.hpp"
+#include "braze/jacobians.hpp"
 #include "braze/jit.hpp"
 #include "braze/nn.hpp"
 #include "braze/ops.hpp"

@@ -57,13 +57,14 @@ Carry while_loop(const Test& test, const Body& body, const Carry& carry, const W
 struct ScanOptions {
   bool reverse = false;         ///< from the last row to the first; each result stays at the place of its row
   std::optional<Dim> length{};  ///< for `xs` with no tensors, such as `std::tuple()`
+  bool checkpoint = false;  ///< a gradient runs each step twice, and keeps values for about the root of their number
 };
 
 /// `step(carry, x)` gets each row of `xs`, and returns the pair of the next carry and a row of results. This returns
 /// the pair of the last carry and those rows, stacked. All three are trees.
 template <class Step, class Carry, class Xs>
 auto scan(const Step& step, const Carry& first, const Xs& xs, const ScanOptions& options = {}) {
-  return detail::run_scan("scan", step, first, xs, options.length, options.reverse);
+  return detail::run_scan("scan", step, first, xs, options.length, options.reverse, options.checkpoint);
 }
 
 /// `f(x, extras...)` for one row of `xs` after another, stacked.

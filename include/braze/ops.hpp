@@ -9,6 +9,7 @@
 #include "braze/ops/elementwise.hpp"
 #include "braze/ops/indexing.hpp"
 #include "braze/ops/interpolation.hpp"
+#include "braze/ops/linalg.hpp"
 #include "braze/ops/linear_algebra.hpp"
 #include "braze/ops/loss.hpp"
 #include "braze/ops/math.hpp"
@@ -19,4 +20,5 @@
 #include "braze/ops/reduction.hpp"
 #include "braze/ops/selection.hpp"
 #include "braze/ops/sorting.hpp"
+#include "braze/ops/special.hpp"
 #include "braze/ops/view.hpp"

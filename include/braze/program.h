@@ -12,6 +12,7 @@
 extern "C" {
 #endif
 
+/* Each function accepts NULL for one of these, and then gives NULL or 0. */
 typedef struct BrazeProgram BrazeProgram;
 typedef struct BrazeResults BrazeResults;
 
@@ -21,7 +22,7 @@ const char* braze_last_error(void);
 /** On the CPU if the file has code for one, and else on the first GPU. */
 BrazeProgram* braze_program_load(const char* path);
 BrazeProgram* braze_program_load_on(const char* path, DLDevice device);
-/** No call may be running. Results stay valid. NULL is allowed. */
+/** No call may be running. Results stay valid. */
 void braze_program_free(BrazeProgram* program);
 
 /** The tensors come first, and then each integer as an int64 with no dimensions. The program may write to arguments, as
@@ -32,7 +33,6 @@ BrazeResults* braze_program_run(const BrazeProgram* program, const DLTensor* arg
 size_t braze_results_count(const BrazeResults* results);
 /** It is contiguous, and lives as long as the results. NULL past the end. */
 const DLTensor* braze_results_at(const BrazeResults* results, size_t position);
-/** NULL is allowed. */
 void braze_results_free(BrazeResults* results);
 
 /** These texts live as long as the program. An argument is described as in "input_ids: i64[batch, 128]". Past the end,

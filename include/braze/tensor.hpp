@@ -2,6 +2,7 @@
 #pragma once
 #include <memory>
 #include <optional>
+#include <variant>
 #include <vector>
 
 #include "braze/device.hpp"
@@ -20,6 +21,32 @@ concept Number = std::is_arithmetic_v<T>;
 
 struct AddOptions;
 struct Indices;
+
+/// Python's `start:end:step`. `Slice()` is all of a dimension, and `Slice(2)` is from 2 on.
+struct Slice {
+  explicit Slice(std::optional<Dim> first = {}, std::optional<Dim> past = {}, int64_t stride = 1)
+      : start(std::move(first)), end(std::move(past)), step(stride) {}
+
+  std::optional<Dim> start, end;
+  int64_t step;
+};
+
+/// Python's `...` and `None`.
+inline constexpr struct Ellipsis {
+} ellipsis;
+inline constexpr struct NewAxis {
+} new_axis;
+
+/// What stands in `x[{i, Slice(2, 5)}]`. For a tensor of positions, use `index` and `index_put_`.
+struct Subscript {
+  template <class T>
+    requires std::convertible_to<T, std::variant<Dim, Slice, Ellipsis, NewAxis>>
+  Subscript(T given) : kind(std::move(given)) {}
+
+  std::variant<Dim, Slice, Ellipsis, NewAxis> kind;
+};
+
+class Subscripted;
 
 struct IndexPutOptions {
   bool accumulate = false;
@@ -64,6 +91,12 @@ class Tensor {
   /// In elements.
   std::vector<int64_t> strides() const;
   bool is_contiguous() const;
+
+  /// Views, as in Python. `x[i] = y` writes elements, unless `x` is `const`.
+  Subscripted operator[](const Subscript& subscript);
+  Subscripted operator[](std::initializer_list<Subscript> subscripts);
+  Tensor operator[](const Subscript& subscript) const;
+  Tensor operator[](std::initializer_list<Subscript> subscripts) const;
 
   /// This very tensor if it has that dtype already.
   Tensor to(DType dtype) const;
@@ -159,6 +192,23 @@ class Tensor {
   void* address(const DType* expected, bool writable) const;
 
   std::shared_ptr<detail::TensorImpl> impl_;
+};
+
+/// What `x[i]` gives. Once it is in a variable, an assignment changes that handle, as for any tensor.
+class Subscripted : public Tensor {
+ public:
+  Subscripted() = default;
+  explicit Subscripted(Tensor view) : Tensor(std::move(view)) {}
+  Subscripted(const Subscripted&) = default;
+  Subscripted(Subscripted&&) = default;
+  ~Subscripted() = default;
+
+  // NOLINTBEGIN(*-unconventional-assign-operator, *-c-copy-assignment-signature)
+  void operator=(const Tensor& source) && { copy_(source); }
+  void operator=(const Subscripted& source) && { copy_(source); }
+  Tensor& operator=(const Tensor& other) & { return Tensor::operator=(other); }
+  // NOLINTEND(*-unconventional-assign-operator, *-c-copy-assignment-signature)
+  Subscripted& operator=(const Subscripted&) & = default;
 };
 
 /// For each leading dimension a tensor, a number, or `{}` for all of it.

@@ -74,11 +74,17 @@ namespace braze::ir {
   X(reduce,        "reduce",        reduction,  1,  ordered,  has_combine | has_dims,                       1)       \
   X(scan,          "scan",          reduction,  1,  ordered,  has_combine | has_dim,                        2)       \
   X(argsort,       "argsort",       reduction,  1,  ordered,  has_descending | has_position,                1)       \
+  X(lu,            "lu",            reduction,  1,  real,     has_position,                                 2)       \
+  X(cholesky,      "cholesky",      reduction,  1,  real,     has_position,                                 2)       \
+  X(solve_lower,   "solve_lower",   reduction,  2,  real,     has_position,                                 2)       \
+  X(qr,            "qr",            reduction,  1,  real,     has_position,                                 2)       \
+  X(eigh,          "eigh",          reduction,  1,  real,     has_position,                                 2)       \
+  X(svd,           "svd",           reduction,  1,  real,     has_position,                                 2)       \
   X(contract,      "contract",      reduction,  2,  number,   has_batch | has_summed,                       2)       \
   X(scores,        "scores",        reduction,  2,  real,     has_triangle | has_block,                     2)       \
   X(mix,           "mix",           reduction,  2,  real,     has_triangle | has_block,                     2)       \
   X(attention,     "attention",     reduction,  3,  real,     has_triangle | has_block,                     2)       \
-  X(check_index,   "check_index",   effect,     1,  index,    has_start | has_size,                         1)       \
+  X(check_index,   "check_index",   effect,     1,  index,    has_start | has_size | has_message,           1)       \
   X(check,         "check",         effect,     1,  bits,     has_message,                                  1)       \
   X(write,         "write",         effect,     2,  any,      0,                                            1)       \
   X(fence,         "fence",         effect,     0,  any,      0,                                            0)       \

@@ -313,6 +313,7 @@ class Parser {
       given |= found;
     }
     if (find_routine(node.op) != nullptr) given |= has_position;  // the first, unless it says otherwise
+    if (node.op == Op::check_index) given |= has_message;
     if (given != describe(node.op).attributes) {
       reject(head, fmt::format("`{}` lacks an attribute, or has one that it does not take", head.text));
     }

@@ -97,7 +97,8 @@ class Printer {
     if (has(has_block)) arguments.push_back(fmt::format("block={}", at.block));
     if (has(has_carried)) arguments.push_back(fmt::format("carried={}", at.carried));
     if (has(has_sliced)) arguments.push_back(fmt::format("sliced={}", at.sliced));
-    if (has(has_message)) arguments.push_back("message=" + quote_name(at.message));
+    if (has(has_message) && (node.op != Op::check_index || !at.message.empty()))
+      arguments.push_back("message=" + quote_name(at.message));
 
     std::string code = indent + (name.empty() ? "" : name + " = ") + std::string(primitive.name);
     if (has(has_combine)) code += fmt::format(".{}", to_string(at.combine));

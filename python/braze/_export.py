@@ -10,7 +10,8 @@ from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
-from torch.utils._pytree import tree_flatten_with_path, tree_leaves
+from torch.fx.experimental import _config as symbolic_config
+from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_map_only
 
 from braze import _composites, _eager_dtypes, _segment, _statistics, ops
 from braze._backend import fallback_of
@@ -36,7 +37,9 @@ def export(
     cores: int | None = None,
 ) -> None:
     """Writes a program that `braze::runtime` runs with no Python and no compiler. See docs/deployment.md."""
-    with torch.no_grad():
+    # Otherwise PyTorch would take one tensor that is given twice for one argument, and a size for never being 1.
+    args, kwargs = tree_map_only(torch.Tensor, torch.Tensor.detach, (args, kwargs))
+    with torch.no_grad(), symbolic_config.patch(backed_size_oblivious=True):
         exported = torch.export.export(model, args, kwargs, dynamic_shapes=dynamic_shapes)
         _eager_dtypes.correct(exported.graph_module)
         exported = exported.run_decompositions(_decompositions())
@@ -124,12 +127,16 @@ class _WholeGraph:
         # All are read before any is written, since one may be a view of another's target.
         specs = self._exported.graph_signature.output_specs
         outputs = zip(self._graph.output_node().args[0], specs, strict=True)
-        computed = [(tensor(value), spec) for value, spec in outputs if value is not None]
+        computed = [(tensor(value), spec) for value, spec in outputs if _is_numeric(value)]
         for value, spec in computed:
             if spec.kind != _RESULT:
                 tracer.value(self._by_target[spec.target]).copy_(value)
         sizes.require_symbolic()
         return [value for value, spec in computed if spec.kind == _RESULT]
+
+
+def _is_numeric(result: Any) -> bool:
+    return not isinstance(result, str | None)
 
 
 def _is_about_numbers(node: Node) -> bool:
@@ -153,4 +160,4 @@ def _result_names(exported: ExportedProgram, results: list[Any]) -> list[str]:
     leaves, _ = tree_flatten_with_path(exported.call_spec.out_spec.unflatten([torch.empty(0) for _ in results]))
     paths = [".".join(str(key).strip("[]'.") for key in path) or "0" for path, _ in leaves]
     names = ["result" + path if path[0].isdigit() else path for path in paths]
-    return [name for name, result in zip(names, results, strict=True) if result is not None]
+    return [name for name, result in zip(names, results, strict=True) if _is_numeric(result)]

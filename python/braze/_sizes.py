@@ -1,5 +1,6 @@
 """PyTorch's symbolic numbers as Braze's sizes, where no Python will run to compute or check them."""
 
+import math
 import operator
 from typing import Any
 
@@ -24,10 +25,6 @@ from torch.utils._sympy.reference import PythonReferenceAnalysis
 from braze._core import Error, exact_value, larger, smaller
 from braze._nodes import SYMBOLIC_NUMBERS, example, is_number
 
-# PyTorch traces a size as if it were at least this, and then lets it be 0 or 1 too.
-_SMALLEST_TRACED = 2
-
-
 # Floats with larger denominators, such as 0.1, do not give what exact fractions do.
 _LARGEST_DENOMINATOR = 1 << 16
 _ROUNDINGS = (CeilToInt, FloorToInt, TruncToInt)
@@ -36,6 +33,10 @@ _ROUNDINGS = (CeilToInt, FloorToInt, TruncToInt)
 class _OnDims(PythonReferenceAnalysis):  # type: ignore[misc]
     minimum = staticmethod(smaller)
     maximum = staticmethod(larger)
+
+    @staticmethod
+    def pow_by_natural(base: Any, exponent: Any) -> Any:
+        return math.prod([base] * operator.index(exponent))
 
 
 def _leaves_floats(expr: Any) -> bool:
@@ -71,7 +72,7 @@ class Sizes:
         for shapes in {size.node.shape_env for size, _ in pairs}:
             for symbol, value in self._values.items():
                 bounds = shapes.var_to_range[symbol]
-                self._require(bounds.lower <= _SMALLEST_TRACED or value >= int(bounds.lower), bounds)
+                self._require(not isinstance(bounds.lower, sympy.Integer) or value >= int(bounds.lower), bounds)
                 self._require(not isinstance(bounds.upper, sympy.Integer) or value <= int(bounds.upper), bounds)
             for guard in shapes.guards:
                 condition = shapes.replace(guard.expr)

@@ -17,6 +17,16 @@ chunk: _Several
 cummax: _Several
 cummin: _Several
 kthvalue: _Several
+linalg_cholesky_ex: _Several
+linalg_eigh: _Several
+linalg_inv_ex: _Several
+linalg_lu: _Several
+linalg_lu_factor_ex: _Several
+linalg_qr: _Several
+linalg_slogdet: _Several
+linalg_solve_ex: _Several
+linalg_svd: _Several
+lu_unpack: _Several
 max: _Several
 max_pool1d_with_indices: _Several
 max_pool2d_with_indices: _Several

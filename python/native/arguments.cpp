@@ -135,6 +135,14 @@ nb::object to_python(const std::pair<Tensor, Tensor>& both) {
   return nb::make_tuple(to_python(both.first), to_python(both.second));
 }
 
+nb::object to_python(const std::tuple<Tensor, Tensor, Tensor>& all) {
+  return nb::make_tuple(to_python(std::get<0>(all)), to_python(std::get<1>(all)), to_python(std::get<2>(all)));
+}
+
+nb::object to_python(const linalg::Lstsq& all) {
+  return nb::tuple(to_python(std::vector{all.solution, all.residuals, all.rank, all.singular_values}));
+}
+
 nb::object to_python(const std::vector<Tensor>& tensors) {
   nb::list items;
   for (const Tensor& tensor : tensors) items.append(to_python(tensor));

@@ -115,5 +115,7 @@ nb::object to_python(const ValuesAndIndices& both);
 nb::object to_python(const UniqueAll& all);
 nb::object to_python(const std::pair<Tensor, Tensor>& both);
 nb::object to_python(const std::vector<Tensor>& tensors);
+nb::object to_python(const std::tuple<Tensor, Tensor, Tensor>& all);
+nb::object to_python(const linalg::Lstsq& all);
 
 }  // namespace braze::python

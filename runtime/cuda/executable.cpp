@@ -119,6 +119,40 @@ class RoutineOperation final : public Operation {
   Modules::Ref module_;
 };
 
+/// A routine that has code only for the CPU, on copies of its contiguous operands.
+class StagedRoutine final : public Operation {
+ public:
+  StagedRoutine(const ir::RoutineCall& call, const ir::Function& function) : call_(call), function_(function) {}
+
+  void enqueue(const Call& call) const override {
+    Arguments on_device(call_, function_, call.symbols);
+    on_device.bind(call.arrays);
+    Arguments on_host = on_device;
+    auto bytes_of = [](const View& view) { return view.data ? view.batch(0) * itemsize(view.dtype) : 0; };
+    std::vector<std::vector<std::byte>> copies;
+    for (View& view : on_host.results) view.data = copies.emplace_back(bytes_of(view)).data();
+    for (View& view : on_host.operands) {
+      std::vector<std::byte>& copy = copies.emplace_back(bytes_of(view));
+      if (!copy.empty()) driver().cuMemcpyDtoHAsync(copy.data(), view.data, copy.size(), call.stream);
+      view.data = copy.data();
+    }
+    driver().cuStreamSynchronize(call.stream);
+    const CpuEntry& entry = *routine_for(call_.op).on_cpu;
+    std::vector<std::byte> workspace(entry.workspace_bytes(on_host));
+    entry.run(on_host, workspace);
+    for (size_t i = 0; i < on_host.results.size(); ++i) {
+      if (!copies[i].empty())
+        driver().cuMemcpyHtoDAsync(on_device.results[i].data, copies[i].data(), copies[i].size(), call.stream);
+    }
+  }
+
+  bool can_be_recorded() const override { return false; }
+
+ private:
+  const ir::RoutineCall& call_;
+  const ir::Function& function_;
+};
+
 /// Control flow, or a custom operator.
 class HostOperation final : public Operation {
  public:
@@ -156,8 +190,10 @@ GpuFunction::GpuFunction(const GpuPlan& loaded, const ir::Function& function, co
     if (const auto* launch = step.as<ir::Launch>())
       return prepare_launch(gpu_, *launch, plan.kernels[launch->kernel], modules);
     if (const auto* test = step.as<ir::TestChecks>()) return std::make_unique<TestOperation>(test->checks, modules);
-    if (const auto* call = step.as<ir::RoutineCall>())
+    if (const auto* call = step.as<ir::RoutineCall>()) {
+      if (routine_for(call->op).on_gpu == nullptr) return std::make_unique<StagedRoutine>(*call, function);
       return std::make_unique<RoutineOperation>(gpu_, *call, function, modules);
+    }
     return std::make_unique<HostOperation>(loaded, step, function);
   };
   std::ranges::transform(function.steps, std::back_inserter(operations_), prepare);
@@ -262,7 +298,8 @@ std::vector<Source> sources_of(const ir::Plan& plan) {
   for (const ir::Function& function : plan.functions) {
     for (const ir::Step& step : function.steps) {
       if (step.as<ir::TestChecks>() != nullptr) sources.push_back(make_source("steps", steps_cuh, f32));
-      if (const auto* call = step.as<ir::RoutineCall>()) sources.push_back(source_of(*call, function));
+      if (const auto* call = step.as<ir::RoutineCall>(); call && routine_for(call->op).on_gpu)
+        sources.push_back(source_of(*call, function));
     }
   }
   return sources;

@@ -148,7 +148,11 @@ size_t SignatureMatcher::match(std::span<const Argument> arguments, ir::Formulas
     if (misfit.in1 == signature.arguments.end() && broken == signature.conditions.end()) return number;
     if (number + 1 < manifest_.signatures.size()) continue;
     if (misfit.in1 != signature.arguments.end()) refuse_type(misfit.in2 - arguments.begin(), *misfit.in2, symbols);
-    auto shape_of = [](const Argument& each) { return fmt::format("[{}]", support::join(each.sizes)); };
+    auto shape_of = [&](const Argument& each) {
+      const size_t position = &each - arguments.data();
+      if (position < parameters_.size()) return fmt::format("[{}]", support::join(each.sizes));
+      return std::to_string(ir::Scalar::load(each.data, i64).integer());
+    };
     support::fail("it takes ({}) with {}, and is given {}", support::join(describe()), broken->otherwise,
                   support::join(arguments, shape_of));
   }

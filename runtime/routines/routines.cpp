@@ -9,6 +9,12 @@ namespace braze::runtime {
 const Routine& routine_for(ir::Op op) {
   static constexpr std::array routines{
       Routine{ir::Op::argsort, &sort_on_cpu, &sort_on_gpu},
+      Routine{ir::Op::lu, &lu_on_cpu, nullptr},
+      Routine{ir::Op::cholesky, &cholesky_on_cpu, nullptr},
+      Routine{ir::Op::solve_lower, &solve_lower_on_cpu, nullptr},
+      Routine{ir::Op::qr, &qr_on_cpu, nullptr},
+      Routine{ir::Op::eigh, &eigh_on_cpu, nullptr},
+      Routine{ir::Op::svd, &svd_on_cpu, nullptr},
       Routine{ir::Op::contract, nullptr, &matmul_on_gpu},
   };
   const auto* found = std::ranges::find(routines, op, &Routine::op);

@@ -51,13 +51,13 @@ struct GpuEntry {
   void (*enqueue)(const Arguments&, const Context&);
 };
 
-extern const CpuEntry sort_on_cpu;
+extern const CpuEntry sort_on_cpu, lu_on_cpu, cholesky_on_cpu, solve_lower_on_cpu, qr_on_cpu, eigh_on_cpu, svd_on_cpu;
 extern const GpuEntry sort_on_gpu, matmul_on_gpu;
 
 struct Routine {
   ir::Op op;
   const CpuEntry* on_cpu;  // null if fusion makes kernels for it there
-  const GpuEntry* on_gpu;
+  const GpuEntry* on_gpu;  // null if a GPU waits while the host does it
 };
 
 const Routine& routine_for(ir::Op op);

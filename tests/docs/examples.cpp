@@ -136,6 +136,11 @@ void attention() {
   expect(bz::amax(bz::abs(y - 1)).item<float>() < 1e-5);
 }
 
+void science() {
+#include "science_1.inc"
+  expect(bz::allclose(bend(points[7]), targets[7]));
+}
+
 void on_a_gpu() {
 #include "cuda_1.inc"
   expect(y.device() == bz::cuda(0));
@@ -144,8 +149,8 @@ void on_a_gpu() {
 }  // namespace
 
 int main() try {
-  for (void (*page)() :
-       {functions, sizes_and_captures, operators, training, loops_and_vmap, regions_and_custom_operators, attention})
+  for (void (*page)() : {functions, sizes_and_captures, operators, training, loops_and_vmap,
+                         regions_and_custom_operators, attention, science})
     page();
   if (bz::cuda_device_count() > 0) on_a_gpu();
   embedding();  // last, since it changes the number of threads

@@ -28,6 +28,16 @@ Tensor ids(const Sizes& shape, int64_t limit);
 Tensor longs(const std::vector<double>& values);
 Tensor mask(const Sizes& shape);
 
+/// Matrices that are far from singular, and those that are positive definite.
+inline Tensor regular(const Tensor& x) { return x + 12 * eye(x.size(-2), x.size(-1), {x.dtype(), x.device()}); }
+inline Tensor definite(const Tensor& x) { return regular(matmul(x, transpose(x, -2, -1))) / 16; }
+/// These do not depend on the signs of the vectors.
+inline Tensor spectrum(const Tensor& x) { return square(linalg::eigh(x).second) / 8; }
+inline Tensor polar_factor(const Tensor& x) {
+  const auto [u, s, vh] = linalg::svd(x, {.full_matrices = false});
+  return matmul(u, vh);
+}
+
 inline constexpr auto none = std::nullopt;
 using test::inf;
 using test::nan;
@@ -37,6 +47,7 @@ inline Tensors leaves(const Tensor& x) { return {x}; }
 inline Tensors leaves(const Tensors& xs) { return xs; }
 inline Tensors leaves(const ValuesAndIndices& x) { return {x.values, x.indices}; }
 inline Tensors leaves(const std::pair<Tensor, Tensor>& x) { return {x.first, x.second}; }
+inline Tensors leaves(const std::tuple<Tensor, Tensor, Tensor>& x) { return {get<0>(x), get<1>(x), get<2>(x)}; }
 inline Tensors leaves(const UniqueAll& x) { return {x.values, x.inverse_indices, x.counts}; }
 
 struct Case {

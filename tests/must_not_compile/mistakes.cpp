@@ -60,5 +60,9 @@ void program(Tensor x, const Tensor& y) {
   bz::max_pool2d(x, {4, x.size(1)}, {.stride = {2, 2}});
   bz::index(x, {{}, 0, y});
   bz::sort(x, -1, {.descending = true});
+#elif MISTAKE == 22  // operator=|overloaded '='
+  y[0] = x;
+#elif MISTAKE == 23  // operator\[\]|subscript
+  x[y] = 1;
 #endif
 }

@@ -16,6 +16,20 @@ TIES = {"argsort": 0, "kthvalue": 1, "median": 0, "sort": 0, "topk": 1}
 NEIGHBOURS = 16
 
 
+def equations_of(u, values, vh):
+    """The values, the matrix that the factors multiply to, and what shows that they are orthonormal."""
+    count = values.shape[-1]
+    return values, (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :], u.mT @ u, vh @ vh.mT
+
+
+# Their vectors are not unique.
+EQUATIONS = {
+    "linalg.eigh": lambda values, vectors: equations_of(vectors, values, vectors.mT),
+    "linalg.svd": equations_of,
+    "svd": lambda u, values, v: equations_of(u, values, v.mT),
+}
+
+
 class Verdict(enum.IntEnum):
     """From best to worst. An entry has the worst verdict of its samples."""
 
@@ -48,6 +62,7 @@ def judge(entry, sample, variant):
 
     def call(args, kwargs):
         results = operator(*args, **kwargs)
+        results = EQUATIONS[entry.name](*results) if entry.name in EQUATIONS else results
         # A result that is a view is taken by PyTorch. For its copy, Braze has to take it too.
         several = results if isinstance(results, tuple | list) else [results]
         copies = [each.clone() for each in several if isinstance(each, torch.Tensor)]

@@ -57,7 +57,7 @@ def test_a_transformer_with_names_and_two_dynamic_sizes(path):
 
     dims = {0: Dim("batch"), 1: Dim("length", max=64)}
     program = exported(model, (), path, dict.fromkeys(inputs(1, 1), dims), kwargs=inputs(2, 9))
-    for given in inputs(1, 1), inputs(3, 64), inputs(7, 20):
+    for given in inputs(1, 2), inputs(3, 64), inputs(7, 20):
         save_file(given, path.with_name("in.safetensors"))
         run("tools/braze", "run", path, path.with_name("in.safetensors"), "-o", path.with_name("out.safetensors"))
         torch.testing.assert_close(
@@ -125,6 +125,23 @@ def test_sizes_that_pytorch_computes_in_floats_stay_symbolic(path):
     program = exported(function, (torch.randn(1, 2, 6, 9),), path, [{2: Dim.DYNAMIC, 3: Dim.DYNAMIC}])
     for x in torch.randn(1, 2, 5, 7), torch.randn(1, 2, 20, 12):
         torch.testing.assert_close(program(x), list(function(x)))
+
+
+def test_examples_that_are_one_tensor_or_have_another_size_than_1(path):
+    x = torch.ones(4)
+    assert exported(lambda x, y: x - 2 * y, (x, x), path)(x, 5 * x)[0][0] == -9
+    program = exported(lambda x: x * 2 if x.size(0) == 1 else x * 3, (x,), path, [{0: Dim.AUTO}])
+    assert program(torch.ones(2))[0][0] == 3
+    with pytest.raises(braze.Error, match=r"is given \[1\]"):
+        program(torch.ones(1))
+
+
+def test_padding_to_a_multiple_and_powers_of_sizes(path):
+    def function(x):
+        return torch.nn.functional.pad(x, (0, -x.size(0) % 4)) if x.size(0) ** 2 > 5 else x
+
+    program = exported(function, (torch.ones(8),), path, [{0: Dim.AUTO}])
+    assert [len(program(torch.ones(size))[0]) for size in (3, 4, 9)] == [4, 4, 12]
 
 
 def test_control_flow_integers_and_random_numbers(path):

@@ -10,7 +10,7 @@ import onnx
 import onnxruntime
 import pytest
 import torch
-from command import COMMAND, RefusedError, braze, run_file
+from command import COMMAND, RefusedError, braze, run_file, write_arrays
 from helpers import BUILD, run
 from onnx import numpy_helper
 from safetensors.torch import load_file, save_file
@@ -31,11 +31,11 @@ def save(text, folder, opset=18, **weights):
     return folder / "model.onnx"
 
 
-def check(path, *calls):
+def check(path, *calls, examples=()):
     """One trace, and one program, serves all the calls."""
     session = onnxruntime.InferenceSession(path)
     program = path.with_suffix(".braze")
-    braze("compile", path, "-o", program)
+    braze("compile", path, *examples, "-o", program)
     for inputs in calls:
         expected = dict(zip([each.name for each in session.get_outputs()], session.run(None, inputs), strict=True))
         for file, environment in [(path, {}), (path, {"BRAZE_INTERPRET": "1"}), (program, {})]:
@@ -84,6 +84,23 @@ def test_sizes_that_depend_on_values(tmp_path):
     path = save(text, tmp_path)
     check(path, {"x": floats(30)}, {"x": -abs(floats(3))}, {"x": abs(floats(1))})
     assert len(json.loads(braze("explain", path, "--size", "n=4", "--json").stdout)["earlier_phases"]) == 2
+
+
+def test_sizes_that_must_fit_are_learnt_from_a_first_run(tmp_path):
+    text = """g (float[2, 6] x, int64[1] k, int64[2] shape) => (float[?, ?] y) {
+        top, places = TopK (x, k)
+        y = Reshape (top, shape)
+    }"""
+    path = save(text, tmp_path)
+    calls = [{"x": floats(2, 6), "k": np.array([k]), "shape": np.array(shape)} for k, shape in [(3, [3, 2]), (6, [4, 3])]]
+    write_arrays(tmp_path / "example.safetensors", calls[0])
+    check(path, *calls, examples=[tmp_path / "example.safetensors"])
+
+
+@pytest.mark.parametrize("window", ["MaxPool <ceil_mode = 1,", "AveragePool <ceil_mode = 1,", 'MaxPool <auto_pad = "SAME_UPPER",'])
+def test_one_program_serves_odd_and_even_images(window, tmp_path):
+    text = f"g (float[1, 2, h] x) => (float[1, 2, ?] y) {{ y = {window} kernel_shape = [2], strides = [2]> (x) }}"
+    check(save(text, tmp_path), *({"x": floats(1, 2, size)} for size in (6, 7)))
 
 
 def test_control_flow_and_functions(tmp_path):

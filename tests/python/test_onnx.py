@@ -3,6 +3,7 @@
 import ctypes
 import gzip
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -120,6 +121,10 @@ def check_samples(folder, tests):
 
 
 def check_sample(trace, files):
+    if re.search(r"= (lu|cholesky|solve_lower|qr|eigh|svd) ", trace.read_text()):
+        with pytest.raises(AssertionError, match="needs a factorization, and ONNX has none"):
+            export(trace)
+        return
     model = Model(export(trace))
     for file in files:
         call = load_file(file) | {"generator": torch.tensor([0, 0])}

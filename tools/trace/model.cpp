@@ -51,6 +51,18 @@ std::map<int, int64_t> with_example_sizes(const Interface& interface, std::map<i
   return sizes;
 }
 
+void require_symbolic(const ir::Graph& graph, const Interface& interface, const std::vector<size_t>& passed,
+                      const std::map<int, int64_t>& exact) {
+  for (size_t i = 0; i < passed.size(); ++i) {
+    const Interface::Input& input = interface.inputs[passed[i]];
+    for (int d = 0; d < input.type.rank(); ++d) {
+      if (graph.type(graph.parameters[i].value).shape[d].is_constant() &&
+          !with_sizes(input.type.shape[d], exact).is_constant())
+        support::fail("an operator needs dimension {} of {} to be exact", d, ir::quote_name(input.name));
+    }
+  }
+}
+
 /// Gives the trace's parameters and symbols the model's names.
 std::string renamed(const std::string& trace, const Interface& interface, const std::vector<size_t>& passed) {
   ir::Graph graph = ir::parse(trace);
@@ -116,14 +128,20 @@ Traced trace_model(const TraceOptions& trace, const RunOptions& example) {
     for (const std::string& name : traced.names.result_names) results.push_back(outputs.at(name));
     return results;
   };
+  const bool is_made_up = interface.symbols.size() > exact.size() && example.inputs.empty();
+  auto take = [&] {
+    return detail::Snapshot::take_all("compile", jit(body, {.name = trace.file.stem(), .pure = true}), arguments);
+  };
   try {
-    traced.snapshots =
-        detail::Snapshot::take_all("compile", jit(body, {.name = trace.file.stem(), .pure = true}), arguments);
+    traced.snapshots = take();
+    if (is_made_up) require_symbolic(ir::parse(traced.snapshots.back().trace), interface, passed, exact);
   } catch (const Error& error) {
-    if (interface.symbols.size() == exact.size() || !example.inputs.empty()) throw;
-    support::fail(
-        "{}\nIt was traced at made-up sizes. If those do not suit it, give --size, or example inputs to `compile`.",
-        error.what());
+    if (is_made_up)
+      support::fail("{}\nIt was traced at made-up sizes. Give `compile` example inputs, or fix a size with --size.",
+                    error.what());
+    if (example.inputs.empty()) throw;
+    body(arguments);  // from which the model learns the sizes that depend on values
+    traced.snapshots = take();
   }
   for (detail::Snapshot& snapshot : traced.snapshots) snapshot.trace = renamed(snapshot.trace, interface, passed);
   return traced;

@@ -7,7 +7,9 @@ using namespace frontend;
 
 namespace {
 
+// Both ask the same, so that a trace serves all widths of one sign, with 0 among the positive.
 Dim positive_part(const Dim& width) { return width < 0 ? 0 : width; }
+Dim negative_part(const Dim& width) { return width < 0 ? -width : 0; }
 
 /// What goes before and after `x` along `dim`.
 std::array<Tensor, 2> margins(const Tensor& x, int dim, const Dim& before, const Dim& after, PadMode mode) {
@@ -26,11 +28,11 @@ std::array<Tensor, 2> margins(const Tensor& x, int dim, const Dim& before, const
 }
 
 Tensor crop(const Tensor& x, int dim, const Dim& before, const Dim& after) {
-  const Dim size = x.size(dim) - positive_part(-before) - positive_part(-after);
+  const Dim size = x.size(dim) - negative_part(before) - negative_part(after);
   if (size < 0)
     reject("widths of {} and {} take more than dimension {} of shape {} has", show(before), show(after), dim,
            show(x.shape()));
-  return run_of(x, dim, positive_part(-before), size);
+  return run_of(x, dim, negative_part(before), size);
 }
 
 Tensor pad_along(const Tensor& x, int dim, const Dim& before, const Dim& after, const PadOptions& options) {

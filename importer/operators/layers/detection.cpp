@@ -20,7 +20,7 @@ Results suppress_non_maxima(const Call& c) {
   const auto [scores, by_score] = sort(c[1], -1, {.descending = true});
   const Tensor passes = c.has(4) ? scores > c.scalar(4) : ones_like(scores, {boolean});
   // Few boxes pass as a rule, and the work is their number squared.
-  const Tensor ranks = c.range(detail::read_sizes(count_nonzero(any(passes, {0, 1}))).front());
+  const Tensor ranks = c.range(c.read_size(count_nonzero(any(passes, {0, 1}))));
   const Tensor order = index_select(by_score, 2, ranks);
   const Tensors halves = split(take_along_dim(unsqueeze(c[0], 1), unsqueeze(order, -1), 2), 2, -1);
   support::require(halves.size() == 2, "a box has four numbers");
@@ -35,7 +35,7 @@ Results suppress_non_maxima(const Call& c) {
   };
   const Tensor is_alive = scan(suppress, index_select(passes, 2, ranks), ranks).first;
   const Tensors chosen =
-      unbind(nonzero_positions(is_alive & (cumsum(is_alive, 2) <= (c.has(2) ? c.scalar(2) : Tensor(0)))), 1);
+      unbind(nonzero_positions(c, is_alive & (cumsum(is_alive, 2) <= (c.has(2) ? c.scalar(2) : Tensor(0)))), 1);
   return stack({chosen[0], chosen[1], index(order, {chosen[0], chosen[1], chosen[2]})}, 1);
 }
 
@@ -51,9 +51,8 @@ struct Samples {
     const Tensor width = (is_centred ? length : clamp_min(length, 1)) / bins;
     const int64_t ratio = c.integer("sampling_ratio", 0);
     count = ratio > 0 ? full_like(width, ratio) : ceil(width);
-    const Tensor steps =
-        c.range(ratio > 0 ? ratio : detail::read_sizes(amax(pad(flatten(count), {0, 1}, {.value = 1})).to(i64)).front(),
-                width.dtype());
+    const Tensor steps = c.range(
+        ratio > 0 ? ratio : c.read_size(amax(pad(flatten(count), {0, 1}, {.value = 1})).to(i64)), width.dtype());
     const Tensor places = edge(coordinate) + unsqueeze(c.range(bins, width.dtype()), 1) * width +
                           (steps + 0.5) * width / clamp_min(count, 1);
     exists = steps < count;

@@ -20,7 +20,7 @@ Dim scaled_size(const Call& c, const Dim& size, double scale) {
   if (scale == std::floor(scale)) return size * static_cast<int64_t>(scale);
   if (int exponent = 0; scale > 0x1p-31 && std::frexp(scale, &exponent) == 0.5)
     return size / static_cast<int64_t>(1 / scale);
-  return detail::read_sizes(floor(scalar_tensor(size, c.as(f32)) * scale).to(i64)).front();
+  return c.read_size(floor(scalar_tensor(size, c.as(f32)) * scale).to(i64));
 }
 
 std::vector<Stretch> stretches_of(const Call& c, const Tensor& x) {

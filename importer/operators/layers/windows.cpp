@@ -31,7 +31,7 @@ struct Windows {
       const Dim padded = before[d] + image[d] + after[d];
       const Dim count = detail::smaller(detail::divide_up(padded - span(d), strides[d]) + 1,
                                         detail::divide_up(before[d] + image[d], strides[d]));
-      beyond[d] = (count - 1) * strides[d] + span(d) - padded;
+      beyond[d] = detail::larger((count - 1) * strides[d] + span(d) - padded, 0);
     }
   }
   Windows(const Call& c, const Tensor& x, const Shape& of_kernel)

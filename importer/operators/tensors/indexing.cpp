@@ -104,7 +104,7 @@ Tensor slice_between(const Call& c, const Tensor& x, int64_t axis, const Tensor&
   const Dim last = step > 0 ? size : size - 1;
   const Tensor first = clamp(from_front(start.to(i64), size), 0, last);
   const Tensor stop = clamp(from_front(end.to(i64), size), step > 0 ? 0 : -1, last);
-  const Dim length = detail::read_sizes(clamp_min(-floor_divide(first - stop, step), 0)).front();
+  const Dim length = c.read_size(clamp_min(-floor_divide(first - stop, step), 0));
   return index_select(x, axis, first + c.range(length) * step);
 }
 
@@ -136,12 +136,12 @@ Results one_hot_of(const Call& c) {
   return where(is_on, select(values, 0, 1), select(values, 0, 0));
 }
 
-Results nonzero_of(const Call& c) { return transpose(nonzero_positions(c[0]), 0, 1); }
+Results nonzero_of(const Call& c) { return transpose(nonzero_positions(c, c[0]), 0, 1); }
 
 Results compress(const Call& c) {
   const Tensor x = c.has("axis") ? c[0] : flatten(c[0]);
   require_rank(c[1], "condition", 1, 1);
-  return index_select(x, c.axis(0, x), flatten(nonzero_positions(c[1])));
+  return index_select(x, c.axis(0, x), flatten(nonzero_positions(c, c[1])));
 }
 
 Results reverse_sequence(const Call& c) {
@@ -169,7 +169,7 @@ Results unique_slices(const Call& c) {
   for (const Tensor& column : std::views::reverse(columns)) order = take(order, argsort(take(column, order)));
   const Tensor sorted = index_select(rows, 0, order);
   const Tensor starts_run = any(sorted != roll(sorted, 1, 0), 1) | (c.range(count) == 0);
-  Tensor firsts = take(order, flatten(nonzero_positions(starts_run)));
+  Tensor firsts = take(order, flatten(nonzero_positions(c, starts_run)));
   Tensor inverse = scatter(order, 0, order, cumsum(starts_run, 0) - 1);
   if (!c.flag("sorted", true)) {
     const auto [by_place, runs] = sort(firsts);

@@ -46,7 +46,7 @@ Results range_of(const Call& c) {
   } else {
     const Tensor steps =
         is_floating_point(step.dtype()) ? ceil((limit - start).to(f64) / step) : -floor_divide(start - limit, step);
-    count = detail::read_sizes(clamp_min(steps.to(i64), 0)).front();
+    count = c.read_size(clamp_min(steps.to(i64), 0));
   }
   return (c.range(count, start.dtype()) * step + start).to(first.dtype());
 }

@@ -74,8 +74,9 @@ Tensors call_as_operator(const char* name, const std::shared_ptr<const LeafFunct
 std::optional<Shape> known_sizes(const Tensor& x);
 /// The same, and the sizes that they depend on become exact.
 std::optional<std::vector<double>> known_numbers(const Tensor& x);
-/// Those that are not known are read when the plan runs, and must not be negative then.
-Shape read_sizes(const Tensor& x);
+/// Those that are not known are read when the plan runs, and must not be negative then. The trace goes on
+/// with the guesses, or with made-up sizes.
+Shape read_sizes(const Tensor& x, const Shape& guesses = {});
 
 // These add no guard.
 

@@ -23,6 +23,9 @@ struct Scanned {
 using ScanStep = std::function<Scanned(const Scanned&)>;
 Scanned scan_leaves(const char* name, const ScanStep& step, const Scanned& inputs, const std::optional<Dim>& length,
                     bool reverse);
+/// The same as a scan over checkpointed scans, each about as long as the root of the whole.
+Scanned scan_in_segments(const char* name, const ScanStep& step, const Scanned& inputs,
+                         const std::optional<Dim>& length, bool reverse);
 
 /// `dims` has, for each leaf, the dimension that its samples lie along.
 Tensors map_samples(const LeafFunction& function, const Tensors& leaves,
@@ -102,14 +105,15 @@ Result run_branches(Selector kind, const Tensor& selector, const ForEach& for_ea
 
 template <class Step, class Carry, class Xs>
 auto run_scan(const char* name, const Step& step, const Carry& first, const Xs& xs, const std::optional<Dim>& length,
-              bool reverse) {
+              bool reverse, bool checkpoint = false) {
   return in_a_trace(name, [&] {
     std::optional<std::tuple_element_t<1, std::invoke_result_t<const Step&, Carry&, Xs&>>> row;
     auto on_leaves = [&](const Scanned& given) {
       auto [next, y] = result_tree(step, with_leaves(first, given.carry), with_leaves(xs, given.rows));
       return Scanned{leaves_of_next(name, first, next), leaves_of(row.emplace(std::move(y)))};
     };
-    const Scanned last = scan_leaves(name, on_leaves, {leaves_of(first), leaves_of(xs)}, length, reverse);
+    const Scanned last = (checkpoint ? scan_in_segments : scan_leaves)(
+        name, on_leaves, {leaves_of(first), leaves_of(xs)}, length, reverse);
     return std::pair(with_leaves(first, last.carry), with_leaves(row.value(), last.rows));
   });
 }

@@ -152,7 +152,7 @@ Tensors other_leaves(const auto&... args) {
 template <class Callable, size_t... positions, class R, class... Args>
 auto evaluate_with_gradient(const char* name, const std::function<R(Args...)>& function, Parameter<Args>... args) {
   static_assert(((positions < sizeof...(Args)) && ...), "The function has no argument at that position.");
-  static_assert(std::same_as<R, Tensor> || TupleLike<R>,
+  static_assert(std::derived_from<R, Tensor> || TupleLike<R>,
                 "A function with a gradient returns a Tensor, or a pair or tuple that starts with one.");
   auto evaluate = [&] {
     const auto given = std::tie(args...);

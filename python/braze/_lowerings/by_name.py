@@ -23,13 +23,21 @@ _OTHER_NAMES = {
     # A traced tensor has other strides than PyTorch's, so a view of it may have to copy.
     "reshape": ["view", "view_copy", "_unsafe_view"],
     "sign": ["sgn"],
+    "special_gammainc": ["igamma"],
+    "special_gammaincc": ["igammac"],
+    "special_i0": ["i0"],
+    "special_multigammaln": ["mvlgamma"],
+    "special_polygamma": ["polygamma"],
     "split": ["unsafe_split"],
     "split_with_sizes": ["unsafe_split_with_sizes"],
     "zeros": ["_efficientzerotensor"],
 }
 
+# The shapes of its other results depend on its driver, and on values.
+_UNLIKE_PYTORCH = {"linalg_lstsq"}
+
 for name in ops.__all__:
-    if hasattr(aten, name):
+    if hasattr(aten, name) and name not in _UNLIKE_PYTORCH:
         register(getattr(aten, name))(getattr(ops, name))
     # `index_copy` is the one name of this form that is no copy of a view.
     if hasattr(aten, f"{name}_copy") and f"{name}_copy" not in ops.__all__:

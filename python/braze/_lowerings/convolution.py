@@ -23,8 +23,8 @@ def convolution(x: Tensor, weight: Tensor, transposed: bool, output_padding: lis
 def _upsample(
     mode: str, x: Tensor, output_size: list[Dim] | None, scale_factors: list[float] | None, align_corners: bool = False
 ) -> Tensor:
-    if mode.startswith("nearest") and any(each % 1 for each in scale_factors or []):
-        raise NotImplementedError("PyTorch ignores a scale factor that leaves a size as it is, or doubles it")
+    if mode.startswith("nearest") and any(1 < each < 3 and 0 < each % 1 < 0.5 for each in scale_factors or []):
+        raise NotImplementedError("PyTorch rounds this scale factor to 1 or 2 at some sizes. Give `size` in its place.")
     return ops.interpolate(x, size=output_size, scale_factor=scale_factors, mode=mode, align_corners=align_corners)
 
 

@@ -1,0 +1,56 @@
+#include "harness/pytorch_cases.hpp"
+
+namespace braze::cases {
+
+TEST_CASE("special functions work as in PyTorch", "[pytorch]") {
+  check_cases("special", {
+                             CASE(special::expit(awkward())),
+                             CASE(special::entr(awkward())),
+                             CASE(special::erfcx(awkward())),
+                             CASE(special::ndtr(awkward())),
+                             CASE(special::log_ndtr(awkward())),
+                             CASE(special::ndtri(awkward())),
+                             CASE(special::gammaln(awkward())),
+                             CASE(special::psi(awkward())),
+                             CASE(special::spherical_bessel_j0(awkward())),
+                             CASE(special::i0e(awkward())),
+                             CASE(special::i1e(awkward())),
+                             CASE(special::modified_bessel_k0(awkward())),
+                             CASE(special::modified_bessel_k1(awkward())),
+                             CASE(special::scaled_modified_bessel_k0(awkward())),
+                             CASE(special::scaled_modified_bessel_k1(awkward())),
+                             CASE(special::bessel_j0(a({n, 5}) * 4)),
+                             CASE(special::bessel_j1(a({n, 5}) * 4)),
+                             CASE(special::i0(a({n, 5}) * 4)),
+                             CASE(special::i1(a({n, 5}) * 4)),
+                             CASE(special::modified_bessel_i0(a({n, 5}) * 4)),
+                             CASE(special::modified_bessel_i1(a({n, 5}) * 4)),
+                             CASE(special::bessel_y0(positive({n, 5}) * 3)),
+                             CASE(special::bessel_y1(positive({n, 5}) * 3)),
+                             REAL(special::airy_ai(a({n, 5}) * 2)),
+                             REAL(special::ndtri(fraction({n, 5}))),
+                             CASE(special::xlog1py(unsqueeze(few(), 1), few())),
+                             REAL(special::multigammaln(positive({n, 2}) + 1, 3)),
+                             REAL(special::multigammaln(positive({2}), 0)),
+                             REAL(special::polygamma(1, positive({n, 4}))),
+                             REAL(special::polygamma(2, fraction({4}) - 3)),
+                             REAL(special::polygamma(-1, positive({2}))),
+                             REAL(special::zeta(positive({n, 3}) + 0.5, fraction({3}))),
+                             REAL(special::gammainc(positive({n, 3}), positive({3}))),
+                             REAL(special::gammaincc(positive({n, 3}) * 3, fraction({3}) * 9)),
+                             REAL(special::chebyshev_polynomial_t(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::chebyshev_polynomial_u(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::chebyshev_polynomial_v(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::chebyshev_polynomial_w(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::shifted_chebyshev_polynomial_t(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::shifted_chebyshev_polynomial_u(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::shifted_chebyshev_polynomial_v(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::shifted_chebyshev_polynomial_w(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::hermite_polynomial_h(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::hermite_polynomial_he(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::laguerre_polynomial_l(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                             REAL(special::legendre_polynomial_p(fraction({n, 5}), longs({-1, 0, 1, 2, 5}))),
+                         });
+}
+
+}  // namespace braze::cases
