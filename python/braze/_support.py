@@ -159,6 +159,20 @@ def _tidy(module: GraphModule, graph: Graph) -> None:
         graph.erase_node(node)
     for node in graph.find_nodes(op="call_function", target=aten.copy_.default):
         node.replace_all_uses_with(node.args[0])
+    for node in graph.find_nodes(op="call_function", target=torch.ops.higher_order.with_effects):
+        if node.args[1] is aten._linalg_check_errors.default:
+            _drop_token(graph, node)
+
+
+def _drop_token(graph: Graph, node: Node) -> None:
+    """Nodes are run in their order, used or not, so a check needs no token."""
+    token, operator, *arguments = node.args
+    for item in list(node.users):
+        item.replace_all_uses_with(token)
+        graph.erase_node(item)
+    with graph.inserting_before(node):
+        graph.call_function(operator, tuple(arguments), node.kwargs).stack_trace = node.stack_trace
+    graph.erase_node(node)
 
 
 def _check(node: Node, recipe: Recipe | str) -> Recipe | str:
@@ -182,6 +196,8 @@ def _lowering_recipe(lowering: Lowering) -> Recipe:
         implied = {"generator": tracer.generator}
         if isinstance(example(node), torch.Tensor):
             implied["dtype"] = example(node).dtype
+        if _binding.takes(lowering, "is_contiguous"):
+            implied["is_contiguous"] = example(node.all_input_nodes[0]).is_contiguous()
         arguments = _binding.name_arguments(node.target, *tracer.arguments(node))
         result = _binding.call(lowering, node.target, arguments, implied)
         if isinstance(result, Tensor) and (result.dtype, implied.get("dtype")) == (torch.float32, torch.float64):

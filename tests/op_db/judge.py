@@ -1,8 +1,11 @@
 """Compiles one sample of PyTorch's operator database, and holds the result against eager PyTorch."""
 
 import enum
+import functools
+import math
 from dataclasses import dataclass
 
+import mpmath
 import own_vjp
 import torch
 from torch._prims_common import check_significant_strides
@@ -19,9 +22,15 @@ NEIGHBOURS = 16
 def equations_of(u, values, vh):
     """The values, the matrix that the factors multiply to, and what shows that they are orthonormal."""
     count = values.shape[-1]
-    return values, (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :], u.mT @ u, vh @ vh.mT
+    return values, (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :], (u.mT @ u).detach(), (vh @ vh.mT).detach()
 
 
+# PyTorch's are off by up to 1e-6 in float64.
+EXACT = {
+    f"special.bessel_{kind}{order}": functools.partial(function, order)
+    for kind, function in (("j", mpmath.besselj), ("y", mpmath.bessely))
+    for order in (0, 1)
+}
 # Their vectors are not unique.
 EQUATIONS = {
     "linalg.eigh": lambda values, vectors: equations_of(vectors, values, vectors.mT),
@@ -34,7 +43,7 @@ class Verdict(enum.IntEnum):
     """From best to worst. An entry has the worst verdict of its samples."""
 
     RIGHT = enum.auto()
-    DISPUTED = enum.auto()  # PyTorch's gradient is not that of its own function, and Braze's is
+    DISPUTED = enum.auto()  # an independent reference gives Braze's result, and not PyTorch's
     UNSUPPORTED = enum.auto()  # it needs the fallback
     UNTRACEABLE = enum.auto()  # torch.compile fails on it, or changes its result, before any backend
     WRONG = enum.auto()
@@ -91,12 +100,20 @@ def judge(entry, sample, variant):
     if not difference and not is_random:
         comparable = (without_ties(each, entry, sample) for each in (actual, expected))
         difference = compare_values(*comparable, lambda given: run(call, given, variant), arguments)
-        if difference and variant.by_own_vjp:
+        if difference and entry.name in EXACT:
+            exact = sample.input.detach().double().clone().apply_(lambda x: to_real(EXACT[entry.name](x)))
+            if not differ(actual[:1], [exact.to(actual[0].dtype)]):
+                return Outcome(Verdict.DISPUTED, f"mpmath gives Braze's result, {difference}")
+        elif difference and variant.by_own_vjp:
             if follows_the_slope(actual, call, arguments) and not follows_the_slope(expected, call, arguments):
                 return Outcome(Verdict.DISPUTED, f"finite differences give Braze's gradient, {difference}")
         elif difference and not differ(actual, run(compiled(call, "aot_eager", variant), arguments, variant)):
             return Outcome(Verdict.UNTRACEABLE, f"PyTorch's graph of it differs from eager as Braze does, {difference}")
     return Outcome(Verdict.WRONG if difference else Verdict.RIGHT, difference or "", is_random)
+
+
+def to_real(number):
+    return float(number.real) if number.imag == 0 else math.nan
 
 
 def compiled(call, backend, variant, **settings):

@@ -23,14 +23,19 @@ def solve_ex(A: Tensor, B: Tensor, left: bool) -> Any:
     return x, *ops.linalg_lu_factor_ex(A)[:2], info
 
 
+def _factors_for_backward(A: Tensor, is_contiguous: bool) -> Any:
+    """PyTorch factors the transpose of a contiguous matrix, which is how LAPACK sees that."""
+    return ops.linalg_lu_factor_ex(ops.transpose(A, -2, -1) if is_contiguous else A)[:2]
+
+
 @register(aten._linalg_det)
-def det(A: Tensor) -> Any:
-    return ops.linalg_det(A), *ops.linalg_lu_factor_ex(A)[:2]
+def det(A: Tensor, is_contiguous: bool) -> Any:
+    return ops.linalg_det(A), *_factors_for_backward(A, is_contiguous)
 
 
 @register(aten._linalg_slogdet)
-def slogdet(A: Tensor) -> Any:
-    return *ops.linalg_slogdet(A), *ops.linalg_lu_factor_ex(A)[:2]
+def slogdet(A: Tensor, is_contiguous: bool) -> Any:
+    return *ops.linalg_slogdet(A), *_factors_for_backward(A, is_contiguous)
 
 
 @register(aten._linalg_eigh)
@@ -58,3 +63,13 @@ def triangular_solve(b: Tensor, A: Tensor, upper: bool, transpose: bool, unitria
     matrix = ops.transpose(A, -2, -1) if transpose else A
     x = ops.linalg_solve_triangular(matrix, b, upper=upper != transpose, unitriangular=unitriangular)
     return x, ops.expand(A, [*x.shape[:-2], *A.shape[-2:]])
+
+
+@register(aten.lu_unpack)
+def lu_unpack(LU_data: Tensor, LU_pivots: Tensor, unpack_data: bool, unpack_pivots: bool) -> Any:
+    if not unpack_pivots:  # which may then be undefined
+        count = min(LU_data.size(-2), LU_data.size(-1))
+        LU_pivots = ops.ones([*LU_data.shape[:-2], count], dtype=torch.int32)
+    none = ops.zeros([0], dtype=LU_data.dtype)
+    p, lower, upper = ops.lu_unpack(LU_data, LU_pivots)
+    return p if unpack_pivots else none, lower if unpack_data else none, upper if unpack_data else none
