@@ -5,8 +5,8 @@
 
 namespace braze::support {
 
-/// The files of one of the toolkit's libraries, newest first, but for those that a driver already loaded is too old
-/// for.
+/// The names to try for one of the toolkit's libraries: on the loader's path, in CUDA_HOME, where pip and conda install
+/// it, and in the toolkit's default folder. Versions that a driver already loaded is too old for are left out.
 std::vector<std::string> toolkit_names(std::string_view library);
 
 /// Stays loaded for the rest of the process.
@@ -18,6 +18,8 @@ class NvidiaLibrary {
 
   /// Where it was found.
   std::string path() const;
+  /// Loads the file of that name from the same folder, if it is there, so that a later search for it by name succeeds.
+  void load_neighbour(const std::string& name) const;
 
   template <class Function>
   void find(const char* name, Function*& function) const {

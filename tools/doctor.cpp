@@ -58,6 +58,42 @@ std::string try_a_kernel(Device device) {
   return "a test kernel compiles and runs";
 }
 
+std::string try_a_product(Device device) {
+  constexpr int side = 64;  // too large for a kernel of Braze's own
+  const Tensor x = ones({side, side}, {.device = device});
+  const auto total = jit([](const Tensor& each) { return sum(matmul(each, each)); })(x).item<double>();
+  if (total != side * side * side)
+    support::fail("a test product gave {}, and should give {}", total, side * side * side);
+  return "so does a matrix product";
+}
+
+/// An NVRTC that loads may still be unable to compile, which shows with no GPU too.
+Finding examine_nvrtc(State if_missing, const std::string& advice) {
+  Finding found = attempt("NVRTC", if_missing, advice, [] {
+    const NvidiaLibrary library("NVRTC compiles the kernels", support::toolkit_names("libnvrtc"));
+    int (*version)(int*, int*) = nullptr;
+    library.find("nvrtcVersion", version);
+    int major = 0;
+    int minor = 0;
+    version(&major, &minor);
+    return fmt::format("{}.{}, in {}", major, minor, library.path());
+  });
+  if (found.state != State::ok) return found;
+  try {
+    constexpr int common_capability = 80;  // every NVRTC that Braze takes knows it
+    codegen::cuda::compile(R"(extern "C" __global__ void test(float* x) { *x = expf(*x); })", {common_capability});
+    found.text += "; a test kernel compiles";
+    return found;
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    // The compiler's log starts on the second line.
+    std::string cause(message.substr(0, message.find('\n', message.find('\n') + 1)));
+    std::ranges::replace(cause, '\n', ' ');
+    return {"NVRTC", State::problem, found.text + "; " + cause,
+            "Install it again, with its libnvrtc-builtins in the same folder."};
+  }
+}
+
 void examine_cpu(Findings& findings) {
   const codegen::cpu::Target host = codegen::cpu::host_target();
   std::vector<std::string_view> features{"sse4.2",  "avx",        "avx2", "fma", "f16c",
@@ -94,33 +130,26 @@ void examine_cuda(Findings& findings) {
 
   const State if_missing = count > 0 ? State::problem : State::note;
   const std::string advice =
-      "Only a GPU needs it. Install the CUDA toolkit 12 or newer, or add its lib folder to LD_LIBRARY_PATH.";
-  findings.push_back(attempt("NVRTC", if_missing, advice, [] {
-    const NvidiaLibrary library("NVRTC compiles the kernels", support::toolkit_names("libnvrtc"));
-    int (*version)(int*, int*) = nullptr;
-    library.find("nvrtcVersion", version);
-    int major = 0;
-    int minor = 0;
-    version(&major, &minor);
-    return fmt::format("{}.{}, in {}", major, minor, library.path());
-  }));
+      "Only a GPU needs it. Install the CUDA toolkit 12 or newer, or set CUDA_HOME to its folder.";
+  findings.push_back(examine_nvrtc(if_missing, advice));
   findings.push_back(attempt("cuBLAS", if_missing, advice, [] {
     return NvidiaLibrary("Matrix products are several times slower without it", support::toolkit_names("libcublas"))
         .path();
   }));
 
   for (int index = 0; index < count; ++index) {
-    findings.push_back(
-        attempt(fmt::format("cuda:{}", index), State::problem,
-                "See that the toolkit knows this card, and that the driver is as new as the toolkit.", [&] {
-                  int device = 0;
-                  std::array<char, 256> name{};
-                  driver().cuDeviceGet(&device, index);
-                  driver().cuDeviceGetName(name.data(), static_cast<int>(name.size()), device);
-                  const Gpu& gpu = Gpu::get(cuda(index));
-                  return fmt::format("{}, {}, {}; {}", name.data(), codegen::cuda::target_for(gpu.capability()).name(),
-                                     counted(gpu.multiprocessors(), "multiprocessor"), try_a_kernel(cuda(index)));
-                }));
+    findings.push_back(attempt(
+        fmt::format("cuda:{}", index), State::problem,
+        "See that the toolkit knows this card, and that the driver is as new as the toolkit.", [&] {
+          int device = 0;
+          std::array<char, 256> name{};
+          driver().cuDeviceGet(&device, index);
+          driver().cuDeviceGetName(name.data(), static_cast<int>(name.size()), device);
+          const Gpu& gpu = Gpu::get(cuda(index));
+          const std::string kernel = try_a_kernel(cuda(index));
+          return fmt::format("{}, {}, {}; {}, and {}", name.data(), codegen::cuda::target_for(gpu.capability()).name(),
+                             counted(gpu.multiprocessors(), "multiprocessor"), kernel, try_a_product(cuda(index)));
+        }));
   }
 }
 

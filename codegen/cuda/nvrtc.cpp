@@ -71,6 +71,8 @@ struct Nvrtc {
     library.find("nvrtcGetSupportedArchs", list_architectures);
     int count = 0;
     check(version(&major, &minor));
+    // NVRTC opens these by name when it first compiles, and does not look in its own folder.
+    library.load_neighbour(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor));
     check(count_architectures(&count));
     capabilities.resize(count);
     check(list_architectures(capabilities.data()));
@@ -91,6 +93,9 @@ Compiled compile_with(std::string_view source, Target target, std::initializer_l
   const std::string architecture = "--gpu-architecture=" + target.name();
   std::vector options{architecture.c_str(), "--std=c++17", "--fmad=false", "--ptxas-options=--verbose",
                       "--diag-suppress=177,186"};
+  // What comes from NVRTC's own cache has no log, which is all that tells of spills.
+  constexpr std::pair first_with_cache(12, 9);
+  if (std::pair(nvrtc.major, nvrtc.minor) >= first_with_cache) options.push_back("--no-cache");
   options.insert(options.end(), further_options);
   const int status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
   const std::string log = until_zero(nvrtc.read(program, nvrtc.log));

@@ -1,6 +1,8 @@
 // With the real toolkit and no GPU: its headers, and what its compiler makes of the kernels.
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include <set>
 
@@ -8,6 +10,7 @@
 #include "harness/system.hpp"
 #include "runtime/routines/cublas.hpp"
 #include "support/diagnostics.hpp"
+#include "support/nvidia_library.hpp"
 #include "workloads.hpp"
 
 namespace ours = bz::runtime::cuda;
@@ -53,7 +56,57 @@ test::Outcome compile(const std::string& file, const std::string& target, const 
   return run_program(command);
 }
 
+/// What `command` says of NVRTC on a system whose loader does not know the toolkit.
+std::string doctor_on_nvrtc(const std::string& command, std::vector<std::string> settings) {
+  Dl_info loader{};
+  REQUIRE(dladdr(std::bit_cast<void*>(getauxval(AT_BASE)), &loader) != 0);
+  const test::TemporaryFolder cache;
+  for (const std::string name : {"CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"})
+    settings.push_back(name + '=');
+  const std::string out = run_program({loader.dli_fname, "--inhibit-cache", "--library-path", cache.path(), command,
+                                       "doctor", "--dir", cache.path()},
+                                      settings)
+                              .out;
+  const size_t start = out.rfind('\n', out.find(" NVRTC ")) + 1;
+  return out.substr(start, out.find('\n', start) - start);
+}
+
+std::filesystem::path real_nvrtc() {
+  return std::filesystem::canonical(bz::support::NvidiaLibrary("NVRTC", bz::support::toolkit_names("libnvrtc")).path());
+}
+
+std::string nvrtc_name() { return bz::support::toolkit_names("libnvrtc").front(); }
+
 }  // namespace
+
+TEST_CASE("NVRTC is found where CUDA_HOME, pip and conda have it, and compiles from there", "[toolkit]") {
+  const test::TemporaryFolder root;
+  const auto [variable, folder] =
+      GENERATE(table<std::string, std::string>({{"CUDA_HOME", "lib64"},
+                                                {"CONDA_PREFIX", "lib"},
+                                                {"VIRTUAL_ENV", "lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib"},
+                                                {"", "lib/python3.12/site-packages/nvidia/cu13/lib"}}));
+  const std::filesystem::path library = root.path() / folder / nvrtc_name();
+  create_directories(library.parent_path());
+  create_symlink(real_nvrtc(), library);
+  std::string line;
+  if (variable.empty()) {  // Braze lies in that environment itself
+    const std::filesystem::path command = root.path() / "lib/python3.12/site-packages/braze";
+    create_symlink(std::filesystem::path(BRAZE_COMMAND), command);
+    line = doctor_on_nvrtc(command, {});
+  } else {
+    line = doctor_on_nvrtc(BRAZE_COMMAND, {variable + '=' + root.path().string()});
+  }
+  CHECK_THAT(line, Catch::StartsWith("ok") && Catch::EndsWith(library.string() + "; a test kernel compiles"));
+}
+
+TEST_CASE("doctor notices an NVRTC that loads and cannot compile", "[toolkit]") {
+  const test::TemporaryFolder root;
+  create_directory(root.path() / "lib");
+  copy_file(real_nvrtc(), root.path() / "lib" / nvrtc_name());
+  CHECK_THAT(doctor_on_nvrtc(BRAZE_COMMAND, {"CUDA_HOME=" + root.path().string()}),
+             Catch::StartsWith("problem") && Catch::Contains("libnvrtc-builtins"));
+}
 
 TEST_CASE("the benchmark's kernels do not spill, and move 16 bytes at once", "[toolkit]") {
   const test::TemporaryFolder folder;

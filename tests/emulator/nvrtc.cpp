@@ -91,6 +91,11 @@ nvrtcResult compile(Compilation& job, const std::vector<const char*>& options) {
     job.log = "nvrtc: error: invalid value for --gpu-architecture (-arch)\n";
     return NVRTC_ERROR_INVALID_OPTION;
   }
+  const auto has = [&](std::string_view option) { return std::ranges::find(options, option) != options.end(); };
+  if (has("--ptxas-options=--verbose") && !has("--no-cache")) {
+    job.log = "beside a real driver, a kernel from NVRTC's cache would come without the assembler's log\n";
+    return NVRTC_ERROR_INVALID_OPTION;
+  }
   if (const nvrtcResult result = check_with_real_nvrtc(job, others); result != NVRTC_SUCCESS) return result;
   job.ptx = join(ptx_tag, *architecture, '\n', job.source);
   if (target.starts_with("sm_")) job.cubin = join(cubin_tag, *architecture, '\n', job.source);

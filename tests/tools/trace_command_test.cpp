@@ -176,8 +176,9 @@ TEST_CASE("a trace from the CPU runs on a GPU, and the cache shows its source an
   CHECK_THAT(braze.text({"cache", "show", id, "--cuda"}), Contains("__global__"));
   CHECK_THAT(braze.text({"cache", "show", id, "--ptx"}), Contains("emulated PTX for compute_80"));
   CHECK_THAT(braze.error({"cache", "show", id, "--llvm"}), Contains("has --cuda and --ptx"));
-  CHECK_THAT(braze.text({"doctor"}),
-             Contains("cuda:0") && Contains("multiprocessors; a test kernel compiles and runs"));
+  CHECK_THAT(
+      braze.text({"doctor"}),
+      Contains("cuda:0") && Contains("multiprocessors; a test kernel compiles and runs, and so does a matrix product"));
 }
 
 TEST_CASE("explain lists the passes, and shows the program after each", "[tools]") {
