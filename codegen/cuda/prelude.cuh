@@ -297,6 +297,14 @@ BRAZE_INLINE void meet() {
     __syncthreads();
 }
 
+/// A word for each warp. All reductions and scans of a kernel use these in turn, so their number costs no shared
+/// memory.
+template <int team>
+BRAZE_INLINE u64* words_of_warps() {
+  __shared__ u64 words[team / warp];
+  return words;
+}
+
 /// Every thread gets the same bits.
 template <int team, Combine how, class T>
 BRAZE_INLINE T reduce_team(T value) {
@@ -306,11 +314,11 @@ BRAZE_INLINE T reduce_team(T value) {
   if constexpr (team == warp)
     return from_word<T>(__shfl_sync(whole_warp, to_word(value), 0));
   else {
-    __shared__ T of_warp[team / warp];
-    if (threadIdx.x % warp == 0) of_warp[threadIdx.x / warp] = value;
+    u64* const of_warp = words_of_warps<team>();
+    if (threadIdx.x % warp == 0) of_warp[threadIdx.x / warp] = to_word(value);
     __syncthreads();
-    value = of_warp[0];
-    for (int other = 1; other < team / warp; ++other) value = combine<how>(value, of_warp[other]);
+    value = from_word<T>(of_warp[0]);
+    for (int other = 1; other < team / warp; ++other) value = combine<how>(value, from_word<T>(of_warp[other]));
     __syncthreads();
     return value;
   }
@@ -329,13 +337,13 @@ BRAZE_INLINE T scan_team(T value, T& carry, bool is_first) {
   if constexpr (team == warp)
     carry = from_word<T>(__shfl_sync(whole_warp, to_word(value), warp - 1));
   else {
-    __shared__ T of_warp[team / warp];
-    if (lane == warp - 1) of_warp[threadIdx.x / warp] = value;
+    u64* const of_warp = words_of_warps<team>();
+    if (lane == warp - 1) of_warp[threadIdx.x / warp] = to_word(value);
     __syncthreads();
-    carry = of_warp[0];
+    carry = from_word<T>(of_warp[0]);
     for (u32 next = 1; next < team / warp; ++next) {
       if (next == threadIdx.x / warp) value = combine<how>(carry, value);
-      carry = combine<how>(carry, of_warp[next]);
+      carry = combine<how>(carry, from_word<T>(of_warp[next]));
     }
     __syncthreads();
   }

@@ -48,6 +48,16 @@ TEST_CASE("rows are shared by a warp or a block", "[cuda]") {
     check_on_gpu(body, normal({rows, length}));
 }
 
+TEST_CASE("many kinds of reduction fit beside a row that fills shared memory", "[cuda]") {
+  auto body = [](const Tensor& x) {
+    const Tensor shares = bz::softmax(x, 1), wide = x.to(bz::f64), whole = (x * 100).to(bz::i64);
+    const Tensor others = bz::amax(wide, 1) + bz::amin(wide, 1) + bz::amin(x, 1) + bz::amax(whole, 1) +
+                          bz::amin(whole, 1) + bz::sum(whole, 1);
+    return shares * bz::unsqueeze(others, 1).to(bz::f32);
+  };
+  check_on_gpu(body, normal({64, 12'032}));
+}
+
 TEST_CASE("few long rows, columns and whole tensors are split, and joined atomically", "[cuda]") {
   auto body = [](const Tensor& x) { return std::tuple(bz::sum(x), bz::amax(x, 0), bz::sum(x, 0), bz::amin(x, 1)); };
   for (const bz::DType dtype : {bz::f32, bz::i8, bz::boolean}) {
@@ -109,6 +119,54 @@ TEST_CASE("products of every dtype and layout", "[cuda]") {
     const Tensor a = integers({rows, depth}, -2, 2, 0, bz::f32), b = integers({depth, columns}, -2, 2, 1, bz::f32);
     CHECK_HOLDS(symbolic(a.to(bz::cuda()), b.to(bz::cuda())), bz::matmul(a, b));
   }
+}
+
+TEST_CASE("the norms and their gradients, at the widths of real models", "[cuda][models]") {
+  using Tensors = std::vector<Tensor>;
+  using Norm = std::function<Tensor(const Tensors&)>;
+  const auto [dtype, tolerance] = GENERATE(std::pair(bz::f32, 1e-4), std::pair(bz::bf16, 2e-2));
+  const auto check = [dtype = dtype, tolerance = tolerance](const char* name, const bz::Shape& shape,
+                                                            const Norm& norm) {
+    CAPTURE(name, dtype);
+    const Tensors in{normal(shape, 1, dtype), normal({shape[1]}, 2, dtype), normal({shape[1]}, 3, dtype)};
+    const auto passes = [&](const Tensors& given, const Tensor& cotangent) {
+      Tensors all = bz::grad([&](const Tensors& each) { return bz::sum((norm(each) * cotangent).to(bz::f32)); })(given);
+      all.push_back(norm(given));
+      return all;
+    };
+    const Tensor cotangent = normal(shape, 4, dtype) / 8;
+    const Tensors got =
+        bz::jit(passes)(bz::tree_map([](const Tensor& x) { return x.to(bz::cuda()); }, in), cotangent.to(bz::cuda()));
+    const Tensors want = test::interpret(passes, in, cotangent);
+    for (size_t i = 0; i < want.size(); ++i) test::check_trees(got[i], want[i], tolerance);
+  };
+  check("layer", {70, 768},
+        [](const Tensors& in) { return bz::layer_norm(in[0], {768}, {.weight = in[1], .bias = in[2]}); });
+  check("rms", {9, 4096}, [](const Tensors& in) { return bz::rms_norm(in[0], {4096}, {.weight = in[1]}) + in[2]; });
+  check("group", {3, 32, 14, 14},
+        [](const Tensors& in) { return bz::group_norm(in[0], 8, {.weight = in[1], .bias = in[2]}); });
+  check("batch", {8, 16, 14, 14}, [](const Tensors& in) {
+    return bz::batch_norm(in[0], {}, {}, {.weight = in[1], .bias = in[2], .training = true});
+  });
+}
+
+TEST_CASE("attention with heads of 128, and its gradients", "[cuda][models]") {
+  using Tensors = std::vector<Tensor>;
+  const auto [dtype, tolerance] = GENERATE(std::pair(bz::f32, 2e-5), std::pair(bz::bf16, 2e-2));
+  const int queries = GENERATE(1, 70);
+  CAPTURE(dtype, queries);
+  const auto passes = [is_causal = queries > 1](const Tensors& given) {
+    const auto attend = [&](const Tensors& in) {
+      return bz::scaled_dot_product_attention(in[0], in[1], in[2], {.is_causal = is_causal});
+    };
+    Tensors all = bz::grad([&](const Tensors& in) { return bz::sum(bz::sin(attend(in).to(bz::f32))); })(given);
+    all.push_back(attend(given));
+    return all;
+  };
+  const Tensors in{normal({2, queries, 128}, 1, dtype), normal({2, 70, 128}, 2, dtype), normal({2, 70, 128}, 3, dtype)};
+  const Tensors got = bz::jit(passes)(bz::tree_map([](const Tensor& x) { return x.to(bz::cuda()); }, in));
+  const Tensors want = test::interpret(passes, in);
+  for (size_t i = 0; i < want.size(); ++i) test::check_trees(got[i], want[i], tolerance);
 }
 
 TEST_CASE("random numbers have the bits of the CPU's", "[cuda]") {
