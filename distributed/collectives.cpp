@@ -19,13 +19,15 @@ struct Collective {
 
 void exchange(const Collective& collective, const Tensor& input, const Tensor& output) {
   World& world = World::get();
-  const Device place = world.reachable(output.device());
-  const bool is_staged = place != output.device();
-  const Tensor from = input.to(place);
-  const Tensor to = is_staged ? empty_like(output, {.device = place}) : output;
-  synchronize(place);
-  world.run(collective.name + collective.variant + " on " + describe(input), [&] { collective.transfer(from, to); });
-  if (is_staged) copy_elements(to, output);
+  const std::string intent = collective.name + collective.variant + " on " + describe(input);
+  if (output.device() == cpu) return world.run(intent, [&] { collective.transfer(input, output); });
+  const Tensor from = world.make_buffer(input.shape(), input.dtype(), output.device());
+  const Tensor to = world.make_buffer(output.shape(), output.dtype(), output.device());
+  copy_elements(input, from);
+  synchronize(from.device());
+  world.run(intent, [&] { collective.transfer(from, to); });
+  copy_elements(to, output);
+  synchronize(to.device());
 }
 
 Tensor reduce_in_mpi(const Tensor& x, Reduce reduce, const std::string& purpose = "");

@@ -56,7 +56,7 @@ int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positi
     intent += (i == 0 ? " tensor " : ", tensor ") + std::to_string(positions[i]) + ": " + describe(tensors[i]);
     elements += tensors[i].numel();
   }
-  const Tensor buffer = empty({elements}, {tensors[0].dtype(), world.reachable(tensors[0].device())});
+  const Tensor buffer = world.make_buffer({elements}, tensors[0].dtype(), tensors[0].device());
   Dim start = 0;
   for (const Tensor& tensor : tensors) {
     copy_elements(flatten(tensor), narrow(buffer, 0, start, tensor.numel()));
@@ -82,7 +82,9 @@ Tensor finish(const Bucket& bucket) {
   const Tensor size_and_dtype = empty({bucket.elements, 0}, {first.dtype(), first.device()});
   auto outputs = [](const Tensors& in) { return Tensors{empty({in[1].size(0)}, {in[1].dtype(), in[1].device()})}; };
   auto kernel = [](KernelCall& call) {
-    copy_elements(World::get().finish_sum(call.inputs[0].item<int64_t>()), call.outputs[0]);
+    const Tensor buffer = World::get().finish_sum(call.inputs[0].item<int64_t>());
+    copy_elements(buffer, call.outputs[0]);
+    synchronize(buffer.device());
   };
   return run_step({.name = "average_gradients_wait", .outputs = outputs, .cpu = kernel}, "",
                   {bucket.request, size_and_dtype})[0];

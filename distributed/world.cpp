@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "braze/detail/components.hpp"
+#include "braze/detail/shareable_memory.hpp"
 #include "braze/error.hpp"
 #include "braze/settings.hpp"
 
@@ -108,6 +109,11 @@ World::World() : process_(getpid()), timeout_("BRAZE_MPI_TIMEOUT", seconds_to_ar
   int key = 0;
   require_success(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, on_finalize, &key, nullptr));
   require_success(MPI_Comm_set_attr(MPI_COMM_SELF, key, this));
+}
+
+// Even an MPI that takes a GPU's memory may be unable to share that of a pool, whether Braze's or the caller's.
+Tensor World::make_buffer(const Shape& shape, DType dtype, Device device) const {
+  return detail::empty_shareable(shape, dtype, is_cuda_aware_ ? device : cpu);
 }
 
 // A rank that is still in a collective then throws, where it would have waited for ever.

@@ -19,8 +19,8 @@ class World {
 
   int rank() const { return rank_; }
   int size() const { return size_; }
-  /// Where tensors of that device have to be for MPI to reach them.
-  Device reachable(Device device) const { return is_cuda_aware_ ? device : cpu; }
+  /// A tensor that MPI can reach, for the elements of one on `device`. Work on it must end before it is dropped.
+  Tensor make_buffer(const Shape& shape, DType dtype, Device device) const;
 
   /// Waits until every rank has the same `intent`, which starts with the operator's name, and then calls `transfer`.
   void run(const std::string& intent, const std::function<void()>& transfer);
@@ -29,7 +29,7 @@ class World {
   /// Waits for that sum. Requests are waited for in their order.
   Tensor finish_sum(int64_t request);
 
-  /// For a `transfer`. The tensors are contiguous and reachable, and `to` may be `from`.
+  /// For a `transfer`. The tensors are contiguous, on the CPU or buffers, and `to` may be `from`.
   void all_reduce(const Tensor& from, const Tensor& to, Reduce reduce) const;
   void all_gather(const Tensor& from, const Tensor& to) const;
   void broadcast(const Tensor& x, int source) const;

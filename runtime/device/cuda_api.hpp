@@ -57,6 +57,8 @@ struct Entry {
   X(cuCtxPushCurrent, CUctx_st*)                                                                                       \
   X(cuCtxPopCurrent, CUctx_st**)                                                                                       \
   X(cuCtxSynchronize)                                                                                                  \
+  X(cuMemAlloc, void**, size_t)                                                                                        \
+  X(cuMemFree, void*)                                                                                                  \
   X(cuMemPoolCreate, CUmemPoolHandle_st**, const PoolProperties*)                                                      \
   X(cuMemPoolSetAttribute, CUmemPoolHandle_st*, int, void*)                                                            \
   X(cuMemPoolTrimTo, CUmemPoolHandle_st*, size_t)                                                                      \

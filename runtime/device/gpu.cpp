@@ -1,12 +1,16 @@
 #include "runtime/device/gpu.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "support/diagnostics.hpp"
 #include "support/log.hpp"
 
 namespace braze::runtime::cuda {
 namespace {
+
+// Unloading waits for the whole device, so it is done for this many at once. They take a few megabytes.
+constexpr size_t most_dropped_modules = 128;
 
 void clear(void* report, Stream stream) {
   const Report none;
@@ -73,32 +77,74 @@ void Gpu::release(const std::function<void()>& action) const noexcept {
   call_in_destructor(driver().cuCtxPopCurrent, &popped);
 }
 
-void Gpu::wait_for_all_streams() const noexcept {
-  const std::scoped_lock lock(recordings_);
-  call_in_destructor(driver().cuCtxSynchronize);
+void Gpu::drop_module(CUmod_st* module) const noexcept {
+  const std::scoped_lock lock(unused_mutex_);
+  dropped_modules_.push_back(module);
 }
 // NOLINTEND(bugprone-exception-escape)
 
+CUmod_st* Gpu::load_module(const std::string& image) const {
+  std::unique_lock lock(unused_mutex_);
+  const bool has_too_many = dropped_modules_.size() >= most_dropped_modules;
+  lock.unlock();
+  if (has_too_many) wait_and_unload_modules();
+  CUmod_st* module = nullptr;
+  driver().cuModuleLoadData(&module, image.data());
+  return module;
+}
+
+void Gpu::wait_and_unload_modules() const {
+  const std::scoped_lock no_recording(recordings_);
+  std::unique_lock lock(unused_mutex_);
+  const std::vector<CUmod_st*> modules = std::exchange(dropped_modules_, {});
+  lock.unlock();
+  call_in_destructor(driver().cuCtxSynchronize);
+  for (CUmod_st* module : modules) call_in_destructor(driver().cuModuleUnload, module);
+}
+
 void Gpu::drain_pool() {
   const Current current(*this);
-  wait_for_all_streams();  // for the frees that are still queued
+  wait_and_unload_modules();  // which also finishes the frees that are still queued
   driver().cuMemPoolTrimTo(pool_, 0);
+  std::unique_lock lock(unused_mutex_);
+  const std::multimap<uint64_t, void*> blocks = std::exchange(unused_shareable_, {});
+  lock.unlock();
+  for (const auto& [size, block] : blocks) driver().cuMemFree(block);
+}
+
+void Gpu::take_memory(const char* name, int64_t bytes, const std::function<int()>& take) {
+  const Current current(*this);
+  int status = take();
+  if (status == out_of_memory_status) {
+    drain_pool();
+    status = take();
+  }
+  if (status == out_of_memory_status) support::fail("cuda({}) is out of memory for {} more bytes", index_, bytes);
+  if (status != 0) fail_call(name, status);
 }
 
 std::shared_ptr<std::byte> Gpu::allocate(int64_t bytes, Stream stream) {
   if (bytes == 0) return nullptr;
-  const Current current(*this);
-  const auto& take = driver().cuMemAllocFromPoolAsync;
+  const auto& entry = driver().cuMemAllocFromPoolAsync;
   void* address = nullptr;
-  int status = take.unchecked(&address, bytes, pool_, stream);
-  if (status == out_of_memory_status) {
-    drain_pool();
-    status = take.unchecked(&address, bytes, pool_, stream);
-  }
-  if (status == out_of_memory_status) support::fail("cuda({}) is out of memory for {} more bytes", index_, bytes);
-  if (status != 0) fail_call(take.name, status);
+  const auto take = [&] { return entry.unchecked(&address, bytes, pool_, stream); };
+  take_memory(entry.name, bytes, std::cref(take));
   return {static_cast<std::byte*>(address), [this, stream](std::byte* block) {
             release([&] { call_in_destructor(driver().cuMemFreeAsync, block, stream); });
+          }};
+}
+
+std::shared_ptr<std::byte> Gpu::allocate_shareable(int64_t bytes) {
+  const uint64_t size = std::bit_ceil(static_cast<uint64_t>(aligned(bytes)));  // so that few sizes are kept
+  std::unique_lock lock(unused_mutex_);
+  const auto unused = unused_shareable_.extract(size);
+  lock.unlock();
+  void* address = unused ? unused.mapped() : nullptr;
+  const auto& entry = driver().cuMemAlloc;
+  if (!unused) take_memory(entry.name, bytes, [&] { return entry.unchecked(&address, size); });
+  return {static_cast<std::byte*>(address), [this, size](std::byte* block) {
+            const std::scoped_lock keeping(unused_mutex_);
+            unused_shareable_.emplace(size, block);
           }};
 }
 

@@ -48,7 +48,11 @@ class Gpu {
 
   /// CUDA refuses to wait for a whole context while a graph is recorded, so each holds the other off.
   std::shared_lock<std::shared_mutex> begin_recording() const { return std::shared_lock(recordings_); }
-  void wait_for_all_streams() const noexcept;
+
+  /// The context must be current. Now and then it waits for the device, to unload the modules that have been dropped.
+  CUmod_st* load_module(const std::string& image) const;
+  /// Its kernels may still be queued, so it stays loaded for now. The driver is not called.
+  void drop_module(CUmod_st* module) const noexcept;
 
   int index() const { return index_; }
   int multiprocessors() const { return multiprocessors_; }
@@ -56,6 +60,10 @@ class Gpu {
 
   /// For use in the order of `stream`, in which it is freed too.
   std::shared_ptr<std::byte> allocate(int64_t bytes, Stream stream);
+  /// Memory that other processes and network cards can map, as they cannot a pool's. It is in no stream's order, so
+  /// work on it must have finished when it is let go.
+  std::shared_ptr<std::byte> allocate_shareable(int64_t bytes);
+  /// Waits for the device, and gives back all memory and modules that are not in use.
   void drain_pool();
 
   /// The stream's first failed check, in device memory.
@@ -76,10 +84,17 @@ class Gpu {
 
   explicit Gpu(int index);
 
+  void wait_and_unload_modules() const;
+  /// If `take` finds the device full, it drains the pool and tries once more.
+  void take_memory(const char* name, int64_t bytes, const std::function<int()>& take);
+
   int index_, capability_ = 0, multiprocessors_ = 0;
   CUctx_st* context_ = nullptr;
   CUmemPoolHandle_st* pool_ = nullptr;
   mutable std::shared_mutex recordings_;
+  mutable std::mutex unused_mutex_;  // guards the next two
+  mutable std::vector<CUmod_st*> dropped_modules_;
+  std::multimap<uint64_t, void*> unused_shareable_;  // by size. Freeing one would wait for the device.
   std::mutex mutex_;
   std::map<Stream, Failure> failures_;
   std::vector<LinkedCheck> checks_;  // one for each wording of an error

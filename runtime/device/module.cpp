@@ -2,16 +2,10 @@
 
 namespace braze::runtime::cuda {
 
-Module::Module(const Gpu& gpu, std::string id, const std::string& image) : gpu_(gpu), id_(std::move(id)) {
-  driver().cuModuleLoadData(&module_, image.data());
-}
+Module::Module(const Gpu& gpu, std::string id, const std::string& image)
+    : gpu_(gpu), id_(std::move(id)), module_(gpu.load_module(image)) {}
 
-Module::~Module() {
-  gpu_.release([&] {
-    gpu_.wait_for_all_streams();  // its kernels may still be queued
-    call_in_destructor(driver().cuModuleUnload, module_);
-  });
-}
+Module::~Module() { gpu_.drop_module(module_); }
 
 CUfunc_st* Module::function(const char* name) const {
   CUfunc_st* found = nullptr;

@@ -1,6 +1,7 @@
 // What only the emulator can show: that it notices broken kernels, and which calls the runtime makes.
 #include <dlfcn.h>
 
+#include "braze/detail/shareable_memory.hpp"
 #include "codegen/cuda/emit.hpp"
 #include "codegen/cuda/nvrtc.hpp"
 #include "driver/cache/kernel_cache.hpp"
@@ -77,6 +78,51 @@ TEST_CASE("a plan is replayed as a graph, gives its memory back, and calls cuBLA
   function(x);
   bz::set_allow_tf32(false);
   CHECK(count("tf32") == rounded + 2);
+}
+
+TEST_CASE("dropping a kernel does not wait, and its queued work still runs", "[emulated]") {
+  bz::empty_cache(gpu);
+  const auto waits_and_unloads = [] { return std::pair(count("cuCtxSynchronize"), count("cuModuleUnload")); };
+  const Tensor x = test::make({1, 2}).to(gpu);
+  const auto before = waits_and_unloads();
+  const Tensor y = bz::jit([](const Tensor& each) { return each * 4321; })(x);
+  CHECK(waits_and_unloads() == before);
+  CHECK_HOLDS(y, {4321, 8642});
+
+  const Tensor z = bz::jit([](const Tensor& each) { return each * 1234; })(x);
+  CHECK(test::standard_error_of([] { bz::empty_cache(gpu); }) == "");
+  CHECK(count("cuModuleUnload") == before.second + 2);
+  CHECK_HOLDS(z, {1234, 2468});
+}
+
+TEST_CASE("kernels that have been dropped do not pile up", "[emulated]") {
+  namespace cuda = bz::runtime::cuda;
+  const cuda::Gpu& device = cuda::Gpu::get(gpu);
+  const cuda::Gpu::Current current(device);
+  const std::string image =
+      bz::codegen::cuda::compile(R"(extern "C" __global__ void idle() {})", {device.capability()}).image;
+  bz::empty_cache(gpu);
+  const int64_t waits = count("cuCtxSynchronize"), unloads = count("cuModuleUnload");
+  constexpr int loads = 300;
+  const std::string complaints = test::standard_error_of([&] {
+    for (int load = 0; load < loads; ++load)
+      cuda::launch(cuda::Module(device, "idle", image).function("idle"), 1, 1, nullptr);
+  });
+  CHECK(complaints == "");
+  CHECK(count("cuModuleUnload") - unloads > loads / 2);
+  CHECK(count("cuCtxSynchronize") - waits < loads / 50);
+}
+
+TEST_CASE("memory that can be shared is used again, and given back by empty_cache", "[emulated]") {
+  const auto shareable = [](int64_t size) { return bz::detail::empty_shareable({size}, bz::f32, gpu); };
+  bz::empty_cache(gpu);
+  const int64_t bytes = count("live_bytes"), allocations = count("cuMemAlloc");
+  for (const int64_t size : {1000, 900, 1000}) CHECK(shareable(size).data_ptr() != shareable(size).data_ptr());
+  CHECK(count("cuMemAlloc") == allocations + 2);
+  CHECK(shareable(0).numel() == 0);
+  CHECK_ERROR(shareable(int64_t{1} << 40), "out of memory");
+  bz::empty_cache(gpu);
+  CHECK(count("live_bytes") == bytes);
 }
 
 TEST_CASE("a second GPU has tensors and plans of its own", "[emulated]") {

@@ -8,6 +8,7 @@
 #include "runtime/device/cuda_api.hpp"
 #include "runtime/host/settings.hpp"
 #include "support/environment.hpp"
+#include "support/nvidia_library.hpp"
 
 namespace {
 
@@ -20,12 +21,23 @@ std::vector<test::Reduction>& reductions() {
 
 bool plays_aware() { return bz::support::environment("BRAZE_TEST_CUDA_AWARE") == "1"; }
 
+/// As such an MPI does for the ranks of one machine. It fails for a pool's memory, and in a thread with no context.
+void share_with_other_processes(void* address) {
+  int (*find)(const char*, void**, int, uint64_t, int*) = nullptr;
+  bz::support::NvidiaLibrary("The test needs the emulator", {"libcuda.so.1"}).find("cuGetProcAddress_v2", find);
+  void* function = nullptr;
+  find("cuIpcGetMemHandle", &function, 12000, 0, nullptr);
+  std::array<char, 64> handle{};
+  if (const int status = reinterpret_cast<int (*)(void*, void*)>(function)(handle.data(), address); status != 0)
+    bz::runtime::cuda::fail_call("cuIpcGetMemHandle", status);
+}
+
 /// Memory as MPI's own functions can take it, until the end of the scope.
 class Reached {
  public:
   Reached(const void* address, int64_t bytes) : address_(const_cast<void*>(address)) {
     if (!plays_aware() || address == MPI_IN_PLACE) return;
-    bz::runtime::cuda::driver().cuCtxSynchronize();  // which throws if the thread has no context
+    share_with_other_processes(address_);
     on_gpu_ = bz::from_blob(address_, {bytes}, bz::u8, {.device = bz::cuda()});
     copy_ = on_gpu_.to(bz::cpu);
   }

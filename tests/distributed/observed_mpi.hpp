@@ -1,5 +1,5 @@
 // Stands between Braze and MPI, through MPI's profiling interface. With BRAZE_TEST_CUDA_AWARE=1 it plays an MPI that
-// takes a GPU's memory, and no other.
+// takes a GPU's memory unless it is a pool's, and no other.
 #pragma once
 #include <cstdint>
 #include <thread>

@@ -1,4 +1,4 @@
-// Entry points for pools and copies.
+// Entry points for allocations, pools and copies.
 #include <cstring>
 #include <set>
 
@@ -94,6 +94,43 @@ void check_device_range(CUdeviceptr address, size_t bytes) {
           "the range is not inside an allocation");
 }
 
+void allocate_plain(CUdeviceptr* address, size_t bytes) {
+  Device& device = current_device();
+  device.check_health();
+  forbid_strict_captures();
+  require(bytes > 0, "no bytes");
+  require(bytes <= memory_per_device - device.live_bytes, "the device is full", CUDA_ERROR_OUT_OF_MEMORY);
+  Allocation& allocation = new_allocation(device, bytes);
+  begin_life(allocation);
+  allocation.owned = true;
+  device.live_bytes += bytes;
+  output(address) = allocation.start;
+}
+
+Allocation& plain_allocation_at(CUdeviceptr address) {
+  check_device_range(address, 1);
+  Allocation& allocation = *allocation_near(address);
+  require(!owners().contains(allocation.start), "the memory is a pool's");
+  return allocation;
+}
+
+void release_plain(CUdeviceptr address) {
+  forbid_strict_captures();
+  Allocation& allocation = plain_allocation_at(address);
+  require(allocation.start == address, "not the start of an allocation");
+  drain(current_device());
+  end_life(allocation);
+  allocation.owned = false;
+  allocation.device->live_bytes -= allocation.bytes;
+}
+
+/// No process can open it. What counts is that a pool's memory has none.
+void get_ipc_handle(CUipcMemHandle* handle, CUdeviceptr address) {
+  current_device().check_health();
+  plain_allocation_at(address);
+  output(handle) = {};
+}
+
 void check_host_pointer(const void* pointer) {
   require(pointer != nullptr && allocation_near(std::bit_cast<uintptr_t>(pointer)) == nullptr, "not a host pointer");
 }
@@ -137,10 +174,17 @@ void copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream han
 
 std::vector<EntryPoint> memory_entry_points() {
   return {
-      ENTRY_POINT(cuMemPoolCreate, 11020, create_pool),   ENTRY_POINT(cuMemPoolSetAttribute, 11020, set_pool_attribute),
-      ENTRY_POINT(cuMemPoolTrimTo, 11020, trim_pool),     ENTRY_POINT(cuMemAllocFromPoolAsync, 11020, allocate),
-      ENTRY_POINT(cuMemFreeAsync, 11020, release),        ENTRY_POINT(cuMemcpyHtoDAsync, 3020, copy_to_device),
-      ENTRY_POINT(cuMemcpyDtoHAsync, 3020, copy_to_host), ENTRY_POINT(cuMemcpyDtoDAsync, 3020, copy_on_device),
+      ENTRY_POINT(cuMemPoolCreate, 11020, create_pool),
+      ENTRY_POINT(cuMemPoolSetAttribute, 11020, set_pool_attribute),
+      ENTRY_POINT(cuMemPoolTrimTo, 11020, trim_pool),
+      ENTRY_POINT(cuMemAllocFromPoolAsync, 11020, allocate),
+      ENTRY_POINT(cuMemFreeAsync, 11020, release),
+      ENTRY_POINT(cuMemcpyHtoDAsync, 3020, copy_to_device),
+      ENTRY_POINT(cuMemcpyDtoHAsync, 3020, copy_to_host),
+      ENTRY_POINT(cuMemcpyDtoDAsync, 3020, copy_on_device),
+      ENTRY_POINT(cuMemAlloc, 3020, allocate_plain),
+      ENTRY_POINT(cuMemFree, 3020, release_plain),
+      ENTRY_POINT(cuIpcGetMemHandle, 4010, get_ipc_handle),
   };
 }
 

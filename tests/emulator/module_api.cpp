@@ -17,6 +17,7 @@ struct Module {
   Device* device;
   std::shared_ptr<const Program> program;  // queued launches share it
   std::map<std::string, CUfunction> functions{};
+  std::map<uintptr_t, Mark> last_launches{};  // by stream
 };
 
 struct Function {
@@ -69,6 +70,7 @@ void load_module(CUmodule* handle, const void* image) {
 void unload_module(CUmodule handle) {
   const Module& module = *Modules::at(handle);
   require(module.device == &current_device(), "the module is not in the current context", CUDA_ERROR_INVALID_CONTEXT);
+  for (const auto& [stream, launch] : module.last_launches) require(launch.reached(), "its kernels are still queued");
   for (const auto& [name, function] : module.functions) Functions::remove(function);
   Modules::remove(handle);
 }
@@ -108,7 +110,11 @@ void launch_kernel(CUfunction handle, unsigned grid_x, unsigned grid_y, unsigned
 
   const auto arguments = std::make_shared<Arguments>(*launch.kernel, values);
   submit(stream, {function.name, [launch, arguments] { run_grid(launch, arguments->pointers.data()); }});
-  if (stream.capture) stream.capture->graph.modules.emplace_back(module);
+  if (stream.capture) {
+    stream.capture->graph.modules.emplace_back(module);
+  } else {
+    module->last_launches[stream.id] = stream.end();
+  }
 }
 
 }  // namespace

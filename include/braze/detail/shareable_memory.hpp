@@ -1,0 +1,13 @@
+// For the optional components that hand a GPU's memory to other libraries.
+#pragma once
+#include "braze/tensor.hpp"
+
+#pragma GCC visibility push(default)
+namespace braze::detail {
+
+/// A tensor that other processes and network cards can map, outside any trace. On a GPU it is in no stream's order, so
+/// work on it must have finished when it is dropped.
+Tensor empty_shareable(const Shape& shape, DType dtype, Device device);
+
+}  // namespace braze::detail
+#pragma GCC visibility pop
