@@ -61,6 +61,15 @@ find_pytorch() {
   [[ -n ${BRAZE_PEER_PYTHON:-} ]] || make_environment pytorch python=3.13 pytorch-cpu=2.14.1 numpy pip
 }
 
+# Makes find_pytorch give the oldest PyTorch that Braze supports. conda-forge lacks it, and pip's is the build for CUDA.
+use_oldest_pytorch() {
+  make_environment pytorch-oldest python=3.12 numpy pip
+  BRAZE_PEER_PYTHON=$build_dir/pytorch-oldest/bin/python
+  python_build_dir=$build_dir-python-oldest
+  find_pytorch
+  pip_install "torch==$(sed -n 's/.*"torch>=\([0-9.]*\)".*/\1/p' pyproject.toml).0"
+}
+
 # Sets `jax_python` to one that has jax.
 find_jax() {
   jax_python=${BRAZE_JAX_PYTHON:-$build_dir/jax/bin/python}
@@ -77,7 +86,7 @@ pip_braze() {
   pip_install --no-deps openvino==2026.5.1 # which leaves out its telemetry
   # With the same compiler, and a build folder as deep as the other, ccache has its objects.
   PIP_ROOT_USER_ACTION=ignore "$python" -m pip "$@" -q --disable-pip-version-check --no-build-isolation \
-    --check-build-dependencies . -Cbuild-dir="$build_dir-python" \
+    --check-build-dependencies . -Cbuild-dir="${python_build_dir:-$build_dir-python}" \
     -Ccmake.define.CMAKE_CXX_COMPILER="$(command -v "${CXX:-c++}")" \
     -Ccmake.define.CMAKE_CXX_COMPILER_LAUNCHER="$(command -v ccache)" \
     -Ccmake.define.BRAZE_WARNINGS_AS_ERRORS="${BRAZE_WARNINGS_AS_ERRORS:-OFF}" >&2

@@ -1,6 +1,6 @@
 """Operators from `torch.library`, as steps of a plan that call back into Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,7 @@ from braze._core import Tensor
 from braze._layout import inverse, is_dense, memory_order
 from braze._nodes import EXTRA_INPUTS, example, is_integer, is_view, is_write, resolve
 from braze._segment import take_over
+from braze._symbolic import compute
 from braze._tracer import Recipe, Tracer
 
 # AOTAutograd wraps an operator that mutates. These run it, and with an empty second argument they copy nothing.
@@ -23,6 +24,8 @@ _WRAPPERS = {
     auto_functionalize.auto_functionalized: auto_functionalize.auto_functionalized_dense,
     auto_functionalize.auto_functionalized_v2: auto_functionalize.auto_functionalized_v2_dense,
 }
+# Without this, as in PyTorch 2.11, an operator could keep the plan's memory, and so it is given copies.
+_CAN_MOVE_STORAGE = hasattr(torch.UntypedStorage, "_swap_data_ptr_")
 
 
 def exists(node: Node) -> bool:
@@ -42,11 +45,10 @@ def choose(node: Node) -> Recipe | str:
         return "it writes to a tensor that is only a part of its storage"
     made = [each for each in results if each is not None]
     made = made[: len(made) - len(mutated)]
-    with node.graph.inserting_before(node):
-        shapes = [node.graph.materialize_symints([each.size(dim) for dim in memory_order(each)]) for each in made]
+    shapes = [compute(node.graph, map(each.size, memory_order(each)), node) for each in made]
     node.meta[EXTRA_INPUTS] = [each for each in tree_leaves(shapes) if isinstance(each, Node)]
     name = str(node.args[0] if node.target in _WRAPPERS else node.target)
-    kernel = _Kernel(node, made)
+    kernel = _Kernel(node, made, mutated)
 
     def run(tracer: Tracer, _node: Node) -> Any:
         given = [_in_memory_order(tracer.value(each), each) for each in inputs]
@@ -81,7 +83,7 @@ def _in_memory_order(value: Any, node: Node) -> Tensor:
 
 
 class _Kernel:
-    def __init__(self, node: Node, made: list[torch.Tensor]) -> None:
+    def __init__(self, node: Node, made: list[torch.Tensor], mutated: list[Node]) -> None:
         self._function: Callable[..., Any] = node.target
         self._args, self._kwargs = node.args, node.kwargs
         if node.target in _WRAPPERS:
@@ -91,20 +93,29 @@ class _Kernel:
             for each in node.all_input_nodes
         }
         self._output_orders = list(map(memory_order, made))
+        self._mutated = list(map(node.all_input_nodes.index, mutated))
 
     def __call__(self, inputs: list[object], outputs: list[object]) -> None:
+        if not _CAN_MOVE_STORAGE:
+            return self._run_on_copies(list(map(take_over, inputs)), outputs)
         storages: list[torch.UntypedStorage] = []
         try:
-            self._run(inputs, outputs, storages)
+            self._run(map(take_over, inputs), outputs, storages)
         finally:
             # The memory is the plan's, so a tensor that the operator has kept moves to memory of its own.
             for storage in storages:
                 if torch._C._storage_Use_Count(storage._cdata) > 1:
                     storage._swap_data_ptr_(storage.clone())
 
-    def _run(self, inputs: list[object], outputs: list[object], storages: list[torch.UntypedStorage]) -> None:
+    def _run_on_copies(self, inputs: list[torch.Tensor], outputs: list[object]) -> None:
+        copies = [each.clone() for each in inputs]
+        self._run(copies, outputs, [])
+        for position in self._mutated:
+            inputs[position].copy_(copies[position])
+
+    def _run(self, inputs: Iterable[torch.Tensor], outputs: list[object], storages: list[torch.UntypedStorage]) -> None:
         values = {}
-        for (node, order), tensor in zip(self._inputs.items(), map(take_over, inputs), strict=True):
+        for (node, order), tensor in zip(self._inputs.items(), inputs, strict=True):
             storages.append(tensor.untyped_storage())
             values[node] = tensor.item() if order is None else tensor.permute(order)
         results = self._function(*resolve(self._args, values.get), **resolve(self._kwargs, values.get))

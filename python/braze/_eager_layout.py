@@ -15,13 +15,14 @@ from torch._dispatch.python import no_python_dispatcher
 from torch._prims_common import make_contiguous_strides_for, suggest_memory_format
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx import GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, optimization_hint
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.fx.node import map_aggregate, map_arg
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from braze._layout import is_dense, memory_order
 from braze._nodes import SYMBOLIC_NUMBERS
+from braze._symbolic import hint
 
 # A function from these modules has no effect beyond its arguments and the random state.
 _MODULES = frozenset(
@@ -44,7 +45,7 @@ class _Described:
 
     @staticmethod
     def of(fake: torch.Tensor) -> "_Described":
-        shape, strides = (tuple(map(optimization_hint, each)) for each in (fake.shape, fake.stride()))
+        shape, strides = (tuple(map(hint, each)) for each in (fake.shape, fake.stride()))
         return _Described(shape, strides, fake.dtype, fake.requires_grad)
 
     def shrunk(self) -> "_Described":
@@ -156,7 +157,7 @@ def _can_be_made(value: Any) -> bool:
         isinstance(value, FunctionalTensor | torch._subclasses.FakeTensor)
         and (value.device.type, value.layout, value.is_nested) == ("cpu", torch.strided, False)
         and not has_free_unbacked_symbols(value)
-        and optimization_hint(value.numel()) > 0
+        and hint(value.numel()) > 0
     )
 
 

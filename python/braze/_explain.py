@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,9 @@ from torch.fx import GraphModule
 
 from braze._backend import Fallback, compile_with
 from braze._segment import Segment
+
+# It keeps an explanation from using up one of the model's recompilations. PyTorch 2.11 lacks it.
+_ISOLATION = dict.fromkeys({"isolate_recompiles"} & inspect.signature(torch.compile).parameters.keys(), True)
 
 
 @dataclass
@@ -48,8 +52,11 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanat
         explanation.graphs += 1
         return compile_with(module, example_inputs, explanation.fallbacks.extend, ExplainedSegment)
 
-    with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
-        torch.compile(_uncompiled(model), backend=backend, dynamic=False, isolate_recompiles=True)(*args, **kwargs)
+    with (
+        torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        torch._dynamo.config.patch(recompile_limit=torch._dynamo.config.accumulated_recompile_limit),
+    ):
+        torch.compile(_uncompiled(model), backend=backend, dynamic=False, **_ISOLATION)(*args, **kwargs)
     return explanation
 
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch._higher_order_ops.switch import switch_op
+from torch._ops import HigherOrderOperator
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
@@ -13,6 +13,7 @@ from braze import _core, _flex
 from braze._core import Dim, Generator, Tensor
 from braze._nodes import SUBGRAPH, example, is_integer, is_subgraph, items_of, resolve
 from braze._subgraph import Subgraph
+from braze._symbolic import compute
 from braze._tracer import Recipe, Tracer
 
 higher_order = torch.ops.higher_order
@@ -52,20 +53,21 @@ def _invoke(region: _core.Region, body: Body, _identifier: str | None, *operands
     return region(trace, tensors, sizes)
 
 
-_LOWERINGS: dict[Any, Body] = {
-    higher_order.cond: _cond,
-    switch_op: _switch,
-    higher_order.while_loop: _while_loop,
-    higher_order.scan: _scan,
-    higher_order.map_impl: _map,
-    higher_order.invoke_subgraph: _invoke,
-    higher_order.flex_attention: _flex.attend,
-    higher_order.flex_attention_backward: _flex.pull_back,
+# By name, since older versions of PyTorch lack some.
+_LOWERINGS: dict[str, Body] = {
+    "cond": _cond,
+    "switch": _switch,
+    "while_loop": _while_loop,
+    "scan": _scan,
+    "map_impl": _map,
+    "invoke_subgraph": _invoke,
+    "flex_attention": _flex.attend,
+    "flex_attention_backward": _flex.pull_back,
 }
 
 
 def exists(operator: Any) -> bool:
-    return operator in _LOWERINGS
+    return isinstance(operator, HigherOrderOperator) and operator.name() in _LOWERINGS
 
 
 def wraps_one(node: Node) -> bool:
@@ -84,7 +86,7 @@ def choose(node: Node, support: Callable[[GraphModule], Subgraph | str]) -> Reci
             return subgraph
         subgraphs[each] = subgraph
     _compute_sizes_outside(node)
-    lowering = _LOWERINGS[node.target]
+    lowering = _LOWERINGS[node.target.name()]
     if lowering is _invoke:
         lowering = partial(_invoke, _core.Region())
 
@@ -124,8 +126,7 @@ def _compute_sizes_outside(node: Node) -> None:
     for item in filter(is_integer, items_of(node)):
         if has_free_unbacked_symbols(example(item)):
             continue
-        with node.graph.inserting_before(node):
-            (size,) = node.graph.materialize_symints([example(item)])
+        (size,) = compute(node.graph, [example(item)], node)
         for user in list(item.users):
             user.args, user.kwargs = torch.fx.map_arg((user.args, user.kwargs), partial(_replaced, item, size))
         node.graph.erase_node(item)

@@ -1,17 +1,17 @@
 """Gives results the strides that PyTorch expects of them."""
 
 import torch
-from torch.fx.experimental.symbolic_shapes import optimization_hint
 
 from braze import ops
 from braze._core import Tensor
+from braze._symbolic import hint
 
 
 def memory_order(example: torch.Tensor) -> list[int]:
     """The dimensions from the outermost to the innermost."""
 
     def key(dim: int) -> tuple[int, bool]:
-        return -optimization_hint(example.stride(dim)), optimization_hint(example.size(dim)) == 1
+        return -hint(example.stride(dim)), hint(example.size(dim)) == 1
 
     return sorted(range(example.dim()), key=key)
 
@@ -24,9 +24,9 @@ def is_dense(example: torch.Tensor) -> bool:
     """Whether its elements fill their range of memory, each once."""
     span = 1
     for dim in reversed(memory_order(example)):
-        size, stride = optimization_hint(example.size(dim)), optimization_hint(example.stride(dim))
+        size, stride = hint(example.size(dim)), hint(example.stride(dim))
         if size > 1 and stride != span:
-            return not optimization_hint(example.numel())
+            return not hint(example.numel())
         span *= size
     return True
 

@@ -11,6 +11,7 @@ from braze._devices import device_of
 from braze._layout import is_dense
 from braze._nodes import example, inputs_of, is_free, is_item, is_view, is_write, items_of, root_of, with_missing_inputs
 from braze._segment import Segment, in_calling_order
+from braze._symbolic import compute
 from braze._tracer import Recipe
 
 MakeSegment = Callable[[list[Node], list[Node], list[Node]], Segment]
@@ -136,7 +137,7 @@ class _Partitioner:
         self._pending = {}
 
     def _with_gaps(self, result: Node) -> Node:
-        strides = self._host.materialize_symints(example(result).stride())
+        strides = compute(self._host, example(result).stride())
         return self._host.call_function(_restrided, (result, strides))
 
 

@@ -5,13 +5,14 @@ from typing import Any
 import torch
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, has_guarding_hint, optimization_hint
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
 from braze import _devices, ops
 from braze._core import Error, Function, Generator, Tensor
 from braze._nodes import example, inputs_of, is_integer, is_write, items_of
 from braze._segment import export, in_calling_order
+from braze._symbolic import has_hint, hint
 from braze._tracer import Recipe, Tracer
 
 _DTYPES = frozenset(
@@ -82,7 +83,7 @@ def object_to_recipe(node: Node, recipe: Recipe, constants: dict[Node, Any], tru
 
 
 def _hinted_shape(value: torch.Tensor) -> list[int]:
-    return [optimization_hint(size) for size in value.shape]
+    return [hint(size) for size in value.shape]
 
 
 def _placeholder(node: Node) -> Any:
@@ -90,7 +91,7 @@ def _placeholder(node: Node) -> Any:
     if isinstance(value, torch.Tensor):
         return torch.zeros((), dtype=value.dtype, device="cpu").expand(_hinted_shape(value))
     if is_integer(node):
-        return optimization_hint(value)
+        return hint(value)
     if isinstance(value, torch.SymFloat | float):
         return 1.0
     if isinstance(value, torch.SymBool | bool):
@@ -104,7 +105,7 @@ def _own_copy(node: Node, value: Any) -> Any:
 
 
 def _check_shape(result: Any, expected: Any) -> None:
-    if not isinstance(expected, torch.Tensor) or not all(map(has_guarding_hint, expected.shape)):
+    if not isinstance(expected, torch.Tensor) or not all(map(has_hint, expected.shape)):
         return
     if list(map(int, result.shape)) != _hinted_shape(expected):
         raise TypeError(f"its lowering gives the shape {result.shape} for {_hinted_shape(expected)}")

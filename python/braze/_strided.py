@@ -13,6 +13,7 @@ from braze._binding import name_arguments
 from braze._layout import is_dense, laid_out_like
 from braze._nodes import EXTRA_INPUTS, example, is_view, resolve, root_of
 from braze._probe import object_to_recipe
+from braze._symbolic import compute
 from braze._tracer import Recipe, Tracer
 
 aten = torch.ops.aten
@@ -79,9 +80,8 @@ def _sharers_before(node: Node) -> list[Node]:
 def _find_start(node: Node) -> list[Node | int]:
     """The terms of the offset of its first argument in its storage."""
     origin = _sharers_before(node)[-1]
+    terms = compute(node.graph, [example(node.args[0]).storage_offset() - example(origin).storage_offset()], node)
     with node.graph.inserting_before(node):
-        within = example(node.args[0]).storage_offset() - example(origin).storage_offset()
-        terms: list[Any] = node.graph.materialize_symints([within])
         if origin.op == "placeholder":  # Dynamo does not guard its offset
             terms.append(node.graph.call_function(aten.sym_storage_offset.default, (origin,)))
             terms[-1].meta["val"] = example(origin).storage_offset()

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch._ops import OpOverload
 from torch.fx import Graph, GraphModule, Node
-from torch.fx.experimental.symbolic_shapes import guard_scalar, has_guarding_hint
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from braze import (
     _binding,
@@ -26,6 +26,7 @@ from braze._nodes import SUBGRAPH, example, is_item, is_number, is_write, root_o
 from braze._probe import ITEM, object_to_recipe, object_to_values
 from braze._registry import Lowering, find_lowering
 from braze._subgraph import Subgraph
+from braze._symbolic import has_hint
 from braze._tracer import Recipe, Tracer
 
 aten = torch.ops.aten
@@ -183,7 +184,7 @@ def _check(node: Node, recipe: Recipe | str) -> Recipe | str:
     if objection is None:
         return recipe
     varying = [each for each in node.all_input_nodes if isinstance(example(each), torch.SymFloat | torch.SymBool)]
-    if not varying or not all(has_guarding_hint(example(each)) for each in varying):
+    if not varying or not all(has_hint(example(each)) for each in varying):
         return objection
     if object_to_recipe(node, recipe, {each: example(each).node.hint for each in varying}):
         return objection

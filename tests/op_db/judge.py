@@ -84,7 +84,8 @@ def judge(entry, sample, variant):
         return None
     if variant.by_own_vjp and not any(getattr(each, "grad_fn", None) for each in expected):
         return None
-    is_random = entry.has_nondeterministic_output or not torch.equal(state, torch.get_rng_state())
+    is_uninitialized = getattr(entry, "has_nondeterministic_output", "empty" in entry.name)  # which 2.11 lacks
+    is_random = is_uninitialized or not torch.equal(state, torch.get_rng_state())
     if variant.dynamic and entry.name == "nn.functional.batch_norm" and sample.input.dim() < 2:
         # By the luck of the heap, Dynamo then goes on, reports an absurd size, or crashes.
         return Outcome(Verdict.UNTRACEABLE, "PyTorch reads a second size from a fake tensor that has one")

@@ -106,7 +106,8 @@ def prepare():
     torch._logging.set_logs(all=logging.CRITICAL)
     torch.set_num_threads(1)
     torch._dynamo.guards.profile_guard_manager = lambda *_: 0.0  # it times the guards, for a log
-    torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2, requires_grad=True))
+    # In a build for CUDA a backward pass starts threads, after which a child of a fork can run none.
+    torch.compile(lambda x: x.sin(), backend="aot_eager")(torch.ones(2, requires_grad=not torch.version.cuda))
     gc.freeze()
 
 

@@ -7,6 +7,7 @@ from judge import exact_copy
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 BUILD = Path(os.environ.get("BRAZE_BUILD_DIR", "build"))
+IS_OLDER_PYTORCH = torch.__version__ < "2.14"
 
 
 def run(program, *arguments):

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import check, strict
+from helpers import IS_OLDER_PYTORCH, check, strict
 
 import braze
 
@@ -17,7 +17,7 @@ def repeated(x: torch.Tensor, times: int, scale: float) -> list[torch.Tensor]:
 
 @repeated.register_fake
 def _(x, times, scale):
-    return [x.new_empty(x.shape[0] * times, x.shape[1] + (scale == 7)), x.new_empty(())]
+    return [x.new_empty(x.shape[0] * times, x.shape[1] + int(scale == 7)), x.new_empty(())]
 
 
 @torch.library.custom_op("callbacks::add_to", mutates_args=("first", "second"))
@@ -58,7 +58,8 @@ def test_mutated_arguments_are_updated_where_they_are(second_version):
         x = torch.zeros(3)
         compiled = strict(function)
         assert compiled(x, torch.ones(3)).tolist() == [3, 3, 3]
-        assert seen[-1] == x.data_ptr()
+        assert x.tolist() == [1, 1, 1]
+        assert IS_OLDER_PYTORCH or seen[-1] == x.data_ptr()
         check(function, torch.randn(2, 3).T, torch.randn(3, 2), compiled=compiled)
 
 

@@ -21,6 +21,7 @@ from braze._support import Support
 aten = torch.ops.aten
 CPU, GPU, OTHER_GPU = map(torch.device, ("cpu", "cuda:0", "cuda:1"))
 pytestmark = pytest.mark.skipif(_core.count_gpus() < 2, reason="the emulator needs the CUDA toolkit")
+needs_emulated_cublas = pytest.mark.skipif(bool(torch.version.cuda), reason="this PyTorch has loaded the real cuBLAS")
 
 
 def upload(tensor, device=GPU):
@@ -63,6 +64,7 @@ def segments_of(module):
     return [node.target for node in module.graph.nodes if isinstance(node.target, _segment.Segment)]
 
 
+@needs_emulated_cublas
 def test_a_graph_on_a_gpu_is_one_segment():
     def function(x, weight, scale):
         return aten._softmax(aten.mm(x, weight) * scale, 1, False)
@@ -158,6 +160,7 @@ def test_work_goes_to_the_current_stream(stream):
     assert torch.equal(download(on_gpu), x + 1)
 
 
+@needs_emulated_cublas
 def test_tf32_follows_pytorch(request):
     x = torch.full((16, 16), 1 + 2**-14)
     module, _ = lower(aten.mm.default, (x, GPU), (x, GPU))

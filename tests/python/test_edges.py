@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from helpers import check, strict
+from helpers import IS_OLDER_PYTORCH, check, strict
 from torch.nn import functional
 
 PIECEWISE = {
@@ -20,8 +20,10 @@ PIECEWISE = {
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16], ids=str)
 @pytest.mark.parametrize("name", PIECEWISE)
-def test_a_gradient_takes_the_side_of_a_bound_that_eager_takes(name, dtype):
+def test_a_gradient_takes_the_side_of_a_bound_that_eager_takes(name, dtype, request):
     bounds = [0.1, 0.7]  # each dtype rounds one up and the other down
+    if IS_OLDER_PYTORCH and name in ("hardtanh_above", "hardtanh_below", "softshrink"):
+        request.applymarker(pytest.mark.xfail(reason="Braze takes the side that PyTorch 2.14 takes", strict=True))
 
     def pieces(x):
         return torch.stack([PIECEWISE[name](x[i], bound) for i, bound in enumerate(bounds)])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from helpers import BUILD, run
+from helpers import BUILD, IS_OLDER_PYTORCH, run
 from safetensors.torch import load_file, save_file
 from torch.export import Dim
 
@@ -74,7 +74,8 @@ def test_a_convolutional_network(path):
     layers = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten()
     model = nn.Sequential(*layers, nn.Dropout(), nn.Linear(8, 2)).eval()
     program = exported(model, (torch.randn(2, 3, 16, 20),), path, [{0: Dim.DYNAMIC, 2: Dim.DYNAMIC}])
-    for x in torch.randn(1, 3, 16, 20), torch.randn(5, 3, 31, 20).to(memory_format=torch.channels_last):
+    height = 30 if IS_OLDER_PYTORCH else 31  # its own export assumes that a pooled size stays even
+    for x in torch.randn(1, 3, 16, 20), torch.randn(5, 3, height, 20).to(memory_format=torch.channels_last):
         torch.testing.assert_close(program(x), [model(x)])
 
 

@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from helpers import check, strict
+from helpers import IS_OLDER_PYTORCH, check, strict
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan, while_loop
 from torch._higher_order_ops.flex_attention import flex_attention as flex_operator
@@ -74,7 +74,7 @@ def test_a_region_is_compiled_once(dynamic):
             x = layer(x, w)
         return x
 
-    inputs = [torch.randn(5, 4), *torch.randn(6, 4, 4)]
+    inputs = [torch.randn(5, 4), *(torch.randn(4, 4) for _ in range(6))]
     check_gradients(model, *inputs, dynamic=dynamic)
     assert braze.explain(model, *inputs).kernels == braze.explain(model, *inputs[:3]).kernels
 
@@ -103,6 +103,7 @@ def test_a_loop_that_carries_an_integer_runs_in_pytorch():
     assert [each.operator for each in braze.explain(function, torch.randn(3)).fallbacks] == ["while_loop"]
 
 
+@pytest.mark.skipif(IS_OLDER_PYTORCH, reason="Dynamo refuses such a branch")
 @torch.no_grad()
 def test_a_branch_that_writes_outside_runs_in_pytorch():
     def function(x, y):
@@ -140,6 +141,7 @@ def test_a_score_mod_takes_a_float_that_varies():
         torch.testing.assert_close(compiled(x, cap), (((x @ x.mT) / math.sqrt(8) / cap).tanh() * cap).softmax(-1) @ x)
 
 
+@pytest.mark.skipif(IS_OLDER_PYTORCH, reason="hop_db has no samples of the backward operator")
 @pytest.mark.parametrize("variant", ["simple", "explicit_buffers"])
 def test_flex_attention_backward_gives_the_gradients_of_dense_attention(variant):
     entry = ENTRIES[f"flex_attention_backward.{variant}"]

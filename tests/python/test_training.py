@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from helpers import strict
+from helpers import IS_OLDER_PYTORCH, strict
 from torch import nn
 from torch.autograd import forward_ad
 from torch.nn import functional
@@ -142,7 +142,9 @@ def test_upsampling_at_symbolic_sizes():
     assert x.grad.unique().tolist() == [4]
 
 
-@pytest.mark.parametrize("kind", ["flash", "flex"])
+@pytest.mark.parametrize(
+    "kind", ["flash", pytest.param("flex", marks=pytest.mark.skipif(IS_OLDER_PYTORCH, reason="Dynamo refuses the call"))]
+)
 def test_the_backward_operator_of_attention_over_a_part_of_the_keys(kind):
     """As ring attention calls it: with the result and the statistics of all keys."""
     query, key, value = inputs = [torch.randn(1, 2, 16, 8, requires_grad=True) for _ in range(3)]

@@ -54,6 +54,13 @@ def normal(mean: Tensor | float, std: Tensor | float, dtype: torch.dtype, genera
     return ops.normal(mean, std, generator=generator).to(dtype)
 
 
+@register(aten.normal_functional)
+def normal_like(x: Tensor, mean: float, std: float, generator: Generator) -> Tensor:
+    if isinstance(std, float | int) and not std >= 0:
+        raise Error(f"normal: std must not be negative, and is {std}")
+    return mean + std * ops.randn_like(x, generator=generator)
+
+
 @register(prims.normal)
 def normal_of_shape(
     shape: list[Dim], mean: float, std: float, dtype: torch.dtype, generator: Generator, **_unused: object
