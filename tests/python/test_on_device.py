@@ -86,7 +86,9 @@ def test_flex_attention():
     query, key, value = torch.randn(3, 1, 2, 300, 64)
     mask = create_block_mask(lambda _b, _h, i, j: i >= j, None, None, 300, 300, device=DEVICE)
     actual = compiled(flex_attention)(query, key, value, block_mask=mask)
-    assert_near(actual, functional.scaled_dot_product_attention(query.double(), key.double(), value.double(), is_causal=True))
+    assert_near(
+        actual, functional.scaled_dot_product_attention(query.double(), key.double(), value.double(), is_causal=True)
+    )
 
 
 @each_dtype

@@ -143,7 +143,8 @@ def test_upsampling_at_symbolic_sizes():
 
 
 @pytest.mark.parametrize(
-    "kind", ["flash", pytest.param("flex", marks=pytest.mark.skipif(IS_OLDER_PYTORCH, reason="Dynamo refuses the call"))]
+    "kind",
+    ["flash", pytest.param("flex", marks=pytest.mark.skipif(IS_OLDER_PYTORCH, reason="Dynamo refuses the call"))],
 )
 def test_the_backward_operator_of_attention_over_a_part_of_the_keys(kind):
     """As ring attention calls it: with the result and the statistics of all keys."""
