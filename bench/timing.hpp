@@ -37,8 +37,8 @@ void report_model(const std::string& name, const Call& call, bool profiles, doub
   std::optional<braze::Profiler> profiler;
   if (profiles) profiler.emplace();
   std::vector<double> samples;
-  for (double spent = 0; samples.size() < fewest_samples || spent < budget_seconds; spent += samples.back())
-    samples.push_back(seconds_of(call));
+  double spent = 0;
+  while (samples.size() < fewest_samples || spent < budget_seconds) spent += samples.emplace_back(seconds_of(call));
   if (profiler) std::cout << *profiler;
   std::cout << R"({"model": ")" << name << R"(", "call_ms": )" << median(samples) * 1e3 << R"(, "first_s": )" << first
             << R"(, "resident_mb": )" << memory("VmRSS:") << R"(, "peak_mb": )" << memory("VmHWM:") << "}\n"

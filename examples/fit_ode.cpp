@@ -1,5 +1,5 @@
 // Recovers the four rates of a predator and its prey from their numbers over time. The integrator is differentiated as
-// it stands, and Gauss and Newton's method does the fit.
+// it stands, and Levenberg and Marquardt's method does the fit.
 #include <braze/braze.hpp>
 #include <iostream>
 
@@ -28,19 +28,23 @@ Tensor simulate(const Tensor& rates) {
   return bz::flatten(bz::scan(step, bz::ones({2}, {bz::f64}), std::tuple(), {.length = steps}).second);
 }
 
-BRAZE_JIT(improve, (Tensor rates, Tensor observed)->Tensor) {
-  const Tensor jacobian = bz::jacfwd(simulate)(rates);
+/// A step that does not help is dropped, and the next one is damped more.
+std::pair<Tensor, Tensor> improve(const Tensor& rates, const Tensor& damping, const Tensor& observed) {
+  const Tensor jacobian = bz::jacfwd(simulate)(rates), residual = observed - simulate(rates);
   const Tensor normal = bz::matmul(bz::transpose(jacobian, 0, 1), jacobian);
-  return rates + bz::linalg::solve(normal, bz::matmul(observed - simulate(rates), jacobian));
+  const Tensor tried = rates + bz::linalg::solve(normal * (1 + damping * bz::eye(4)), bz::matmul(residual, jacobian));
+  const Tensor helps = bz::norm(observed - simulate(tried)) < bz::norm(residual);
+  return {bz::where(helps, tried, rates), bz::where(helps, damping / 5, damping * 10)};
 }
 
 }  // namespace
 
 int main() try {
   const Tensor truth = bz::tensor({1.5, 1.0, 3.0, 1.0}), observed = simulate(truth);
-  Tensor rates = bz::tensor({1.3, 1.1, 2.7, 0.9});
-  for (int round = 1; round <= 8; ++round) {
-    rates = improve(rates, observed);
+  Tensor rates = bz::tensor({1.3, 1.1, 2.7, 0.9}), damping = bz::ones({}, {bz::f64});
+  const auto step = bz::jit(improve);
+  for (int round = 1; round <= 20; ++round) {
+    std::tie(rates, damping) = step(rates, damping, observed);
     std::cout << "round " << round << ": " << rates << '\n';
   }
   const auto error = bz::amax(bz::abs(rates - truth)).item<double>();

@@ -159,25 +159,25 @@ const std::vector<OnnxTensor>& OnnxModel::outputs() const { return imported().mo
 
 Stats OnnxModel::stats() const { return imported().stats(); }
 
-std::map<std::string, Tensor> OnnxModel::operator()(const std::map<std::string, Tensor>& given) const {
+std::map<std::string, Tensor> OnnxModel::operator()(const std::map<std::string, Tensor>& inputs) const {
   const std::string& name = imported().model->name;
   Tensors arguments;
   size_t found = 0;
   bool is_complete = true;
-  for (const OnnxTensor& input : inputs()) {
-    const auto entry = given.find(input.name);
-    found += entry != given.end() ? 1 : 0;
-    arguments.push_back(entry != given.end() ? detail::as_tensor(name.c_str(), entry->second) : Tensor());
+  for (const OnnxTensor& input : this->inputs()) {
+    const auto entry = inputs.find(input.name);
+    found += entry != inputs.end() ? 1 : 0;
+    arguments.push_back(entry != inputs.end() ? detail::as_tensor(name.c_str(), entry->second) : Tensor());
     is_complete &= arguments.back().defined() || input.has_default;
   }
-  if (!is_complete || found != given.size()) {
+  if (!is_complete || found != inputs.size()) {
     std::vector<std::string> needed;
-    for (const OnnxTensor& input : inputs()) {
+    for (const OnnxTensor& input : this->inputs()) {
       if (!input.has_default)
         needed.push_back(fmt::format("{}: {}", ir::quote_name(input.name), describe_declared(input)));
     }
     detail::fail(fmt::format("{}: it takes ({}), and is given ({})", name, support::join(needed),
-                             support::join_some(given, [](const auto& each) { return ir::quote_name(each.first); })));
+                             support::join_some(inputs, [](const auto& each) { return ir::quote_name(each.first); })));
   }
   for (const auto& [weight, value] : imported().weights) {
     if (!weights.contains(weight)) detail::fail(fmt::format("{}: its weights lack {}", name, ir::quote_name(weight)));

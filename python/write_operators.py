@@ -63,7 +63,11 @@ def write_operator(function: Function, prefix: str, structs: dict[str, ClassScop
     name, parameters = prefix + function.name.format(), list(function.parameters)
     result = function.return_type and function.return_type.format()
     require(result in RESULTS, name, f"its result, {result}, is not in RESULTS")
-    options = type_of(parameters.pop()).rpartition("::")[2] if parameters and type_of(parameters[-1]).endswith("Options") else None
+    options = (
+        type_of(parameters.pop()).rpartition("::")[2]
+        if parameters and type_of(parameters[-1]).endswith("Options")
+        else None
+    )
     require(not options or options in structs, name, f"no header of operators defines {options}")
     keywords = keywords_of(structs[options]) if options else []
 
@@ -89,7 +93,9 @@ def write_bindings(braze: NamespaceScope) -> Iterator[str]:
     for name in braze.namespaces:
         require(name in ("detail", *NAMESPACES), name, "operators must be in namespace braze, or one of NAMESPACES")
     scopes = {"": braze} | {f"{name}::": scope for name, scope in braze.namespaces.items() if name in NAMESPACES}
-    structs = {each.class_decl.typename.segments[-1].format(): each for scope in scopes.values() for each in scope.classes}
+    structs = {
+        each.class_decl.typename.segments[-1].format(): each for scope in scopes.values() for each in scope.classes
+    }
     yield '#include "arguments.hpp"\nnamespace braze::python {\nusing namespace linalg;'
     yield from (write_enum(enum) for scope in scopes.values() for enum in scope.enums)
     yield "std::vector<Operator> all_operators() { return {"

@@ -17,7 +17,7 @@ constexpr int64_t stub_bytes = 8;  // and then the address that it jumps to
 template <class T>
 std::vector<T> table_in(std::string_view bytes) {
   std::vector<T> table(bytes.size() / sizeof(T));
-  std::memcpy(table.data(), bytes.data(), table.size() * sizeof(T));
+  bytes.copy(reinterpret_cast<char*>(table.data()), table.size() * sizeof(T));
   return table;
 }
 

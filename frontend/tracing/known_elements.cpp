@@ -9,6 +9,14 @@
 namespace braze::frontend {
 namespace {
 
+/// In row-major order.
+void to_next(std::span<int64_t> index, std::span<const int64_t> sizes) {
+  for (size_t d = index.size(); d-- > 0;) {
+    index[d] = (index[d] + 1) % sizes[d];
+    if (index[d] != 0) return;
+  }
+}
+
 using ir::Expr;
 using ir::Op;
 using Elements = std::vector<KnownElement>;
@@ -126,7 +134,7 @@ class Evaluator {
     Index index(sizes.size());
     for (size_t position = 0; position < elements.size(); ++position) {
       elements[position] = element_of(node, position, index);
-      for (size_t d = index.size(); d-- > 0 && ++index[d] == sizes[d];) index[d] = 0;
+      to_next(index, sizes);
     }
     return elements;
   }
@@ -160,7 +168,7 @@ class Evaluator {
       if (place == position)
         total = total ? apply_to_elements({.op = to_op(node.attributes.combine), .type = node.type}, {*total, element})
                       : element;
-      for (size_t d = index.size(); d-- > 0 && ++index[d] == sizes[d];) index[d] = 0;
+      to_next(index, sizes);
     }
     return total.value_or(known_constant(identity(node.attributes.combine, node.type.dtype)));
   }

@@ -44,7 +44,7 @@ class Call {
   Reals numbers(size_t input) const;
   Ints integers(size_t input) const;
   /// For a list that was an attribute in older opsets.
-  std::optional<Ints> integers(size_t input, std::string_view attribute) const;
+  std::optional<Ints> integers(size_t input, std::string_view name) const;
 
   // Attributes, by name.
 
@@ -57,7 +57,8 @@ class Call {
   }
   template <class T>
   T attribute(std::string_view name, T otherwise) const {
-    return has(name) ? attribute<T>(name) : std::move(otherwise);
+    if (has(name)) return attribute<T>(name);
+    return otherwise;
   }
   int64_t integer(std::string_view name) const { return only(attribute<Ints>(name)); }
   int64_t integer(std::string_view name, int64_t otherwise) const { return has(name) ? integer(name) : otherwise; }

@@ -79,11 +79,10 @@ void training() {
   expect(bz::equal(weights.at("output.weight"), model.output.weight));
   expect(is_written("model.safetensors") && is_written("model.npz"));
 #include "onnx_1.inc"
-  expect(is_written("classify.onnx"));
 #include "onnx_2.inc"
   expect(bz::allclose(shares, classify(x)) && !gradients.weights.empty());
 #include "deployment_1.inc"
-  expect(bz::allclose(scores, score(x)));
+  expect(bz::allclose(scores, score(x)) && is_written("classify.onnx") && is_written("score.braze"));
 }
 
 void loops_and_vmap() {

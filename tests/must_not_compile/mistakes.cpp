@@ -50,6 +50,10 @@ void program(Tensor x, const Tensor& y) {
   bz::cond(y, [] { return 0; }, [&] { return x; });
 #elif MISTAKE == 21  // braze::where.*braze::cond
   if (bz::sum(x) > 0) x = -x;
+#elif MISTAKE == 22  // operator=|overloaded '='
+  y[0] = x;
+#elif MISTAKE == 23  // operator\[\]|subscript
+  x[y] = 1;
 #else
   bz::jit([](const Tensor& t, const Tensor& rate, bz::Static<double> eps) { return t * rate + *eps; });
   bz::select(x, 0, 1).copy_(y);
@@ -60,9 +64,5 @@ void program(Tensor x, const Tensor& y) {
   bz::max_pool2d(x, {4, x.size(1)}, {.stride = {2, 2}});
   bz::index(x, {{}, 0, y});
   bz::sort(x, -1, {.descending = true});
-#elif MISTAKE == 22  // operator=|overloaded '='
-  y[0] = x;
-#elif MISTAKE == 23  // operator\[\]|subscript
-  x[y] = 1;
 #endif
 }

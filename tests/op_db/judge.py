@@ -22,7 +22,12 @@ NEIGHBOURS = 16
 def equations_of(u, values, vh):
     """The values, the matrix that the factors multiply to, and what shows that they are orthonormal."""
     count = values.shape[-1]
-    return values, (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :], (u.mT @ u).detach(), (vh @ vh.mT).detach()
+    return (
+        values,
+        (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :],
+        (u.mT @ u).detach(),
+        (vh @ vh.mT).detach(),
+    )
 
 
 # PyTorch's are off by up to 1e-6 in float64.

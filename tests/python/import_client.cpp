@@ -23,7 +23,7 @@ void run(const std::vector<std::string>& in) {
   out["gradient"] = bz::grad([&](const Tensor& input) { return loss(frozen, input); })(x);
   out["mapped"] = bz::jit(bz::vmap(forward))(bz::stack({x, -x}));
   for (int64_t rows = 1; rows <= static_cast<int64_t>(x.size(0)); ++rows) forward(bz::narrow(x, 0, 0, rows));
-  out["traces"] = bz::tensor<int64_t>({static_cast<int64_t>(frozen.stats().traces)});
+  out["traces"] = bz::tensor<int64_t>({frozen.stats().traces});
   for (auto& [name, weight] : trained.weights) weight.zero_();
   out["zeroed"] = trained({{"x", x}}).at("y");
   bz::save(in[2], out);

@@ -92,12 +92,16 @@ def test_sizes_that_must_fit_are_learnt_from_a_first_run(tmp_path):
         y = Reshape (top, shape)
     }"""
     path = save(text, tmp_path)
-    calls = [{"x": floats(2, 6), "k": np.array([k]), "shape": np.array(shape)} for k, shape in [(3, [3, 2]), (6, [4, 3])]]
+    calls = [
+        {"x": floats(2, 6), "k": np.array([k]), "shape": np.array(shape)} for k, shape in [(3, [3, 2]), (6, [4, 3])]
+    ]
     write_arrays(tmp_path / "example.safetensors", calls[0])
     check(path, *calls, examples=[tmp_path / "example.safetensors"])
 
 
-@pytest.mark.parametrize("window", ["MaxPool <ceil_mode = 1,", "AveragePool <ceil_mode = 1,", 'MaxPool <auto_pad = "SAME_UPPER",'])
+@pytest.mark.parametrize(
+    "window", ["MaxPool <ceil_mode = 1,", "AveragePool <ceil_mode = 1,", 'MaxPool <auto_pad = "SAME_UPPER",']
+)
 def test_one_program_serves_odd_and_even_images(window, tmp_path):
     text = f"g (float[1, 2, h] x) => (float[1, 2, ?] y) {{ y = {window} kernel_shape = [2], strides = [2]> (x) }}"
     check(save(text, tmp_path), *({"x": floats(1, 2, size)} for size in (6, 7)))

@@ -172,6 +172,7 @@ class ProgramExporter {
     for (std::string& name : manifest_.integers) arguments.push_back(&name);
     rename_all(arguments, options.argument_names, "arguments");
     std::vector<std::string*> results;
+    results.reserve(result_count);
     manifest_.results.resize(result_count);
     for (std::string& name : manifest_.results) results.push_back(&(name = fmt::format("result{}", results.size())));
     rename_all(results, options.result_names, "results");

@@ -200,6 +200,7 @@ void Replayer::require_separate(const Tensors& parameters) const {
 Tensors Replayer::call(const detail::LoadedCall& call) const {
   const Tensors results = replay(call.arguments);
   std::vector<ir::Type> types;
+  types.reserve(graph_.results.size());
   for (const ir::Value result : graph_.results) types.push_back(graph_.type(result));
   auto is_written = [&](size_t i) { return written_.contains(passed_[i]); };
   return ResultPlaces(graph_.name, assignments_, types, call, is_written).deliver(results);

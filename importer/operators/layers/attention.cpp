@@ -7,7 +7,7 @@ constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// [batch, heads, length, features]
 Tensor in_heads(const Call& c, size_t input, const char* heads) {
-  const Tensor x = c[input];
+  Tensor x = c[input];
   require_rank(x, "input", 3, 4);
   if (x.dim() == 4) return x;
   const Dim count = c.integer(heads);

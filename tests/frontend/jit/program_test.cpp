@@ -24,7 +24,7 @@ struct ProgramFolder : test::TemporaryFolder {
 
 TEST_CASE("a program serves every size of a symbolic dimension", "[deployment]") {
   const Tensor weight = normal({40, 24}, 1), bias = normal({40}, 2), filters = normal({4, 1, 3}, 3);
-  auto body = [&](Tensor x) {
+  auto body = [&](const Tensor& x) {
     const Tensor hidden = bz::gelu(bz::linear(x, weight, bias));
     return std::tuple(bz::softmax(hidden, -1), bz::sum(bz::conv1d(bz::unsqueeze(hidden, 1), filters)),
                       bz::transpose(x, 0, 1));
@@ -44,16 +44,18 @@ TEST_CASE("a program serves every size of a symbolic dimension", "[deployment]")
 
 TEST_CASE("a program keeps the values that were captured when it was exported", "[deployment]") {
   Tensor scale = make({2, 3});
-  const auto program = ProgramFolder().round_trip(bz::jit([&](Tensor x) { return x * bz::exp2(scale); }), make({1, 1}));
+  const auto program =
+      ProgramFolder().round_trip(bz::jit([&](const Tensor& x) { return x * bz::exp2(scale); }), make({1, 1}));
   scale.zero_();
   CHECK_HOLDS(program(make({1, 2})), {4, 16});
 }
 
 TEST_CASE("a program branches, loops and takes integers", "[deployment]") {
-  auto body = [](Tensor x, const bz::Dim& skipped) {
-    auto step = [](Tensor total, Tensor each) { return std::pair(total + each, total); };
+  auto body = [](const Tensor& x, const bz::Dim& skipped) {
+    auto step = [](const Tensor& total, const Tensor& each) { return std::pair(total + each, total); };
     const Tensor total = bz::scan(step, bz::sum(x) * 0, bz::slice(x, 0, skipped)).first;
-    const Tensor small = bz::while_loop([](Tensor t) { return bz::abs(t) > 1; }, [](Tensor t) { return t / 2; }, total);
+    const Tensor small =
+        bz::while_loop([](const Tensor& t) { return bz::abs(t) > 1; }, [](const Tensor& t) { return t / 2; }, total);
     return bz::cond(small > 0, [&] { return small * 8; }, [&] { return -small; });
   };
   const auto program = ProgramFolder().round_trip(bz::jit(body), bz::dynamic(make({1, 2, 3, 4}), 0), 2);
@@ -63,7 +65,7 @@ TEST_CASE("a program branches, loops and takes integers", "[deployment]") {
 
 TEST_CASE("a program writes to its arguments and its own state, unless a check fails", "[deployment]") {
   Tensor count = make({0});
-  auto append = bz::jit([&](Tensor cache, Tensor position, Tensor row) {
+  auto append = bz::jit([&](Tensor cache, const Tensor& position, const Tensor& row) {
     cache.index_copy_(0, position, row);
     count.add_(1);
     return bz::sum(cache) + count * 100;
@@ -80,7 +82,7 @@ TEST_CASE("a program writes to its arguments and its own state, unless a check f
 
 TEST_CASE("a program draws what its function would have", "[deployment]") {
   bz::Generator generator(7);
-  const auto draw = bz::jit([&](Tensor x) { return x + bz::rand_like(x, {.generator = generator}); });
+  const auto draw = bz::jit([&](const Tensor& x) { return x + bz::rand_like(x, {.generator = generator}); });
   const Tensor x = make({0, 0, 0});
   ProgramFolder folder;
   const auto program = folder.round_trip(draw, x);
@@ -93,8 +95,8 @@ TEST_CASE("a program draws what its function would have", "[deployment]") {
 }
 
 TEST_CASE("a program holds a training step", "[deployment]") {
-  auto step = [](Tensor weight, Tensor x) {
-    weight.sub_(0.1 * bz::grad([&](Tensor w) { return bz::mean(bz::tanh(bz::matmul(x, w))); })(weight));
+  auto step = [](Tensor weight, const Tensor& x) {
+    weight.sub_(0.1 * bz::grad([&](const Tensor& w) { return bz::mean(bz::tanh(bz::matmul(x, w))); })(weight));
   };
   const Tensor ours = normal({6, 3}), theirs = bz::clone(ours);
   const auto program = ProgramFolder().round_trip(bz::jit(step), ours, bz::dynamic(normal({4, 6}), 0));
@@ -109,8 +111,8 @@ TEST_CASE("many threads run one program", "[deployment]") {
   const Tensor weight = normal({64, 64});
   Tensor calls = make({0});
   ProgramFolder folder;
-  const auto product =
-      folder.round_trip(bz::jit([&](Tensor x) { return bz::matmul(x, weight); }), bz::dynamic(normal({3, 64}), 0));
+  const auto product = folder.round_trip(bz::jit([&](const Tensor& x) { return bz::matmul(x, weight); }),
+                                         bz::dynamic(normal({3, 64}), 0));
   const auto count = folder.round_trip(bz::jit([&] { return bz::clone(calls.add_(1)); }));
   constexpr int threads = 4, rounds = 25;
   std::atomic<int> wrong = 0;
@@ -130,7 +132,7 @@ TEST_CASE("many threads run one program", "[deployment]") {
 
 TEST_CASE("wrong arguments of a program are named with both shapes", "[deployment]") {
   const ProgramFolder folder;
-  const auto add = bz::jit([](Tensor x, Tensor y) { return bz::cat({x, y}, 1); });
+  const auto add = bz::jit([](const Tensor& x, const Tensor& y) { return bz::cat({x, y}, 1); });
   bz::export_program(folder.file, {.argument_names = {"left", "right"}}, add, bz::dynamic(normal({3, 2}), 0),
                      bz::dynamic(normal({3, 4}), 0));
   const auto program = bz::load_program(folder.file);
@@ -138,11 +140,11 @@ TEST_CASE("wrong arguments of a program are named with both shapes", "[deploymen
   CHECK_ERROR(program({normal({5, 2}), normal({6, 4})}), "right must be", "f32[6, 4]");
   CHECK_ERROR(program({normal({5, 2}), normal({5, 4}, 0, bz::f64)}), "right must be", "f64[5, 4]");
   CHECK_ERROR(program({normal({5, 2})}), "left: f32[s0, 2], right: f32[s0, 4]", "1 arguments");
-  CHECK_ERROR(bz::jit([&](Tensor x) { return program({x, x}); })(normal({5, 2})), "cannot be traced");
+  CHECK_ERROR(bz::jit([&](const Tensor& x) { return program({x, x}); })(normal({5, 2})), "cannot be traced");
 }
 
 TEST_CASE("a size that depends on values is read between two phases", "[deployment]") {
-  auto repeated = [](Tensor x, Tensor counts) {
+  auto repeated = [](const Tensor& x, const Tensor& counts) {
     const bz::Dim total = bz::detail::read_sizes(bz::reshape(bz::sum(counts), {1}))[0];
     return bz::sum(bz::expand(x * x, {total, -1}), 0) + bz::sum(bz::zeros({total * 2}, {.device = x.device()}) + 1);
   };
@@ -153,7 +155,7 @@ TEST_CASE("a size that depends on values is read between two phases", "[deployme
   const std::vector<std::function<Tensor(Tensor, Tensor)>> ways{
       repeated, jitted, folder.round_trip(jitted, x, counts),
       bz::load_trace<Tensor(Tensor, Tensor)>(folder.path() / "f.trace"),
-      [&](Tensor a, Tensor b) { return test::interpret(bz::jit(repeated, {.pure = true}), a, b); }};
+      [&](const Tensor& a, const Tensor& b) { return test::interpret(bz::jit(repeated, {.pure = true}), a, b); }};
   for (const auto& way : ways) {
     CHECK_HOLDS(way(x, counts), {9, 18});
     CHECK_HOLDS(way(x, make({5, 2}, bz::i64)), {21, 42});
@@ -161,14 +163,14 @@ TEST_CASE("a size that depends on values is read between two phases", "[deployme
     CHECK_THROWS_AS(way(x, -counts), bz::Error);
   }
   CHECK(jitted.stats().traces == 1);
-  auto total = [&](Tensor a, Tensor b) { return bz::sum(repeated(a, b)); };
+  auto total = [&](const Tensor& a, const Tensor& b) { return bz::sum(repeated(a, b)); };
   CHECK_HOLDS(bz::jit(bz::grad(total), {.pure = true})(x, counts), {6, 12});
 }
 
 TEST_CASE("any damage to a program is refused", "[deployment][cpu]") {
   ProgramFolder folder;
   const Tensor weight = normal({20});
-  folder.round_trip(bz::jit([&](Tensor x) { return x * weight; }), weight * 2);
+  folder.round_trip(bz::jit([&](const Tensor& x) { return x * weight; }), weight * 2);
   const std::string whole = test::read_file(folder.file);
   auto is_refused = [&](const std::string& bytes) {
     test::write_file(folder.file, bytes);
@@ -189,7 +191,7 @@ TEST_CASE("any damage to a program is refused", "[deployment][cpu]") {
 TEST_CASE("a failed export leaves the older file", "[deployment][cpu]") {
   const ProgramFolder folder;
   test::write_file(folder.file, "older");
-  const auto negate = bz::jit([](Tensor x) { return -x; });
+  const auto negate = bz::jit([](const Tensor& x) { return -x; });
   CHECK_ERROR(bz::export_program(folder.file, {.targets = {"pentium"}}, negate, make({1})), "pentium",
               "is not a target");
   CHECK_ERROR(bz::export_program(folder.file, {.argument_names = {"a", "b"}}, negate, make({1})), "1 arguments");
@@ -201,7 +203,8 @@ TEST_CASE("a failed export leaves the older file", "[deployment][cpu]") {
 #ifdef __x86_64__
 TEST_CASE("the loader says what the processor lacks", "[deployment][cpu]") {
   const ProgramFolder folder;
-  bz::export_program(folder.file, {.targets = {"aarch64"}}, bz::jit([](Tensor x) { return bz::exp(x); }), make({1}));
+  bz::export_program(folder.file, {.targets = {"aarch64"}}, bz::jit([](const Tensor& x) { return bz::exp(x); }),
+                     make({1}));
   CHECK_ERROR(bz::load_program(folder.file), "aarch64");
 }
 #endif

@@ -16,6 +16,7 @@ void check_accuracy(Tensor (*function)(const Tensor&), long double (*exact)(long
                     double floor) {
   constexpr int points = 997;
   std::vector<double> xs;
+  xs.reserve(points);
   for (int i = 0; i < points; ++i)
     xs.push_back(static_cast<float>(low + (high - low) * std::pow((i + 0.5) / points, 2)));
   for (const auto& [dtype, allowed] : {std::pair(bz::f64, 3e-13), std::pair(bz::f32, 2e-7)}) {
@@ -71,10 +72,12 @@ TEST_CASE("a matrix that fails is named, or gives a status", "[operators]") {
   Tensor a = bz::repeat(bz::eye(n).to(test::device()), {2, 3, 1, 1});
   a[{1, 1, 2, 2}] = 0;
   auto run = [&](auto body) { return test::run(mode, body, a).template to_vector<double>(); };
-  CHECK_ERROR(run([](Tensor m) { return linalg::inv(m); }), "inv", "matrix 4 of the batch is singular");
-  CHECK_ERROR(run([](Tensor m) { return linalg::solve(m[{1, 1}], m[{0, 0}]); }), "solve", "the matrix is singular");
-  CHECK_ERROR(run([](Tensor m) { return linalg::cholesky(m); }), "matrix 4 of the batch is not positive definite");
-  CHECK(run([](Tensor m) { return linalg::cholesky_ex(m).second + linalg::inv_ex(m).second; }) ==
+  CHECK_ERROR(run([](const Tensor& m) { return linalg::inv(m); }), "inv", "matrix 4 of the batch is singular");
+  CHECK_ERROR(run([](const Tensor& m) { return linalg::solve(m[{1, 1}], m[{0, 0}]); }), "solve",
+              "the matrix is singular");
+  CHECK_ERROR(run([](const Tensor& m) { return linalg::cholesky(m); }),
+              "matrix 4 of the batch is not positive definite");
+  CHECK(run([](const Tensor& m) { return linalg::cholesky_ex(m).second + linalg::inv_ex(m).second; }) ==
         std::vector<double>{0, 0, 0, 0, 6, 0});
 }
 
@@ -113,7 +116,7 @@ TEST_CASE("large and rank-deficient matrices", "[operators]") {
   CHECK_HOLDS(fit.rank, {1});
   const auto [u, s, vh] = linalg::svd(thin);
   CHECK_HOLDS(bz::matmul(transposed_matrices(u), u), {1, 0, 0, 0, 1, 0, 0, 0, 1}, 1e-12);
-  CHECK_HOLDS(bz::grad([](Tensor m) { return linalg::det(m); })(thin[bz::Slice(0, 2)]), {4, -2, -2, 1}, 1e-12);
+  CHECK_HOLDS(bz::grad([](const Tensor& m) { return linalg::det(m); })(thin[bz::Slice(0, 2)]), {4, -2, -2, 1}, 1e-12);
   const double turn = 100;
   CHECK_HOLDS(linalg::matrix_exp(make({0, turn, -turn, 0}, bz::f64, {2, 2}))[0], {std::cos(turn), std::sin(turn)},
               1e-12);
@@ -122,8 +125,8 @@ TEST_CASE("large and rank-deficient matrices", "[operators]") {
 TEST_CASE("a batch of small problems is one kernel", "[fusion]") {
   const int64_t n = GENERATE(2, 3);
   const Tensor a = test::normal({1000, n, n}), b = test::normal({1000, n});
-  auto solve = bz::jit([](Tensor m, Tensor y) { return linalg::solve(m * 2, y) + 1; });
-  auto factor = bz::jit([](Tensor m) { return linalg::cholesky(m + 1) * 2; });
+  auto solve = bz::jit([](const Tensor& m, const Tensor& y) { return linalg::solve(m * 2, y) + 1; });
+  auto factor = bz::jit([](const Tensor& m) { return linalg::cholesky(m + 1) * 2; });
   for (const bz::Explanation& plan : {solve.explain(a, b), factor.explain(test::normal({1000, 2 * n, 2 * n}))}) {
     CAPTURE(n);
     CHECK(plan.kernels.size() == 1);
@@ -133,15 +136,15 @@ TEST_CASE("a batch of small problems is one kernel", "[fusion]") {
 
 TEST_CASE("Jacobians have the result's dimensions, and then the argument's", "[autodiff]") {
   const auto mode = EACH_MODE;
-  auto bend = [](Tensor p, Tensor by) { return bz::sum(p * p, 1) * by; };
+  auto bend = [](const Tensor& p, const Tensor& by) { return bz::sum(p * p, 1) * by; };
   const Tensor p = make({1, 2, 3, 4, 5, 6}, bz::f32, {2, 3}), by = make({1, 10});
   const Tensor want = make({2, 4, 6, 0, 0, 0, 0, 0, 0, 80, 100, 120}, bz::f32, {2, 2, 3});
   CHECK_HOLDS(test::run(mode, bz::jacfwd(bend), p, by), want);
   CHECK_HOLDS(test::run(mode, bz::jacrev(bend), p, by), want);
-  auto product = [](Tensor x) { return bz::prod(x); };
+  auto product = [](const Tensor& x) { return bz::prod(x); };
   CHECK_HOLDS(test::run(mode, bz::vmap(bz::hessian(product)), p)[1], make({0, 6, 5, 6, 0, 4, 5, 4, 0}, bz::f32, {3, 3}),
               1e-6);
-  CHECK_HOLDS(test::run(mode, bz::hessian([](Tensor x) { return x * x * x; }), p[{0, 1}]), {12});
+  CHECK_HOLDS(test::run(mode, bz::hessian([](const Tensor& x) { return x * x * x; }), p[{0, 1}]), {12});
   CHECK(test::run(mode, bz::jacfwd(bend), p[{bz::Slice(), bz::Slice(0, 0)}], by).shape() == bz::Shape{2, 2, 0});
   CHECK_ERROR(bz::jacrev(product)(make({1}, bz::i64)), "jacrev", "floating-point");
 }
@@ -169,8 +172,10 @@ TEST_CASE("subscripts are views, and can be assigned to", "[operators]") {
 
 TEST_CASE("a checkpointed scan has the same gradient in far less memory", "[control]") {
   auto loss = [](bool checkpoint, bool reverse) {
-    return [=](Tensor rate, Tensor xs) {
-      auto step = [&](Tensor state, Tensor x) { return std::pair(bz::sin(state * rate + x), bz::sum(state)); };
+    return [=](const Tensor& rate, const Tensor& xs) {
+      auto step = [&](const Tensor& state, const Tensor& x) {
+        return std::pair(bz::sin(state * rate + x), bz::sum(state));
+      };
       const auto [last, sums] = bz::scan(step, rate, xs, {.reverse = reverse, .checkpoint = checkpoint});
       return bz::sum(last) + bz::sum(sums * xs);
     };
