@@ -39,6 +39,8 @@ class Recovery:
         # A failed check has written nothing. It stands if PyTorch refuses these values too.
         try:
             return self.run_in_pytorch(values)
+        except torch.linalg.LinAlgError as own:  # which programs catch
+            raise own from None
         except Exception:
             raise error from None
 

@@ -1,6 +1,7 @@
 """Chooses how Braze traces each node: by its lowering, or else by PyTorch's decomposition of it."""
 
 import copy
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +43,10 @@ _VALUE_DEPENDENT = frozenset(
     {aten.nonzero.default, aten.masked_select.default, aten._unique2.default, aten.bincount.default}
     | {aten.repeat_interleave.Tensor, aten.index.Tensor, aten.index_put.default}
 )
+
+
+# On a GPU, Braze would copy large matrices to the host.
+_FACTORIZATIONS = re.compile(r"aten::_?(linalg_(?!vector_norm|cross)|cholesky|lu_unpack|triangular_solve)")
 
 
 class Support:
@@ -100,6 +105,8 @@ class Support:
             return None
         if objection := object_to_values(node):
             return objection
+        if _FACTORIZATIONS.match(node.target.name()) and _devices.device_of(node) != _devices.CPU:
+            return "on a GPU, factorizations are left to PyTorch"
         if node.target in _strided.OPERATORS:
             return _strided.choose(node)
         if node.target.overloadpacket in _ALLOCATIONS and not is_dense(example(node)):

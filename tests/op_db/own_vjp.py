@@ -56,6 +56,7 @@ def gradients(call, arguments, ends, weights, dynamic):
         if _callbacks.exists(node) and not is_known(node.target):
             raise UnsupportedError(f"{node.target}: its kernel and its derivative are PyTorch's")
     inputs = graph.find_nodes(op="placeholder")
+    inputs = inputs[len(inputs) - len(tensors) :]  # the tokens of effects come first
     if any(example(node).layout != torch.strided for node in inputs):
         raise UnsupportedError("Braze has only strided tensors")
     starts = [node for node, place in zip(inputs, places, strict=True) if leaves[place].requires_grad]

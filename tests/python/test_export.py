@@ -66,7 +66,7 @@ def test_a_transformer_with_names_and_two_dynamic_sizes(path):
     with pytest.raises(braze.Error, match=r"\[1, 65\]"):
         program(*inputs(1, 65).values())
     with pytest.raises(braze.Error, match="index"):
-        program(torch.tensor([[50]]), torch.tensor([[1]]))
+        program(torch.tensor([[50, 1]]), torch.tensor([[1, 1]]))
 
 
 def test_a_convolutional_network(path):

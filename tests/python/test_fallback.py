@@ -3,6 +3,16 @@ import torch
 from helpers import check, strict
 
 import braze
+from braze import _registry
+
+
+@pytest.fixture(autouse=True)
+def lacking_operators(fresh_state):
+    """These stand for operators that Braze lacks."""
+    lacking = torch.ops.aten._linalg_det, torch.ops.aten.polygamma
+    for operator in list(_registry._lowerings):
+        if getattr(operator, "overloadpacket", operator) in lacking:
+            del _registry._lowerings[operator]
 
 
 def with_determinant(x):

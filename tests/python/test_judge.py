@@ -26,7 +26,7 @@ def verdict_on(name, variant=None):
         ("sin", aten.sin, lambda x: x + 1 // (x * 0).to(torch.int32), Verdict.CRASH),
         ("t", aten.t, lambda x: ops.flip(ops.transpose(x, 0, 1), 0), Verdict.WRONG),
         ("topk", aten.topk, lambda x, k, **_: (ops.topk(x, k)[0], ops.topk(-x, k)[1]), Verdict.WRONG),
-        ("linalg.det", aten.sin, ops.sin, Verdict.UNSUPPORTED),
+        ("geqrf", aten.sin, ops.sin, Verdict.UNSUPPORTED),
     ],
 )
 def test_verdicts(name, operator, lowering, verdict):

@@ -86,7 +86,7 @@ def test_what_only_serves_cpp_is_left_out(generate):
         ("Tensor f(const FOptions& options);", "braze::f .* defines FOptions"),
         ("struct FOptions : GOptions {};\nTensor f(const FOptions& options);", "braze::FOptions .* no base"),
         ("enum class Mode : uint8_t { a = 1, b };", "braze::Mode .* position"),
-        ("namespace linalg { Tensor f(const Tensor& x); }", "braze::linalg"),
+        ("namespace other { Tensor f(const Tensor& x); }", "braze::other"),
         ("Tensor f(const Tensor& x) Tensor g();", "^ops.hpp:2: parse error"),
     ],
 )
