@@ -14,6 +14,9 @@ constexpr int largest_for_jacobi = 3;
 
 bool is_small(const Dim& size, int largest = largest_written_out) { return size > 0 && size <= largest; }
 
+/// NVRTC's time grows exponentially with the chain of rotations, so a GPU gets only the single one.
+bool suits_jacobi(const Tensor& a) { return is_small(a.size(-1), a.device() == cpu ? largest_for_jacobi : 2); }
+
 /// Each entry is a tensor over the batch.
 class Entries {
  public:
@@ -208,12 +211,12 @@ Tensor factor_cholesky(const Tensor& a) {
 }
 
 Tensor find_eigenvalues(const Tensor& a) {
-  return is_small(a.size(-1), largest_for_jacobi) ? diagonalize(a).first : result_of(Op::eigh, 0, a, {a.size(-1)});
+  return suits_jacobi(a) ? diagonalize(a).first : result_of(Op::eigh, 0, a, {a.size(-1)});
 }
 
 Tensor find_eigenvectors(const Tensor& a) {
   const Dim n = a.size(-1);
-  return is_small(n, largest_for_jacobi) ? diagonalize(a).second : result_of(Op::eigh, 1, a, {n, n});
+  return suits_jacobi(a) ? diagonalize(a).second : result_of(Op::eigh, 1, a, {n, n});
 }
 
 Tensor rows_in_order(const Tensor& b, const Tensor& order) {

@@ -66,7 +66,7 @@ TEST_CASE("special functions are accurate across their ranges", "[operators]") {
               {0, 1, test::nan, 1, test::nan});
 }
 
-TEST_CASE("a matrix that fails is named, or gives a status", "[operators]") {
+TEST_CASE("a matrix that fails is named, or gives a status", "[operators][matrices]") {
   const auto mode = EACH_MODE;
   const int64_t n = GENERATE(3, 11);
   Tensor a = bz::repeat(bz::eye(n).to(test::device()), {2, 3, 1, 1});
@@ -81,7 +81,7 @@ TEST_CASE("a matrix that fails is named, or gives a status", "[operators]") {
         std::vector<double>{0, 0, 0, 0, 6, 0});
 }
 
-TEST_CASE("a matrix with a NaN gives NaN, and leaves its neighbours alone", "[operators]") {
+TEST_CASE("a matrix with a NaN gives NaN, and leaves its neighbours alone", "[operators][matrices]") {
   const int64_t n = GENERATE(3, 12);
   Tensor a = bz::repeat(bz::eye(n).to(test::device()), {2, 1, 1});
   a[{0, 1, 0}] = GENERATE(test::nan, test::inf);
