@@ -1,10 +1,18 @@
-add_library(braze_workloads OBJECT workloads.cpp)
+add_library(braze_workloads OBJECT gpu.cpp workloads.cpp)
 target_include_directories(braze_workloads PUBLIC . ${PROJECT_SOURCE_DIR}/include)
 
-add_executable(braze_bench eager.cpp limits.cpp main.cpp)
+add_executable(braze_bench eager.cpp limits.cpp main.cpp networks.cpp science.cpp)
 target_link_libraries(braze_bench PRIVATE braze::braze braze_workloads OpenMP::OpenMP_CXX)
 if(NOT CMAKE_CROSSCOMPILING)
   set_source_files_properties(limits.cpp PROPERTIES COMPILE_OPTIONS "-march=native;-ffp-contract=fast")
+endif()
+
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(braze_loops EXCLUDE_FROM_ALL loops.cpp)
+  target_link_libraries(braze_loops PRIVATE braze::braze Eigen3::Eigen OpenMP::OpenMP_CXX)
+  target_compile_options(braze_loops PRIVATE -O3 -march=native -ffp-contract=fast -Wno-uninitialized
+                                             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized -Wno-array-bounds>)
 endif()
 
 if(BRAZE_ONNX)

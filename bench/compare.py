@@ -7,16 +7,27 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from report import Result, Timing, draw_chart, print_calls, print_eager, print_first_calls
 from torch_applications import APPLICATIONS
 from torch_eager import EAGER
 from torch_held_out import HELD_OUT
+from torch_networks import MIXED, NETWORKS
 from torch_peer import WORKLOADS
+from torch_science import SCIENCE
 from torch_workloads import CORE
 
-SETS = {"core": CORE, "applications": APPLICATIONS, "held_out": HELD_OUT, "eager": EAGER}
+SETS: dict[str, Collection[str]] = {
+    "core": CORE,
+    "applications": APPLICATIONS,
+    "held_out": HELD_OUT,
+    "science": SCIENCE,
+    "networks": NETWORKS,
+    "mixed": MIXED,
+    "eager": EAGER,
+}
 TORCH_PEER = [sys.executable, str(Path(__file__).with_name("torch_peer.py"))]
 TOLERANCE = 1e-4
 BF16_TOLERANCE = 2**-6  # two units in the last place, since eager PyTorch rounds after every operator

@@ -52,15 +52,18 @@ class Inputs:
         return self.convert((self._bits(shape) % np.uint64(limit)).astype(np.int64))
 
 
-def report(name: str, call: Callable[[], Any], wait: Callable[[], None] = lambda: None) -> None:
+def by_the_clock(call: Callable[[], Any], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    return time.perf_counter() - start
+
+
+def report(name: str, call: Callable[[], Any], timer: Callable[[Callable[[], Any], int], float] = by_the_clock) -> None:
     """Prints a line of JSON. The elements are from the second call, so they show what the first one has written."""
 
     def seconds_per_call(repeats: int) -> float:
-        start = time.perf_counter()
-        for _ in range(repeats):
-            call()
-        wait()
-        return (time.perf_counter() - start) / repeats
+        return timer(call, repeats) / repeats
 
     first = seconds_per_call(1)
     result = call()

@@ -7,7 +7,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import networks
 from harness import GPT_BATCH, GPT_HEADS, GPT_LENGTH, GPT_SHAPES, GPT_TOKENS, MLP_SHAPES, SCALE, Inputs, report
+from science import NAMES, Science
 
 Call = Callable[[], Any]
 State = tuple[jax.Array, jax.Array, jax.Array]  # weights, and Adam's two moments
@@ -161,6 +163,81 @@ WORKLOADS: dict[str, Callable[[Inputs], Call]] = {
         *(i.integers(GPT_TOKENS, GPT_BATCH, GPT_LENGTH) for _ in range(2)),
     ),
 }
+
+
+def stft(x: jax.Array, size: int, hop: int) -> jax.Array:
+    padded = jnp.pad(x, [(0, 0), (size // 2, size // 2)], "reflect")
+    starts = jnp.arange(0, x.shape[1] + 1, hop)
+    frames = jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(padded, start, size, 1), out_axes=1)(starts)
+    return jnp.fft.rfft(frames * jnp.hanning(size + 1)[:size].astype(x.dtype)).mT
+
+
+SCIENCE = Science(
+    xp=jnp,
+    as_floats=lambda x: x.astype(jnp.float32),
+    as_integers=lambda x: x.astype(jnp.int64),
+    repeat=lambda count, step, first: jax.lax.fori_loop(0, count, lambda _, state: step(state), first),
+    stft=stft,
+    cholesky_solve=lambda b, factor: jax.scipy.linalg.cho_solve((factor, True), b),
+    jacobians=lambda function: jax.vmap(jax.jacrev(function)),
+    scatter_add=lambda x, index, source: x.at[index].add(source),
+)
+
+
+def science(name: str, inputs: Inputs) -> Call:
+    function, arguments = SCIENCE.workload(name, inputs)
+    return bind(function, *arguments)
+
+
+WORKLOADS |= {name: functools.partial(science, name) for name in NAMES}
+
+
+def batch_norm(x: jax.Array, weight: jax.Array, bias: jax.Array) -> jax.Array:
+    scaled = jax.nn.standardize(x, (0, 2, 3), epsilon=1e-5, variance=x.var((0, 2, 3), keepdims=True))
+    return scaled * weight[:, None, None] + bias[:, None, None]
+
+
+def two_lstms(x: jax.Array, weights: list[jax.Array]) -> jax.Array:
+    def step(own: jax.Array, state: Any, given: jax.Array) -> Any:
+        i, f, g, o = jnp.split(given + state[0] @ own.T, 4, 1)
+        c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    for outer, own, *biases in (weights[:4], weights[4:]):
+        x = jax.lax.scan(functools.partial(step, own), (jnp.zeros_like(x[0]),) * 2, x @ outer.T + sum(biases))[1]
+    return x
+
+
+NETWORKS = networks.Networks(
+    conv=lambda x, w, stride, groups: jax.lax.conv_general_dilated(
+        x, w, (stride, stride), [(w.shape[-1] // 2,) * 2] * 2, feature_group_count=groups
+    ),
+    conv_transpose=lambda x, w: jnp.einsum("nchw,coij->nohiwj", x, w).reshape(
+        len(x), -1, 2 * x.shape[2], 2 * x.shape[3]
+    ),
+    batch_norm=batch_norm,
+    relu=jax.nn.relu,
+    relu6=jax.nn.relu6,
+    max_pool=lambda x: jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID"),
+    join=lambda a, b: jnp.concat([a, b], axis=1),
+    two_lstms=two_lstms,
+    cross_entropy=lambda logits, labels: cross_entropy(jnp.moveaxis(logits, 1, -1), labels),
+)
+
+
+def network_step(name: str, inputs: Inputs) -> Call:
+    loss, first, batch = NETWORKS.workload(name, inputs)
+
+    def step(state: Any, *given: jax.Array) -> Any:
+        value, gradients = jax.value_and_grad(loss)(state[0], *given)
+        velocities = jax.tree.map(lambda old, new: networks.MOMENTUM * old + new, state[1], gradients)
+        return value, (jax.tree.map(lambda w, v: w - networks.RATE * v, state[0], velocities), velocities)
+
+    return bind_with_state(step, (first, list(map(jnp.zeros_like, first))), *batch)
+
+
+WORKLOADS |= {name: functools.partial(network_step, name) for name in networks.NAMES}
 
 
 def main() -> None:

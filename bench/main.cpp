@@ -95,6 +95,8 @@ int main(int argc, char** argv) {
     const auto run = profiles ? profile : measure;
     if (names.empty()) std::ranges::for_each(workloads(), run);
     std::vector<Workload> all = eager_workloads();
+    std::ranges::copy(science_workloads(), std::back_inserter(all));
+    std::ranges::copy(network_workloads(), std::back_inserter(all));
     all.insert(all.end(), workloads().begin(), workloads().end());
     for (const std::string_view name : names) {
       const auto found = std::ranges::find(all, name, &Workload::name);

@@ -1,17 +1,22 @@
 """Times the workloads in PyTorch."""
 
 import argparse
+import functools
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from harness import Inputs, report
+from harness import Inputs, by_the_clock, report
 from torch_applications import APPLICATIONS
 from torch_eager import EAGER
+from torch_gpu import GPU
 from torch_held_out import HELD_OUT
+from torch_networks import MIXED, NETWORKS
+from torch_science import SCIENCE
 from torch_workloads import CORE, PRETRAINED
 
-WORKLOADS = CORE | APPLICATIONS | HELD_OUT | EAGER
+WORKLOADS = CORE | APPLICATIONS | HELD_OUT | SCIENCE | NETWORKS | MIXED | EAGER | GPU
 
 
 def shortened(arguments: tuple[Any, ...]) -> list[Any]:
@@ -25,16 +30,29 @@ def widened(array: Any) -> torch.Tensor:
     return tensor.double() if tensor.is_floating_point() else tensor
 
 
+def by_events(call: Callable[[], Any], repeats: int) -> float:
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    by_the_clock(call, repeats)
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3
+
+
 def measure(name: str, engine: str) -> None:
-    function, arguments = WORKLOADS[name](Inputs(widened if engine == "float64" else torch.tensor))
-    if engine not in ("eager", "float64"):
-        torch.compiler.reset()
-        options = {"fallback": False} if engine == "braze" else None
-        is_symbolic = name.startswith("symbolic_")
-        function = torch.compile(function, backend=engine, fullgraph=True, dynamic=is_symbolic, options=options)
-        if is_symbolic:
-            function(*shortened(arguments))
-    report(name, lambda: function(*arguments), torch.get_device_module(torch.get_default_device()).synchronize)
+    inputs = Inputs(widened if engine == "float64" else torch.tensor)
+    is_compiled, is_symbolic = engine not in ("eager", "float64"), name.startswith("symbolic_")
+    options = {"fallback": False} if engine == "braze" else None
+    compile = functools.partial(torch.compile, backend=engine, fullgraph=True, dynamic=is_symbolic, options=options)
+    torch.compiler.reset()
+    if is_compiled and name in NETWORKS | MIXED:
+        function, arguments = (NETWORKS | MIXED)[name](inputs, compile)
+    else:
+        function, arguments = WORKLOADS[name](inputs)
+        function = compile(function) if is_compiled else function
+    if is_compiled and is_symbolic:
+        function(*shortened(arguments))
+    report(name, lambda: function(*arguments), by_events if torch.get_default_device().type == "cuda" else by_the_clock)
 
 
 def warm_up(engine: str) -> None:
@@ -58,7 +76,7 @@ def main() -> None:
         torch.set_default_dtype(torch.float64)
     else:
         warm_up(options.engine)
-    for name in options.workloads or CORE:
+    for name in options.workloads or (CORE if options.device == "cpu" else CORE | GPU):
         if options.device == "cpu" or name not in PRETRAINED:
             measure(name, options.engine)
 

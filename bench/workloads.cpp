@@ -15,21 +15,6 @@ int64_t scaled(int64_t size) {
   return size * (scale != nullptr ? std::stoll(scale) : 1);
 }
 
-/// The arguments come in braces, which fix the order in which they are drawn.
-template <class Body, size_t count>
-Call bind(const bz::JitOptions& options, bz::Device device, const Body& body,
-          const Tensor (&arguments)[count]) {  // NOLINT(*-avoid-c-arrays)
-  const auto function = bz::jit(body, options);
-  std::array bound = std::to_array(arguments);
-  int64_t bytes = 0;
-  for (Tensor& each : bound) {
-    each = each.to(device);
-    bytes += static_cast<int64_t>(each.numel()) * itemsize(each.dtype());
-  }
-  auto explain = [=](const auto&... each) { return function.explain(each...); };
-  return {[=] { return std::apply(function, bound); }, [=] { return std::apply(explain, bound); }, bytes};
-}
-
 Call bias_gelu(const bz::JitOptions& options, bz::Device device) {
   Inputs in;
   return bind(options, device,

@@ -48,6 +48,15 @@ std::vector<Bucket> fill_buckets(const Tensors& leaves, double most_bytes) {
   return buckets;
 }
 
+Tensor pack(const Tensors& tensors, Tensor buffer) {
+  Dim start = 0;
+  for (const Tensor& tensor : tensors) {
+    copy_elements(flatten(tensor), narrow(buffer, 0, start, tensor.numel()));
+    start += tensor.numel();
+  }
+  return buffer;
+}
+
 int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positions, const std::string& purpose) {
   World& world = World::get();
   std::string intent = "average_gradients" + purpose + " on";
@@ -56,12 +65,14 @@ int64_t pack_and_start(const Tensors& tensors, const std::vector<size_t>& positi
     intent += (i == 0 ? " tensor " : ", tensor ") + std::to_string(positions[i]) + ": " + describe(tensors[i]);
     elements += tensors[i].numel();
   }
-  const Tensor buffer = world.make_buffer({elements}, tensors[0].dtype(), tensors[0].device());
-  Dim start = 0;
-  for (const Tensor& tensor : tensors) {
-    copy_elements(flatten(tensor), narrow(buffer, 0, start, tensor.numel()));
-    start += tensor.numel();
+  const DType dtype = tensors[0].dtype();
+  const Device device = tensors[0].device();
+  if (world.may_use_nccl(device)) {
+    const Tensor packed = pack(tensors, empty({elements}, {dtype, device}));
+    if (world.run_on_gpus(intent, device, [&](const Nccl& nccl) { nccl.all_reduce(packed, packed, Reduce::sum); }))
+      return world.keep_sum(packed);
   }
+  const Tensor buffer = pack(tensors, world.make_buffer({elements}, dtype, device));
   synchronize(buffer.device());
   return world.start_sum(std::move(intent), buffer);
 }
@@ -100,7 +111,7 @@ Tensors average(Tensors leaves, const AverageOptions& options, const std::string
       const Tensor leaf = detail::as_tensor("average_gradients", leaves[position]);
       const Tensor sum = reshape(narrow(sums, 0, start, leaf.numel()), leaf.shape());
       const Tensor mean = (sum / get_world_size()).to(leaf.dtype());
-      detail::inherit_unused_mark(mean, leaf);
+      detail::inherit_gradient_mark(mean, leaf);
       detail::replace_copy(leaves[position], mean);
       start += leaf.numel();
     }

@@ -138,14 +138,15 @@ void World::await(MPI_Request& request, std::string_view deed) const {
   }
 }
 
-bool World::do_all_agree_on(const std::string& intent) {
+bool World::agree_on(const std::string& intent, bool offers_nccl) {
   const uint64_t hash = std::hash<std::string>()(intent);
-  common_bits_ = {hash, ~hash};
+  common_bits_ = {hash, ~hash, offers_nccl ? 1U : 2U};
   MPI_Request request = MPI_REQUEST_NULL;
-  require_success(
-      MPI_Iallreduce(MPI_IN_PLACE, common_bits_.data(), 2, MPI_UINT64_T, MPI_BAND, communicator_, &request));
+  require_success(MPI_Iallreduce(MPI_IN_PLACE, common_bits_.data(), common_bits_.size(), MPI_UINT64_T, MPI_BAND,
+                                 communicator_, &request));
   await(request, intent == leaving ? leaving : "reached a collective");
-  return common_bits_ == std::array{hash, ~hash};
+  if (common_bits_[0] != hash || common_bits_[1] != ~hash) throw Error(describe_disagreement(intent));
+  return common_bits_[2] != 0;
 }
 
 std::string World::describe_disagreement(const std::string& intent) const {
@@ -163,12 +164,14 @@ std::string World::describe_disagreement(const std::string& intent) const {
   return describe(rank_) + ", and " + (other < size_ ? describe(other) : "another differs further on");
 }
 
-void World::agree_and_run(const std::string& intent, const std::function<void()>& transfer) {
+void World::agree_and_run(const std::string& intent, const std::function<void()>& transfer, bool offers_nccl) {
   const std::string name = intent.substr(0, intent.find(' '));
   const std::scoped_lock lock(transferring_);
   if (!failure_.empty()) throw Error(name + ": the job is over, since " + failure_);
   try {
-    if (!do_all_agree_on(intent)) throw Error(describe_disagreement(intent));
+    while (!agree_on(intent, offers_nccl)) {
+      if (offers_nccl) return;
+    }
     transfer();
   } catch (const std::exception& error) {
     failure_ = error.what();
@@ -185,6 +188,32 @@ void World::run(const std::string& intent, const std::function<void()>& transfer
   const std::scoped_lock lock(queuing_);
   if (!sums_.empty()) sums_.rbegin()->second.done.wait();
   agree_and_run(intent, transfer);
+}
+
+bool World::may_use_nccl(Device device) {
+  const std::scoped_lock lock(queuing_);
+  return device != cpu && (!nccl_ || (*nccl_ && (*nccl_)->device() == device));
+}
+
+bool World::run_on_gpus(const std::string& intent, Device device, const std::function<void(const Nccl&)>& transfer) {
+  require_own_process();
+  if (!may_use_nccl(device)) return false;
+  const std::scoped_lock lock(queuing_);
+  if (!sums_.empty()) sums_.rbegin()->second.done.wait();
+  bool has_run = false;
+  auto start_and_transfer = [&] {
+    if (!nccl_) nccl_ = Nccl::start(communicator_, device);
+    has_run = *nccl_ != nullptr;
+    if (has_run) transfer(**nccl_);
+  };
+  agree_and_run(intent, start_and_transfer, true);
+  return has_run;
+}
+
+int64_t World::keep_sum(const Tensor& buffer) {
+  const std::scoped_lock lock(queuing_);
+  sums_[next_request_] = {buffer, std::async(std::launch::deferred, [] {})};
+  return next_request_++;
 }
 
 // Open MPI moves data only while a thread is inside it, so its nonblocking calls would overlap with nothing.

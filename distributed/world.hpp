@@ -9,6 +9,7 @@
 #include <mutex>
 
 #include "braze/ops/indexing.hpp"
+#include "distributed/nccl.hpp"
 #include "distributed/startup.hpp"
 
 namespace braze::distributed {
@@ -24,8 +25,14 @@ class World {
 
   /// Waits until every rank has the same `intent`, which starts with the operator's name, and then calls `transfer`.
   void run(const std::string& intent, const std::function<void()>& transfer);
+  /// The same through NCCL. It says false, and does nothing, unless all ranks can do so, and `run` must follow then.
+  bool run_on_gpus(const std::string& intent, Device device, const std::function<void(const Nccl&)>& transfer);
+  /// Whether that might say true.
+  bool may_use_nccl(Device device);
   /// Begins to sum `buffer` over the ranks, beside the caller. Returns a request.
   int64_t start_sum(std::string intent, const Tensor& buffer);
+  /// A request for a sum that has been queued on the stream.
+  int64_t keep_sum(const Tensor& buffer);
   /// Waits for that sum. Requests are waited for in their order.
   Tensor finish_sum(int64_t request);
 
@@ -43,10 +50,12 @@ class World {
   World();
 
   void require_own_process() const;
-  void agree_and_run(const std::string& intent, const std::function<void()>& transfer);
+  /// A rank that offers NCCL does not transfer if another does not offer it.
+  void agree_and_run(const std::string& intent, const std::function<void()>& transfer, bool offers_nccl = false);
   /// Throws that not all ranks have done `deed`, after the timeout. A rank that is leaving waits as long as it takes.
   void await(MPI_Request& request, std::string_view deed) const;
-  bool do_all_agree_on(const std::string& intent);
+  /// Throws unless all have this intent. Says whether all make the same offer.
+  bool agree_on(const std::string& intent, bool offers_nccl);
   std::string describe_disagreement(const std::string& intent) const;
   void leave() noexcept;
 
@@ -58,11 +67,12 @@ class World {
   std::launch launch_ = std::launch::async;
 
   std::mutex transferring_;                // guards MPI and the next two
-  std::array<uint64_t, 2> common_bits_{};  // MPI may still write to them after a timeout
+  std::array<uint64_t, 3> common_bits_{};  // MPI may still write to them after a timeout
   std::string failure_;                    // once the ranks are out of step, nothing more can be trusted
   std::mutex queuing_;                     // guards the rest
   std::map<int64_t, Sum> sums_;
   int64_t next_request_ = 0;
+  std::optional<std::unique_ptr<Nccl>> nccl_;  // once it has been tried
 };
 
 }  // namespace braze::distributed

@@ -9,6 +9,8 @@
 
 #include "runtime/host/processor.hpp"
 #include "runtime/host/settings.hpp"
+#include "runtime/routines/cudnn.hpp"
+#include "support/environment.hpp"
 #include "support/fork.hpp"
 
 namespace braze::driver {
@@ -68,6 +70,25 @@ Host describe_host() {
   return found;
 }
 
+bool convolves(const ir::Graph& graph) {
+  auto is_window = [&](ir::Value value) { return graph[value].op == ir::Op::window; };
+  auto shows_windows = [&](ir::Value factor) { return std::ranges::any_of(view_chain(graph, factor), is_window); };
+  return std::ranges::any_of(graph.nodes, [&](const ir::Node& node) {
+    return (node.op == ir::Op::contract && std::ranges::any_of(node.operands, shows_windows)) ||
+           std::ranges::any_of(node.regions, [](const ir::Region& region) { return convolves(*region); });
+  });
+}
+
+fusion::Target target_on_gpu(const ir::Graph& graph, Device device, const std::optional<OtherGpu>& other) {
+  constexpr int first_with_bf16_products = 80;
+  const OtherGpu gpu = other ? *other : OtherGpu{runtime::cuda::Gpu::get(device).capability()};
+  fusion::Target target = fusion::gpu_target(runtime::Settings::get().is_deterministic,
+                                             fusion::GpuTuning::parse(support::environment("BRAZE_GPU_TUNING")));
+  target.has_tensor_cores = gpu.capability >= first_with_bf16_products;
+  target.has_convolution_routine = gpu.may_ask_for_cudnn && convolves(graph) && runtime::cuda::has_cudnn();
+  return target;
+}
+
 }  // namespace
 
 Host host_with(const codegen::cpu::Target& processor, int64_t core_count) {
@@ -89,7 +110,7 @@ const Host& host() {
 }
 
 fusion::Target target_for(const ir::Graph& graph, Device device, const Host& on) {
-  fusion::Target target = device == cpu ? on.target : fusion::gpu_target(runtime::Settings::get().is_deterministic);
+  fusion::Target target = device == cpu ? on.target : target_on_gpu(graph, device, on.gpu);
   auto keeps_matrices = [&](std::initializer_list<DType> dtypes) {
     auto is_weight = [&](const ir::Parameter& parameter) {
       return parameter.kind == ir::Parameter::Kind::packed &&

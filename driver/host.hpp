@@ -5,10 +5,17 @@
 
 namespace braze::driver {
 
+/// A GPU that need not be here.
+struct OtherGpu {
+  int capability = 80;
+  bool may_ask_for_cudnn = true;  // which this machine stands in for
+};
+
 struct Host {
   codegen::cpu::Target processor;
   fusion::Target target;
   bool (*may_use_matrices)() = [] { return true; };
+  std::optional<OtherGpu> gpu{};  // else the device is asked
 };
 
 const Host& host();

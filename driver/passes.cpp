@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "fusion/attention/tile_attention.hpp"
+#include "fusion/constants/narrowing.hpp"
 #include "fusion/matmul/contraction.hpp"
 #include "fusion/steps/steps.hpp"
 #include "ir/graph/verify.hpp"
@@ -33,9 +34,18 @@ void on_graph(Program& program) {
   program.graph = std::move(made);
 }
 
+template <ir::Graph (*pass)(const ir::Graph&, const Target&)>
+void for_target(Program& program) {
+  ir::Graph made = pass(program.graph, program.target);
+  verify_interface(made, program.graph, "a pass");
+  program.graph = std::move(made);
+}
+
 template <void (*pass)(Unit&)>
 void on_units(Program& program) {
-  std::ranges::for_each(program.units, pass);
+  for (Unit& unit : program.units) {
+    if (!unit.problems) pass(unit);
+  }
 }
 
 template <void (*pass)(LoopNests&)>
@@ -51,12 +61,21 @@ bool has_regions(const Program& program) {
 bool has_constants(const Program& program) {
   return std::ranges::count(program.graph.parameters, ir::Parameter::Kind::constant, &ir::Parameter::kind) > 0;
 }
+bool has_complex_values(const Program& program) { return has_complex_values(program.graph); }
 bool tiles_matmuls(const Program& program) { return !program.target.has_matmul_routine; }
 bool stores_out_of_order(const Program& program) { return program.target.depends_on_order(ir::Combine::set, f32); }
 bool shuffles_vectors(const Program& program) { return program.target.shuffles_vectors; }
 bool checks_bounds(const Program& program) { return program.target.checks_bounds; }
 
+void split_numbers(Program& program) { program.graph = split_complex(std::move(program.graph)); }
 void derive(Program& program) { program.derivations = hoist_constants(program.graph, program.target); }
+
+bool packs_in_loops(const Program& program) { return has_regions(program) && tiles_matmuls(program); }
+void pack_for_loops(Program& program) { program.graph = pack_invariants(program.graph, program.target); }
+bool calls_matmuls(const Program& program) { return program.target.has_matmul_routine; }
+bool multiplies_halves(const Program& program) {
+  return calls_matmuls(program) || program.target.cores.bf16_products != ir::Tile::Instruction::multiply_add;
+}
 
 void expand_attention(Program& program) {
   (program.target.shuffles_vectors ? on_graph<ir::expand_small_attention>
@@ -64,6 +83,12 @@ void expand_attention(Program& program) {
 }
 
 ir::Graph hoist_and_tidy(const ir::Graph& graph) { return remove_dead_code(hoist_invariants(graph)); }
+
+ir::Graph widen_and_tidy(const ir::Graph& graph, const Target& target) {
+  return remove_dead_code(eliminate_common_subexpressions(widen_factors_last(graph, target)));
+}
+
+ir::Graph round_and_tidy(const ir::Graph& graph) { return remove_dead_code(round_products_first(graph)); }
 
 void outline(Program& program) {
   for (Outline& each : outline_regions(std::move(program.graph), program.target))
@@ -76,7 +101,9 @@ void refine(Unit& unit) { refine_axes(unit.stages); }
 void group(Unit& unit) { unit.grouping = group_stages(unit.stages); }
 
 const std::array passes{
+    Pass{"split_complex", Level::graph, split_numbers, has_complex_values},
     Pass{"hoist_constants", Level::graph, derive, has_constants},
+    Pass{"pack_invariants", Level::graph, pack_for_loops, packs_in_loops},
     Pass{"write_carries_in_place", Level::graph, on_graph<ir::write_carries_in_place>, has_regions},
     Pass{"expand_thin_attention", Level::graph, expand_attention},
     Pass{"densify_scatters", Level::graph, on_graph<ir::densify_scatters>},
@@ -87,7 +114,9 @@ const std::array passes{
     Pass{"hoist_invariants", Level::graph, on_graph<hoist_and_tidy>, has_regions},
     Pass{"consume_early", Level::graph, on_graph<ir::consume_early>, has_regions},
     Pass{"split_k", Level::graph, on_graph<split_k>, tiles_matmuls},
-    Pass{"split_scans", Level::graph, on_graph<split_scans>},
+    Pass{"widen_factors_last", Level::graph, for_target<widen_and_tidy>, multiplies_halves},
+    Pass{"round_products_first", Level::graph, on_graph<round_and_tidy>, calls_matmuls},
+    Pass{"split_scans", Level::graph, for_target<split_scans>},
     Pass{"resolve_long_scatters", Level::graph, on_graph<resolve_long_scatters>, stores_out_of_order},
     Pass{"outline_regions", Level::outlines, outline},
     Pass{"make_stages", Level::stages, on_units<stage>},

@@ -8,6 +8,7 @@
 #include "driver/executable.hpp"
 #include "driver/interpreter/cross_check.hpp"
 #include "driver/interpreter/host_mirror.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/split_phases.hpp"
 #include "support/log.hpp"
 
@@ -29,7 +30,7 @@ std::unique_ptr<runtime::Executable> interpreter_for(const ir::Graph& graph) {
 }  // namespace
 
 TunedPlans::TunedPlans(ir::Graph graph, runtime::Counters& counters, bool interprets, std::map<int, int64_t> usual)
-    : graph_(std::move(graph)),
+    : graph_(split_complex(std::move(graph))),
       derivations_(interprets ? nullptr : split_off_constants(graph_, counters)),
       earlier_(split_off_phases(counters, interprets, usual)),
       classes_(interprets ? SizeClasses({}, {}) : SizeClasses(graph_, std::move(usual))),

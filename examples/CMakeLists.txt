@@ -2,7 +2,7 @@ find_package(ZLIB REQUIRED)
 add_compile_options(-O0) # their time is spent in kernels, and optimizing them is slow
 link_libraries(braze::braze ZLIB::ZLIB)
 
-foreach(example char_gpt decode_gpt2 fit_ode nearest_mean serve train_mlp)
+foreach(example char_gpt decode_gpt2 fit_ode nearest_mean serve spectral train_cnn train_mlp)
   add_executable(${example} ${example}.cpp)
 endforeach()
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "braze/onnx.hpp"
+#include "braze/ops/complex.hpp"
 #include "braze/ops/creation.hpp"
 #include "exporter/primitives.hpp"
 #include "exporter/return_writes.hpp"
@@ -24,6 +25,7 @@ constexpr size_t page_bytes = 4096;
 
 PureGraph prepare(ir::Graph graph) {
   ir::place(graph, cpu);
+  graph = split_complex(std::move(graph));
   for (ir::Parameter& parameter : graph.parameters) parameter.strides.assign(parameter.strides.size(), 0);
   PureGraph pure = return_writes(graph);
   for (const auto pass :
@@ -105,6 +107,7 @@ class Exporter {
   }
 
   Wire add_initializer(int position, const Tensor& tensor) {
+    if (is_complex(tensor.dtype())) return add_initializer(position, view_as_real(tensor));
     const ir::Type& type = type_of(position);
     onnx::TensorProto& initializer = *model_.mutable_graph()->add_initializer();
     initializer.set_name(names_[position]);

@@ -118,6 +118,27 @@ Wire contract(const Use& use) {
   return narrowed(has_its_shape ? product : reshape(product, use.node.type.shape), use.node.type.dtype);
 }
 
+/// ONNX's inverse divides by the length, and takes no half of a spectrum.
+Wire fourier(const Use& use) {
+  const Op op = use.node.op;
+  const int dim = use.node.attributes.dim;
+  const std::span given(use.types[0].shape.data(), use.types[0].rank() - (op == Op::rfft ? 0 : 1));
+  const ir::Expr n = op == Op::irfft ? use.node.type.shape[dim] : given[dim];
+  Wire x = reshape(use.whole(0), {ir::product(given.first(dim)), given[dim], ir::product(given.subspan(dim + 1)),
+                                  op == Op::rfft ? 1 : 2});
+  Builder& builder = *x.builder;
+  const Wire length = builder.number(n);
+  if (op == Op::irfft) {
+    const Wire k = builder.iota(n), is_mirrored = length < k * 2;
+    const Wire signs = 1 - cast(reshape(is_mirrored, {n, 1, 1}), x.dtype) * cast(builder.sizes({0, 2}), x.dtype);
+    x = take(x, 1, where(is_mirrored, length - k, k)) * signs;
+  }
+  const bool is_inverse = op == Op::ifft || op == Op::irfft;
+  x = node("DFT", {x}, {{"axis", 1}, {"inverse", is_inverse ? 1 : 0}, {"onesided", op == Op::rfft ? 1 : 0}});
+  if (op == Op::irfft) x = slice(x, 3, 0, 1);
+  return reshape(is_inverse ? x * cast(length, x.dtype) : x, use.node.type.shape);
+}
+
 }  // namespace
 
 Wire map_reduction(const Use& use) {
@@ -126,6 +147,10 @@ Wire map_reduction(const Use& use) {
     case Op::scatter: return map_indexing(use);
     case Op::reduce: return reduce(use.whole(0), use.types[0].shape, use.node);
     case Op::scan: return scan(use.whole(0), use.node.type, at.dim, at.combine);
+    case Op::fft:
+    case Op::ifft:
+    case Op::rfft:
+    case Op::irfft: return fourier(use);
     case Op::argsort: {
       const Wire order = argsort(use.whole(0), use.types[0].shape.back(), use.node);
       return at.position == 0 ? order : in_order(use.whole(0), order);

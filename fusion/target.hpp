@@ -5,10 +5,14 @@
 #include <string>
 
 #include "braze/device.hpp"
+#include "fusion/gpu_tuning.hpp"
 #include "ir/kernel/kernel.hpp"
 #include "support/cache_line.hpp"
 
 namespace braze::fusion {
+
+// With less on any side, packing pairs of bf16 would take longer than their products save.
+inline constexpr double shortest_side_for_pairs = 16;
 
 /// What vectors and blocks are made to fit. The defaults describe a small laptop.
 struct Cores {
@@ -38,12 +42,18 @@ struct Target {
 
   Device::Kind kind = Device::Kind::cpu;  // picks the scheduler; all else asks for what it needs to know
   Cores cores{};
+  GpuTuning gpu{};
   /// A nominal vector. Only the ranking of costs matters, and it is the same on wider machines.
   double lanes = 8;
   /// Half the L2 cache of a small core, which leaves the rest to the rows that stream through.
   double most_scratch_bytes = 256 * 1024;
   /// Fewer points than this leave the cores of even a laptop idle.
   double fewest_grid_points = 8;
+  /// Even so, to share out less of a point's work would cost more launches than it saves. A row that is reduced and
+  /// then used saves the most.
+  double most_unshared_work = 0, longest_unshared_row = 0;
+  /// The lanes that share a long row, if they are threads.
+  int64_t team_lanes = 0;
   /// A grid with fewer points leaves lanes idle if it is what they share.
   double fewest_points_across_lanes = 0;
   /// Work on this many elements takes microseconds and stays in cache, so neither threads nor strides matter to it.
@@ -68,6 +78,9 @@ struct Target {
   bool scratch_is_cached = true;
   /// Large contractions run between kernels, and are not tiled inside one.
   bool has_matmul_routine = false;
+  /// Likewise convolutions, whose patches would be stored for that otherwise.
+  bool has_convolution_routine = false;
+  bool has_tensor_cores = false;
   /// Each load and store is held to its tensor's extent.
   bool checks_bounds = false;
 
@@ -75,7 +88,7 @@ struct Target {
   bool depends_on_order(ir::Combine how, DType dtype) const;
 };
 
-Target gpu_target(bool is_deterministic);
+Target gpu_target(bool is_deterministic, const GpuTuning& tuning = {});
 
 /// Equal for equal targets and for no others.
 std::string to_string(const Target& target);

@@ -17,7 +17,7 @@ from cxxheaderparser.types import EnumDecl, Function, Parameter, Reference, Type
 RESULTS = {"Tensor", "ValuesAndIndices", "UniqueAll", "std::pair<Tensor, Tensor>", "std::vector<Tensor>"}
 RESULTS |= {"Lstsq", "std::tuple<Tensor, Tensor, Tensor>"}
 # An operator in one of these is named as in ATen, with the namespace in front.
-NAMESPACES = ("linalg", "special")
+NAMESPACES = ("fft", "linalg", "special")
 UNBOUND_FUNCTIONS = {"allclose", "default_generator", "equal", "from_blob", "manual_seed"}
 UNBOUND_FIELD_TYPES = ("detail::", "std::optional<Device>")
 
@@ -97,6 +97,7 @@ def write_bindings(braze: NamespaceScope) -> Iterator[str]:
         each.class_decl.typename.segments[-1].format(): each for scope in scopes.values() for each in scope.classes
     }
     yield '#include "arguments.hpp"\nnamespace braze::python {\nusing namespace linalg;'
+    yield "using fft::GridOptions, fft::LineOptions, fft::Norm;"
     yield from (write_enum(enum) for scope in scopes.values() for enum in scope.enums)
     yield "std::vector<Operator> all_operators() { return {"
     for prefix, scope in scopes.items():

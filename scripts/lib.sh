@@ -11,7 +11,8 @@ library_packages=(
   nlohmann-json3-dev zlib1g-dev libopenblas0-openmp catch2 librapidcheck-dev
 )
 component_packages=(libonnx-dev libprotobuf-dev libopenmpi-dev openmpi-bin)
-build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist "${library_packages[@]}" "${component_packages[@]}")
+build_packages=(ccache cmake g++ ninja-build pkgconf dataset-fashion-mnist libeigen3-dev "${library_packages[@]}"
+  "${component_packages[@]}")
 
 install_packages() {
   if ! command -v apt-get >/dev/null || ! command -v dpkg-query >/dev/null; then

@@ -102,9 +102,17 @@ def regular(x: torch.Tensor) -> torch.Tensor:
     return x + 12 * torch.eye(*x.shape[-2:], dtype=x.dtype)
 
 
+def rebuilt(x: torch.Tensor) -> torch.Tensor:
+    values, vectors = torch.linalg.eig(x)
+    return torch.linalg.solve(vectors, vectors * (values / 4).exp().unsqueeze(-2), left=False)
+
+
 # What Python spells otherwise, or takes only by keyword.
 SPELLINGS: dict[str, Any] = {
     **DTYPES,
+    "c64": torch.complex64,
+    "c128": torch.complex128,
+    "j": 1j,
     "true": True,
     "false": False,
     "none": None,
@@ -129,6 +137,12 @@ SPELLINGS: dict[str, Any] = {
     "definite": lambda x: regular(x @ x.mT) / 16,
     "spectrum": lambda x: torch.linalg.eigh(x)[1].square() / 8,
     "polar_factor": lambda x: torch.matmul(*torch.linalg.svd(x, full_matrices=False)[::2]),
+    "complex": torch.complex,
+    "conj": torch.conj_physical,
+    "hermitian": lambda x: regular(x @ x.mH) / 16,
+    "moduli": lambda x: torch.linalg.eigh(x)[1].abs().square() / 8,
+    "rebuilt": rebuilt,
+    "stft": lambda *given, **options: torch.stft(*given, **options, return_complex=True),
     "unique_all": lambda x: torch.unique(x, return_inverse=True, return_counts=True),
 }
 
@@ -140,7 +154,7 @@ class Names(dict[str, Any]):
 
 def find_cases(source: str) -> Iterator[tuple[str, str]]:
     """The kind and the expression of each."""
-    for match in re.finditer(r"\b(CASE|REAL|EAGER)\(", source):
+    for match in re.finditer(r"\b(CASE|REAL|WIDE|EAGER)\(", source):
         end = match.end()
         while source.count("(", match.start(), end) > source.count(")", match.start(), end):
             end = source.index(")", end) + 1
@@ -148,8 +162,10 @@ def find_cases(source: str) -> Iterator[tuple[str, str]]:
 
 
 def to_python(expression: str) -> str:
-    text = re.sub(r"(?:linalg::)?[A-Z]\w+::(\w+)", lambda match: repr(match[1].replace("_exact", "-exact")), expression)
-    text = text.replace("::", ".")
+    text = re.sub(
+        r"(?:linalg::|fft::)?[A-Z]\w+::(\w+)", lambda match: repr(match[1].replace("_exact", "-exact")), expression
+    )
+    text = re.sub(r"\b(Shape|Dims)\{", "{", text.replace("::", "."))
     while (shorter := re.sub(r"\{([^{}]*)\}", translate_braces, text)) != text:
         text = shorter
     return text
@@ -162,6 +178,8 @@ def translate_braces(match: re.Match[str]) -> str:
 
 
 def describe(result: torch.Tensor, with_values: bool) -> str:
+    if result.is_complex():
+        return describe(torch.view_as_real(result.resolve_conj()), with_values)
     name = next(name for name, dtype in DTYPES.items() if dtype == result.dtype)
     digits = 8 if result.dtype == torch.float32 else 19
     values = [f"{value:.{digits}g}" for value in result.flatten().tolist()] if with_values else []
@@ -171,15 +189,16 @@ def describe(result: torch.Tensor, with_values: bool) -> str:
 def run(code: str, dtype: torch.dtype, batch: int, with_values: bool) -> str:
     try:
         result = eval(code, {}, Names(SPELLINGS | make_inputs(dtype, batch)))
-    except (RuntimeError, IndexError, ValueError, AssertionError) as error:
-        return "unsupported" if "not implemented for" in str(error) else "error"
+    except (RuntimeError, IndexError, TypeError, ValueError, AssertionError) as error:
+        # MKL refuses an empty batch.
+        return "unsupported" if re.search("not implemented for|MKL FFT error", str(error)) else "error"
     return "|".join(describe(each, with_values) for each in ([result] if torch.is_tensor(result) else result))
 
 
 def variants_of(kind: str, expression: str, everything: bool) -> Iterator[str]:
     has_dtype = re.search(r"\b(a|b|c|positive|fraction|distinct|list|awkward|few)\(", expression)
     for name in (DTYPES if everything else USUAL_DTYPES) if has_dtype else ["f32"]:
-        if kind == "REAL" and not DTYPES[name].is_floating_point:
+        if (kind == "REAL" and not DTYPES[name].is_floating_point) or (kind == "WIDE" and name not in ("f32", "f64")):
             continue
         has_batch = re.search(r"\bn\b", expression) and name == "f32"
         for batch in [BATCH, *OTHER_BATCHES] if has_batch else [BATCH]:

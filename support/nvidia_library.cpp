@@ -71,10 +71,14 @@ std::vector<Path> toolkit_folders() {
 
 }  // namespace
 
-std::vector<std::string> toolkit_names(std::string_view library) {
+std::vector<std::string> toolkit_names(std::string_view library, int lag) {
   std::vector<std::string> versions;
   for (int major = newest_usable_major(); major >= oldest_major; --major)
-    versions.push_back(fmt::format("{}.so.{}", library, major));
+    versions.push_back(fmt::format("{}.so.{}", library, major - lag));
+  return toolkit_paths(versions);
+}
+
+std::vector<std::string> toolkit_paths(const std::vector<std::string>& versions) {
   std::vector<std::string> names = versions;
   for (const Path& folder : toolkit_folders()) {
     for (const std::string& version : versions) {

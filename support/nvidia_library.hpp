@@ -7,7 +7,10 @@ namespace braze::support {
 
 /// The names to try for one of the toolkit's libraries: on the loader's path, in CUDA_HOME, where pip and conda install
 /// it, and in the toolkit's default folder. Versions that a driver already loaded is too old for are left out.
-std::vector<std::string> toolkit_names(std::string_view library);
+/// Some libraries' versions are `lag` behind the toolkit's.
+std::vector<std::string> toolkit_names(std::string_view library, int lag = 0);
+/// The same for files whose version does not follow the toolkit's.
+std::vector<std::string> toolkit_paths(const std::vector<std::string>& versions);
 
 /// Stays loaded for the rest of the process.
 class NvidiaLibrary {

@@ -38,6 +38,9 @@ target_compile_definitions(fuzz_readers PRIVATE ${sample_files})
 add_executable(python_client python/client.cpp)
 target_link_libraries(python_client PRIVATE braze::braze braze_workloads)
 target_compile_options(python_client PRIVATE -O0)
+add_executable(layers_client python/layers_client.cpp)
+target_link_libraries(layers_client PRIVATE braze::braze)
+target_compile_options(layers_client PRIVATE -O0)
 
 if(BRAZE_ONNX)
   foreach(client import_client onnx_client)
@@ -63,7 +66,7 @@ target_compile_options(test_harness PRIVATE -O0)
 find_package(CUDAToolkit QUIET)
 if(NOT CUDAToolkit_FOUND)
   message(WARNING "There is no CUDA toolkit, so the CUDA back end is built and not tested.")
-  list(FILTER test_sources EXCLUDE REGEX toolkit_test)
+  list(FILTER test_sources EXCLUDE REGEX toolkit_test|ptx_test)
 endif()
 set(with_lines ${test_sources})
 list(FILTER with_lines INCLUDE REGEX places_test)
@@ -86,7 +89,7 @@ add_dependencies(braze_tests braze_command cache_client char_gpt host)
 set(tags ir fusion codegen cache threads memory control random views jit operators pytorch products distributions tools
          autodiff attention flex training files quantized deployment
          embedding limits steady)
-set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[newer_gpu]~[no_cublas]~[samples]")
+set(untagged "~[cuda]~[emulated]~[toolkit]~[timing]~[tuning]~[newer_gpu]~[no_cublas]~[samples]")
 foreach(tag IN LISTS tags)
   add_test(NAME ${tag} COMMAND braze_tests "[${tag}]")
   string(APPEND untagged "~[${tag}]")
@@ -143,8 +146,13 @@ add_test(NAME train_mlp COMMAND train_mlp)
 set_tests_properties(train_mlp PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache
                      PASS_REGULAR_EXPRESSION "traces: +1 for.*correct: +(86[5-9]|8[7-9].|9..). of 10000")
 
-add_test(NAME fit_ode COMMAND fit_ode)
-set_tests_properties(fit_ode PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+add_test(NAME train_cnn COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools/resume_cnn.sh $<TARGET_FILE:train_cnn>)
+set_tests_properties(train_cnn PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+
+foreach(example fit_ode spectral)
+  add_test(NAME ${example} COMMAND ${example})
+  set_tests_properties(${example} PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache)
+endforeach()
 
 add_test(NAME serve COMMAND serve)
 set_tests_properties(serve PROPERTIES ENVIRONMENT BRAZE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache

@@ -202,6 +202,15 @@ void Builder::loop(const Lanes& begin, const Lanes& end, int64_t step, const std
   LLVMPositionBuilderAtEnd(get(), after);
 }
 
+void Builder::repeat(const std::function<Lanes()>& condition, const std::function<void()>& body) {
+  LLVMBasicBlockRef again = add_block(), after = add_block();
+  LLVMBuildCondBr(get(), condition().part(0), again, after);
+  LLVMPositionBuilderAtEnd(get(), again);
+  body();
+  LLVMBuildCondBr(get(), condition().part(0), again, after);
+  LLVMPositionBuilderAtEnd(get(), after);
+}
+
 LLVMValueRef Builder::when(const Lanes& condition, const std::function<void()>& body) {
   LLVMBasicBlockRef taken = add_block();
   LLVMBasicBlockRef after = add_block();

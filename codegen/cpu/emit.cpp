@@ -4,12 +4,14 @@
 #include <algorithm>
 #include <set>
 
+#include <utility>
 #include "codegen/cpu/amx.hpp"
 #include "codegen/cpu/arithmetic.hpp"
 #include "codegen/cpu/bounds_check.hpp"
 #include "codegen/cpu/memory.hpp"
 #include "codegen/cpu/register_tiles.hpp"
 #include "ir/expr/bounds.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::codegen::cpu {
 namespace {
@@ -70,7 +72,7 @@ class Emitter {
     if (position == tile.size()) return emit_block(kernel_.body);
     const ir::Axis& axis = kernel_.grid[position];
     const Body inner = [&] { emit_tile(tile, position + 1); };
-    if (axis.across_lanes) return sweep(axis, tile[position], axis.unroll, inner);
+    if (axis.across_lanes) return sweep(axis, kernel_.body, tile[position], inner);
     if (axis.unroll > 0) return unroll(axis, inner);
     if (schedule_.tiles[position] > 1) return step(axis, tile[position], inner);
     frame_.axes[axis.id] = tile[position].begin;
@@ -135,6 +137,30 @@ class Emitter {
     });
   }
 
+  /// The interior runs as any range does. The vectors on either side of it share one masked copy of the body.
+  void sweep(const ir::Axis& axis, const ir::Block& block, const Range& range, const Body& body) {
+    const std::optional<ir::Interior> interior = find_interior(axis, block);
+    if (!interior) return sweep(axis, range, axis.unroll, body);
+    const int64_t width = schedule_.width, stride = width * axis.unroll;
+    auto clamped = [&](const Lanes& step, const Lanes& low) {
+      return emit_combine(ir::Combine::max, low,
+                          emit_combine(ir::Combine::min, step, range.end) & builder_.index(-width));
+    };
+    const Lanes first = clamped(frame_.first_lane(interior->first + width - 1), range.begin);
+    const Lanes end = clamped(frame_.first_lane(interior->end), first);
+    const Lanes unrolled_end = first + whole_steps({first, end - first}, stride);
+    auto inside = [&](size_t parts) {
+      return [&, parts](const Lanes& step) { fly({.axis = axis.id, .parts = parts, .is_interior = true}, step, body); };
+    };
+    builder_.loop(first, unrolled_end, stride, inside(axis.unroll));
+    if (axis.unroll > 1) builder_.loop(unrolled_end, end, width, inside(1));
+    builder_.loop(range.begin, range.end - (end - first), width, [&](const Lanes& counter) {
+      const Lanes step = select(counter < first, counter, counter + (end - first));
+      const Lanes count = emit_combine(ir::Combine::min, range.end - step, builder_.index(width));
+      fly({axis.id, 1, builder_.iota(i32) < resize(count, i32)}, step, body);
+    });
+  }
+
   /// Steps of one vector's width, the last of which moves back to end where the axis does.
   void overlapping_steps(const ir::Axis& axis, const std::function<void(const Lanes&)>& body) {
     const int width = schedule_.width;
@@ -179,8 +205,33 @@ class Emitter {
 
   Range whole(const ir::Axis& axis) { return {builder_.index(0), frame_.first_lane(axis.extent)}; }
 
+  void emit_carrying_loop(const ir::Statement& loop) {
+    std::vector<Variable> carried;
+    auto in_all_lanes = [&](ir::Value value) {
+      return frame_.flight ? widen(frame_.values.at(value), frame_.flight->parts) : frame_.values.at(value);
+    };
+    auto define = [&] {
+      for (size_t i = 0; i < carried.size(); ++i) frame_.values[loop.carries[i].value] = carried[i].get();
+    };
+    carried.reserve(loop.carries.size());
+    for (const ir::Carry& carry : loop.carries) carried.emplace_back(in_all_lanes(carry.first));
+    const Body body = [&] {
+      define();
+      emit_block(loop.body);
+      for (size_t i = 0; i < carried.size(); ++i) carried[i].set(in_all_lanes(loop.carries[i].next));
+    };
+    auto goes_on = [&] {
+      const std::optional<Lanes> mask = frame_.active(ir::no_value);
+      return anywhere(mask ? carried[0].get() & *mask : carried[0].get());
+    };
+    loop.form == ir::Statement::Form::conditional ? builder_.repeat(goes_on, body)
+                                                  : step(loop.axis, whole(loop.axis), body);
+    define();
+  }
+
   void emit_loop(const ir::Statement& loop) {
     const ir::Axis& axis = loop.axis;
+    if (!loop.carries.empty()) return emit_carrying_loop(loop);
     if (loop.predicate != ir::no_value) {
       const auto [begin, end] = whole(axis);
       return step(axis, {begin, select(frame_.values.at(loop.predicate), end, begin)}, [&] { emit_block(loop.body); });
@@ -206,7 +257,7 @@ class Emitter {
     };
     const Range range = whole(axis);
     if (axis.across_lanes) {
-      sweep(axis, range, parts, body);
+      sweep(axis, loop.body, range, body);
     } else if (axis.unroll > 0) {
       unroll(axis, body);
     } else {
@@ -224,7 +275,10 @@ class Emitter {
     return access.offset * schedule_.scratch_lanes + Expr::axis(lane_number_axis, schedule_.scratch_lanes);
   }
 
-  Lanes emit_inside(const ir::Statement& test) const {
+  Lanes emit_inside(const ir::Statement& test) {
+    if (test.form != ir::Statement::Form::plain && frame_.flight->is_interior)
+      return builder_.constant(
+          ir::Scalar::from_integer(test.form == ir::Statement::Form::mostly_within ? 1 : 0, boolean));
     auto fits_a_word = [](const Expr& expr) {
       const auto [low, high] = ir::range_of(expr);
       return low >= std::numeric_limits<int32_t>::min() && high <= std::numeric_limits<int32_t>::max();
@@ -263,8 +317,17 @@ class Emitter {
     return next;
   }
 
-  /// Stores that can be interleaved wait for the last of them.
+  bool is_scatter(const ir::Statement& s) const {
+    return s.kind == Kind::store && s.combine != ir::Combine::set && !is_scratch(s) && !frame_.lane_stride(s.offset);
+  }
+
+  /// Stores that go together wait for the last of them.
   void emit_write(const ir::Block& block, const ir::Statement& store, LLVMValueRef base) {
+    if (is_scatter(store)) {
+      scatters_.push_back({&store, base});
+      if (&store == &block.back() || !is_scatter((&store)[1])) emit_scatters(frame_, std::exchange(scatters_, {}));
+      return;
+    }
     const bool can_interleave =
         frame_.flight && !frame_.flight->mask && (!is_scratch(store) || schedule_.scratch_lanes == 1);
     const auto interleaved =
@@ -291,6 +354,7 @@ class Emitter {
         case Kind::loop: emit_loop(statement); break;
         case Kind::multiply: emit_matmul(frame_, statement, kernel_.buffers, function_); break;
         case Kind::prefetch: emit_prefetch(frame_, statement, buffer()); break;
+        case Kind::barrier: support::internal_error("a kernel for the CPU has a barrier");
       }
     }
   }
@@ -301,6 +365,7 @@ class Emitter {
   Builder builder_;
   Frame frame_;
   std::set<ir::Value> exact_in_bf16_;
+  std::vector<Scatter> scatters_;
 };
 
 LLVMValueRef add_function(LLVMModuleRef module, const std::string& name, size_t pointers, size_t integers,

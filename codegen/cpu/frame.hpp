@@ -18,6 +18,7 @@ struct Flight {
   std::optional<Lanes> mask{};    // of a tail; its first lane is always set
   std::optional<int> row_axis{};  // if the parts form a square: rises by one from part to part
   std::optional<int> count{};     // of the lanes that the mask sets, if that is a constant
+  bool is_interior = false;       // see ir::find_interior
 };
 
 struct Frame {

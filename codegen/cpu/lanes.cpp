@@ -95,6 +95,12 @@ Lanes any_lane(const Lanes& mask) {
   return result;
 }
 
+Lanes anywhere(const Lanes& mask) {
+  Lanes any_part = mask.only(0);
+  for (size_t part = 1; part < mask.parts.size(); ++part) any_part = any_part | mask.only(part);
+  return any_lane(any_part);
+}
+
 Lanes fold(const Lanes& a, const std::function<Lanes(const Lanes&, const Lanes&)>& join) {
   std::vector<Lanes> pending;
   pending.reserve(2 * a.parts.size());

@@ -85,6 +85,7 @@ class Builder {
 
   /// Calls `body` with begin, begin + step, ... while that is below `end`.
   void loop(const Lanes& begin, const Lanes& end, int64_t step, const std::function<void(const Lanes&)>& body);
+  void repeat(const std::function<Lanes()>& condition, const std::function<void()>& body);
   /// Returns the branch.
   LLVMValueRef when(const Lanes& condition, const std::function<void()>& body);
   void either(const Lanes& condition, const std::function<void()>& body, const std::function<void()>& otherwise);
@@ -171,6 +172,8 @@ Lanes resize(const Lanes& a, DType dtype);
 Lanes widen(const Lanes& a, size_t parts);
 /// Per part: whether any lane is true.
 Lanes any_lane(const Lanes& mask);
+/// The same for all parts together.
+Lanes anywhere(const Lanes& mask);
 /// One scalar from all lanes of all parts, combined as a balanced tree.
 Lanes fold(const Lanes& a, const std::function<Lanes(const Lanes&, const Lanes&)>& join);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "codegen/cpu/arithmetic.hpp"
 #include "support/cache_line.hpp"
 
@@ -129,6 +130,8 @@ class Access {
   LLVMValueRef load_vector(LLVMValueRef pointer, size_t part) const {
     if (!has_lane_mask()) return in_memory_order(read(guard(pointer, mask_, part), true));
     if (is_in_pieces()) return load_pieces(pointer);
+    // Idle lanes over a page that is not mapped take hundreds of cycles.
+    if (statement_.predicate != ir::no_value) pointer = guard(pointer, mask_, part);
     return in_memory_order(builder_.masked_load(pointer, stored_, in_memory_order(mask_->part(part))));
   }
 
@@ -312,6 +315,44 @@ void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* 
   }
 }
 
+// Lanes pass through the stack, since loading one costs less than taking it out of its vector.
+void emit_scatters(const Frame& frame, std::span<const Scatter> scatters) {
+  Builder& builder = frame.builder;
+  const size_t parts = frame.flight->parts;
+  const Lanes idle = builder.index(std::numeric_limits<int64_t>::min());
+  auto spill = [&](const Lanes& lanes) {
+    LLVMValueRef room = builder.allocate(LLVMArrayType2(builder.type(lanes.dtype, true), parts));
+    const Lanes all = widen(lanes, parts);
+    for (int64_t part = 0; std::cmp_less(part, parts); ++part)
+      LLVMBuildStore(builder.get(), all.part(part),
+                     builder.address(room, lanes.dtype, builder.word(part * builder.width())));
+    return [&builder, room, dtype = lanes.dtype](const Lanes& lane) {
+      return Lanes{
+          &builder,
+          dtype,
+          {LLVMBuildLoad2(builder.get(), builder.type(dtype), builder.address(room, dtype, lane.part(0)), "")}};
+    };
+  };
+  std::vector<std::function<void(const Lanes&)>> turns;
+  for (const Scatter& each : scatters) {
+    const Lanes &value = frame.values.at(each.store->operands[0]), offset = frame.every_lane(each.store->offset);
+    const std::optional<Lanes> mask = frame.active(each.store->predicate);
+    turns.emplace_back([&, offsets = spill(mask ? select(*mask, offset, idle) : offset),
+                        values = spill(value.dtype == boolean ? resize(value, u8) : value)](const Lanes& lane) {
+      const Lanes place = offsets(lane), own = values(lane);
+      builder.when(not_equal(place, idle), [&] {
+        LLVMValueRef pointer = builder.address(each.base, own.dtype, place.part(0));
+        const Lanes old{&builder, own.dtype, {builder.load(pointer, builder.type(own.dtype))}};
+        builder.store(pointer, emit_combine(each.store->combine, old, own).part(0));
+      });
+    });
+  }
+  builder.loop(builder.index(0), builder.index(static_cast<int64_t>(parts) * builder.width()), 1,
+               [&](const Lanes& lane) {
+                 for (const auto& turn : turns) turn(lane);
+               });
+}
+
 void emit_prefetch(const Frame& frame, const ir::Statement& prefetch, LLVMValueRef base) {
   Builder& builder = frame.builder;
   const Lanes first = frame.first_lane(prefetch.offset * itemsize(prefetch.dtype)).only(0);
@@ -325,10 +366,8 @@ void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, L
   Builder& builder = frame.builder;
   Lanes fails = !holds;
   if (const std::optional<Lanes> mask = frame.active(ir::no_value)) fails = fails & *mask;
-  Lanes any_part = fails.only(0);
-  for (size_t part = 1; part < fails.parts.size(); ++part) any_part = any_part | fails.only(part);
 
-  builder.rarely(any_lane(any_part), [&] {
+  builder.rarely(anywhere(fails), [&] {
     const Lanes offenders = select(fails, resize(offender, i64), builder.index(ir::CheckReport{}.offender));
     const Lanes largest =
         fold(offenders, [](const Lanes& a, const Lanes& b) { return emit_combine(ir::Combine::max, a, b); });

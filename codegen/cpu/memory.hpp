@@ -11,6 +11,12 @@ void emit_store(const Frame& frame, const ir::Statement& store, LLVMValueRef bas
                 const std::optional<Lanes>& streams);
 /// Stores that `ir::find_interleaved` has found, as whole vectors. All lanes must be at work.
 void emit_interleaved_stores(const Frame& frame, std::span<const ir::Statement* const> stores, LLVMValueRef base);
+struct Scatter {
+  const ir::Statement* store;
+  LLVMValueRef base;
+};
+/// Stores at computed offsets, which take turns for each lane, since those of one lane tend to be neighbours.
+void emit_scatters(const Frame& frame, std::span<const Scatter> scatters);
 /// `report` points to an ir::CheckReport.
 void emit_check(const Frame& frame, const Lanes& holds, const Lanes& offender, LLVMValueRef report);
 

@@ -124,7 +124,8 @@ class Matmul {
     if (!ir::provably_at_most(axis.extent, length - 1)) repeat(axis, 0, whole, {0, length}, body);
     const std::optional<std::set<int64_t>> remainders = find_remainders(axis.extent, length);
     if (!remainders)
-      return repeat(axis, whole * (length / shortest), ir::ceildiv(axis.extent, shortest), {0, shortest, true}, body);
+      return repeat(axis, 0, ir::ceildiv(ir::mod(axis.extent, length), shortest), {whole * length, shortest, true},
+                    body);
     for (const int64_t remainder : *remainders) {
       if (remainder == 0) continue;
       const Lanes is_left = equal(frame_.first_lane(ir::mod(axis.extent, length)), builder_.index(remainder));

@@ -5,6 +5,7 @@
 
 #include "codegen/cuda/spelling.hpp"
 #include "codegen/cuda/statements.hpp"
+#include "codegen_sources.hpp"
 
 namespace braze::codegen::cuda {
 namespace {
@@ -19,23 +20,28 @@ struct Parameter {
 /// Only what is not written is restricted, since that lets the compiler move accesses across a barrier.
 std::string declare(std::span<const Parameter> parameters) {
   return support::join(parameters, [](const Parameter& each) {
-    return fmt::format("{} {}{}", each.type, each.type.starts_with("const") ? "__restrict__ " : "", each.name);
+    return fmt::format("{} {}{}", each.type,
+                       each.type.starts_with("const") && each.type.ends_with('*') ? "__restrict__ " : "", each.name);
   });
 }
 
+/// Of one entry point. Each has the whole body, since NVRTC takes exponential time over a device function whose values
+/// are read more than once.
 class Emitter {
  public:
-  explicit Emitter(const ir::Kernel& kernel) : kernel_(kernel), schedule_(kernel.on_gpu()), body_(kernel, code_) {}
+  Emitter(const ir::Kernel& kernel, bool is_aligned)
+      : kernel_(kernel), schedule_(kernel.on_gpu()), is_aligned_(is_aligned), body_(kernel, code_, is_aligned) {}
 
   std::string run() {
     const std::vector<Parameter> parameters = list_parameters();
-    code_.line("template <int pack>");
-    code_.open("BRAZE_INLINE void run({})", declare(parameters));
+    code_.open("extern \"C\" __global__ void __launch_bounds__({}) {}({})", schedule_.block,
+               is_aligned_ ? ir::GpuSchedule::packed_entry : ir::GpuSchedule::plain_entry,
+               schedule_.takes_table ? "const i64* table" : declare(parameters));
+    for (size_t i = 0; schedule_.takes_table && i < parameters.size(); ++i)
+      code_.line("{} = ({})table[{}];", declare(std::span(parameters).subspan(i, 1)), parameters[i].type, i);
     if (schedule_.stops_on_failure) code_.line("if (failure->failed) return;");
     write_tasks();
     code_.close();
-    write_entry(ir::GpuSchedule::plain_entry, 1, parameters);
-    if (schedule_.pack > 1) write_entry(ir::GpuSchedule::packed_entry, schedule_.pack, parameters);
     return code_.text();
   }
 
@@ -44,40 +50,34 @@ class Emitter {
     std::vector<Parameter> parameters;
     for (const ir::Buffer& buffer : kernel_.buffers) {
       const std::string_view element = buffer.role == Role::report ? "Report" : stored_type(buffer.stored_dtype());
-      parameters.push_back({fmt::format("{}{}*", buffer.role == Role::input ? "const " : "", element),
-                            fmt::format("{}{}", buffer.role == Role::scratch ? "all_of_b" : "b", parameters.size())});
+      parameters.push_back(
+          {fmt::format("{}{}{}", buffer.role == Role::input ? "const " : "", element, buffer.is_by_value ? "" : "*"),
+           fmt::format("{}{}", buffer.role == Role::scratch ? "all_of_b" : "b", parameters.size())});
     }
     for (size_t i = 0; i < kernel_.scalars.size(); ++i) parameters.push_back({"i64", fmt::format("s{}", i)});
     parameters.push_back({"const Report*", "failure"});
     return parameters;
   }
 
-  void write_entry(std::string_view name, int pack, std::span<const Parameter> parameters) {
-    code_.line("");
-    code_.open("extern \"C\" __global__ void __launch_bounds__({}) {}({})", schedule_.block, name,
-               schedule_.takes_table ? "const i64* table" : declare(parameters));
-    code_.line("run<{}>({});", pack, support::join(parameters, [&](const Parameter& each) {
-                 return schedule_.takes_table ? fmt::format("({})table[{}]", each.type, &each - parameters.data())
-                                              : each.name;
-               }));
-    code_.close();
-  }
-
   void write_tasks() {
     const std::string_view type = counter_type(schedule_.tasks);
-    const bool is_packed = schedule_.form == Form::threads && schedule_.pack > 1;
-    if (schedule_.form == Form::teams) code_.line("constexpr int team = {};", schedule_.team);
+    if (schedule_.form == Form::teams) {
+      code_.line("constexpr int team = {};", schedule_.team);
+      code_.line("Turn turn;");
+    }
     if (schedule_.form != Form::threads)
       code_.line("const int lane = threadIdx.x % {};", schedule_.form == Form::teams ? "team" : "warp");
     code_.line("const {0} start = blockIdx.x * {1} + threadIdx.x / {2}, step = gridDim.x * {1};", type,
                schedule_.tasks_per_block(), schedule_.block / schedule_.tasks_per_block());
     declare_scratch();
-    code_.open("for ({} task = start; task < ({}){}; task += step)", type, spell(schedule_.tasks),
-               is_packed ? " / pack" : "");
-    locate_task(type, is_packed);
+    code_.open("for ({} task = start; task < {}; task += step)", type,
+               spell(is_aligned_ ? schedule_.packed_tasks : schedule_.tasks));
+    locate_task(type);
+    if (body_.is_skewed()) define_skew();
     if (schedule_.form == Form::tiles) {
       write_tile();
-    } else if (is_packed) {
+    } else if (!kernel_.grid.empty() && kernel_.grid.back().unroll > 1) {
+      code_.line("const auto first = pack * {}{};", kernel_.grid.back().unroll, body_.is_skewed() ? " - skew" : "");
       body_.write_packed_points();
     } else {
       body_.write_point();
@@ -85,11 +85,30 @@ class Emitter {
     code_.close();
   }
 
+  /// From where the buffer's first row at this point starts.
+  void define_skew() {
+    std::optional<std::pair<ir::Expr, int>> found;
+    auto look_in = [&](const ir::Axis& axis, const ir::Block& body) {
+      for (const ir::Statement& each : body) {
+        if (!found && each.form == ir::Statement::Form::packed && each.buffer == schedule_.skewed_by)
+          found = {each.offset, axis.unroll};
+      }
+    };
+    if (schedule_.form == Form::threads) look_in(kernel_.grid.back(), kernel_.body);
+    ir::for_each_statement(kernel_.body, [&](const ir::Statement& loop) { look_in(loop.axis, loop.body); });
+    const ir::Expr start = ir::substitute(found.value().first, [&](const ir::Atom& atom) -> std::optional<ir::Expr> {
+      auto is_located = [&](const ir::Axis& axis) { return axis.id == atom.id && axis.unroll == 0; };
+      if (atom.kind != ir::AtomKind::axis || std::ranges::any_of(kernel_.grid, is_located)) return std::nullopt;
+      return 0;
+    });
+    code_.line("const int skew = skew_of<{}>(b{} + ({}));", found.value().second, schedule_.skewed_by, spell(start));
+  }
+
   void declare_scratch() {
     const bool has_teams = schedule_.form == Form::teams;
     for (int id = 0; id < std::ssize(kernel_.buffers); ++id) {
       const ir::Buffer& buffer = kernel_.buffers[id];
-      if (buffer.role != Role::scratch) continue;
+      if (buffer.role != Role::scratch || buffer.registers > 0) continue;
       const std::string_view type = stored_type(buffer.dtype);
       const std::string pitch = spell(ir::scratch_pitch(buffer.elements, buffer.dtype));
       if (!schedule_.scratch_is_on_chip) {
@@ -103,20 +122,19 @@ class Emitter {
     }
   }
 
-  /// Defines the axes of the grid, or where its pack or its tile starts along them.
-  void locate_task(std::string_view type, bool is_packed) {
+  /// Defines the axes of the grid, or its pack, or where its tile starts along them.
+  void locate_task(std::string_view type) {
     if (kernel_.grid.empty()) return;
     code_.line("{} rest = task;", type);
     for (const ir::Axis& axis : std::views::reverse(kernel_.grid)) {
-      const bool has_packs = is_packed && &axis == &kernel_.grid.back();
       const bool has_tiles = schedule_.cuts(axis.id);
-      const std::string count = has_packs ? fmt::format("({}) / pack", spell(axis.extent))
-                                          : spell(has_tiles ? ir::ceildiv(axis.extent, ir::warp) : axis.extent);
+      const std::string count =
+          spell(has_tiles ? ir::ceildiv(axis.extent, ir::warp) : ir::packs_along(axis, body_.is_skewed()));
       const std::string digit =
           &axis == &kernel_.grid.front() ? "rest" : fmt::format("take_digit<{}>(rest, {})", type, count);
       const std::string_view own_type = counter_type(axis.extent);
-      if (has_packs) {
-        code_.line("const {0} first = {0}({1}) * pack;", own_type, digit);
+      if (axis.unroll > 1) {
+        code_.line("const {} pack = {};", own_type, digit);
       } else if (has_tiles) {
         code_.line("const {0} corner{1} = {0}({2}) * warp;", own_type, axis.id, digit);
       } else {
@@ -152,12 +170,19 @@ class Emitter {
 
   const ir::Kernel& kernel_;
   const ir::GpuSchedule& schedule_;
+  bool is_aligned_;
   Code code_;
   StatementWriter body_;
 };
 
 }  // namespace
 
-std::string emit(const ir::Kernel& kernel) { return Emitter(kernel).run(); }
+std::string emit(const ir::Kernel& kernel) {
+  const bool has_fragments = ir::any_statement(kernel.body, [](const ir::Statement& each) {
+    return each.tile && each.tile->instruction == ir::Tile::Instruction::tensor_cores;
+  });
+  return (has_fragments ? std::string(tensor_cores_cuh) : "") + Emitter(kernel, false).run() +
+         (kernel.on_gpu().pack > 1 ? Emitter(kernel, true).run() : "");
+}
 
 }  // namespace braze::codegen::cuda

@@ -228,8 +228,49 @@ BRAZE_INLINE Pack<T, count> load_pack(const T* first) {
   return *reinterpret_cast<const Pack<T, count>*>(first);
 }
 template <int count, class T>
-BRAZE_INLINE void store_pack(T* first, const Pack<T, count>& pack) {
+BRAZE_INLINE void store_pack(const Pack<T, count>& pack, T* first) {
   *reinterpret_cast<Pack<T, count>*>(first) = pack;
+}
+
+/// How many elements this one lies past the start of an aligned pack.
+template <int count, class T>
+BRAZE_INLINE int skew_of(const T* element) {
+  return int(reinterpret_cast<u64>(element) / sizeof(T) % count);
+}
+
+/// The elements of a pack that lie within its row.
+struct Part {
+  int from, to;
+
+  BRAZE_INLINE bool has(int k) const { return from <= k && k < to; }
+  template <int count, class T>
+  BRAZE_INLINE bool moves_at_once(const T* first) const {
+    return to - from == count && reinterpret_cast<u64>(first) % alignof(Pack<T, count>) == 0;
+  }
+};
+
+template <int count, class Index>
+BRAZE_INLINE Part part_within(Index first, Index extent) {
+  return {first < 0 ? int(-first) : 0, extent - first < count ? int(extent - first) : count};
+}
+
+template <int count, class T>
+BRAZE_INLINE Pack<T, count> load_pack(const T* first, Part part) {
+  if (part.moves_at_once<count>(first)) return load_pack<count>(first);
+  Pack<T, count> pack{};
+#pragma unroll
+  for (int k = 0; k < count; ++k) {
+    if (part.has(k)) pack.at[k] = first[k];
+  }
+  return pack;
+}
+template <int count, class T>
+BRAZE_INLINE void store_pack(const Pack<T, count>& pack, T* first, Part part) {
+  if (part.moves_at_once<count>(first)) return store_pack(pack, first);
+#pragma unroll
+  for (int k = 0; k < count; ++k) {
+    if (part.has(k)) first[k] = pack.at[k];
+  }
 }
 
 /// For any dtype: it swaps the aligned word that holds the element.
@@ -279,75 +320,91 @@ BRAZE_INLINE void report(Report* where, i64 offender) {
 
 // The offset of an access to `length` elements, in a checking build.
 BRAZE_INLINE i64 bounded(i64 offset, i64 length, i64 first, i64 count, Report* where) {
-  if (offset >= first && offset + length <= first + count) return offset;
+  if (length <= 0 || (offset >= first && offset + length <= first + count)) return offset;
   report(where, offset);
   return 0;
 }
 
-// Teams. A team is one warp or a whole block, and all of its threads make these calls together.
+// Teams. A team is part of a warp, a warp or a whole block, and all of its threads make these calls together.
 
 constexpr int warp = 32;
-constexpr u32 whole_warp = 0xffffffffU;
+
+/// Of the threads of this warp that are in the team.
+template <int team>
+BRAZE_INLINE u32 mask_of_team() {
+  if constexpr (team >= warp)
+    return 0xffffffffU;
+  else
+    return ((1U << team) - 1) << (threadIdx.x % warp / team * team);
+}
 
 template <int team>
 BRAZE_INLINE void meet() {
-  if constexpr (team == warp)
-    __syncwarp();
+  if constexpr (team <= warp)
+    __syncwarp(mask_of_team<team>());
   else
     __syncthreads();
 }
 
-/// A word for each warp. All reductions and scans of a kernel use these in turn, so their number costs no shared
-/// memory.
-template <int team>
-BRAZE_INLINE u64* words_of_warps() {
-  __shared__ u64 words[team / warp];
-  return words;
-}
+/// A block's reductions and scans take two sets of words in turn. Whoever writes one has passed a barrier since all
+/// have read it, so each needs one barrier, and their number costs no shared memory.
+struct Turn {
+  int last = 0;
+
+  /// Every warp gives a word. Each thread gets that of the warp whose number is its own, modulo the warps.
+  template <int warps>
+  BRAZE_INLINE u64 exchange(u64 word, int giver) {
+    __shared__ u64 words[2][warps];
+    last ^= 1;
+    if (threadIdx.x % warp == giver) words[last][threadIdx.x / warp] = word;
+    __syncthreads();
+    return words[last][threadIdx.x % warps];
+  }
+};
 
 /// Every thread gets the same bits.
 template <int team, Combine how, class T>
-BRAZE_INLINE T reduce_team(T value) {
+BRAZE_INLINE T reduce_team(T value, Turn& turn) {
+  if constexpr (team > warp) {
+    const Word<T> of_a_warp = turn.exchange<team / warp>(to_word(reduce_team<warp, how>(value, turn)), 0);
+    return reduce_team<team / warp, how>(from_word<T>(of_a_warp), turn);
+  } else {
 #pragma unroll
-  for (int distance = warp / 2; distance > 0; distance /= 2)
-    value = combine<how>(value, from_word<T>(__shfl_xor_sync(whole_warp, to_word(value), distance)));
-  if constexpr (team == warp)
-    return from_word<T>(__shfl_sync(whole_warp, to_word(value), 0));
-  else {
-    u64* const of_warp = words_of_warps<team>();
-    if (threadIdx.x % warp == 0) of_warp[threadIdx.x / warp] = to_word(value);
-    __syncthreads();
-    value = from_word<T>(of_warp[0]);
-    for (int other = 1; other < team / warp; ++other) value = combine<how>(value, from_word<T>(of_warp[other]));
-    __syncthreads();
-    return value;
+    for (int distance = team / 2; distance > 0; distance /= 2)
+      value = combine<how>(value, from_word<T>(__shfl_xor_sync(mask_of_team<team>(), to_word(value), distance)));
+    // The order of the operands shows in the sign of a zero that is a maximum, and in a NaN.
+    return team == 1 ? value : from_word<T>(__shfl_sync(mask_of_team<team>(), to_word(value), 0, team));
   }
+}
+
+template <int team, Combine how, class T>
+BRAZE_INLINE T scan_within_warp(T value) {
+#pragma unroll
+  for (int distance = 1; distance < team; distance *= 2) {
+    const T before = from_word<T>(__shfl_up_sync(mask_of_team<team>(), to_word(value), distance, team));
+    if (int(threadIdx.x % team) >= distance) value = combine<how>(before, value);
+  }
+  return value;
 }
 
 /// The running result at each thread. `carry` is the last one of the call before, and becomes this call's.
 template <int team, Combine how, class T>
-BRAZE_INLINE T scan_team(T value, T& carry, bool is_first) {
-  const int lane = threadIdx.x % warp;
+BRAZE_INLINE T scan_team(T value, T& carry, bool is_first, Turn& turn) {
   if (!is_first && threadIdx.x % team == 0) value = combine<how>(carry, value);
-#pragma unroll
-  for (int distance = 1; distance < warp; distance *= 2) {
-    const T before = from_word<T>(__shfl_up_sync(whole_warp, to_word(value), distance));
-    if (lane >= distance) value = combine<how>(before, value);
+  if constexpr (team <= warp) {
+    value = scan_within_warp<team, how>(value);
+    carry = from_word<T>(__shfl_sync(mask_of_team<team>(), to_word(value), team - 1, team));
+    return value;
+  } else {
+    constexpr int warps = team / warp;
+    value = scan_within_warp<warp, how>(value);
+    const Word<T> of_a_warp = turn.exchange<warps>(to_word(value), warp - 1);
+    const Word<T> totals = to_word(scan_within_warp<warps, how>(from_word<T>(of_a_warp)));
+    const int own = threadIdx.x / warp;
+    const T before = from_word<T>(__shfl_sync(mask_of_team<warp>(), totals, own > 0 ? own - 1 : 0));
+    carry = from_word<T>(__shfl_sync(mask_of_team<warp>(), totals, warps - 1));
+    return own > 0 ? combine<how>(before, value) : value;
   }
-  if constexpr (team == warp)
-    carry = from_word<T>(__shfl_sync(whole_warp, to_word(value), warp - 1));
-  else {
-    u64* const of_warp = words_of_warps<team>();
-    if (lane == warp - 1) of_warp[threadIdx.x / warp] = to_word(value);
-    __syncthreads();
-    carry = from_word<T>(of_warp[0]);
-    for (u32 next = 1; next < team / warp; ++next) {
-      if (next == threadIdx.x / warp) value = combine<how>(carry, value);
-      carry = combine<how>(carry, from_word<T>(of_warp[next]));
-    }
-    __syncthreads();
-  }
-  return value;
 }
 
 // A thread takes four rows of one column, so it loads each element of the right factor once for them all.

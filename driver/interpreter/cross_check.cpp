@@ -5,6 +5,7 @@
 #include <cstring>
 #include <deque>
 
+#include "ir/passes/passes.hpp"
 #include "ir/text/text.hpp"
 #include "support/diagnostics.hpp"
 
@@ -67,6 +68,7 @@ class Shadow {
 
 std::optional<std::string> run_beside_interpreter(const ir::Graph& graph, const runtime::Executable& plan,
                                                   const runtime::Bindings& bindings) {
+  if (has_complex_values(graph)) return run_beside_interpreter(split_complex(graph), plan, bindings);
   std::deque<Shadow> shadows;
   auto shadow = [&](std::string name, const ir::Type& type, const std::vector<ir::Expr>& strides, void* first) {
     return shadows

@@ -5,6 +5,7 @@
 #include "driver/interpreter/interpreter.hpp"
 #include "driver/llvm/call_sites.hpp"
 #include "ir/graph/routines.hpp"
+#include "ir/passes/passes.hpp"
 #include "runtime/routines/routines.hpp"
 
 namespace braze::driver {
@@ -116,7 +117,7 @@ class Evaluation {
       call.results.push_back(add(each.type, nullptr));
     runtime::Arguments arguments(call, function, symbols_);
     arguments.bind(arrays);
-    const runtime::CpuEntry& entry = *runtime::routine_for(node.op).on_cpu;
+    const runtime::CpuEntry& entry = *runtime::routine_for(call).on_cpu;
     std::vector<std::byte> workspace(entry.workspace_bytes(arguments));
     entry.run(arguments, workspace);
     return memory[node.operands.size() + node.attributes.position].to_dense();
@@ -242,8 +243,8 @@ class Interpreter final : public runtime::Executable {
 
 }  // namespace
 
-std::unique_ptr<runtime::Executable> make_interpreter(ir::Graph graph) {
-  return std::make_unique<Interpreter>(std::move(graph));
+std::unique_ptr<runtime::Executable> make_interpreter(const ir::Graph& graph) {
+  return std::make_unique<Interpreter>(split_complex(graph));
 }
 
 }  // namespace braze::driver

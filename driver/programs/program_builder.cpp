@@ -10,6 +10,7 @@
 #include "driver/programs/targets.hpp"
 #include "driver/size_classes.hpp"
 #include "fusion/constants/constants.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/passes/split_phases.hpp"
 #include "ir/text/text.hpp"
 #include "runtime/cuda/executable.hpp"
@@ -115,7 +116,7 @@ class VariantBuilder {
 
   Manifest::Body make_body(const ExportedGraph& exported) {
     Manifest::Body body;
-    ir::Graph graph = placed(exported.graph);
+    ir::Graph graph = split_complex(placed(exported.graph));
     std::vector<std::string> keys;
     keys.reserve(graph.parameters.size());
     for (size_t i = 0; i < graph.parameters.size(); ++i) keys.push_back(std::to_string(i));

@@ -113,7 +113,9 @@ ProgramTarget find_gpu_target(const std::string& name) {
   if (gpu.name() != name) refuse_target(name);
   if (const codegen::cuda::Target known = codegen::cuda::target_for(gpu.capability); known.is_virtual)
     support::fail("this NVRTC does not know {}. The one before it is sm_{}.", name, known.capability);
-  return {{.target = name, .device = Device::Kind::cuda, .rank = gpu.capability}, {}, gpu};
+  return {{.target = name, .device = Device::Kind::cuda, .rank = gpu.capability},
+          {.processor = {}, .target = {}, .gpu = OtherGpu{gpu.capability, false}},
+          gpu};
 }
 
 }  // namespace

@@ -11,10 +11,14 @@ Shape followed_by(Shape first, const Shape& second) {
   return first;
 }
 
-/// For each element of `x`, a tensor like it that is 1 there alone.
-Tensor basis_of(const char* name, const char* role, const Tensor& x) {
+void require_reals(const char* name, const char* role, const Tensor& x) {
   if (!is_floating_point(x.dtype()))
     fail(std::string(name) + ": the " + role + " must be floating-point, and is " + std::string(to_string(x.dtype())));
+}
+
+/// For each element of `x`, a tensor like it that is 1 there alone.
+Tensor basis_of(const char* name, const char* role, const Tensor& x) {
+  require_reals(name, role, x);
   return reshape(eye(x.numel(), {.dtype = x.dtype()}), followed_by({x.numel()}, x.shape()));
 }
 
@@ -29,7 +33,7 @@ Tensor jacobian_by_columns(const TensorFunction& f, const Tensor& x) {
 }
 
 Tensor jacobian_by_rows(const TensorFunction& f, const Tensor& x) {
-  basis_of("jacrev", "argument", x);
+  require_reals("jacrev", "argument", x);
   const auto both = vjp(f, x);
   auto row = [&](const Tensor& cotangent) { return std::get<0>(both.second(cotangent)); };
   return reshape(vmap(row)(basis_of("jacrev", "result", both.first)), followed_by(both.first.shape(), x.shape()));

@@ -26,8 +26,13 @@ class Printer {
   explicit Printer(const TensorImpl& impl) : memory_(impl.memory), dtype_(impl.dtype) {
     collect(0, 0);
     const std::string_view pattern = choose_pattern();
-    for (const ir::Scalar value : values_) {
-      width_ = std::max(width_, cells_.emplace_back(format(value, pattern)).size());
+    for (auto value = values_.begin(); value != values_.end(); ++value) {
+      std::string& cell = cells_.emplace_back(format(*value, pattern));
+      if (is_complex(dtype_)) {
+        const std::string imaginary = format(*++value, pattern);
+        cell += fmt::format("{}{}j", imaginary.starts_with('-') ? "" : "+", imaginary);
+      }
+      width_ = std::max(width_, cell.size());
     }
   }
 
@@ -64,8 +69,12 @@ class Printer {
   }
 
   void collect(size_t dim, int64_t offset) {
-    if (dim == memory_.sizes.size())
-      return values_.push_back(ir::Scalar::load(memory_.data() + offset * itemsize(dtype_), dtype_));
+    if (dim == memory_.sizes.size()) {
+      const DType part = ir::real_type(dtype_);
+      for (int64_t byte = 0; byte < itemsize(dtype_); byte += itemsize(part))
+        values_.push_back(ir::Scalar::load(memory_.data() + offset * itemsize(dtype_) + byte, part));
+      return;
+    }
     for (const int64_t position : shown_along(dim)) {
       if (position != gap) collect(dim + 1, offset + position * memory_.strides[dim]);
     }
@@ -91,13 +100,13 @@ class Printer {
   std::string format(ir::Scalar value, std::string_view pattern) const {
     if (dtype_ == boolean) return value.integer() != 0 ? "true" : "false";
     if (std::isnan(value.real())) return "nan";  // whatever its sign
-    if (!is_floating_point(dtype_) || !std::isfinite(value.real())) return to_string(value);
+    if (!ir::is_inexact(dtype_) || !std::isfinite(value.real())) return to_string(value);
     return fmt::format(fmt::runtime(pattern), value.real());
   }
 
   const Memory& memory_;
   DType dtype_;
-  std::vector<ir::Scalar> values_;  // those that are shown
+  std::vector<ir::Scalar> values_;  // those that are shown, or their parts
   std::vector<std::string> cells_;
   size_t width_ = 0;
   size_t next_ = 0;
@@ -120,7 +129,7 @@ std::string Tensor::text() const {
   }
   std::string notes;
   if (impl.memory.elements() > most_elements_in_full) notes += ", shape=" + show(Shape(impl.memory.sizes));
-  if (impl.dtype != f32 && impl.dtype != i64 && impl.dtype != boolean)
+  if (ir::real_type(impl.dtype) != f32 && impl.dtype != i64 && impl.dtype != boolean)
     notes += fmt::format(", dtype={}", to_string(impl.dtype));
   return fmt::format("{}{}{}{})", opening, Printer(*on_cpu(*this)).lay_out(), notes, place);
 }

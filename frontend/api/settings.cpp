@@ -32,6 +32,8 @@ void set_interpret(bool enabled) { Settings::get().interpret = enabled; }
 
 void set_check(bool enabled) { Settings::get().check = enabled; }
 
+void set_detect_nan(bool enabled) { Settings::get().detects_nan = enabled; }
+
 Context::Context(const ContextOptions& options)
     : outer_threads_(runtime::own_thread_limit()), outer_stream_(runtime::current_stream()) {
   if (options.threads && *options.threads < 1)

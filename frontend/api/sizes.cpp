@@ -12,7 +12,7 @@ using namespace frontend;
 
 std::optional<Shape> known_sizes(const Tensor& x) {
   if (Trace::current() == nullptr)
-    return is_floating_point(x.dtype()) ? std::nullopt : std::optional<Shape>(x.to_vector<int64_t>());
+    return ir::is_inexact(x.dtype()) ? std::nullopt : std::optional<Shape>(x.to_vector<int64_t>());
   const std::optional<KnownElements> known = find_known_elements(value_of(x));
   if (!known) return std::nullopt;
   Shape sizes;

@@ -2,7 +2,9 @@
 
 #include <cstring>
 
+#include <unordered_map>
 #include "braze/detail/differentiation.hpp"
+#include "braze/ops/complex.hpp"
 #include "frontend/jit/checking/checked_call.hpp"
 #include "frontend/ops/common/operands.hpp"
 #include "frontend/tracing/devices.hpp"
@@ -37,6 +39,8 @@ bool must_be_copied(const TensorImpl& impl) {
 }  // namespace
 
 Tensor Tensor::weak_real(double number) { return weak_scalar(ir::Scalar::from_real(number, f64)); }
+
+Tensor Tensor::weak_complex(const Tensor& real, const Tensor& imag) { return complex(real, imag); }
 
 Tensor Tensor::weak_integer(int64_t number, DType dtype) {
   return weak_scalar(ir::Scalar::from_integer(number, dtype));
@@ -89,10 +93,29 @@ void detail::replace_copy(Tensor& copy, const Tensor& value, const Tensor* origi
   if (&copy != original) Access::rebind(copy, Access::impl(Tensor(value)));
 }
 
-void detail::inherit_unused_mark(const Tensor& derived, const Tensor& source) {
+void detail::inherit_gradient_mark(const Tensor& derived, const Tensor& source) {
   if (!derived.defined() || !source.defined()) return;
-  BRAZE_DOOR(direct, "tree_map", inherit_unused_mark, derived, source);
-  if (is_marked_unused(source)) resolve(derived).is_unused_gradient = true;
+  BRAZE_DOOR(direct, "tree_map", inherit_gradient_mark, derived, source);
+  GradientMark& mark = resolve(derived).gradient;
+  const GradientMark given = mark_of(source);
+  mark.is_unused |= given.is_unused;
+  if (given.tie != 0) mark = {mark.is_unused, given.tie, given.distance};
+}
+
+std::vector<int> detail::find_ties(const Tensors& leaves) {
+  std::unordered_map<const TensorImpl*, const TensorImpl*> reals;
+  if (Trace* trace = Trace::current()) {
+    for (const Input& input : trace->inputs()) reals.emplace(Access::impl(input.traced).get(), input.impl.get());
+  }
+  std::unordered_map<const TensorImpl*, int> firsts;
+  std::vector<int> owners;
+  for (const Tensor& leaf : leaves) {
+    const TensorImpl* impl = is_checking() ? mode().call->real_behind(leaf) : Access::impl(leaf).get();
+    if (const auto real = reals.find(impl); real != reals.end()) impl = real->second;
+    const auto place = static_cast<int>(owners.size());
+    owners.push_back(impl == nullptr ? place : firsts.emplace(impl, place).first->second);
+  }
+  return owners;
 }
 
 DType Tensor::dtype() const {
@@ -154,10 +177,13 @@ void Tensor::read(const char* method, void* destination, DType dtype, size_t ele
   const std::shared_ptr<TensorImpl> held = on_cpu(*this);
   const TensorImpl& impl = *held;
   const Memory& memory = impl.memory;
-  if (elements > 0 && dtype == impl.dtype && dtype != boolean && memory.is_contiguous()) {
+  if (elements == 0) return;
+  if (dtype == impl.dtype && dtype != boolean && memory.is_contiguous()) {
     std::memcpy(destination, memory.data(), elements * itemsize(dtype));
     return;
   }
+  if (is_complex(dtype) || is_complex(impl.dtype))
+    return copy_of(cast(*this, dtype)).read(method, destination, dtype, elements);
   Sizes index(memory.sizes.size());
   int64_t offset = 0;
   for (size_t i = 0; i < elements; ++i) {

@@ -39,6 +39,7 @@ class BackwardPass {
   }
 
   Tensors run(const Tensors& cotangents) {
+    if (pads_much()) emit(Op::fence, {}, f32, {});
     for (size_t i = 0; i < results_.size(); ++i) add_cotangent(results_[i], cotangents[i]);
     for (Value value = end(); value-- > first_;) visit(value);
     Tensors found;
@@ -72,6 +73,23 @@ class BackwardPass {
   }
 
   std::shared_ptr<const OwnDerivative> own_derivative(Value value) const { return trace_.tape().derivative_of(value); }
+
+  /// The gradient of a convolution pads its input again. Behind a fence, that is not merged with the forward pass's
+  /// copy, which then need not be kept.
+  bool pads_much() const {
+    constexpr int64_t fewest_elements = 1 << 21;  // less is not worth a further pass
+    const ir::Graph& graph = trace_.graph();
+    int64_t elements = 0;
+    for (Value value = first_; value < end(); ++value) {
+      const ir::Node& node = graph[value];
+      if (node.op != Op::contract) continue;
+      const std::vector<Value> chain = ir::view_chain(graph, node.operands[1]);
+      if (graph[chain.back()].op == Op::update &&
+          std::ranges::count(chain, Op::window, [&](Value each) { return graph[each].op; }) > 0)
+        elements += show(to_dim(graph.type(chain.back()).elements()));
+    }
+    return elements >= fewest_elements;
+  }
 
   void survey_control(Value value, const ir::Node& node) {
     Flags active;

@@ -3,6 +3,7 @@
 
 #include "braze/detail/control.hpp"
 #include "braze/ops/elementwise.hpp"
+#include "frontend/autodiff/deferred_product.hpp"
 #include "frontend/autodiff/region_split.hpp"
 #include "frontend/autodiff/rules.hpp"
 #include "frontend/ops/common/operands.hpp"
@@ -173,21 +174,29 @@ class ControlRule {
     const Tensors forward_rows =
         joined(items(saved, 0, carried), items(operands_, carried, fixed), items(saved, carried));
 
+    std::vector<std::optional<DeferredProduct>> deferred(invariants.size());
     auto step = [&](const Scanned& given) {
       const Tensors inputs = joined(items(given.rows, 0, fixed), invariants);
       const Tensors cotangents = joined(items(given.carry, 0, carried), items(given.rows, forward_rows.size()));
       const Tensors gradients = split->pull(inputs, items(given.rows, fixed, forward_rows.size()), cotangents);
       Tensors sums = items(given.carry, carried);
+      Tensors rows = items(gradients, carried, fixed);
       for (size_t i = 0; i < sums.size(); ++i) {
-        if (sums[i].defined()) sums[i] = sums[i] + to_compute_type(gradients[fixed + i]);
+        if (!sums[i].defined()) continue;
+        deferred[i] = DeferredProduct::take(gradients[fixed + i], rows);
+        if (!deferred[i]) sums[i] = sums[i] + to_compute_type(gradients[fixed + i]);
       }
-      return Scanned{joined(exactly(is_seeded, gradients, inputs), sums), items(gradients, carried, fixed)};
+      return Scanned{joined(exactly(is_seeded, gradients, inputs), sums), rows};
     };
     const Scanned last = detail::scan_leaves(std::string(OperatorScope::current()).c_str(), step,
                                              {joined(exactly(is_seeded, cotangents_, operands_), no_sums),
                                               joined(forward_rows, items(cotangents_, carried))},
                                              to_dim(node_.attributes.size), !node_.attributes.descending);
-    return joined(items(last.carry, 0, carried), last.rows, items(last.carry, carried));
+    Tensors totals = items(last.carry, carried);
+    for (size_t i = 0; i < totals.size(); ++i) {
+      if (const std::optional<DeferredProduct>& product = deferred[i]) totals[i] = product->sum(last.rows);
+    }
+    return joined(items(last.carry, 0, carried), items(last.rows, 0, fixed - carried), totals);
   }
 
   /// There is no backward pass to run. For `jvp`, it is enough to have values whose own derivative is the forward one.

@@ -12,8 +12,10 @@ using ir::Op;
 Tensor through_unary(Op op, const Tensor& g, const Tensor& x, const Tensor& y) {
   constexpr double erf_slope = 2 * std::numbers::inv_sqrtpi;
   switch (op) {
-    case Op::cast: return cast(g, x.dtype());
+    case Op::cast:
+    case Op::real: return cast(g, x.dtype());
     case Op::neg: return -g;
+    case Op::imag: return complex(zeros_like(g), g);
     case Op::abs: return g * sign(x);
     case Op::floor:
     case Op::ceil:
@@ -48,6 +50,7 @@ Tensor through_binary(Op op, const Tensor& g, const Tensors& operands, const Ten
   const Tensor& other = operands[is_first ? 1 : 0];
   switch (op) {
     case Op::add: return g;
+    case Op::complex: return emit(is_first ? Op::real : Op::imag, {g}, own.dtype(), own.shape());
     case Op::sub: return is_first ? g : -g;
     case Op::mul: return g * other;
     case Op::div: return is_first ? g / other : -g * (y / own);

@@ -29,6 +29,7 @@ Tensor pull_through_indexing(const Pull& pull, size_t operand) {
   const Shape shape = in[operand].shape();
   switch (node.op) {
     case Op::reshape: return reshaped(g, shape);
+    case Op::reinterpret: return reinterpreted(copy_of(g));
     case Op::broadcast: return through_broadcast(g, shape);
     case Op::permute: return movedim(g, dims_between(0, g.dim()), at.dims);
     case Op::slice: return among_zeros(g, at.dim, shape[at.dim], to_dim(at.start), at.step);

@@ -15,10 +15,17 @@ bool is_linear_step(const ir::Node& node, const std::vector<bool>& varies) {
     case Op::add:
     case Op::sub:
     case Op::select:
+    case Op::complex:
+    case Op::real:
+    case Op::imag:
+    case Op::fft:
+    case Op::ifft:
+    case Op::rfft:
+    case Op::irfft:
     case Op::update:
     case Op::gather:
     case Op::result: return true;
-    case Op::cast: return is_floating_point(node.type.dtype);
+    case Op::cast: return ir::is_inexact(node.type.dtype);
     case Op::mul:
     case Op::contract:
     case Op::scores:

@@ -1,6 +1,7 @@
 #include "braze/ops.hpp"
 #include "frontend/autodiff/rules.hpp"
 #include "frontend/ops/common/positions.hpp"
+#include "ir/graph/routines.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -105,10 +106,33 @@ Tensor through_scan(const Pull& pull) {
   }
 }
 
+/// The adjoint of a transform is its inverse. A real signal's inner frequencies stand for their mirror images too.
+Tensor through_fourier(const Pull& pull) {
+  const auto& [node, in, y, g] = pull;
+  const ir::Attributes along_it{.dim = node.attributes.dim};
+  const Tensor x = node.attributes.pairs ? reinterpreted(in[0]) : in[0];
+  const Tensor back = node.op == Op::irfft ? g : reinterpreted(copy_of(g));
+  const Dim n = (node.op == Op::irfft ? y : x).size(along_it.dim), half = to_dim(ir::floordiv(to_expr(n), 2) + 1);
+  auto copies = [&] {
+    const Tensor k = along(iota(half), along_it.dim, x.dim());
+    return where((k == 0) | (2 * k == n), 1, 2);
+  };
+  if (node.op == Op::rfft) return emit(Op::irfft, {back / copies()}, x.dtype(), x.shape(), along_it);
+  if (node.op != Op::irfft)
+    return reinterpreted(emit(node.op == Op::fft ? Op::ifft : Op::fft, {back}, x.dtype(), x.shape(), along_it));
+  const Shape shape = spliced(x.shape(), along_it.dim, along_it.dim + 1, {half});
+  const Tensor spectrum = emit(Op::rfft, {back}, x.dtype(), shape, along_it) * copies();
+  return reinterpreted(among_zeros(spectrum, along_it.dim, x.size(along_it.dim)));
+}
+
 }  // namespace
 
 Tensor pull_through_reduction(const Pull& pull, size_t operand) {
   if (pull.node.op == Op::scan) return through_scan(pull);
+  if (ir::find_routine(pull.node.op) != nullptr) {
+    if ((describe(pull.node.op).attributes & ir::has_dim) != 0) return through_fourier(pull);
+    reject("a saved trace does not keep the derivative of a factorization. Save the trace of the gradient instead.");
+  }
   const Groups groups(pull, operand);
   switch (pull.node.attributes.combine) {
     case Combine::set: return through_overwrite(pull, operand);

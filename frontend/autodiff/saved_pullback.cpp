@@ -17,7 +17,8 @@ using ir::Value;
 struct Backward {
   ir::Graph graph;
   size_t cotangents = 0;
-  std::vector<bool> has_gradient, is_unused;  // for each leaf
+  std::vector<bool> has_gradient;  // for each leaf
+  std::vector<GradientMark> marks;
 
   Tensors replay(const Tensors& residuals, const Shape& symbols, const Tensors& given) const {
     const auto sized = std::make_shared<ir::Graph>(graph);
@@ -38,7 +39,7 @@ struct Backward {
     auto next = found.begin();
     for (size_t i = 0; i < has_gradient.size(); ++i) {
       gradients.push_back(has_gradient[i] ? *next++ : Tensor());
-      if (is_unused[i]) resolve(gradients.back()).is_unused_gradient = true;
+      if (has_gradient[i]) resolve(gradients.back()).gradient = marks[i];
     }
     return gradients;
   }
@@ -72,7 +73,7 @@ void braze::detail::save_pullback(const Tensor& handle, const Tensors& results) 
   }
   Trace& trace = *Trace::current();
   const ir::Graph& whole = trace.graph();
-  Backward backward{.graph = {}, .cotangents = results.size(), .has_gradient = {}, .is_unused = {}};
+  Backward backward{.graph = {}, .cotangents = results.size(), .has_gradient = {}, .marks = {}};
   std::map<Value, Value> renamed;
   Tensors placeholders;
   for (const Tensor& result : results) {
@@ -83,7 +84,7 @@ void braze::detail::save_pullback(const Tensor& handle, const Tensors& results) 
   std::vector<Value> ends;
   for (const Tensor& gradient : call_pullback(handle, placeholders)) {
     backward.has_gradient.push_back(gradient.defined());
-    backward.is_unused.push_back(is_marked_unused(gradient));
+    backward.marks.push_back(mark_of(gradient));
     if (gradient.defined()) ends.push_back(value_of(gradient));
   }
 

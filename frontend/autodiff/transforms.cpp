@@ -25,7 +25,7 @@ class Taping {
   Tape& tape_ = Trace::current()->tape();
 };
 
-bool is_real(const Tensor& x) { return x.defined() && is_floating_point(x.dtype()); }
+bool is_differentiable(const Tensor& x) { return x.defined() && ir::is_inexact(x.dtype()); }
 
 /// Calls the function, and rejects a write to one of `watched`, which its derivative would miss.
 Tensors call_reading_only(const char* name, const LeafFunction& function, const Tensors& arguments,
@@ -33,7 +33,7 @@ Tensors call_reading_only(const char* name, const LeafFunction& function, const 
   auto contents = [&] {
     std::vector<ir::Value> values;
     for (const Tensor& each : watched)
-      values.push_back(is_real(each) ? resolve(each).traced->storage->value : ir::no_value);
+      values.push_back(is_differentiable(each) ? resolve(each).traced->storage->value : ir::no_value);
     return values;
   };
   const std::vector<ir::Value> before = contents();
@@ -48,13 +48,20 @@ Tensors call_reading_only(const char* name, const LeafFunction& function, const 
 class Linearization {
  public:
   Linearization(const char* name, const Primals& primals, const LeafFunction& function)
-      : name_(name), is_users_(primals.other_arguments.has_value()), placeholders_(primals.leaves.size()) {
+      : name_(name),
+        is_users_(primals.other_arguments.has_value()),
+        placeholders_(primals.leaves.size()),
+        marks_(primals.leaves.size()) {
     const Taping taping;
     Tensors arguments = primals.leaves;
     for (size_t i = 0; i < arguments.size(); ++i) {
-      if (!is_real(arguments[i]) || primals.is_buffer[i]) continue;
+      if (!is_differentiable(arguments[i]) || primals.is_buffer[i]) continue;
       placeholders_[i] = arguments[i] = placeholder_for(arguments[i]);
       inputs_.push_back(value_of(arguments[i]));
+      if (const int first = is_users_ ? primals.owners[i] : static_cast<int>(i); std::cmp_less(first, i)) {
+        marks_[first].tie = first + 1;
+        marks_[i] = {false, first + 1, static_cast<int>(i) - first};
+      }
     }
     const ir::Value begin = Trace::current()->graph().size();
     results_ = call_reading_only(name, function, arguments, placeholders_);
@@ -78,10 +85,11 @@ class Linearization {
     Tensors gradients = placeholders_;
     const Tensors found = pull_back(inputs_, ends, seeds, purpose);
     auto next = found.begin();
-    for (Tensor& each : gradients) {
+    for (size_t i = 0; i < gradients.size(); ++i) {
+      Tensor& each = gradients[i];
       if (!each.defined()) continue;
       each = next->defined() ? copy_of(*next) : zeros_like(each);
-      resolve(each).is_unused_gradient = is_users_ && !next->defined();
+      resolve(each).gradient = {is_users_ && !next->defined(), marks_[i].tie, marks_[i].distance};
       ++next;
     }
     return gradients;
@@ -111,6 +119,7 @@ class Linearization {
   const char* name_;
   bool is_users_;
   Tensors placeholders_;  // for each leaf; undefined if it has no gradient
+  std::vector<GradientMark> marks_;
   Values inputs_, ends_;
   Tensors results_;
 };
@@ -160,7 +169,7 @@ Tensors gradient(const char* name, const Primals& primals, const LeafFunction& f
   require_inputs(name, linear);
   const Tensors& results = linear.results();
   if (results.empty() || !results[0].defined()) frontend::fail("{}: the function returns no tensor", name);
-  if (!is_real(results[0]) || results[0].numel() != 1) {
+  if (!is_floating_point(results[0].dtype()) || results[0].numel() != 1) {
     frontend::fail("{}: the function must return one floating-point element, and returns {}{}. Sum it, or use `vjp`.",
                    name, to_string(results[0].dtype()), show(results[0].shape()));
   }
@@ -180,7 +189,7 @@ Tensors push_forward(const Primals& primals, const Tensors& tangents, const Leaf
   require_inputs("jvp", linear);
   const Tensors seeds = fit_seeds("jvp", "tangent", tangents, linear.placeholders());
   Tensors point = linear.results();
-  for (Tensor& each : point) each = is_real(each) ? zeros_like(each) : Tensor();
+  for (Tensor& each : point) each = is_differentiable(each) ? zeros_like(each) : Tensor();
   auto pullback = [&](const Tensors& cotangents) { return linear(cotangents, Purpose::transposition); };
   return Linearization("jvp", Primals(point), pullback)(seeds);
 }

@@ -16,7 +16,7 @@ namespace {
 Tensor as_index(const char* name, const Tensor& selector, size_t branches) {
   const OperatorScope scope(name);
   if (branches == 0) reject("needs at least one branch");
-  if (is_floating_point(selector.dtype()) || selector.numel() != 1)
+  if (ir::is_inexact(selector.dtype()) || selector.numel() != 1)
     reject("the index is {}{}, and must be one integer", to_string(selector.dtype()), show(selector.shape()));
   return emit(ir::Op::reshape, {cast(selector, i64)}, i64, {});
 }

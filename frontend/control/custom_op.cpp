@@ -23,13 +23,15 @@ constexpr int no_operand = -1;
 struct Wiring {
   std::vector<int> operands;
   int mutated = 0;
+  std::vector<DType> given{},
+      made{};  // of the operands and the other results, since a plan has pairs for complex numbers
 
   auto operator<=>(const Wiring&) const = default;
 };
 
-Tensor borrow(const ir::Argument& argument, Device device) {
-  auto impl = std::make_shared<TensorImpl>(argument.dtype);
-  const Sizes sizes(argument.sizes.begin(), argument.sizes.end());
+Tensor borrow(const ir::Argument& argument, DType dtype, Device device) {
+  auto impl = std::make_shared<TensorImpl>(dtype);
+  const Sizes sizes(argument.sizes.begin(), argument.sizes.end() - (is_complex(dtype) ? 1 : 0));
   impl->memory = {static_cast<std::byte*>(argument.data), sizes, sizes, nullptr, false, device};
   int64_t count = 1;
   for (size_t d = sizes.size(); d-- > 0;) impl->memory.strides[d] = std::exchange(count, count * sizes[d]);
@@ -43,18 +45,20 @@ void run_kernel(const CustomOpDefinition& definition, const Wiring& wiring, std:
   if (device == cpu && place != cpu && runtime::count_gpus() == 0)
     frontend::fail("{}: it has no `cpu` kernel, and there is no GPU", definition.name);
   std::vector<std::pair<Tensor, Tensor>> staged;  // what the kernel writes on another device, and where that belongs
-  auto lend = [&](const ir::Argument& argument, bool is_written) {
-    const Tensor own = borrow(argument, device);
+  auto lend = [&](const ir::Argument& argument, DType dtype, bool is_written) {
+    const Tensor own = borrow(argument, dtype, device);
     Tensor lent = place == device ? own : Access::tensor(copy_to(own, place));
     Access::impl(lent)->memory.is_read_only = !is_written;
     if (is_written && place != device) staged.emplace_back(lent, own);
     return lent;
   };
   Tensors lent;
-  for (const ir::Argument& operand : operands) lent.push_back(lend(operand, std::ssize(lent) < wiring.mutated));
+  for (const ir::Argument& operand : operands)
+    lent.push_back(lend(operand, wiring.given[lent.size()], std::ssize(lent) < wiring.mutated));
   KernelCall call{{}, {}, runtime::current_stream()};
   for (const int operand : wiring.operands) call.inputs.push_back(operand == no_operand ? Tensor() : lent[operand]);
-  for (const ir::Argument& result : results) call.outputs.push_back(lend(result, true));
+  for (const ir::Argument& result : results)
+    call.outputs.push_back(lend(result, wiring.made[call.outputs.size()], true));
 
   const KernelCall before = call;
   (place == cpu ? definition.cpu : definition.cuda)(call);
@@ -148,7 +152,8 @@ class Operator {
     for (const Tensor& each : given) inputs.push_back(each.defined() && is_weak(each) ? as_tensors({each})[0] : each);
     const LeafTypes outputs = types_of(as_tensors(shape_rule(as_tensors(inputs))));
     Tensors operands;
-    const Wiring wiring = wire(inputs, operands);
+    Wiring wiring = wire(inputs, operands);
+    std::ranges::transform(operands, std::back_inserter(wiring.given), &Tensor::dtype);
 
     ir::Graph signature;
     for (const Tensor& operand : operands)
@@ -156,6 +161,7 @@ class Operator {
     for (int i = 0; i < wiring.mutated; ++i) signature.results.push_back(i);
     for (const std::optional<LeafType>& type : outputs) {
       if (!type) reject("the shape rule returns an undefined tensor");
+      wiring.made.push_back(type->dtype);
       const ir::Attributes zero{.value = ir::Scalar().to(type->dtype)};
       signature.results.push_back(signature.add({.op = ir::Op::full, .type = *type, .attributes = zero}));
     }

@@ -75,8 +75,9 @@ Tensor StoredTensor::read(std::string_view name) const {
   source->read(*this, stored);
 
   const size_t count = stored.size() / encoding.bytes;
-  for (size_t i = 0; encoding.is_big_endian && i < count; ++i)
-    std::ranges::reverse(stored.subspan(i * encoding.bytes, encoding.bytes));
+  const size_t word = is_complex(encoding.dtype) ? encoding.bytes / 2 : encoding.bytes;
+  for (size_t at = 0; encoding.is_big_endian && at < stored.size(); at += word)
+    std::ranges::reverse(stored.subspan(at, word));
   for (size_t i = 0; encoding.dtype == boolean && i < count; ++i) stored[i] = stored[i] != 0 ? 1 : 0;
   if (encoding.is_unsigned && encoding.bytes == sizeof(uint16_t)) widen<uint16_t, int32_t>(stored.data(), count);
   if (encoding.is_unsigned && encoding.bytes == sizeof(uint32_t)) widen<uint32_t, int64_t>(stored.data(), count);
@@ -158,6 +159,10 @@ void require_memory_for(const fs::path& path, const Archive& archive) {
 }
 
 Tensor convert_stored(const Tensor& x, DType dtype, std::string_view subject) {
+  if (is_complex(dtype) && x.dtype() != dtype) {
+    convert_stored(is_complex(x.dtype()) ? view_as_real(x) : x, ir::real_type(dtype), subject);
+    return x.to(dtype);
+  }
   Tensor converted = x.to(dtype);
   const bool is_float = is_floating_point(x.dtype());
   const bool widens = is_float == is_floating_point(dtype) && itemsize(dtype) > itemsize(x.dtype());

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "frontend/files/file.hpp"
+#include "ir/graph/primitive.hpp"
 
 namespace braze::frontend {
 
@@ -93,7 +94,7 @@ struct DenseBytes {
 /// process. A small compressed file can hold that much.
 void require_memory_for(const std::filesystem::path& path, const Archive& archive);
 /// Floats never become integers: a file that asks for that is another model's.
-inline bool is_convertible(DType from, DType to) { return !is_floating_point(from) || is_floating_point(to); }
+inline bool is_convertible(DType from, DType to) { return ir::keeps_kind(from, to); }
 /// Floats are rounded, and must stay finite. Any other value must stay as it is. Errors start with `subject`.
 Tensor convert_stored(const Tensor& x, DType dtype, std::string_view subject);
 

@@ -17,6 +17,7 @@ constexpr size_t longest_header = 10'000;  // as in `numpy.load`
 
 std::string code_of(DType dtype) {
   char kind = is_floating_point(dtype) ? 'f' : 'i';
+  if (is_complex(dtype)) kind = 'c';
   if (dtype == boolean || dtype == u8) kind = dtype == u8 ? 'u' : 'b';
   return fmt::format("{}{}", kind, itemsize(dtype));
 }

@@ -18,7 +18,7 @@ constexpr size_t length_bytes = sizeof(uint64_t);
 constexpr size_t deepest_header = 3;  // a size, in a shape, in a tensor
 constexpr const char* metadata_key = "__metadata__";
 
-constexpr std::array<std::pair<DType, std::string_view>, 10> dtype_names{{{boolean, "BOOL"},
+constexpr std::array<std::pair<DType, std::string_view>, 11> dtype_names{{{boolean, "BOOL"},
                                                                           {u8, "U8"},
                                                                           {i8, "I8"},
                                                                           {i16, "I16"},
@@ -27,7 +27,8 @@ constexpr std::array<std::pair<DType, std::string_view>, 10> dtype_names{{{boole
                                                                           {f16, "F16"},
                                                                           {bf16, "BF16"},
                                                                           {f32, "F32"},
-                                                                          {f64, "F64"}}};
+                                                                          {f64, "F64"},
+                                                                          {c64, "C64"}}};
 
 std::optional<Encoding> find_encoding(std::string_view name) {
   for (const auto& [dtype, known] : dtype_names) {
@@ -182,6 +183,8 @@ void write_safetensors(NewFile& file, const ArchiveContents& contents) {
   for (const auto& [name, tensor] : ordered) {
     const Sizes sizes = to_sizes(tensor.shape());
     const int64_t begin = std::exchange(offset, offset + show(tensor.numel()) * itemsize(tensor.dtype()));
+    if (tensor.dtype() == c128)
+      reject("{} is c128, which safetensors lacks. Convert it to c64, or save it as .npz.", show_name(name));
     header[name] = {
         {"dtype", std::ranges::find(dtype_names, tensor.dtype(), [](const auto& each) { return each.first; })->second},
         {"shape", std::vector(sizes.begin(), sizes.end())},

@@ -8,6 +8,7 @@
 #include "frontend/jit/checking/checked_call.hpp"
 #include "frontend/jit/saving/saved_trace.hpp"
 #include "frontend/ops/common/operands.hpp"
+#include "ir/passes/passes.hpp"
 #include "ir/text/text.hpp"
 #include "runtime/host/timeline.hpp"
 #include "support/log.hpp"
@@ -129,6 +130,7 @@ void Dispatcher::compile(Call& call) {
   if (!found.plan->lacks_general_twin) return;
   auto [graph, twin] = checked->record_general_twin(*found.plan);
   twin->cause = found.plan->cause;
+  if (twin->signature.detects_nan) graph = ir::check_for_nan(graph);
   twin->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, twin->signature.is_interpreted);
   insert(std::move(twin), false);
   found.plan->lacks_general_twin = false;
@@ -159,7 +161,7 @@ Dispatcher::Found Dispatcher::add(frontend::Recording recording, const Call& cal
     count_trace(made->cause);
   }
   auto usual = usual_sizes(graph, symbols);
-
+  if (made->signature.detects_nan) graph = ir::check_for_nan(graph);
   made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted,
                                                            std::move(usual));
   made->plans->prepare(symbols, counters);

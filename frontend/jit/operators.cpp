@@ -5,6 +5,7 @@
 #include "frontend/tensor/call_table.hpp"
 #include "frontend/tensor/door/door.hpp"
 #include "frontend/tensor/stride_pattern.hpp"
+#include "ir/passes/passes.hpp"
 #include "runtime/host/settings.hpp"
 #include "runtime/host/timeline.hpp"
 
@@ -106,7 +107,8 @@ Fused specialize(const char* name, OperatorCall& call) {
   for (Signature::Pattern& pattern : made->signature.tensors)
     pattern.dynamic_dims = ~DimSet{0};  // marks mean nothing here
   runtime::Counters counters;
-  made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, false);
+  if (made->signature.detects_nan) graph = ir::check_for_nan(graph);
+  made->plans = std::make_shared<const driver::TunedPlans>(std::move(graph), counters, made->signature.is_interpreted);
   return std::move(made);
 }
 
@@ -146,7 +148,8 @@ Fused find_or_make(const Request& request, const Key& key, OperatorCall& call, B
 
 bool run_fused(Request& request) {
   Key key;
-  if (runtime::Settings::get().interpret || request.arguments.tensors.size() > most_operands ||
+  const runtime::Settings& settings = runtime::Settings::get();
+  if ((settings.interpret && !settings.detects_nan) || request.arguments.tensors.size() > most_operands ||
       !make_key(request.arguments, key))
     return false;
   OperatorCall call(request);

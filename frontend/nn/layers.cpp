@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "braze/nn.hpp"
+#include "braze/nn/layers.hpp"
 #include "frontend/nn/initialization.hpp"
 #include "frontend/ops/common/views.hpp"
 
@@ -19,6 +19,23 @@ std::optional<Tensor> filled_if(bool is_wanted, const Shape& shape, double value
 
 std::vector<int64_t> sizes_of(const Extents& shape) {
   return per_dimension(shape, "normalized_shape", std::max<int64_t>(std::ssize(shape.listed), 1), 0);
+}
+
+/// What the two kinds of convolution share. The weight is [first, second / groups, ...].
+template <int rank>
+void set_up(auto& layer, int64_t first, int64_t second, int64_t outputs, const Extents& kernel_size,
+            const auto& options) {
+  layer.stride = per_dimension(options.stride, "the stride", rank, 1);
+  layer.padding = per_dimension(options.padding, "the padding", rank, 0);
+  layer.dilation = per_dimension(options.dilation, "the dilation", rank, 1);
+  if (layer.groups < 1 || first % layer.groups != 0 || second % layer.groups != 0) {
+    reject("{} and {} channels do not divide into {} groups", first + second - outputs, outputs, layer.groups);
+  }
+  const Shape filter =
+      spliced(sizes_per_dimension(kernel_size, "the kernel size", rank, 1), 0, 0, {second / layer.groups});
+  const double bound = bound_for(product(filter));
+  layer.weight = uniform_within(bound, spliced(filter, 0, 0, {first}), options.dtype, options.device);
+  if (options.bias) layer.bias = uniform_within(bound, {outputs}, options.dtype, options.device);
 }
 
 }  // namespace
@@ -47,16 +64,7 @@ template <int rank>
 Conv<rank>::Conv(int64_t in_channels, int64_t out_channels, const Extents& kernel_size, const ConvOptions& options)
     : keeps_sizes(options.padding.keeps_sizes), groups(options.groups) {
   const OperatorScope scope("nn::Conv");
-  stride = per_dimension(options.stride, "the stride", rank, 1);
-  padding = per_dimension(options.padding, "the padding", rank, 0);
-  dilation = per_dimension(options.dilation, "the dilation", rank, 1);
-  if (groups < 1 || in_channels % groups != 0 || out_channels % groups != 0)
-    reject("{} and {} channels do not divide into {} groups", in_channels, out_channels, groups);
-  const Shape filter =
-      spliced(sizes_per_dimension(kernel_size, "the kernel size", rank, 1), 0, 0, {in_channels / groups});
-  const double bound = bound_for(product(filter));
-  weight = uniform_within(bound, spliced(filter, 0, 0, {out_channels}), options.dtype, options.device);
-  if (options.bias) bias = uniform_within(bound, {out_channels}, options.dtype, options.device);
+  set_up<rank>(*this, out_channels, in_channels, out_channels, kernel_size, options);
 }
 
 template <int rank>
@@ -69,6 +77,26 @@ Tensor Conv<rank>::operator()(const Tensor& x) const {
 template struct Conv<1>;
 template struct Conv<2>;
 template struct Conv<3>;
+
+template <int rank>
+ConvTranspose<rank>::ConvTranspose(int64_t in_channels, int64_t out_channels, const Extents& kernel_size,
+                                   const ConvTransposeOptions& options)
+    : groups(options.groups) {
+  const OperatorScope scope("nn::ConvTranspose");
+  output_padding = per_dimension(options.output_padding, "the output padding", rank, 0);
+  set_up<rank>(*this, in_channels, out_channels, out_channels, kernel_size, options);
+}
+
+template <int rank>
+Tensor ConvTranspose<rank>::operator()(const Tensor& x) const {
+  constexpr std::array convolutions{conv_transpose1d, conv_transpose2d, conv_transpose3d};
+  return convolutions[rank - 1](x, weight,
+                                {bias, Shape(stride), Shape(padding), Shape(output_padding), groups, Shape(dilation)});
+}
+
+template struct ConvTranspose<1>;
+template struct ConvTranspose<2>;
+template struct ConvTranspose<3>;
 
 LayerNorm::LayerNorm(const Extents& shape, const NormOptions& options) : eps(options.eps) {
   const OperatorScope scope("nn::LayerNorm");

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "braze/nn.hpp"
+#include "braze/nn/layers.hpp"
 #include "frontend/nn/initialization.hpp"
 #include "frontend/ops/common/views.hpp"
 

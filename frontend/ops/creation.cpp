@@ -154,6 +154,7 @@ Tensor arange(const detail::RangeBound& start, const detail::RangeBound& end, co
   BRAZE_DIRECT_OPERATOR(arange, start, end, step, options);
   work_on(options.device);
   reject_boolean(options.dtype.value_or(i64));
+  reject_complex(options.dtype.value_or(i64));
   const Dim* first = std::get_if<Dim>(&start.value);
   const Dim* last = std::get_if<Dim>(&end.value);
   const Dim* stride = std::get_if<Dim>(&step.value);

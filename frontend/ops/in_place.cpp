@@ -12,7 +12,7 @@ namespace {
 void store_result(Tensor destination, const Tensor& result) {
   const DType from = result.dtype();
   const DType to = destination.dtype();
-  if ((is_floating_point(from) && !is_floating_point(to)) || (from != boolean && to == boolean)) {
+  if (ir::kind_of(from) > ir::kind_of(to)) {
     reject("the result is {}, which cannot be stored in a tensor of {}", to_string(from), to_string(to));
   }
   destination.copy_(result);

@@ -1,12 +1,10 @@
 #include <cmath>
 #include <numbers>
-#include <random>
 
 #include "braze/ops.hpp"
 #include "frontend/ops/common/views.hpp"
 #include "frontend/tracing/devices.hpp"
 #include "frontend/tracing/random_state.hpp"
-#include "support/fork.hpp"
 
 namespace braze {
 
@@ -56,8 +54,19 @@ DType real_dtype(const RandomOptions& options, DType usual = f32) {
   return dtype;
 }
 
+Shape pairs_for(Shape shape) {
+  shape.push_back(2);
+  return shape;
+}
+
+RandomOptions of_parts(RandomOptions options) {
+  options.dtype = ir::real_type(options.dtype.value());
+  return options;
+}
+
 /// Rejects a dtype that cannot hold every whole number from `low` to `high`.
 void require_exact(const Dim& low, const Dim& high, DType dtype) {
+  reject_complex(dtype);
   if (dtype == i64) return;
   const bool is_real = is_floating_point(dtype);
   const int64_t most = is_real ? int64_t{1} << precision_of(dtype) : ir::identity(ir::Combine::min, dtype).integer();
@@ -119,18 +128,14 @@ Tensor Generator::get_state() const {
 
 void Generator::set_state(const Tensor& saved) { enter("set_state", write_state, state_, saved); }
 
-Generator default_generator() {
-  return support::forever([] {
-    std::random_device entropy;
-    return Generator(make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0}));
-  });
-}
+Generator default_generator() { return Generator(default_random_state()); }
 
 void manual_seed(uint64_t seed) { default_generator().manual_seed(seed); }
 
 Tensor rand(const Shape& shape, const RandomOptions& options) {
   BRAZE_OPERATOR(rand, shape, options);
   work_on(options.device);
+  if (options.dtype && is_complex(*options.dtype)) return view_as_complex(rand(pairs_for(shape), of_parts(options)));
   const DType dtype = real_dtype(options);
   return cast(uniform(shape, dtype, options.generator), dtype);
 }
@@ -139,6 +144,8 @@ Tensor rand(const Shape& shape, const RandomOptions& options) {
 Tensor randn(const Shape& shape, const RandomOptions& options) {
   BRAZE_OPERATOR(randn, shape, options);
   work_on(options.device);
+  if (options.dtype && is_complex(*options.dtype))
+    return view_as_complex(randn(pairs_for(shape), of_parts(options)) / std::numbers::sqrt2);
   const DType dtype = real_dtype(options);
   const Tensor bits = random_bits(shape, options.generator);
   const Tensor depth = dtype == f64 ? 1 - uniform(shape, f64, options.generator)

@@ -65,20 +65,21 @@ std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value) {
 }
 
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
-                                    std::span<const int64_t> strides, int64_t offset) {
+                                    std::span<const int64_t> strides, int64_t offset, std::optional<DType> dtype) {
   require_rank(sizes.size());
-  auto impl = std::make_shared<TensorImpl>(base.dtype);
+  auto impl = std::make_shared<TensorImpl>(dtype.value_or(base.dtype));
   impl->memory = {base.memory.address, {sizes.begin(), sizes.end()}, {strides.begin(), strides.end()},
                   base.memory.owner,   base.memory.is_read_only,     base.memory.device,
                   base.memory.constant};
-  if (impl->memory.elements() > 0) impl->memory.address += offset * itemsize(base.dtype);
+  if (impl->memory.elements() > 0) impl->memory.address += offset * itemsize(impl->dtype);
   return impl;
 }
 
 std::string_view kind_of(const TensorImpl& impl) {
   if (impl.is_weak) return "weak ";
   if (impl.is_constant()) return "constant ";
-  return impl.is_unused_gradient ? "unused gradient " : "";
+  if (impl.gradient.tie != 0) return "tied gradient ";
+  return impl.gradient.is_unused ? "unused gradient " : "";
 }
 
 std::string describe(const TensorImpl& concrete) {

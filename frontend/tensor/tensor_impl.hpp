@@ -19,6 +19,15 @@ using Sizes = detail::SmallVector<int64_t, 6>;
 using DimSet = uint64_t;
 constexpr DimSet bit_of(size_t dim) { return DimSet{1} << dim; }
 
+/// What `grad` knows of a gradient beyond its elements. Those may have changed since, so nothing has to clear it.
+struct GradientMark {
+  bool is_unused = false;  // it stems from the zeros for a weight that the function did not use
+  int tie = 0;             // if its weight has several places in the tree, the first of them, counted from 1
+  int distance = 0;        // in leaves, from there
+
+  bool operator==(const GradientMark&) const = default;
+};
+
 /// A strided view of real memory.
 struct Memory {
   std::byte* address = nullptr;  // of the first element
@@ -62,9 +71,7 @@ struct TensorImpl {
   DType dtype;
   bool is_weak = false;
   bool is_proxy = false;  // see jit/checking/proxies.hpp
-  /// It stems from the zeros that `grad` gives for a weight that the function did not use. It may hold other values by
-  /// now, so nothing has to clear this.
-  bool is_unused_gradient = false;
+  frontend::GradientMark gradient;
   frontend::Memory memory;                       // unless it is traced
   std::shared_ptr<frontend::TracedView> traced;  // if it is
 
@@ -112,7 +119,7 @@ namespace braze::frontend {
 using detail::Access;
 using detail::TensorImpl;
 
-inline bool is_marked_unused(const Tensor& x) { return x.defined() && Access::impl(x)->is_unused_gradient; }
+inline GradientMark mark_of(const Tensor& x) { return x.defined() ? Access::impl(x)->gradient : GradientMark(); }
 
 void require_rank(size_t rank);
 /// A contiguous tensor in that block, or in a new one if it is null.
@@ -123,9 +130,9 @@ inline std::shared_ptr<TensorImpl> allocate(DType dtype, std::span<const int64_t
   return adopt(nullptr, dtype, sizes, device);
 }
 std::shared_ptr<TensorImpl> allocate_number(ir::Scalar value);
-/// Another view of the same storage, `offset` elements on from the first of `base`.
+/// Another view of the same storage, `offset` of its own elements on from the first of `base`.
 std::shared_ptr<TensorImpl> view_of(const TensorImpl& base, std::span<const int64_t> sizes,
-                                    std::span<const int64_t> strides, int64_t offset);
+                                    std::span<const int64_t> strides, int64_t offset, std::optional<DType> dtype = {});
 /// What stands before the dtype in a description, if anything.
 std::string_view kind_of(const TensorImpl& impl);
 /// Such as "f32[2, 3]", with the strides if they are not the usual ones.

@@ -12,11 +12,6 @@ using namespace frontend;
 
 namespace {
 
-/// Whether a number of the first dtype can become the second: a real cannot become an integer, nor that a boolean.
-bool fits_in(DType number, DType dtype) {
-  return is_floating_point(dtype) || number == boolean || (!is_floating_point(number) && dtype != boolean);
-}
-
 std::string show_type(const std::optional<LeafType>& type) {
   return type ? fmt::format("{}{}", to_string(type->dtype), show(to_dims(type->shape))) : "undefined";
 }
@@ -47,7 +42,7 @@ bool frontend::promote_numbers(LeafTypes& types, const Tensors& leaves) {
   const LeafTypes before = types;
   for (size_t i = 0; i < std::min(types.size(), leaves.size()); ++i) {
     std::optional<LeafType>& type = types[i];
-    if (type && type->is_weak && leaves[i].defined() && fits_in(type->dtype, leaves[i].dtype()))
+    if (type && type->is_weak && leaves[i].defined() && ir::kind_of(type->dtype) <= ir::kind_of(leaves[i].dtype()))
       type = {type->with(leaves[i].dtype()), is_weak(leaves[i])};
   }
   return types != before;
@@ -63,8 +58,7 @@ Tensors frontend::in_types_of(const char* name, const LeafTypes& models, const T
     const std::optional<LeafType>& model = models[i];
     Tensor leaf = leaves[i];
     if (model && leaf.defined() && is_weak(leaf)) {
-      const bool fits = is_floating_point(model->dtype) || !is_floating_point(leaf.dtype());
-      leaf = cast(leaf, fits ? model->dtype : default_dtype(leaf));
+      leaf = cast(leaf, ir::keeps_kind(leaf.dtype(), model->dtype) ? model->dtype : default_dtype(leaf));
     }
     const bool agrees = model ? leaf.defined() && leaf.dtype() == model->dtype && leaf.shape() == to_dims(model->shape)
                               : !leaf.defined();

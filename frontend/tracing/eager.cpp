@@ -5,6 +5,7 @@
 #include "frontend/tensor/operator_scope.hpp"
 #include "frontend/tensor/stride_pattern.hpp"
 #include "frontend/tracing/devices.hpp"
+#include "ir/graph/routines.hpp"
 #include "runtime/host/timeline.hpp"
 
 namespace braze::frontend {
@@ -18,15 +19,16 @@ constexpr size_t most_keys = 4096;  // a program uses a few hundred
 class Generalizer {
  public:
   /// Adds to `graph` as well, if there is one.
-  Generalizer(const ir::Node& node, std::span<const TensorImpl* const> operands, ir::Graph* graph) : graph_(graph) {
+  Generalizer(const ir::Node& node, std::span<const TensorImpl* const> operands, ir::Graph* graph)
+      : graph_(graph), keeps_sizes_(node.op != ir::Op::argsort && ir::find_routine(node.op) != nullptr) {
     // Binding them all keeps a new attribute from being forgotten.
     const auto& [value, combine, dim, dims, start, step, size, position, batch, summed, descending, triangle, block,
-                 carried, sliced, message] = node.attributes;
+                 carried, sliced, pairs, message] = node.attributes;
     const runtime::Settings& settings = runtime::Settings::get();
     const Device device = node.type.device;
     add_to_key(settings.interpret.load(), device.kind, device.index, device != cpu && settings.is_deterministic,
                node.op, node.type.dtype, node.type.rank(), value.stored_bits(), combine, dim, step, position, batch,
-               summed, descending, triangle, block, carried, sliced, dims.size());
+               summed, descending, triangle, block, carried, sliced, pairs, dims.size());
     key.insert(key.end(), dims.begin(), dims.end());
     // An error names the user's operator, so checks have a plan for each.
     const std::string_view origin = ir::is_check(node.op) ? OperatorScope::current() : "";
@@ -61,7 +63,7 @@ class Generalizer {
 
   /// Equal sizes share a symbol, which is how the graph knows that its shapes agree. 0 and 1 stay what they are.
   void add_size(int64_t size, ir::Shape& shape) {
-    if (size < 2) {
+    if (size < 2 || keeps_sizes_) {
       key.push_back(-1 - size);
       if (graph_ != nullptr) shape.emplace_back(size);
       return;
@@ -95,6 +97,7 @@ class Generalizer {
   }
 
   ir::Graph* graph_;
+  bool keeps_sizes_;  // its shape rule relates them by more than equality
   Sizes size_symbols_;
 };
 

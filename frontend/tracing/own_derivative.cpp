@@ -1,5 +1,6 @@
 #include "frontend/tracing/own_derivative.hpp"
 
+#include "braze/ops/complex.hpp"
 #include "braze/ops/elementwise.hpp"
 #include "frontend/tracing/regions.hpp"
 #include "frontend/tracing/traced_views.hpp"
@@ -38,20 +39,20 @@ Rule as_rule(std::function<Tensors(const Tensors&)> function) {
 }
 
 Tensor with_derivative(const Tensor& result, std::initializer_list<Tensor> inputs, const SingleRule& rule) {
-  if (!is_differentiating() || !is_floating_point(result.dtype())) return result;
+  if (!is_differentiating() || !ir::is_inexact(result.dtype())) return result;
   Tensor marked = placeholder_for(result);
   note(marked, inputs, rule);
   return marked;
 }
 
 void set_derivative_of_view(const Tensor& view, const Tensor& base, const SingleRule& rule) {
-  if (is_differentiating() && is_floating_point(view.dtype())) note(view, {base}, rule);
+  if (is_differentiating() && ir::is_inexact(view.dtype())) note(view, {base}, rule);
 }
 
 Tensor with_slope(const Tensor& result, const Tensor& x,
                   const std::function<Tensor(const Tensor&, const Tensor&)>& slope) {
   return with_derivative(result, {x}, [slope](const Tensor& g, const Tensors& in, const Tensor& y) {
-    return Tensors{g * slope(in[0], y)};
+    return Tensors{g * conj(slope(in[0], y))};
   });
 }
 

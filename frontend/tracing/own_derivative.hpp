@@ -23,7 +23,7 @@ Tensor with_derivative(const Tensor& result, std::initializer_list<Tensor> input
 /// The same for a view. Once its storage is written, the view has the derivative of its steps again.
 void set_derivative_of_view(const Tensor& view, const Tensor& base, const SingleRule& rule);
 
-/// For an elementwise function of `x` alone. `slope` gets `x` and the result.
+/// For an elementwise function of `x` alone, which is analytic if that is complex. `slope` gets `x` and the result.
 Tensor with_slope(const Tensor& result, const Tensor& x,
                   const std::function<Tensor(const Tensor&, const Tensor&)>& slope);
 

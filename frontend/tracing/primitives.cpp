@@ -5,6 +5,7 @@
 #include "frontend/tracing/devices.hpp"
 #include "frontend/tracing/eager.hpp"
 #include "frontend/tracing/traced_views.hpp"
+#include "ir/graph/routines.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -17,9 +18,21 @@ bool overlap(const TensorImpl& a, const TensorImpl& b) {
   return a_begin < b_end && b_begin < a_end;
 }
 
+/// Whether it does more with complex numbers than to move them, or to put them together and take them apart.
+bool computes_on_complex(Op op, std::initializer_list<Tensor> operands, DType dtype, ir::Combine how) {
+  if (operands.size() == 0 || op == Op::complex) return false;
+  const DType first = resolve(*operands.begin()).dtype;
+  if (!is_complex(first) && !is_complex(dtype)) return false;
+  if (op == Op::cast) return first != dtype;
+  if (op == Op::scatter) return how != ir::Combine::set;
+  return ir::find_routine(op) != nullptr || !admits(describe(op).dtypes, is_complex(first) ? first : dtype);
+}
+
 }  // namespace
 
 Tensor emit(Op op, std::initializer_list<Tensor> operands, DType dtype, const Shape& shape, ir::Attributes attributes) {
+  if (computes_on_complex(op, operands, dtype, attributes.combine))
+    return emit_complex(op, operands, dtype, shape, attributes);
   ir::Node node{.op = op, .type = {dtype, to_exprs(shape)}, .attributes = std::move(attributes)};
   if (Trace* trace = Trace::current()) {
     for (const Tensor& operand : operands) node.operands.push_back(read(*trace, *resolve(operand).traced));
@@ -92,14 +105,20 @@ Tensor scalar(ir::Scalar value, bool is_weak) {
   if (Trace* trace = Trace::current()) {
     return trace->wrap(trace->add({.op = Op::full, .type = {value.dtype()}, .attributes = {.value = value}}), is_weak);
   }
-  std::shared_ptr<TensorImpl> impl = allocate_number(value);
+  const bool has_parts = is_complex(value.dtype());
+  std::shared_ptr<TensorImpl> impl = has_parts ? allocate(value.dtype(), {}) : allocate_number(value);
+  if (has_parts) {
+    const DType part = ir::real_type(value.dtype());
+    value.to(part).store(impl->memory.address);
+    ir::Scalar().to(part).store(impl->memory.address + itemsize(part));
+  }
   impl->is_weak = is_weak;
   return Access::tensor(std::move(impl));
 }
 
 std::optional<ir::Scalar> known_number(const Tensor& x) {
   const TensorImpl& impl = resolve(x);
-  if (!impl.is_weak) return std::nullopt;
+  if (!impl.is_weak || is_complex(impl.dtype)) return std::nullopt;
   if (!impl.traced) return ir::Scalar::load(on_cpu(x)->memory.data(), impl.dtype);
   Trace& trace = *Trace::current();
   const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
@@ -109,7 +128,7 @@ std::optional<ir::Scalar> known_number(const Tensor& x) {
 std::optional<Dim> known_size(const Tensor& x) {
   if (const std::optional<ir::Scalar> number = known_number(x)) return number->to(i64).integer();
   const TensorImpl& impl = resolve(x);
-  if (!impl.is_weak) return std::nullopt;
+  if (!impl.is_weak || !impl.traced) return std::nullopt;
   Trace& trace = *Trace::current();
   const ir::Node& node = trace.graph()[read(trace, *impl.traced)];
   return node.op == Op::size ? std::optional(to_dim(node.attributes.size)) : std::nullopt;
@@ -122,17 +141,22 @@ Tensor weaken(Tensor x) {
   return x;
 }
 
-DType default_dtype(const Tensor& x) { return is_weak(x) && is_floating_point(x.dtype()) ? f32 : x.dtype(); }
+DType default_dtype(const Tensor& x) {
+  if (!is_weak(x) || !ir::is_inexact(x.dtype())) return x.dtype();
+  return is_complex(x.dtype()) ? c64 : f32;
+}
 
 Tensor view(const Tensor& x, Op op, Layout layout, ir::Attributes attributes) {
   const TensorImpl& impl = resolve(x);
+  const DType other = is_complex(impl.dtype) ? ir::real_type(impl.dtype) : ir::complex_type(impl.dtype);
+  const DType dtype = op == Op::reinterpret ? other : impl.dtype;
   if (!impl.traced) {
     return Access::tensor(
-        view_of(impl, to_sizes(layout.sizes), to_sizes(layout.strides), static_cast<int64_t>(layout.offset)));
+        view_of(impl, to_sizes(layout.sizes), to_sizes(layout.strides), static_cast<int64_t>(layout.offset), dtype));
   }
   Trace& trace = *Trace::current();
   ir::Node node{.op = op,
-                .type = {impl.dtype, to_exprs(layout.sizes)},
+                .type = {dtype, to_exprs(layout.sizes)},
                 .attributes = std::move(attributes),
                 .origin = std::string(OperatorScope::current())};
   const ir::Value source = read(trace, *impl.traced);
@@ -141,7 +165,18 @@ Tensor view(const Tensor& x, Op op, Layout layout, ir::Attributes attributes) {
   derived.layout = std::move(layout);
   node.operands = {source};
   derived.value = trace.add(std::move(node));
-  return trace.make_tensor(impl.dtype, false, std::move(derived));
+  return trace.make_tensor(dtype, false, std::move(derived));
+}
+
+Tensor reinterpreted(const Tensor& x) {
+  Layout layout = layout_of(x);
+  const bool splits = is_complex(x.dtype());
+  auto rescale = [&](Dim& distance) { distance = splits ? distance * 2 : to_dim(ir::floordiv(to_expr(distance), 2)); };
+  std::ranges::for_each(layout.strides, rescale);
+  rescale(layout.offset);
+  splits ? layout.sizes.push_back(2) : layout.sizes.pop_back();
+  splits ? layout.strides.push_back(1) : layout.strides.pop_back();
+  return view(x, Op::reinterpret, std::move(layout));
 }
 
 Tensor conform(const Tensor& x, const Shape& shape) {

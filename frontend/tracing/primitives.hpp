@@ -9,6 +9,9 @@ namespace braze::frontend {
 /// Any primitive but a view; `full` and `size` only in a trace. An effect returns an undefined tensor.
 Tensor emit(ir::Op op, std::initializer_list<Tensor> operands, DType dtype, const Shape& shape,
             ir::Attributes attributes = {});
+/// What `emit` makes of arithmetic on complex numbers, for which there are no primitives. It is in ops/complex/.
+Tensor emit_complex(ir::Op op, std::span<const Tensor> operands, DType dtype, const Shape& shape,
+                    const ir::Attributes& attributes);
 /// An elementwise primitive other than `cast`.
 Tensor map(ir::Op op, std::initializer_list<Tensor> operands);
 Tensor cast(const Tensor& x, DType dtype);
@@ -41,11 +44,13 @@ bool is_weak(const Tensor& x);
 /// Marks a new tensor with no dimensions as a number.
 Tensor weaken(Tensor x);
 
-/// What a number becomes when it is stored: `boolean`, `i64` or `f32`.
+/// What a number becomes when it is stored: `boolean`, `i64`, `f32` or `c64`.
 DType default_dtype(const Tensor& x);
 
 /// A view primitive, given the layout that it leads to.
 Tensor view(const Tensor& x, ir::Op op, Layout layout, ir::Attributes attributes = {});
+/// A view of complex numbers as pairs, or of pairs whose strides allow that as complex numbers.
+Tensor reinterpreted(const Tensor& x);
 /// `x` with its sizes spelled as in `shape`, to which they are equal.
 Tensor conform(const Tensor& x, const Shape& shape);
 /// A contiguous copy.

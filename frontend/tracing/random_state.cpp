@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include <random>
 #include "braze/ops.hpp"
 #include "frontend/tracing/body.hpp"
+#include "support/fork.hpp"
 
 namespace braze::frontend {
 namespace {
@@ -33,6 +35,23 @@ std::shared_ptr<TensorImpl> make_random_state(runtime::PhiloxState start) {
   std::shared_ptr<TensorImpl> state = allocate(i64, std::array{int64_t{2}});
   generator_in(*state).set(start);
   return state;
+}
+
+const std::shared_ptr<TensorImpl>& default_random_state() {
+  return support::forever([] {
+    std::random_device entropy;
+    return make_random_state({std::uniform_int_distribution<int64_t>()(entropy), 0});
+  });
+}
+
+std::shared_ptr<TensorImpl>& own_default_state() {
+  static thread_local std::shared_ptr<TensorImpl> state;
+  return state;
+}
+
+runtime::GeneratorRef generator_in(const TensorImpl& state) {
+  const bool is_replaced = own_default_state() && &state == default_random_state().get();
+  return runtime::GeneratorRef((is_replaced ? *own_default_state() : state).memory.data());
 }
 
 Tensor reserve_streams(const Tensor& state, int64_t streams) {

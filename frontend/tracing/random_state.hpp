@@ -7,9 +7,10 @@ namespace braze::frontend {
 
 /// Real memory, even in a trace.
 std::shared_ptr<TensorImpl> make_random_state(runtime::PhiloxState start);
-inline runtime::GeneratorRef generator_in(const TensorImpl& state) {
-  return runtime::GeneratorRef(state.memory.data());
-}
+const std::shared_ptr<TensorImpl>& default_random_state();
+/// Unless it is null, this thread draws from it in the place of that, also in the plans that have captured that.
+std::shared_ptr<TensorImpl>& own_default_state();
+runtime::GeneratorRef generator_in(const TensorImpl& state);
 
 /// Reserves them in any mode, with the reservation as a tensor. In a loop, each step gets another.
 Tensor reserve_streams(const Tensor& state, int64_t streams);

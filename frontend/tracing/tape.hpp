@@ -68,7 +68,7 @@ struct Tape : DerivativeNotes {
 };
 
 inline bool passes_derivatives(const ir::Node& node) {
-  return ir::has_result(node.op) && is_floating_point(node.type.dtype) && node.op != ir::Op::detach;
+  return ir::has_result(node.op) && ir::is_inexact(node.type.dtype) && node.op != ir::Op::detach;
 }
 
 }  // namespace braze::frontend

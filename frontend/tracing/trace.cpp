@@ -106,7 +106,7 @@ Tensor Trace::add_input(const std::shared_ptr<TensorImpl>& impl, std::string nam
   input.parameter = add_parameter(position, std::move(name), {impl->dtype, input.sizes}, input.strides);
   if (input.is_constant == true) graph_.parameters.back().kind = ir::Parameter::Kind::constant;
   input.traced = wrap(input.parameter, impl->is_weak);
-  Access::impl(input.traced)->is_unused_gradient = impl->is_unused_gradient;
+  Access::impl(input.traced)->gradient = impl->gradient;
   TracedView& view = input.view();
   view.body = view.storage->body = 0;
   view.storage->input = position;

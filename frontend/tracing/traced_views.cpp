@@ -14,7 +14,7 @@ using ir::Value;
 Value apply(Trace& trace, const ir::Node& step, Value source) {
   ir::Node node = step;
   node.operands.insert(node.operands.begin(), source);
-  node.type.dtype = trace.graph().type(source).dtype;
+  if (step.op != Op::reinterpret) node.type.dtype = trace.graph().type(source).dtype;
   return trace.graph().add(std::move(node));
 }
 
@@ -59,14 +59,30 @@ Value undo(Trace& trace, const ir::Node& step, Value source, Value value) {
 }
 
 /// For steps that have no inverse: the same steps, taken on the positions of the storage, say where each element goes.
-Value scatter_through(Trace& trace, const TracedView& view, Value value) {
-  const ir::Type type = trace.graph().type(view.storage->value);
+Value scatter_through(Trace& trace, const ViewSteps& steps, Value source, Value value) {
+  const ir::Type type = trace.graph().type(source);
   const ir::Shape flat{type.elements()};
   Value positions = reshape(trace, trace.add({.op = Op::iota, .type = {i64, flat}}), type.shape);
-  positions = apply(trace, view.steps, positions);
-  std::vector operands{flatten(trace, view.storage->value), flatten(trace, positions), flatten(trace, value)};
+  positions = apply(trace, steps, positions);
+  std::vector operands{flatten(trace, source), flatten(trace, positions), flatten(trace, value)};
   return reshape(trace, trace.add({.op = Op::scatter, .operands = std::move(operands), .type = type.with(flat)}),
                  type.shape);
+}
+
+/// The value of `source` in which the steps show `value`.
+Value undo(Trace& trace, const ViewSteps& steps, Value source, Value value) {
+  if (is_invertible(steps)) {
+    std::vector<Value> sources{source};
+    for (const auto& step : steps) sources.push_back(apply(trace, *step, sources.back()));
+    for (size_t i = steps.size(); i-- > 0;) value = undo(trace, *steps[i], sources[i], value);
+    return value;
+  }
+  // Positions have no parts, so they go only as far as the dtype stays.
+  auto change = std::ranges::find_if(steps, [](const auto& step) { return step->op == Op::reinterpret; });
+  if (change == steps.end()) return scatter_through(trace, steps, source, value);
+  if (change == steps.begin()) ++change;
+  const ViewSteps first(steps.begin(), change);
+  return undo(trace, first, source, undo(trace, {change, steps.end()}, apply(trace, first, source), value));
 }
 
 }  // namespace
@@ -95,16 +111,8 @@ Value read(Trace& trace, TracedView& view) {
 
 void write(Trace& trace, TracedView& view, Value value) {
   before_write(view.storage);
-  const bool has_inverse = is_invertible(view.steps);
-  std::vector<Value> sources{value_held(trace, view.storage)};
-  Value whole = value;
-  if (has_inverse) {
-    for (const auto& step : view.steps) sources.push_back(apply(trace, *step, sources.back()));
-    for (size_t i = view.steps.size(); i-- > 0;) whole = undo(trace, *view.steps[i], sources[i], whole);
-  } else {
-    whole = scatter_through(trace, view, value);
-  }
-  note_written(*view.storage, view.steps, has_inverse);
+  const Value whole = undo(trace, view.steps, value_held(trace, view.storage), value);
+  note_written(*view.storage, view.steps, is_invertible(view.steps));
   view.derived_from = view.storage->value = whole;
   view.value = value;
 }

@@ -78,7 +78,7 @@ class ControlBatcher {
     BatchedList arguments = passed_;
     // The gradient of a branch that a sample did not take may be NaN, which a zero cotangent would not clear.
     for (Batched& each : arguments) {
-      if (!is_differentiating() || !is_floating_point(each.tensor.dtype())) continue;
+      if (!is_differentiating() || !ir::is_inexact(each.tensor.dtype())) continue;
       const Tensor all = batch_.spread(each);
       each = {where_samples(takes_it, all, detach(all)), true};
     }

@@ -1,5 +1,7 @@
+#include "braze/ops/comparison.hpp"
 #include "braze/ops/selection.hpp"
 #include "braze/ops/view.hpp"
+#include "frontend/ops/common/check_each.hpp"
 #include "frontend/ops/common/views.hpp"
 #include "frontend/vmap/batching.hpp"
 
@@ -53,6 +55,10 @@ Tensor batch_primitive(const Batch& batch, ir::Node node, const BatchedList& ope
   Tensors spread;
   for (const Batched& operand : operands) spread.push_back(batch.spread(operand));
   ir::Attributes& at = node.attributes;
+  if (is_check_each(node)) {
+    spread[0] = failing_positions(spread[0] < 0);
+    if (at.message.find("{}") == std::string::npos) at.message += ", in sample {}";
+  }
   if (ir::is_check(node.op) && batch.is_active.defined())
     spread[0] = where_samples(batch.is_active, spread[0], node.op == Op::check ? Tensor(1) : Tensor(to_dim(at.start)));
   if ((describe(node.op).attributes & ir::has_dim) != 0) ++at.dim;

@@ -5,11 +5,13 @@
 // All tiles are held transposed, with the rows across lanes. So no lane needs another's maximum or sum, and what is
 // packed again for each block of columns is a plain copy. Only where rows are too few for that, as in decoding, do the
 // columns and the features go across lanes. The scores are then dot products, which load each key once for all rows.
+// For tensor cores, the tiles are fragments in registers, and only what moves along the columns is in shared memory.
 #include <algorithm>
 #include <map>
 
 #include "fusion/attention/tile_attention.hpp"
 
+#include "fusion/attention/tensor_cores.hpp"
 #include "fusion/loops/statement_writer.hpp"
 #include "fusion/matmul/contraction.hpp"
 #include "ir/expr/bounds.hpp"
@@ -21,6 +23,7 @@ using ir::Axis;
 using ir::Block;
 using ir::Combine;
 using ir::Expr;
+using ir::Fragments;
 using ir::Op;
 using ir::Value;
 
@@ -32,15 +35,18 @@ ir::Scalar to_scalar(ir::BlockState state) { return ir::Scalar::from_integer(sta
 
 class AttentionTiler : StatementWriter {
  public:
-  AttentionTiler(LoopNests& kernel, Attention attention, Nest sum, Block epilogue)
+  AttentionTiler(LoopNests& kernel, Attention attention, Nest sum, Block epilogue,
+                 std::optional<int64_t> width_of_fragments)
       : StatementWriter(kernel, sum.reductions.front().accumulator.dtype),
         attention_(std::move(attention)),
         grid_(kernel.grid),
         loops_(std::move(sum.loops)),
         total_(sum.reductions.front().accumulator),
         features_(axis(attention_.feature_axis)),
-        height_(std::min(kernel.target.attention_rows, ir::range_of(axis(attention_.row_axis).extent).high)),
-        width_(kernel.target.attention_columns),
+        has_fragments_(width_of_fragments.has_value()),
+        most_rows_(has_fragments_ ? Fragments::rows : kernel.target.attention_rows),
+        height_(std::min(most_rows_, ir::range_of(axis(attention_.row_axis).extent).high)),
+        width_(width_of_fragments.value_or(kernel.target.attention_columns)),
         has_few_rows_(kernel.target.shuffles_vectors && axis(attention_.row_axis).extent.is_constant() &&
                       height_ < fewest_rows_across_lanes),
         pitch_(pitch(height_)),
@@ -54,14 +60,15 @@ class AttentionTiler : StatementWriter {
 
   Block run() {
     sums_ = add_tile(features_);
-    Block body = fill(sums_, {features_, rows_}, at(features_), 0);
+    Block body = over_tile(features_, fill(sums_, at(features_), 0));
     if (is_softmax()) {
-      append(body, fill(largest_ = add_scratch(pitch_), {rows_}, rows_.variable(), lowest));
-      append(body, fill(totals_ = add_scratch(pitch_), {rows_}, rows_.variable(), 0));
+      append(body, over_rows(fill(largest_ = add_column(), rows_.variable(), lowest)));
+      append(body, over_rows(fill(totals_ = add_column(), rows_.variable(), 0)));
     }
     Block each_block;
     const int weights = add_scores(body, each_block);
-    const ir::Tile::Factor values = provide(each_block, attention_.weighted, features_, features_, columns_);
+    const Value weighted = has_fragments_ ? definition_of(attention_.weighted).operands[0] : attention_.weighted;
+    const ir::Tile::Factor values = provide(each_block, weighted, features_, features_, columns_);
     Block weigh_values{has_few_rows_ ? mix_few_rows(weights, values)
                                      : multiply(sums_, values, features_, weights, columns_, true)};
     if (attention_.may_mask) weigh_values = unless_a_mask_matters(each_block, std::move(weigh_values), values, weights);
@@ -99,23 +106,45 @@ class AttentionTiler : StatementWriter {
   bool is_softmax() const { return attention_.gate != ir::no_value; }
   /// Each tile must lie within one square of the block mask.
   bool skips_blocks() const {
-    return attention_.block > 0 && attention_.block % kernel_.target.attention_rows == 0 &&
-           attention_.block % width_ == 0;
+    return attention_.block > 0 && attention_.block % most_rows_ == 0 && attention_.block % width_ == 0;
   }
   Axis axis(int id) const {
     const auto in_grid = std::ranges::find(grid_, id, &Axis::id);
     return in_grid != grid_.end() ? *in_grid : *std::ranges::find(loops_, id, &Axis::id);
   }
-  Axis each_row() const { return {rows_.id, rows_.extent, !has_few_rows_}; }
-  Axis within_a_row(const Axis& axis) const { return {axis.id, axis.extent, has_few_rows_}; }
+  Axis each_row() const {
+    if (has_fragments_) return {rows_.id, rows_.extent, false, 0, Fragments::team / Fragments::threads_in_row};
+    return {rows_.id, rows_.extent, !has_few_rows_};
+  }
+  Axis within_a_row(const Axis& axis) const {
+    if (has_fragments_) return {axis.id, axis.extent, true, Fragments::pack, Fragments::threads_in_row};
+    return {axis.id, axis.extent, has_few_rows_};
+  }
+  Block over_rows(Block body) {
+    return has_fragments_ ? Block{loop(each_row(), std::move(body))} : lower({rows_}, std::move(body));
+  }
+  Block over_tile(const Axis& other, Block body) {
+    return has_fragments_ ? over_rows({loop(within_a_row(other), std::move(body))})
+                          : lower({other, rows_}, std::move(body));
+  }
+
   Expr longest(const Axis& other) const { return other.id == columns_.id ? width_ : other.extent; }
+  int in_registers(int buffer, int count) {
+    if (has_fragments_) kernel_.buffers[buffer].registers = count;
+    return buffer;
+  }
+  /// An element for each row.
+  int add_column() { return in_registers(add_scratch(pitch_), Fragments::rows_in_thread); }
   /// For the rows and another axis.
   int add_tile(const Axis& other, std::optional<DType> dtype = {}) {
+    if (has_fragments_)
+      return in_registers(add_scratch(height_ * longest(other), dtype),
+                          Fragments::registers(longest(other).constant()));
     return add_scratch(has_few_rows_ ? (height_ + 1) * pitch(longest(other)) : (longest(other) + 1) * pitch_, dtype);
   }
   Expr at(const Axis& other) const {
-    return has_few_rows_ ? rows_.variable() * pitch(longest(other)) + other.variable()
-                         : other.variable() * pitch_ + rows_.variable();
+    return has_few_rows_ || has_fragments_ ? rows_.variable() * pitch(longest(other)) + other.variable()
+                                           : other.variable() * pitch_ + rows_.variable();
   }
   /// Shared memory has no sets to spread over, and little room.
   Expr pitch(const Expr& length) const { return kernel_.target.scratch_is_cached ? pitch_for(length, dtype_) : length; }
@@ -157,6 +186,16 @@ class AttentionTiler : StatementWriter {
   /// The second factor and the result are tiles, whose lines lie along `depth` and `outer`.
   ir::Statement multiply(int result, const ir::Tile::Factor& left, const Axis& outer, int right, const Axis& depth,
                          bool adds) const {
+    if (has_fragments_) {
+      const ir::Tile::Factor fragment{right, at(depth) - depth.variable(), depth.variable()};
+      ir::Tile tile{rows_, outer, {depth}, fragment, left, at(outer) - outer.variable()};
+      tile.instruction = ir::Tile::Instruction::tensor_cores;
+      return {.kind = Kind::multiply,
+              .dtype = dtype_,
+              .buffer = result,
+              .offset = adds ? 1 : 0,
+              .tile = std::make_shared<const ir::Tile>(std::move(tile))};
+    }
     ir::Tile tile{
         outer, rows_, {depth}, left, {right, rows_.variable(), depth.variable() * pitch_}, outer.variable() * pitch_};
     return fusion::multiply(std::move(tile), result, dtype_, adds ? 1 : 0);
@@ -173,10 +212,17 @@ class AttentionTiler : StatementWriter {
     return apply(block, op, {state, define(block, {.dtype = u8, .value = to_scalar(known)})});
   }
 
-  Block fill(int buffer, std::vector<Axis> loops, const Expr& offset, double value) {
+  Block fill(int buffer, const Expr& offset, double value) {
     Block body;
     store(body, buffer, offset, constant(body, value));
-    return lower(std::move(loops), std::move(body));
+    return body;
+  }
+  Value cast(Block& block, Value x, DType dtype) {
+    return define(block, {.kind = Kind::apply, .dtype = dtype, .op = Op::cast, .operands = {x}});
+  }
+  Value load_wide(Block& block, int buffer, const Expr& offset) {
+    const Value element = load(block, buffer, offset);
+    return dtype_of(buffer) == dtype_ ? element : cast(block, element, dtype_);
   }
 
   /// A factor that moves along the columns and `inner`. A CPU reads it where it lies, if its rows are contiguous.
@@ -185,7 +231,7 @@ class AttentionTiler : StatementWriter {
     if (kernel_.target.scratch_is_cached && ir::stride_along(factor.back().offset, inner.id) == Expr(1)) {
       if (const auto stored = as_stored(factor, {across}, {depth})) return *stored;
     }
-    const Expr line = pitch(inner.extent);
+    const Expr line = has_fragments_ ? pitch_for_tensor_cores(inner.extent.constant()) : pitch(inner.extent);
     Block packed{{.kind = Kind::load, .buffer = add_scratch(line * width_, factor.back().dtype)}};
     packed.front().offset = columns_.variable() * line + inner.variable();
     append(block, pack(factor, {columns_, inner}, packed.front().buffer, packed.front().offset));
@@ -260,8 +306,11 @@ class AttentionTiler : StatementWriter {
       tile = add_tile(columns_);
       std::vector<Value> factors = definition_of(product).operands;
       const bool has_pairs = !has_few_rows_ && narrow_to_pairs(factors, depth);
+      if (has_fragments_) factors = {definition_of(factors[0]).operands[0], definition_of(factors[1]).operands[0]};
       const int of_rows = add_tile(depth, definition_of(factors[0]).dtype);
-      append(once, pack(ir::needed_for(statements_, factors[0]), {depth, rows_}, of_rows, at(depth)));
+      Block packing = ir::needed_for(statements_, factors[0]);
+      store(packing, of_rows, at(depth), factors[0]);
+      append(once, over_tile(depth, std::move(packing)));
       if (has_few_rows_) {
         append(each_block, score_few_rows(tile, factors[1], of_rows, depth));
       } else {
@@ -309,33 +358,54 @@ class AttentionTiler : StatementWriter {
   /// A masked pair's weight of zero would not clear a NaN or an infinity. So a block whose values hold one is summed
   /// pair by pair, in place of `weigh_values`. `before` must run while the scores are still in their tiles.
   Block unless_a_mask_matters(Block& before, Block weigh_values, const ir::Tile::Factor& values, int weights) {
-    auto load_value = [&](Block& block) { return load(block, values.buffer, values.across + values.deep); };
+    auto load_value = [&](Block& block) { return load_wide(block, values.buffer, values.across + values.deep); };
     auto sum = [&](const Axis& axis, Block body, Value term, Block& block) {
       const ir::Accumulator total{kernel_.value_count++, term, Combine::add, dtype_};
       block.push_back(loop(axis, std::move(body), {total}));
       return total.result;
     };
     Block each_value;
-    Block each_feature;
+    Block each_line;
+    Axis inner = columns_, outer{features_.id, features_.extent, true};
+    if (has_fragments_) std::swap(inner, outer);
     const Value zero_or_nan = apply(each_value, Op::mul, {load_value(each_value), constant(each_value, 0)});
-    const Value of_feature = sum(columns_, std::move(each_value), zero_or_nan, each_feature);
-    const Value of_block = sum({features_.id, features_.extent, true}, std::move(each_feature), of_feature, before);
+    const Value of_line = sum(inner, std::move(each_value), zero_or_nan, each_line);
+    const Value of_block = sum(outer, std::move(each_line), of_line, before);
     const Value are_finite = apply(before, Op::eq, {of_block, of_block});
     const Value are_not_finite = apply(before, Op::ne, {of_block, of_block});
 
-    const int logits = add_tile(columns_);
-    before.push_back(only_if(kernel_, are_not_finite, {loop(each_row(), {weigh(logits)})}));
+    // No thread has a whole row of a fragment. So one tile in shared memory takes the masks, and then the weights too.
+    const int masks = has_fragments_ ? add_scratch(height_ * width_, dtype_of(values.buffer)) : add_tile(columns_);
+    Block each_mask = ir::needed_for(statements_, total_.input);
+    Value mask = total_.input;
+    if (has_fragments_) {
+      const Value is_masked = apply(each_mask, Op::eq, {mask, constant(each_mask, lowest)});
+      mask = cast(each_mask, apply(each_mask, Op::select, {is_masked, mask, constant(each_mask, 0)}), dtype_of(masks));
+    }
+    store(each_mask, masks, at(columns_), mask);
+    before.push_back(
+        only_if(kernel_, are_not_finite, {loop(each_row(), {loop(within_a_row(columns_), std::move(each_mask))})}));
+    Block by_pairs;
+    if (has_fragments_) {
+      Block each;
+      const Value both =
+          apply(each, Op::add, {load_wide(each, masks, at(columns_)), load(each, weights, at(columns_))});
+      store(each, masks, at(columns_), cast(each, both, dtype_of(masks)));
+      by_pairs = over_tile(columns_, std::move(each));
+      weights = masks;
+    }
 
     Block each_pair;
     Block each_sum;
     const Value is_masked =
-        apply(each_pair, Op::eq, {load(each_pair, logits, at(columns_)), constant(each_pair, lowest)});
-    const Value share = apply(each_pair, Op::mul, {load(each_pair, weights, at(columns_)), load_value(each_pair)});
+        apply(each_pair, Op::eq, {load_wide(each_pair, masks, at(columns_)), constant(each_pair, lowest)});
+    const Value share = apply(each_pair, Op::mul, {load_wide(each_pair, weights, at(columns_)), load_value(each_pair)});
     const Value term = apply(each_pair, Op::select, {is_masked, constant(each_pair, 0), share});
     const Value added = sum(columns_, std::move(each_pair), term, each_sum);
     store(each_sum, sums_, at(features_), apply(each_sum, Op::add, {load(each_sum, sums_, at(features_)), added}));
+    by_pairs.push_back(loop(each_row(), {loop(within_a_row(features_), std::move(each_sum))}));
     return {only_if(kernel_, are_finite, std::move(weigh_values)),
-            only_if(kernel_, are_not_finite, {loop(each_row(), {loop(within_a_row(features_), std::move(each_sum))})})};
+            only_if(kernel_, are_not_finite, std::move(by_pairs))};
   }
 
   Block run_epilogue() {
@@ -344,7 +414,7 @@ class AttentionTiler : StatementWriter {
     if (is_softmax()) apply(each, Op::div, {sum, replace(each, load(each, totals_, rows_.variable()), 0, 1)});
     each.back().result = total_.result;
     append(each, epilogue_);
-    Block body = lower({rows_, features_}, std::move(each));
+    Block body = has_fragments_ ? over_tile(features_, std::move(each)) : lower({rows_, features_}, std::move(each));
     if (!attention_.has_statistics || attention_.output < 0) return body;
 
     const Expr row = std::ranges::find(epilogue_, attention_.output, &ir::Statement::buffer)->offset;
@@ -353,7 +423,7 @@ class AttentionTiler : StatementWriter {
     store(statistics, attention_.output, end_of_row,
           replace(statistics, load(statistics, largest_, rows_.variable()), lowest, 0));
     store(statistics, attention_.output, end_of_row + 1, load(statistics, totals_, rows_.variable()));
-    append(body, lower({rows_}, std::move(statistics)));
+    append(body, over_rows(std::move(statistics)));
     return body;
   }
 
@@ -361,7 +431,8 @@ class AttentionTiler : StatementWriter {
   Axes grid_, loops_;
   ir::Accumulator total_;  // its input is the logit or the weight
   Axis features_;
-  int64_t height_, width_;
+  bool has_fragments_;
+  int64_t most_rows_, height_, width_;
   bool has_few_rows_;
   Expr pitch_;
   Axis row_blocks_, column_blocks_;
@@ -377,7 +448,8 @@ void tile_attention(LoopNests& kernel) {
   if (!std::holds_alternative<Attention>(kernel.tiled)) return;
   Attention attention = std::get<Attention>(kernel.tiled);
   auto [sum, epilogue] = take_sum_and_epilogue(kernel);
-  kernel.body = AttentionTiler(kernel, std::move(attention), std::move(sum), std::move(epilogue)).run();
+  const std::optional<int64_t> width = width_on_tensor_cores(kernel, attention, sum);
+  kernel.body = AttentionTiler(kernel, std::move(attention), std::move(sum), std::move(epilogue), width).run();
 }
 
 }  // namespace braze::fusion

@@ -16,4 +16,7 @@ struct Derivation {
 /// Gives the graph a further parameter for each derivation, in their order. None of its parameters is then `constant`.
 std::vector<Derivation> hoist_constants(ir::Graph& graph, const Target& target);
 
+/// To a loop, the weights that it does not change are constants too. This packs them ahead of it, in each call.
+ir::Graph pack_invariants(const ir::Graph& graph, const Target& target);
+
 }  // namespace braze::fusion

@@ -30,13 +30,40 @@ class Exposer {
         graph, [](const ir::Graph& region) { return region; },
         [&](ir::Graph& out, ir::Node node, Value) {
           if (!constancy_) constancy_.emplace(out);
-          if (!node.regions.empty() && node.op != Op::custom) lift_from(out, node);
+          if (!node.regions.empty() && node.op != Op::custom)
+            lift_from(out, node, [&](size_t i) { return constancy_->is_constant(passed_operands(node)[i]); });
           if (node.op == Op::contract && !target_.has_matmul_routine) {
             for (const Value packed : pack_weights(out, node, *constancy_, target_.cores))
               stored[packed] = ParameterKind::packed;
           }
           return out.add(std::move(node));
         });
+  }
+
+  /// Computes ahead of the node what its regions make of the chosen operands alone.
+  void lift_from(ir::Graph& out, ir::Node& control, const std::function<bool(size_t)>& is_chosen) {
+    const std::span<const Value> passed = passed_operands(control);
+    std::vector<Value> operands(passed.begin(), passed.end());
+    std::vector<bool> is_constant(operands.size());
+    for (size_t i = control.attributes.carried + control.attributes.sliced; i < operands.size(); ++i)
+      is_constant[i] = is_chosen(i);
+    if (std::ranges::count(is_constant, true) == 0) return;
+    const auto [entry, is_new] = lifted_.try_emplace({control.regions, is_constant});
+    if (is_new) entry->second = lift(control.regions, is_constant);
+    control.regions = entry->second.regions;
+
+    for (const Derivation& derivation : entry->second.derivations) {
+      std::vector<Value> copies;
+      for (ir::Node node : derivation.graph.nodes) {
+        for (Value& operand : node.operands) operand = copies[operand];
+        copies.push_back(node.op == Op::parameter ? operands[derivation.inputs[node.attributes.position]]
+                                                  : out.add(std::move(node)));
+      }
+      const Value value = copies[derivation.graph.results.front()];
+      stored[value] = control.regions.front()->parameters[operands.size()].kind;
+      operands.push_back(value);
+      control.operands.push_back(value);
+    }
   }
 
   Stored stored;
@@ -67,31 +94,6 @@ class Exposer {
     }
     for (ir::Graph& graph : graphs) lifted.regions.push_back(std::make_shared<const ir::Graph>(std::move(graph)));
     return lifted;
-  }
-
-  void lift_from(ir::Graph& out, ir::Node& control) {
-    const std::span<const Value> passed = passed_operands(control);
-    std::vector<Value> operands(passed.begin(), passed.end());
-    std::vector<bool> is_constant(operands.size());
-    for (size_t i = control.attributes.carried + control.attributes.sliced; i < operands.size(); ++i)
-      is_constant[i] = constancy_->is_constant(operands[i]);
-    if (std::ranges::count(is_constant, true) == 0) return;
-    const auto [entry, is_new] = lifted_.try_emplace({control.regions, is_constant});
-    if (is_new) entry->second = lift(control.regions, is_constant);
-    control.regions = entry->second.regions;
-
-    for (const Derivation& derivation : entry->second.derivations) {
-      std::vector<Value> copies;
-      for (ir::Node node : derivation.graph.nodes) {
-        for (Value& operand : node.operands) operand = copies[operand];
-        copies.push_back(node.op == Op::parameter ? operands[derivation.inputs[node.attributes.position]]
-                                                  : out.add(std::move(node)));
-      }
-      const Value value = copies[derivation.graph.results.front()];
-      stored[value] = control.regions.front()->parameters[operands.size()].kind;
-      operands.push_back(value);
-      control.operands.push_back(value);
-    }
   }
 
   const Target& target_;
@@ -154,7 +156,38 @@ Derivation derivation_of(const ir::Graph& graph, Value value) {
   return made;
 }
 
+/// Whether the body multiplies by a large matrix that is this parameter, as it is or rounded.
+bool is_weight_of(const ir::Graph& body, size_t position) {
+  constexpr int64_t fewest_elements = 1024;  // a smaller one may be part of a problem that fits in registers
+  const ir::Parameter& parameter = body.parameters[position];
+  const ir::Expr elements = body.type(parameter.value).elements();
+  if (parameter.kind != ParameterKind::variable || !elements.is_constant() || elements.constant() < fewest_elements)
+    return false;
+  auto shows_it = [&](Value factor) {
+    while (category(body[factor].op) == ir::Category::view || body[factor].op == Op::cast)
+      factor = body[factor].operands[0];
+    return factor == parameter.value;
+  };
+  return std::ranges::any_of(body.nodes, [&](const ir::Node& node) {
+    return node.op == Op::contract && std::ranges::any_of(node.operands, shows_it);
+  });
+}
+
 }  // namespace
+
+ir::Graph pack_invariants(const ir::Graph& graph, const Target& target) {
+  constexpr double fewest_steps = 4;  // packing takes as long as a few steps with few rows
+  Exposer exposer(target);
+  auto step = [&](ir::Graph& out, ir::Node node, Value) {
+    for (ir::Region& region : node.regions) {
+      if (ir::is_loop(node.op)) region = std::make_shared<const ir::Graph>(pack_invariants(*region, target));
+    }
+    if (node.op == Op::loop && seems(ir::estimate(node.attributes.size) >= fewest_steps))
+      exposer.lift_from(out, node, [body = node.regions[0]](size_t i) { return is_weight_of(*body, i); });
+    return out.add(std::move(node));
+  };
+  return ir::rewrite(graph, [](const ir::Graph& region) { return region; }, step);
+}
 
 std::vector<Derivation> hoist_constants(ir::Graph& graph, const Target& target) {
   Exposer exposer(target);

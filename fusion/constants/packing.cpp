@@ -7,6 +7,7 @@
 #include <numeric>
 #include <ranges>
 
+#include "fusion/constants/narrowing.hpp"
 #include "fusion/constants/pack_codes.hpp"
 #include "fusion/constants/viewer.hpp"
 #include "fusion/stages/instances.hpp"
@@ -70,30 +71,6 @@ Walk plan_walk(const ir::Graph& graph, Value factor, const Roles& roles) {
   };
   std::ranges::stable_sort(walk.order, [&](int a, int b) { return seems(stride(a) > stride(b)); });
   return walk;
-}
-
-/// The same views and padding of what was there before it was widened.
-std::optional<Value> narrowed(ir::Graph& out, Value value) {
-  auto pads_with_zeros = [&](const ir::Node& node) {
-    return node.op == Op::update && out[node.operands[0]].op == Op::full &&
-           out[node.operands[0]].attributes.value == ir::Scalar().to(node.type.dtype);
-  };
-  std::vector<ir::Node> steps;
-  for (; category(out[value].op) == ir::Category::view || pads_with_zeros(out[value]);
-       value = out[value].operands.back())
-    steps.push_back(out[value]);
-  if (!is_widening(out, value)) return std::nullopt;
-  value = out[value].operands[0];
-  for (ir::Node& step : std::views::reverse(steps)) {
-    step.type.dtype = out.type(value).dtype;
-    step.operands = {value};
-    if (step.op == Op::update)
-      step.operands.insert(
-          step.operands.begin(),
-          out.add({Op::full, {}, step.type, {.value = ir::Scalar().to(step.type.dtype)}, {}, step.origin}));
-    value = out.add(std::move(step));
-  }
-  return value;
 }
 
 class Packer {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include <map>
 #include "ir/expr/bounds.hpp"
 #include "ir/expr/estimate.hpp"
 
@@ -129,10 +130,14 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
   int cost = 0;
   bool checks = false;
   bool writes = false;
+  std::map<int, const Member*> scatters;  // the first into each array
   for (const Member& member : group.members) {
     cost += stages[member.stage].cost;
     checks |= stages[member.stage].is<Check>();
     writes |= stages[member.stage].written_parameter() >= 0;
+    if (stages[member.stage].is<Scatter>() &&
+        scatters.try_emplace(stages[member.stage].array, &member).first->second->grid != member.grid)
+      return "their threads would scatter to the same elements";
   }
   if (group.members.size() > most_members || (group.members.size() > 1 && cost > largest_kernel_cost)) {
     return "the kernel would be too long to compile quickly";
@@ -146,7 +151,10 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
     const Stage& stage = stages[member.stage];
     const Estimate inner = extent_of(stage, [&](int axis) { return !member.has_in_grid(axis); });
     if (ir::provably_at_most(stage.domain(), target.small_domain) || seems(inner <= 1)) continue;
-    if (seems(points < target.fewest_grid_points)) return "they share too few rows to keep the threads busy";
+    const bool is_row = group.members.size() > 1 && member.grid.size() + 1 == stage.axes.size();
+    if (seems(points < target.fewest_grid_points) &&
+        seems(inner > (is_row ? target.longest_unshared_row : target.most_unshared_work)))
+      return "they share too few rows to keep the threads busy";
     if (seems(inner > target.longest_column) && seems(points < target.ample_columns) &&
         member.has_in_grid(contiguous_axis(stages, stage))) {
       return "together they would walk down long columns";

@@ -57,6 +57,15 @@ std::vector<int> match_sibling(const Stages& stages, const Reader& first, const 
   return counterparts;
 }
 
+/// Whether they combine into the same array in the same way, so that their elements may take turns.
+bool commute(const Stage& a, const Stage& b) {
+  return a.is<Scatter>() && b.is<Scatter>() && a.array == b.array && a.combine() == b.combine() &&
+         a.combine() != ir::Combine::set &&
+         std::ranges::equal(a.axes, b.axes, [](const StageAxis& x, const StageAxis& y) {
+           return x.extent == y.extent && x.dim == y.dim && x.stride == y.stride;
+         });
+}
+
 class Grouper {
  public:
   explicit Grouper(const Stages& stages) : stages_(stages), order_(stages.size()), dependencies_(stages.size()) {
@@ -127,7 +136,8 @@ class Grouper {
         if (stage.is<Control>()) return "control flow runs between kernels";
         if (stage.is<Routine>()) return "a library routine runs between kernels";
         for (const int earlier : stage.after) {
-          if (other->find(earlier) != nullptr) return "an array is updated once its old version is complete and read";
+          if (other->find(earlier) != nullptr && !commute(stages_[earlier], stage))
+            return "an array is updated once its old version is complete and read";
         }
         for (const size_t link : dependencies_[member.stage]) {
           if (other->find(links_[link].first) == nullptr) continue;

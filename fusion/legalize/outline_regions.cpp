@@ -2,6 +2,7 @@
 
 #include "fusion/legalize/legalize.hpp"
 #include "fusion/legalize/split_loop.hpp"
+#include "fusion/problems/problems.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -12,6 +13,10 @@ class Outliner {
   int add(ir::Graph graph, const Target& target) {
     Outline outline{std::move(graph), target};
     std::map<const ir::Graph*, int> shared;
+    for (const auto& [region, batch] : outline_problems(outline.graph)) {
+      shared[region.get()] = static_cast<int>(outlines.size());
+      outlines.push_back({*region, target, {}, batch});
+    }
     for (ir::Value value = 0; value < outline.graph.size(); ++value) {
       const ir::Node& node = outline.graph[value];
       if (node.regions.empty() || node.op == ir::Op::custom) continue;

@@ -20,6 +20,7 @@ bool is_f32_sum(const Reduction& reduction) {
 
 int64_t longest_run(const Target& target, std::span<const ir::Axis> loops) {
   if (std::ranges::none_of(loops, &ir::Axis::across_lanes)) return longest_serial_run;
+  if (target.team_lanes > 0) return longest_serial_run * target.team_lanes;
   constexpr int64_t vectors_in_flight = 4;  // as the CPU's emitter keeps
   const int64_t lanes_in_flight = vectors_in_flight * target.cores.vector_bytes / itemsize(f32);
   return std::min(longest_serial_run * lanes_in_flight, longest_run_across_lanes);

@@ -19,6 +19,7 @@ void mark_used(const ir::Block& block, std::vector<bool>& used) {
     if (statement.result != ir::no_value && !used[statement.result]) continue;
     ir::for_each_input(statement, [&](Value input) { used[input] = true; });
     for (const ir::Accumulator& accumulator : statement.accumulators) used[accumulator.input] = true;
+    for (const ir::Carry& carry : statement.carries) used[carry.next] = true;
     mark_used(statement.body, used);
   }
 }
@@ -99,7 +100,9 @@ class Canonicalizer {
   }
 
   ir::Axis rename(const ir::Axis& axis) {
-    ir::Axis renamed{axis_count_++, rename(axis.extent), axis.across_lanes};
+    ir::Axis renamed = axis;
+    renamed.id = axis_count_++;
+    renamed.extent = rename(axis.extent);
     axes_[axis.id] = renamed.variable();
     return renamed;
   }
@@ -127,7 +130,12 @@ class Canonicalizer {
       if (statement.tile) statement.tile = rename(*statement.tile);
       if (statement.kind == ir::Statement::Kind::loop) {
         statement.axis = rename(statement.axis);
+        for (ir::Carry& carry : statement.carries) {
+          carry.first = values_[carry.first];
+          carry.value = values_[carry.value] = value_count_++;
+        }
         statement.body = rename(statement.body, known);
+        for (ir::Carry& carry : statement.carries) carry.next = values_[carry.next];
         for (ir::Accumulator& accumulator : statement.accumulators) {
           accumulator.input = values_[accumulator.input];
           accumulator.result = values_[accumulator.result] = value_count_++;

@@ -239,7 +239,8 @@ class NestMaker {
     }
     if (is_reduction || buffer.initial) buffer.elements = type.elements();
     const int id = buffer_for(array);
-    kernel_.buffers[id] = std::move(buffer);
+    if (!kernel_.buffers[id].initial)
+      kernel_.buffers[id] = std::move(buffer);  // as the first of several scatters has it
     if (stage.is<Attention>()) std::get<Attention>(kernel_.tiled).output = id;
     end_of(placed).push_back(
         {.kind = Kind::store,

@@ -84,17 +84,21 @@ class Copy {
 bool gains_from_unrolling(const LoopNests& kernel, const ir::Block& body, const ir::Axis& axis, const ir::Axis& rows) {
   if (!ir::is_short_stride(axis.extent) || seems(ir::estimate(rows.extent) < fewest_vectors * kernel.target.lanes))
     return false;
+  // Each copy of a `stack` keeps only its own piece, where a vector along the axis would compute them all.
+  const bool is_stack = std::ranges::any_of(body, [&](const ir::Statement& test) {
+    return test.kind == Kind::inside && (test.offset - axis.variable()).is_constant();
+  });
   int64_t cost = 0;
   for (const ir::Statement& statement : body) {
     cost += ir::cost_of(statement) * axis.extent.constant();
     if (statement.kind == Kind::running || statement.combine != ir::Combine::set) return false;
-    if (!statement.accesses_memory() || !statement.offset.contains(ir::AtomKind::axis, axis.id)) continue;
+    if (is_stack || !statement.accesses_memory() || !statement.offset.contains(ir::AtomKind::axis, axis.id)) continue;
     const std::optional<Expr> stride = ir::stride_along(statement.offset, rows.id);
     if (statement.offset.contains(ir::AtomKind::loaded) || !stride ||
         (*stride != 0 && *stride != 1 && !ir::is_short_stride(*stride)))
       return false;
   }
-  return cost <= max_unrolled_cost;
+  return cost <= (is_stack ? 2 * largest_kernel_cost : max_unrolled_cost);
 }
 
 /// Each reduction then takes what its copies combine to.
@@ -154,9 +158,12 @@ void unroll_short_axes(LoopNests& kernel) {
     grid.pop_back();
   }
   for (Nest& nest : kernel.nests) {
-    if (nest.loops.size() == 1 && nest.reductions.empty() &&
-        gains_from_unrolling(kernel, nest.body, nest.loops.front(), grid.back()))
-      unroll(kernel, nest, std::exchange(nest.loops, {}).front());
+    if (nest.loops.empty() || !nest.reductions.empty()) continue;
+    const ir::Axis last = nest.loops.back();
+    auto gains_beside = [&](const ir::Axis& rows) { return gains_from_unrolling(kernel, nest.body, last, rows); };
+    if (!gains_beside(grid.back()) && !(nest.loops.size() > 1 && gains_beside(nest.loops.rbegin()[1]))) continue;
+    unroll(kernel, nest, last);
+    nest.loops.pop_back();
   }
 }
 

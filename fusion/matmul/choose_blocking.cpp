@@ -119,6 +119,8 @@ class Orientation {
   }
 
  private:
+  int steps_per_word() const { return blocking_.packs_pairs ? 2 : 1; }
+
   /// For each element, with lanes along `along`. Loads that are contiguous along `across` are transposed in squares.
   Estimate cost_of(const ir::Block& body, const Axes& along, const Axes& across = {}) const {
     const bool has_squares = seems(length_of(along) >= lanes_);
@@ -154,12 +156,23 @@ class Orientation {
                                                 stride_in_runs(right->across, columns_.axes[0], line_) == Expr(1));
     blocking_.has_panels = is_in_vectors && !ir::stride_along(right->across, columns_.axes[0].id);
     if (blocking_.has_panels) column_unit_ = cores_.panel_bytes() / item_;
-    const bool is_near = matmul_.pair || (is_in_vectors && is_compact(*right));
+    // The windows of a convolution overlap, so an image whose rows are whole vectors is smaller than its packed form.
+    const bool is_in_rows = right && columns_.axes.size() > 1 && ir::mod(columns_.axes.back().extent, line_) == 0 &&
+                            ir::stride_along(right->across, columns_.axes.back().id) == Expr(1);
+    const bool is_near = matmul_.pair || ((is_in_vectors || is_in_rows) && is_compact(*right));
     const bool is_streamed =
         is_in_vectors && !is_near && seems(length_of(rows_.axes) <= few_strips * ir::Tile::wide_height);
     blocking_.packs_right = !is_streamed && !is_near;
     deepest_ = is_streamed ? most_streams : deepest_block_bytes / item_;
     if (matmul_.pair) choose_instruction(*right);
+    if (matmul_.may_pack_pairs &&
+        seems(min(min(length_of(rows_.axes), length_of(columns_.axes)), length_of(depth)) >= shortest_side_for_pairs)) {
+      blocking_.instruction = ir::Tile::Instruction::dot_product;
+      blocking_.packs_left = blocking_.packs_right = blocking_.packs_pairs = true;
+      blocking_.has_panels = false;
+      column_unit_ = line_;
+      deepest_ = deepest_block_bytes / itemsize(bf16);
+    }
     if (blocking_.has_panels && depth.size() > 1 && seems(ir::estimate(depth.back().extent) < shortest_inner_depth))
       blocking_.packs_left = true;
 
@@ -226,7 +239,8 @@ class Orientation {
     const ir::Shape depth_steps = steps_for(depth, deepest_, line_);
     const bool is_deep = ir::product(count_blocks(depth, depth_steps)) != 1;
     const int64_t fitting =
-        std::min(cores_.cache_bytes / 2 / words_per_step_ / ir::product(depth_steps).constant(), widest_block_bytes);
+        std::min(cores_.cache_bytes / 2 * steps_per_word() / words_per_step_ / ir::product(depth_steps).constant(),
+                 widest_block_bytes);
     const int64_t widest = std::max<int64_t>(fitting / cores_.panel_bytes(), 1) * cores_.panel_bytes() / item_;
     const Estimate column_count = length_of(columns_.axes);
     const Estimate row_count = length_of(rows_.axes);
@@ -306,9 +320,10 @@ class Orientation {
   Estimate cost_of(const Tasks& tasks) const {
     const auto& [count, shares, height, band, width] = tasks;
     const Estimate panels = ceil(width * item_ / cores_.panel_bytes());
-    const Estimate each_row = (ceil(width / lanes_) + broadcast_cost * panels) /
-                                  (blocking_.instruction == ir::Tile::Instruction::matrix ? matrix_speedup : 1) +
-                              left_cost_;
+    const Estimate each_row =
+        (ceil(width / lanes_) + broadcast_cost * panels) /
+            (blocking_.instruction == ir::Tile::Instruction::matrix ? matrix_speedup : steps_per_word()) +
+        left_cost_;
     const Estimate each = length_of(matmul_.depth) * words_per_step_ * (height * each_row + width * right_cost_) +
                           height * width * epilogue_cost_ + (blocking_.has_panels ? cost_of_traffic(tasks) : 0);
     return seems(count > 1) ? (ceil(count / cores_.count) + unevenness) * each + waking_cost : each;

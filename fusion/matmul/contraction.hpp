@@ -21,6 +21,7 @@ struct Contraction {
   ir::Block epilogue;  // what is done with each element of the result
   /// Of bf16 factors that are multiplied as they are: the two neighbours that make one step of the depth.
   std::optional<ir::Axis> pair{};
+  bool may_pack_pairs = false;      // both factors are bf16 in memory, in any layout, and the processor multiplies such
   bool has_packed_weights = false;  // whose last panel is padded, and may be read whole
 
   bool has_codes() const { return !rows.scale.empty(); }
@@ -49,6 +50,7 @@ struct Blocking {
   ir::Shape column_steps, depth_steps, band_steps;
   ir::Expr bands_per_task;
   bool packs_left = true, packs_right = true;
+  bool packs_pairs = false;  // both stay in bf16, and neighbours along the depth are put side by side
   ir::Tile::Instruction instruction{};
   bool has_panels = false;  // the second factor has been packed before
   /// If not 0, a block of columns is a panel from each of so many equal parts of all, and a task has several blocks.

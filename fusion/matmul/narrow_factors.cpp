@@ -128,6 +128,14 @@ void take_pairs(Contraction& contraction) {
   contraction.pair = pair;
 }
 
+bool are_stored_in_bf16(const Contraction& contraction) {
+  auto is_stored = [](const ir::Block& factor) {
+    const ir::Block narrow = without_widening(factor);
+    return narrow.size() == 1 && narrow[0].kind == ir::Statement::Kind::load && narrow[0].dtype == bf16;
+  };
+  return !contraction.depth.empty() && is_stored(contraction.rows.factor) && is_stored(contraction.columns.factor);
+}
+
 void take_codes(Contraction& contraction, const Cores& cores) {
   if (!cores.byte_products || take_as_given(contraction, cores)) return;
   Contraction swapped = contraction;

@@ -74,11 +74,14 @@ class Tiler : StatementWriter {
     ir::Tile tile{new_axis(rows_.length), new_axis(columns_.length), depth_.within, {}, {}, {}};
     tile.instruction = blocking_.instruction;
     tile.result = first_sum_ + tile.row.variable() * pitch_;
-    ir::Block each_block = provide_right(tile);
-    ir::Block each_band = matmul_.has_codes() ? provide_codes(tile) : provide_left(tile);
+    if (blocking_.packs_pairs) tile.depth = {new_axis(ir::ceildiv(depth_.length, 2))};
+    ir::Block each_block = blocking_.packs_pairs ? pack_right_pairs(tile) : provide_right(tile);
+    ir::Block each_band = blocking_.packs_pairs ? pack_left_pairs(tile)
+                          : matmul_.has_codes() ? provide_codes(tile)
+                                                : provide_left(tile);
     ir::Block once = own_block.extent != 1 && depth_block.extent == 1 ? std::exchange(each_band, {}) : ir::Block();
+    if (blocking_.has_panels) tile.panel = static_cast<int>(kernel_.target.cores.panel_bytes() / itemsize(dtype_));
     if (blocking_.streams > 0) {
-      tile.panel = static_cast<int>(columns_.within.back().extent.constant());
       tile.lookahead = lookahead_bytes;
       tile.is_read_once = kernel_.target.cores.streams_weights;
     }
@@ -245,6 +248,59 @@ class Tiler : StatementWriter {
     return body;
   }
 
+  bool has_whole_pairs() const { return ir::mod(depth_.length, 2) == 0; }
+
+  /// A row's neighbours are pairs as they lie. An odd depth gets a zero, on both sides.
+  ir::Block pack_left_pairs(ir::Tile& tile) {
+    const Expr pitch = pitch_for(depth_.longest + 1, bf16);
+    tile.left = {add_scratch(rows_.longest * pitch, bf16), tile.row.variable() * pitch, tile.depth[0].variable() * 2};
+    ir::Block made = pack(without_widening(matmul_.rows.factor), joined(rows_.within, depth_.within), tile.left.buffer,
+                          rows_.position * pitch + depth_.position);
+    if (has_whole_pairs()) return made;
+    ir::Block zero;
+    StatementWriter(kernel_, bf16).constant(zero, 0);
+    append(made, pack(std::move(zero), rows_.within, tile.left.buffer, rows_.position * pitch + depth_.length));
+    return made;
+  }
+
+  /// Interleaves two rows at a time. A factor whose rows are not whole vectors is packed plainly first.
+  ir::Block pack_right_pairs(ir::Tile& tile) {
+    ir::Statement source = matmul_.columns.factor.front();
+    const ir::Axis step = tile.depth[0], line = new_axis(depth_.length);
+    Axes columns = columns_.within;
+    Expr column = columns_.position;
+    ir::Block made;
+    if (!columns.empty() && ir::stride_along(source.offset, columns.back().id) == Expr(1) &&
+        (columns.size() == 1 || ir::mod(columns.back().extent, line_) == 0)) {
+      source.offset = depth_.along(line, source.offset);
+    } else {
+      const Expr pitch = pitch_for(columns_.longest, bf16);
+      const int plain = add_scratch(depth_.longest * pitch, bf16);
+      made = pack({source}, joined(depth_.within, columns), plain, depth_.position * pitch + column);
+      columns = {new_axis(in_whole_lines(columns_.length))};
+      column = columns[0].variable();
+      source.buffer = plain;
+      source.offset = line.variable() * pitch + column;
+    }
+    tile.right = {add_scratch(ir::ceildiv(depth_.longest, 2) * 2 * pitch_, bf16), tile.column.variable() * 2,
+                  step.variable() * 2 * pitch_};
+    StatementWriter narrow(kernel_, bf16);
+    ir::Block body;
+    std::array<ir::Value, 2> values{};
+    for (const int half : {0, 1}) {
+      const Expr position = step.variable() * 2 + half;
+      const bool is_there = half == 0 || has_whole_pairs();
+      const Expr read = is_there ? position : ir::min(position, depth_.length - 1);
+      values[half] = load(body, source.buffer, ir::substitute_axis(source.offset, line.id, read));
+      if (is_there) continue;
+      const ir::Value is_past = is_zero(body, depth_.length - position);
+      values[half] = narrow.apply(body, ir::Op::select, {is_past, narrow.constant(body, 0), values[half]});
+    }
+    for (const int half : {0, 1}) store(body, tile.right.buffer, tile.right.deep + column * 2 + half, values[half]);
+    append(made, repeated(step, lower(columns, std::move(body))));
+    return made;
+  }
+
   /// Makes the depth one loop, if both factors are contiguous through its axes.
   void join_depth(ir::Tile& tile) {
     if (tile.depth.size() < 2 || tile.codes) return;
@@ -324,6 +380,8 @@ void tile_matmul(LoopNests& kernel) {
     take_pairs(contraction);
     take_codes(contraction, kernel.target.cores);
   }
+  contraction.may_pack_pairs = !contraction.has_packed_weights && are_stored_in_bf16(contraction) &&
+                               kernel.target.cores.bf16_products != ir::Tile::Instruction::multiply_add;
   kernel.body = Tiler(kernel, std::move(contraction)).run();
 }
 

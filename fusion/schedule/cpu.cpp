@@ -90,7 +90,7 @@ int parts_for(const ir::Block& body, int lane_axis, const Cores& cores, int widt
   const int cost = std::max(ir::static_cost(body), 1);
   int accumulators = 1;
   ir::for_each_statement(body, [&](const ir::Statement& statement) {
-    int registers = 0;
+    auto registers = static_cast<int>(statement.carries.size());
     for (const ir::Accumulator& each : statement.accumulators)
       registers += std::max<int>(width * itemsize(each.dtype) / cores.vector_bytes, 1);
     accumulators = std::max(accumulators, registers);
@@ -158,12 +158,11 @@ ir::Tile with_registers(ir::Tile tile, const std::vector<ir::Buffer>& buffers, c
   }
   tile.width = static_cast<int>(cores.tile_vectors()) * width;
   const ir::Buffer& right = buffers[tile.right.buffer];
-  if (right.role == ir::Buffer::Role::input && !ir::stride_along(tile.right.across, tile.column.id) &&
-      !(has_dense_rows(tile) &&
-        seems(ir::estimate(at_most(tile.column.extent * tile.depth.front().extent)) * itemsize(right.dtype) <
-              resident_bytes)))
-    tile.panel =
-        static_cast<int>(cores.panel_bytes() / itemsize(ir::is_half(right.dtype) || tile.codes ? f32 : right.dtype));
+  if (right.role != ir::Buffer::Role::input || ir::stride_along(tile.right.across, tile.column.id) ||
+      (has_dense_rows(tile) &&
+       seems(ir::estimate(at_most(tile.column.extent * tile.depth.front().extent)) * itemsize(right.dtype) <
+             resident_bytes)))
+    tile.panel = 0;
   tile.prefetches_rows =
       tile.panel == 0 && buffers[tile.left.buffer].role == ir::Buffer::Role::input && has_dense_rows(tile);
   if (tile.codes) {
@@ -200,7 +199,7 @@ void schedule_loops(ir::Block& block, const std::vector<ir::Buffer>& buffers, co
     }
     if (each.axis.across_lanes) {
       each.axis.unroll = parts_for({each}, each.axis.id, cores, width);
-    } else if (each.predicate == ir::no_value) {
+    } else if (each.predicate == ir::no_value && each.carries.empty()) {
       unroll_if_tiny(each.axis, each.body);
     }
     schedule_loops(each.body, buffers, cores, width);
@@ -235,6 +234,7 @@ void schedule_for_cpu(ir::Kernel& kernel, const Cores& cores) {
   schedule_loops(kernel.body, kernel.buffers, cores, schedule.width);
   if (cores.streams_stores) schedule.spare_bytes = choose_streams(kernel, cores);
   add_prefetches(kernel);
+  mark_interiors(kernel);
 }
 
 }  // namespace braze::fusion

@@ -1,4 +1,4 @@
-// The last choices for a kernel, which are written into it. Code generation makes none.
+// The last choices for a CPU's kernel, which are written into it. Code generation makes none.
 #pragma once
 #include "fusion/target.hpp"
 #include "ir/kernel/kernel.hpp"
@@ -7,9 +7,6 @@ namespace braze::fusion {
 
 /// Vector widths, tasks, unrolling, transposed squares, register tiles, prefetching and streaming.
 void schedule_for_cpu(ir::Kernel& kernel, const Cores& cores);
-
-/// Threads, teams or tiles, packed accesses, and where scratch lies.
-void schedule_for_gpu(ir::Kernel& kernel, bool stops_on_failure);
 
 /// Marks the buffers to stream, and returns the bytes that a launch leaves of the shared cache.
 ir::Expr choose_streams(ir::Kernel& kernel, const Cores& cores);
@@ -20,5 +17,8 @@ void add_prefetches(ir::Kernel& kernel);
 
 /// The extent of a block is largest in the first one.
 ir::Expr at_most(const ir::Expr& extent);
+
+/// Marks the tests whose outcome is the same but near the ends of their axes.
+void mark_interiors(ir::Kernel& kernel);
 
 }  // namespace braze::fusion

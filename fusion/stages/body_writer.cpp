@@ -171,7 +171,7 @@ ir::Value BodyWriter::write_one(const Instance& instance, Stage& stage) {
     return append({.kind = Kind::apply, .dtype = dtype, .op = node.op, .operands = operands}, stage);
 
   const ir::Value taken = write(instance.selector, stage);
-  if (taken == ir::no_value) return operands[1];
+  if (taken == ir::no_value) return operands.back();
   const ir::Value otherwise = node.op == Op::update ? operands[0] : constant(ir::Scalar().to(dtype));
   return append({.kind = Kind::apply, .dtype = dtype, .op = Op::select, .operands = {taken, operands[1], otherwise}},
                 stage);

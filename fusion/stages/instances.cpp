@@ -93,7 +93,9 @@ void Instances::expand(int instance) {
     require(0, index);
     const Expr distance = index[at.dim] - at.start;
     index[at.dim] = ir::floordiv(distance, at.step);
-    select_where(index[at.dim], graph_.type(node.operands[1]).shape[at.dim]);
+    const Expr& length = graph_.type(node.operands[1]).shape[at.dim];
+    if (ir::provably_at_most(index[at.dim], -1) || ir::provably_at_most(length, index[at.dim])) return;
+    select_where(index[at.dim], length);
     select_where(ir::mod(distance, at.step), 1);
     require(1, index);
   } else {

@@ -5,10 +5,11 @@
 #include <numeric>
 #include <utility>
 
+#include "fusion/constants/narrowing.hpp"
 #include "fusion/stages/attention_stage.hpp"
 #include "fusion/stages/body_writer.hpp"
 #include "fusion/stages/decoding.hpp"
-#include "fusion/stages/matrices.hpp"
+#include "fusion/stages/product_calls.hpp"
 #include "fusion/stages/storage_policy.hpp"
 #include "fusion/stages/versions.hpp"
 #include "ir/expr/estimate.hpp"
@@ -87,8 +88,9 @@ class StageMaker {
   StageMaker(const ir::Graph& graph, const Target& target)
       : graph_(graph),
         instances_(graph),
-        policy_(graph),
+        policy_(graph, target),
         versions_(graph),
+        use_counts_(ir::count_uses(graph)),
         write_counts_(count_writes(graph)),
         first_results_(find_first_results(graph)),
         is_in_place_(graph.nodes.size()),
@@ -222,14 +224,16 @@ class StageMaker {
     add_call(value, std::move(call));
   }
 
-  void add_matmul_routine(Value value) {
+  void add_product_call(Value value, ProductCall product) {
     Routine call{Op::contract};
-    for (auto [stored, view, needs_contiguous] : find_factors(graph_, graph_[value])) {
+    call.convolution = std::move(product.convolution);
+    for (auto& [stored, view, needs_contiguous] : product.operands) {
       view.array = needs_contiguous ? contiguous_array_for(stored, value) : array_for(stored);
       call.operands.push_back(std::move(view));
     }
-    const ir::Shape sizes{call.operands[0].sizes[0], call.operands[0].sizes[1], call.operands[1].sizes[2]};
-    call.results = {{array_for(value), 0, sizes, ir::contiguous_strides(sizes)}};
+    if (!product.layout.empty())
+      arrays_[value] = add_array({ir::Array::Role::temporary, -1, graph_.type(value), std::move(product.layout)});
+    call.results.emplace_back(std::move(product.result)).array = array_for(value);
     add_call(value, std::move(call));
   }
 
@@ -243,6 +247,36 @@ class StageMaker {
     return !matrix.needs_contiguous && matrix.view.strides.back() == 1 && matrix.view.sizes[1] != 1;
   }
 
+  /// Whether a contraction is worth tiles or a routine, and is no mere reduction.
+  bool is_large(const ir::Node& node) const {
+    const auto [rows, columns, depth] = sides_of(graph_, node);
+    return has_panels(node) || is_streamed_once(node, rows, columns) || is_worth_tiling(rows, columns, depth);
+  }
+
+  bool has_panels(const ir::Node& node) const {
+    const auto [rows, columns, depth] = sides_of(graph_, node);
+    return (rows != 1 && is_packed(graph_, node.operands[0])) || (columns != 1 && is_packed(graph_, node.operands[1]));
+  }
+
+  /// A routine would need a copy of a second factor that is decoded, or that alone is widened. Few rows do not repay
+  /// it.
+  bool suits_routine(const ir::Node& node) const {
+    const Value matrix = node.operands[1];
+    const bool needs_copy = policy_.is_decoded(matrix) ||
+                            (find_narrow_source(graph_, matrix) && !find_narrow_source(graph_, node.operands[0]));
+    return is_large(node) &&
+           !(needs_copy && seems(ir::estimate(sides_of(graph_, node).rows) <= most_rows_decoded_apart));
+  }
+
+  /// The call that gives this value, if it is a contraction or ends the epilogue of one.
+  std::optional<ProductCall> find_product_call(Value value) const {
+    if (!result_.target.has_matmul_routine || ir::is_attention(graph_[value].op)) return std::nullopt;
+    const std::optional<Epilogue> epilogue =
+        ir::is_contraction(graph_[value].op) ? Epilogue{value, value} : find_epilogue(graph_, use_counts_, value);
+    if (!epilogue || !suits_routine(graph_[epilogue->product])) return std::nullopt;
+    return describe_product(graph_, *epilogue, result_.target, arrays_[value] >= 0);
+  }
+
   void add_contraction(Stage stage, const ir::Node& node) {
     const ir::Shape& left = graph_.type(node.operands[0]).shape;
     const auto [batch, summed] = ir::batch_and_summed(node);
@@ -251,17 +285,8 @@ class StageMaker {
     domain.insert(domain.end(), left.begin() + first_column, left.end());
     std::vector<int> reduced_dims(summed);
     std::iota(reduced_dims.begin(), reduced_dims.end(), node.type.rank());
-    const Expr rows = ir::product(std::span(left).subspan(batch, first_column - batch));
-    const Expr columns = ir::product(std::span(node.type.shape).subspan(first_column));
-    const bool has_panels =
-        (rows != 1 && is_packed(graph_, node.operands[0])) || (columns != 1 && is_packed(graph_, node.operands[1]));
-    const bool is_large = has_panels || is_streamed_once(node, rows, columns) ||
-                          is_worth_tiling(rows, columns, ir::product(std::span(left).last(summed)));
-    // A routine would need the weights in full.
-    const bool decodes = policy_.is_decoded(node.operands[1]) && seems(ir::estimate(rows) <= most_rows_decoded_apart);
-    if (is_large && result_.target.has_matmul_routine && !decodes) return add_matmul_routine(stage.node);
     stage.kind = Reduce{ir::Combine::add};
-    if (is_large && !result_.target.has_matmul_routine) stage.kind = Matmul{has_panels};
+    if (!result_.target.has_matmul_routine && is_large(node)) stage.kind = Matmul{has_panels(node)};
 
     ir::Index in_left = add_axes(stage, domain, reduced_dims);
     ir::Index in_right = in_left;
@@ -427,7 +452,7 @@ class StageMaker {
 
   void visit(Value value) {
     const ir::Node& node = graph_[value];
-    const Category kind = category(node.op);
+    Category kind = category(node.op);
     if (kind == Category::effect) return add_effect(value);
     if (kind == Category::control) return add_control(value);
     std::vector<int> uses = instances_.of(value);
@@ -439,7 +464,13 @@ class StageMaker {
       std::erase_if(uses,
                     [&](int use) { return policy_.decodes_in_passing(value, {&instances_[use], &stage_of(use)}); });
     // A scatter that only a write needs may have gone straight to its parameter.
-    if (kind == Category::reduction && (arrays_[value] >= 0 || !uses.empty())) add_reduction(value);
+    const bool is_needed = arrays_[value] >= 0 || !uses.empty();
+    if (std::optional<ProductCall> call = is_needed ? find_product_call(value) : std::nullopt) {
+      add_product_call(value, std::move(*call));
+      kind = Category::reduction;
+    } else if (kind == Category::reduction && is_needed) {
+      add_reduction(value);
+    }
     if (node.op == Op::update && is_in_place_[value]) add_scatter(value);
     if (kind == Category::projection) projections_[{node.operands[0], node.attributes.position}] = array_for(value);
 
@@ -482,7 +513,7 @@ class StageMaker {
   Instances instances_;
   StoragePolicy policy_;
   Versions versions_;
-  std::vector<int> write_counts_;
+  std::vector<int> use_counts_, write_counts_;
   std::vector<Value> first_results_;
   std::vector<bool> is_in_place_;                     // of updates and scatters: those of a long chain that is stored
   std::vector<int> arrays_;                           // for each value, or -1

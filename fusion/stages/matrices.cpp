@@ -54,11 +54,8 @@ std::optional<ir::View> as_matrices(Expr offset, const ir::Shape& shape, Split s
 /// The earliest value of this dtype on the way to `factor` whose memory shows it as matrices.
 std::optional<Factor> find_factor(const ir::Graph& graph, Value factor, Split split, DType dtype) {
   const ir::Shape& shape = graph.type(factor).shape;
-  ir::Index index;
-  for (int d = 0; d < std::ssize(shape); ++d) index.push_back(Expr::axis(d, shape[d]));
-
   std::optional<Factor> found;
-  for (Value value = factor;; value = graph[value].operands[0]) {
+  for (const auto& [value, index] : trace_views(graph, factor, axes_over(shape))) {
     const ir::Node& node = graph[value];
     const std::vector<Expr> strides = node.op == ir::Op::parameter
                                           ? graph.parameters[graph.parameter_position(value)].strides
@@ -66,12 +63,8 @@ std::optional<Factor> find_factor(const ir::Graph& graph, Value factor, Split sp
     if (const auto matrices = as_matrices(ir::offset_of(index, strides), shape, split);
         matrices && node.type.dtype == dtype)
       found = {value, *matrices};
-    if (category(node.op) == ir::Category::view) {
-      index = index_before_view(node, graph.type(node.operands[0]).shape, index);
-    } else if (!ir::is_widening(graph, value)) {
-      return found;
-    }
   }
+  return found;
 }
 
 /// Of a value that is stored as it is.
@@ -81,6 +74,44 @@ Factor stored_whole(const ir::Graph& graph, Value factor, Split split) {
 }
 
 }  // namespace
+
+Sides sides_of(const ir::Graph& graph, const ir::Node& contraction) {
+  const std::span<const Expr> left = graph.type(contraction.operands[0]).shape;
+  const auto [batch, summed] = ir::batch_and_summed(contraction);
+  const size_t first_column = left.size() - summed;
+  return {ir::product(left.subspan(batch, first_column - batch)),
+          ir::product(std::span(contraction.type.shape).subspan(first_column)), ir::product(left.last(summed))};
+}
+
+std::vector<Shown> trace_views(const ir::Graph& graph, Value value, ir::Index index) {
+  for (std::vector<Shown> way;; value = graph[value].operands[0]) {
+    way.push_back({value, index});
+    if (const ir::Node& node = graph[value]; category(node.op) == ir::Category::view) {
+      index = index_before_view(node, graph.type(node.operands[0]).shape, index);
+    } else if (!ir::is_widening(graph, value)) {
+      return way;
+    }
+  }
+}
+
+ir::Index axes_over(std::span<const Expr> shape, int first) {
+  ir::Index index;
+  for (const Expr& size : shape) index.push_back(Expr::axis(first++, size));
+  return index;
+}
+
+std::optional<Factor> find_dense(const ir::Graph& graph, const Shown& shown, const ir::Index& order,
+                                 const ir::Shape& sizes, DType dtype) {
+  const std::vector<Expr> strides = ir::contiguous_strides(sizes);
+  std::optional<Factor> found;
+  for (const auto& [value, index] : trace_views(graph, shown.value, shown.index)) {
+    const ir::Type& type = graph.type(value);
+    if (type.dtype == dtype && type.elements() == ir::product(sizes) &&
+        ir::offset_of(index, ir::contiguous_strides(type.shape)) == ir::offset_of(order, strides))
+      found = {value, {-1, 0, sizes, strides}, true};
+  }
+  return found;
+}
 
 std::array<Factor, 2> find_factors(const ir::Graph& graph, const ir::Node& contraction) {
   const Value left = contraction.operands[0];

@@ -11,7 +11,7 @@ struct Use {
 
 class StoragePolicy {
  public:
-  explicit StoragePolicy(const ir::Graph& graph);
+  StoragePolicy(const ir::Graph& graph, const Target& target);
 
   /// `has_array`: it goes to memory anyway, and the question is only whether its uses load it.
   bool is_worth_storing(ir::Value value, std::span<const Use> uses, bool has_array) const;
@@ -23,8 +23,9 @@ class StoragePolicy {
 
  private:
   const ir::Graph& graph_;
+  bool has_tensor_cores_;
   std::vector<int> costs_;
-  std::vector<bool> is_windowed_, is_decoded_, meets_weights_;
+  std::vector<bool> is_windowed_, is_partly_padded_, is_light_, is_decoded_, meets_weights_;
 };
 
 }  // namespace braze::fusion

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "fusion/steps/arena.hpp"
 #include "fusion/steps/steps.hpp"
 #include "ir/expr/bounds.hpp"
 #include "ir/expr/estimate.hpp"
@@ -37,6 +38,26 @@ int take_slot(std::vector<ir::Expr>& slots, std::vector<int>& free, const ir::Ex
   return slot;
 }
 
+/// Its bytes in whole lines, if it is to lie in the arena. Slots cannot be joined or divided, so with the many sizes of
+/// a training step they would take a third more than is ever in use.
+std::optional<int64_t> bytes_in_arena(const ir::Array& array, double cached_bytes) {
+  constexpr int64_t least = 256 << 10, most = int64_t{1} << 40;  // past that, sums of them could overflow
+  const ir::Expr bytes = ir::ceildiv(array.bytes(), cache_line) * cache_line;
+  const bool suits = cached_bytes == 0 && bytes.is_constant() && bytes.constant() >= least && bytes.constant() <= most;
+  return suits ? std::optional(bytes.constant()) : std::nullopt;
+}
+
+/// A slot starts wherever an array does.
+void cut_into_slots(ir::Function& function, const std::map<int, int64_t>& starts, int64_t size) {
+  std::map<int64_t, int> slots;
+  for (const auto& [array, start] : starts) slots[start];
+  for (auto slot = slots.begin(); slot != slots.end(); ++slot) {
+    slot->second = static_cast<int>(function.slots.size());
+    function.slots.emplace_back((std::next(slot) == slots.end() ? size : std::next(slot)->first) - slot->first);
+  }
+  for (const auto& [array, start] : starts) function.arrays[array].position = slots[start];
+}
+
 void assign_slots(const ir::Plan& plan, ir::Function& function, double cached_bytes) {
   std::vector<ir::Array>& arrays = function.arrays;
   std::vector<std::vector<int>> touched;
@@ -49,18 +70,29 @@ void assign_slots(const ir::Plan& plan, ir::Function& function, double cached_by
   }
 
   std::vector<int> free;
+  Arena arena;
+  std::map<int, int64_t> starts;
   for (size_t step = 0; step < touched.size(); ++step) {
     for (const int array : touched[step]) {
-      if (arrays[array].position < 0)
+      if (arrays[array].position >= 0 || starts.contains(array)) continue;
+      if (const std::optional<int64_t> bytes = bytes_in_arena(arrays[array], cached_bytes)) {
+        starts[array] = arena.take(*bytes);
+      } else {
         arrays[array].position = take_slot(function.slots, free, arrays[array].bytes(), cached_bytes);
+      }
     }
     for (const int array : touched[step]) {
       if (last_step[array] != step + 1) continue;
       last_step[array] = 0;  // a step may name it twice
-      free.push_back(arrays[array].position);
+      if (const std::optional<int64_t> bytes = bytes_in_arena(arrays[array], cached_bytes)) {
+        arena.give_back(starts[array], *bytes);
+      } else {
+        free.push_back(arrays[array].position);
+      }
     }
   }
   for (ir::Expr& bytes : function.slots) bytes = ir::ceildiv(bytes, cache_line) * cache_line;
+  cut_into_slots(function, starts, arena.size());
 }
 
 }  // namespace

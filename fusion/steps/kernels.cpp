@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include <utility>
+#include "fusion/gpu/gpu.hpp"
 #include "fusion/schedule/schedule.hpp"
 #include "fusion/steps/steps.hpp"
 #include "ir/expr/bounds.hpp"
@@ -52,6 +53,20 @@ void split_inputs(ir::Kernel& kernel, ir::Launch& launch) {
   }
 }
 
+/// A graph would keep the numbers of the call that it was recorded in, so its kernels find them in memory.
+void pass_numbers_by_value(ir::Kernel& kernel, const ir::Launch& launch, const ir::Function& function,
+                           const ir::Plan& plan) {
+  if (&function != plan.functions.data() || function.steps.size() >= ir::fewest_replayed_steps ||
+      kernel.on_gpu().takes_table)
+    return;
+  for (size_t id = 0; id < kernel.buffers.size(); ++id) {
+    if (kernel.buffers[id].role != Role::input) continue;
+    const ir::Array& array = function.arrays[launch.bindings[id].index];
+    kernel.buffers[id].is_by_value = array.role == ir::Array::Role::parameter && array.type.elements() == 1 &&
+                                     std::ranges::binary_search(plan.uploads, array.position);
+  }
+}
+
 }  // namespace
 
 void make_kernels(Program& program) {
@@ -83,11 +98,13 @@ void hoist_offsets(Program& program) {
 }
 
 void schedule_kernels(Program& program) {
-  program.plan.for_each_launch([&](const ir::Launch& launch, const ir::Function& function, const ir::Step& step) {
+  program.plan.for_each_launch([&](ir::Launch& launch, const ir::Function& function, const ir::Step& step) {
     ir::Kernel& kernel = program.plan.kernels[launch.kernel];
     if (program.target.kind == Device::Kind::cpu) return schedule_for_cpu(kernel, program.target.cores);
     auto is_callers = [&](int array) { return function.arrays[array].role == ir::Array::Role::parameter; };
-    schedule_for_gpu(kernel, std::ranges::any_of(program.plan.accesses_of(step).written, is_callers));
+    schedule_for_gpu(kernel, program.target, std::ranges::any_of(program.plan.accesses_of(step).written, is_callers));
+    launch.bindings.resize(kernel.buffers.size());  // for new scratch
+    pass_numbers_by_value(kernel, launch, function, program.plan);
   });
 }
 

@@ -2,6 +2,7 @@
 #include <set>
 
 #include <utility>
+#include "fusion/problems/problems.hpp"
 #include "fusion/steps/steps.hpp"
 #include "fusion/steps/work.hpp"
 
@@ -172,7 +173,12 @@ class StepMaker {
 }  // namespace
 
 void make_steps(Program& program) {
-  for (Unit& unit : program.units) program.plan.functions.push_back(StepMaker(unit, program.nests).run());
+  for (Unit& unit : program.units) {
+    program.plan.functions.push_back(unit.problems
+                                         ? write_problems(unit.graph, *unit.problems, unit.target, program.nests)
+                                         : StepMaker(unit, program.nests).run());
+    unit.nodes.resize(program.plan.functions.back().steps.size());
+  }
 }
 
 }  // namespace braze::fusion

@@ -84,9 +84,13 @@ ir::Work work_of_call(const Stages& stages, const Stage& stage, std::string name
   for (const int array : stage.outputs()) work.bytes += stages.arrays[array].bytes();
   for (const Read& read : stage.reads) work.bytes += stages.arrays[read.array].bytes();
   const auto* call = std::get_if<Routine>(&stage.kind);
-  if (call != nullptr && call->op == ir::Op::contract &&
-      is_floating_point(stages.arrays[call->results[0].array].type.dtype))
-    work.flops = ir::product(call->results[0].sizes) * call->operands[0].sizes.back() * 2;
+  if (call == nullptr || call->op != ir::Op::contract ||
+      !is_floating_point(stages.arrays[call->results[0].array].type.dtype))
+    return work;
+  const ir::Shape *output = &call->results[0].sizes, *filters = &call->operands[1].sizes;
+  if (call->convolution && call->convolution->gives_filters) std::swap(output, filters);
+  const Expr depth = call->convolution ? ir::product(std::span(*filters).subspan(1)) : call->operands[0].sizes.back();
+  work.flops = ir::product(*output) * depth * 2;
   return work;
 }
 

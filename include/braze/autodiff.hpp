@@ -128,20 +128,27 @@ Tree tree_map(const Callable& f, const Tree& tree, const Others&... others) {
         f(leaves[i], further[i]...);
       } else {
         const Tensor mapped = f(leaves[i], further[i]...);
-        detail::inherit_unused_mark(mapped, leaves[i]);
+        detail::inherit_gradient_mark(mapped, leaves[i]);
         detail::replace_copy(leaves[i], mapped);
       }
-      (detail::inherit_unused_mark(leaves[i], further[i]), ...);
+      (detail::inherit_gradient_mark(leaves[i], further[i]), ...);
     }
   }(detail::leaves_of(others)...);
   return detail::with_leaves(tree, leaves);
 }
 
-/// A copy of a tree that shares no elements with it. A plain copy of a model shares its weights.
+/// A copy of a tree that shares no elements with it. A plain copy of a model shares its weights. Tied ones stay tied.
 template <class Tree>
   requires(!std::convertible_to<Tree, Tensor>)
 Tree clone(const Tree& tree) {
-  return tree_map([](const Tensor& leaf) { return clone(leaf); }, tree);
+  const detail::Tensors leaves = detail::leaves_of(tree);
+  detail::Tensors copies;
+  for (const int owner : detail::find_ties(leaves)) {
+    const Tensor& leaf = leaves[copies.size()];
+    copies.push_back(owner < std::ssize(copies) ? copies[owner] : leaf.defined() ? clone(leaf) : Tensor());
+    detail::inherit_gradient_mark(copies.back(), leaf);
+  }
+  return detail::with_leaves(tree, copies);
 }
 
 }  // namespace braze

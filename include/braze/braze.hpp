@@ -4,11 +4,13 @@
 #error "Braze needs C++20. Compile with -std=c++20 or later."
 #endif
 
+#include "braze/autocast.hpp"
 #include "braze/autodiff.hpp"
 #include "braze/constant.hpp"
 #include "braze/control.hpp"
 #include "braze/cuda.hpp"
 #include "braze/custom_op.hpp"
+#include "braze/data.hpp"
 #include "braze/dlpack.hpp"
 #include "braze/export.hpp"
 #include "braze/files.hpp"

@@ -33,6 +33,9 @@ void set_interpret(bool enabled);
 /// interpreter beside the plan, and log a warning where they differ by more than rounding usually explains.
 void set_check(bool enabled);
 
+/// `BRAZE_DETECT_NAN=1`: the first operator that gives a NaN, forward or backward, throws and names its line.
+void set_detect_nan(bool enabled);
+
 struct ContextOptions {
   std::optional<int> threads{};  ///< in place of `set_num_threads`
   /// A `cudaStream_t`, in place of CUDA's default stream. It must outlive the tensors that are made on it.

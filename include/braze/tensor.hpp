@@ -62,6 +62,8 @@ class Tensor {
   template <detail::Number T>
   Tensor(T number) : Tensor(weak(number)) {}
   Tensor(const Dim& number);
+  template <std::floating_point T>
+  Tensor(std::complex<T> number) : Tensor(weak_complex(number.real(), number.imag())) {}
   /// `Tensor t{3}` could mean a size, an element or a number. Use `zeros`, `tensor` or `Tensor t = 3`.
   template <detail::Number T>
   Tensor(std::initializer_list<T>) = delete;
@@ -184,6 +186,7 @@ class Tensor {
     }
   }
   static Tensor weak_real(double number);
+  static Tensor weak_complex(const Tensor& real, const Tensor& imag);
   static Tensor weak_integer(int64_t number, DType dtype);
 
   size_t count(const char* method) const;

@@ -4,6 +4,7 @@
 // trees. Tensors and Dims are run-time values. Plain values, and the lengths and keys of containers, join the
 // signature.
 #pragma once
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -51,6 +52,10 @@ struct Buffer : Tensor {
   Buffer() = default;
   Buffer(const Tensor& tensor) : Tensor(tensor) {}
 };
+
+/// Tensors that are named as members of the struct that holds them: `lstm.bias_ih_l0`, and not
+/// `lstm.weights.bias_ih_l0`.
+struct Members : std::map<std::string, Tensor> {};
 
 }  // namespace nn
 
@@ -197,6 +202,7 @@ void walk(Tree& tree, Visitor& visitor) {
     static_assert(is_instance<T, std::vector> || Map<T> || std::same_as<T, Shape>,
                   "A jitted function takes and returns tensors, Dims, integers, enums, strings, and tuples, pairs, "
                   "arrays, vectors, maps and optionals of those. Give a struct of your own BRAZE_FIELDS.");
+    if constexpr (std::same_as<T, nn::Members> && requires { visitor.drop_name(); }) visitor.drop_name();
     walk_range<allows_floats>(tree, visitor);
   }
 }

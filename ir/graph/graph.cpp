@@ -7,6 +7,17 @@
 
 namespace braze::ir {
 
+Type Type::reinterpreted() const {
+  Type other = with(is_complex(dtype) ? real_type(dtype) : complex_type(dtype));
+  if (is_complex(dtype)) {
+    other.shape.emplace_back(2);
+  } else {
+    support::require(admits(DTypes::real, dtype) && rank() > 0 && shape.back() == 2, "needs pairs of f32 or f64");
+    other.shape.pop_back();
+  }
+  return other;
+}
+
 bool Guard::holds(std::span<const int64_t> symbols) const {
   const int64_t value = evaluate(expr, symbols);
   return relation == Relation::nonnegative ? value >= 0 : (value == 0) == (relation == Relation::zero);

@@ -26,6 +26,8 @@ struct Type {
   int rank() const { return static_cast<int>(shape.size()); }
   Type with(DType other) const { return {other, shape, device}; }
   Type with(Shape other) const { return {dtype, std::move(other), device}; }
+  /// The same memory: complex numbers as a last dimension of 2, or the other way.
+  Type reinterpreted() const;
   bool operator==(const Type&) const = default;
 };
 
@@ -42,10 +44,11 @@ struct Attributes {
   int batch = 0;   // how many dimensions lead both operands of a contraction
   int summed = 0;  // how many end the first and follow the batch in the second
   bool descending = false;
-  int triangle = 0;  // 1 if only pairs with column <= row count, and -1 for column >= row
-  int block = 0;     // unless 0, a further operand has a BlockState for each pair, the same in squares of this side
-  int carried = 0;   // how many operands of a loop or a custom operator are updated, and are its first results
-  int sliced = 0;    // how many follow those, and give a loop one row for each step
+  int triangle = 0;    // 1 if only pairs with column <= row count, and -1 for column >= row
+  int block = 0;       // unless 0, a further operand has a BlockState for each pair, the same in squares of this side
+  int carried = 0;     // how many operands of a loop or a custom operator are updated, and are its first results
+  int sliced = 0;      // how many follow those, and give a loop one row for each step
+  bool pairs = false;  // whether the operands of a routine are complex numbers, as a last dimension of 2
   std::string message{};
 
   bool operator==(const Attributes&) const = default;

@@ -29,13 +29,14 @@ std::optional<Op> find_primitive(std::string_view name) {
 bool admits(DTypes dtypes, DType dtype) {
   switch (dtypes) {
     case DTypes::any: return true;
-    case DTypes::ordered: return !is_half(dtype);
-    case DTypes::number: return !is_half(dtype) && dtype != boolean;
+    case DTypes::ordered: return !is_half(dtype) && !is_complex(dtype);
+    case DTypes::number: return admits(DTypes::ordered, dtype) && dtype != boolean;
     case DTypes::real: return dtype == f32 || dtype == f64;
-    case DTypes::bits: return !is_floating_point(dtype);
+    case DTypes::bits: return !is_inexact(dtype);
     case DTypes::integer: return is_integer(dtype);
     case DTypes::index: return dtype == i32 || dtype == i64;
     case DTypes::wide: return dtype == i64;
+    case DTypes::complex: return is_complex(dtype);
   }
   return false;
 }

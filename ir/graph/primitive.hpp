@@ -61,6 +61,9 @@ namespace braze::ir {
   X(le,            "le",            comparison, 2,  ordered,  0,                                            1)       \
   X(select,        "select",        transfer,   3,  any,      0,                                            1)       \
   X(cast,          "cast",          transfer,   1,  any,      0,                                            1)       \
+  X(complex,       "complex",       transfer,   2,  real,     0,                                            0)        \
+  X(real,          "real",          transfer,   1,  complex,  0,                                            0)        \
+  X(imag,          "imag",          transfer,   1,  complex,  0,                                            0)        \
   X(broadcast,     "broadcast",     view,       1,  any,      0,                                            0)       \
   X(reshape,       "reshape",       view,       1,  any,      0,                                            0)       \
   X(permute,       "permute",       view,       1,  any,      has_dims,                                     0)       \
@@ -68,18 +71,24 @@ namespace braze::ir {
   X(window,        "window",        view,       1,  any,      has_dim,                                      0)       \
   X(diagonal,      "diagonal",      view,       1,  any,      0,                                            0)       \
   X(detach,        "detach",        view,       1,  any,      0,                                            0)       \
+  X(reinterpret,   "reinterpret",   view,       1,  any,      0,                                            0)        \
   X(update,        "update",        indexing,   2,  any,      has_dim | has_start | has_step,               2)       \
   X(gather,        "gather",        indexing,   2,  any,      has_dim,                                      6)       \
   X(scatter,       "scatter",       reduction,  3,  any,      has_combine | has_dim,                        6)       \
   X(reduce,        "reduce",        reduction,  1,  ordered,  has_combine | has_dims,                       1)       \
   X(scan,          "scan",          reduction,  1,  ordered,  has_combine | has_dim,                        2)       \
   X(argsort,       "argsort",       reduction,  1,  ordered,  has_descending | has_position,                1)       \
-  X(lu,            "lu",            reduction,  1,  real,     has_position,                                 2)       \
-  X(cholesky,      "cholesky",      reduction,  1,  real,     has_position,                                 2)       \
-  X(solve_lower,   "solve_lower",   reduction,  2,  real,     has_position,                                 2)       \
-  X(qr,            "qr",            reduction,  1,  real,     has_position,                                 2)       \
-  X(eigh,          "eigh",          reduction,  1,  real,     has_position,                                 2)       \
-  X(svd,           "svd",           reduction,  1,  real,     has_position,                                 2)       \
+  X(lu,            "lu",            reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(cholesky,      "cholesky",      reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(solve_lower,   "solve_lower",   reduction,  2,  real,     has_pairs | has_position,                     2)        \
+  X(qr,            "qr",            reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(eigh,          "eigh",          reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(svd,           "svd",           reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(eig,           "eig",           reduction,  1,  real,     has_pairs | has_position,                     2)        \
+  X(fft,           "fft",           reduction,  1,  real,     has_dim | has_pairs | has_position,           2)        \
+  X(ifft,          "ifft",          reduction,  1,  real,     has_dim | has_pairs | has_position,           2)        \
+  X(rfft,          "rfft",          reduction,  1,  real,     has_dim | has_pairs | has_position,           2)        \
+  X(irfft,         "irfft",         reduction,  1,  real,     has_dim | has_pairs | has_position,           2)        \
   X(contract,      "contract",      reduction,  2,  number,   has_batch | has_summed,                       2)       \
   X(scores,        "scores",        reduction,  2,  real,     has_triangle | has_block,                     2)       \
   X(mix,           "mix",           reduction,  2,  real,     has_triangle | has_block,                     2)       \
@@ -118,10 +127,10 @@ enum class Category : uint8_t {
   annotation,  // its value is its first operand; the others say what that is, for an exporter
 };
 
-/// The dtypes that a primitive takes. Nothing computes in f16 or bf16.
-enum class DTypes : uint8_t { any, ordered, number, real, bits, integer, index, wide };
+/// The dtypes that a primitive takes. Nothing computes in f16 or bf16, or on complex numbers.
+enum class DTypes : uint8_t { any, ordered, number, real, bits, integer, index, wide, complex };
 
-enum Attribute : uint16_t {
+enum Attribute : uint32_t {
   has_value = 1 << 0,
   has_combine = 1 << 1,
   has_dim = 1 << 2,
@@ -138,6 +147,7 @@ enum Attribute : uint16_t {
   has_block = 1 << 13,
   has_carried = 1 << 14,
   has_sliced = 1 << 15,
+  has_pairs = 1 << 16,
 };
 
 struct Primitive {
@@ -162,7 +172,7 @@ inline bool is_loop(Op op) { return op == Op::while_loop || op == Op::loop; }
 inline bool is_check(Op op) { return op == Op::check_index || op == Op::check; }
 /// Whether a view shows each element of its operand at most once, in a way that `update` or another view undoes.
 inline bool is_invertible(Op op) {
-  return op == Op::reshape || op == Op::permute || op == Op::slice || op == Op::detach;
+  return op == Op::reshape || op == Op::permute || op == Op::slice || op == Op::detach || op == Op::reinterpret;
 }
 /// Whether it weighs the rows of its second operand by its first, which fusion then computes tile by tile.
 inline bool is_attention(Op op) { return op == Op::mix || op == Op::attention; }
@@ -172,9 +182,19 @@ inline constexpr int attention_statistics = 2;
 /// What the last operand of a product with a `block` says of each square of weights.
 enum class BlockState : uint8_t { empty, partial, full };
 
-inline constexpr std::array all_dtypes{boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64};
+inline constexpr std::array all_dtypes{boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128};
 constexpr bool is_half(DType dtype) { return dtype == f16 || dtype == bf16; }
-constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_floating_point(dtype); }
+constexpr bool is_inexact(DType dtype) { return is_floating_point(dtype) || is_complex(dtype); }
+constexpr bool is_integer(DType dtype) { return dtype != boolean && !is_inexact(dtype); }
+/// Booleans, integers, reals and complex numbers, in this order. Each has the numbers of those before it.
+constexpr int kind_of(DType dtype) {
+  return is_complex(dtype) ? 3 : is_floating_point(dtype) ? 2 : dtype != boolean ? 1 : 0;
+}
+/// Whether a conversion keeps fractions and imaginary parts.
+constexpr bool keeps_kind(DType from, DType to) { return !is_inexact(from) || kind_of(from) <= kind_of(to); }
+/// That of its parts, if it is complex.
+constexpr DType real_type(DType dtype) { return dtype == c64 ? f32 : dtype == c128 ? f64 : dtype; }
+constexpr DType complex_type(DType dtype) { return real_type(dtype) == f64 ? c128 : c64; }
 bool admits(DTypes dtypes, DType dtype);
 std::optional<DType> find_dtype(std::string_view name);
 

@@ -23,13 +23,14 @@ struct RoutineSignature {
 /// A node gives the result that its `position` names. Nodes that differ in nothing else share one call.
 struct Routine {
   Op op;
-  /// `own` is the node's type, which may settle what the operands do not. Throws if they cannot go together.
-  RoutineSignature (*signature)(std::span<const Type> operands, const Type& own);
+  /// The node's own type may settle what the operands do not. Throws if they cannot go together.
+  RoutineSignature (*signature)(std::span<const Type> operands, const Node& node);
 };
 
 /// Null for any other primitive.
 const Routine* find_routine(Op op);
 
+/// Complex results are pairs.
 RoutineSignature signature_of(const Graph& graph, const Node& routine);
 
 }  // namespace braze::ir

@@ -167,19 +167,20 @@ uint64_t apply_integer(Op op, int64_t a, int64_t b, DType dtype) {
 }  // namespace
 
 Scalar Scalar::from_integer(int64_t value, DType dtype) {
-  if (!is_floating_point(dtype)) return {dtype, wrap(value, dtype)};
-  return from_real(dtype == f64 ? static_cast<double>(value) : static_cast<float>(value), dtype);
+  if (!is_inexact(dtype)) return {dtype, wrap(value, dtype)};
+  return from_real(real_type(dtype) == f64 ? static_cast<double>(value) : static_cast<float>(value), dtype);
 }
 
 Scalar Scalar::from_real(double value, DType dtype) {
   if (dtype == boolean) return {dtype, value != 0 ? 1 : 0};
   if (is_integer(dtype)) return {dtype, wrap(truncate(value, dtype), dtype)};
-  if (dtype != f64) value = static_cast<float>(value);
+  if (real_type(dtype) != f64) value = static_cast<float>(value);
   if (is_half(dtype)) value = HalfFormat::of(dtype).decode(HalfFormat::of(dtype).encode(static_cast<float>(value)));
   return {dtype, std::bit_cast<int64_t>(std::isnan(value) ? std::copysign(quiet_nan, value) : value)};
 }
 
 Scalar Scalar::load(const void* address, DType dtype) {
+  support::ensure(!is_complex(dtype), "a complex number is loaded by its parts");
   int64_t bits = 0;
   std::memcpy(&bits, address, itemsize(dtype));
   if (dtype == f64) return from_real(std::bit_cast<double>(bits), dtype);
@@ -189,22 +190,22 @@ Scalar Scalar::load(const void* address, DType dtype) {
 }
 
 uint64_t Scalar::stored_bits() const {
+  if (is_complex(dtype_)) return to(real_type(dtype_)).stored_bits();
   if (dtype_ == f32) return std::bit_cast<uint32_t>(static_cast<float>(real()));
   if (is_half(dtype_)) return HalfFormat::of(dtype_).encode(static_cast<float>(real()));
   return static_cast<uint64_t>(bits_) & (~uint64_t{0} >> (64 - 8 * itemsize(dtype_)));
 }
 
 void Scalar::store(void* address) const {
+  support::ensure(!is_complex(dtype_), "a complex number is stored by its parts");
   const uint64_t bits = stored_bits();
   std::memcpy(address, &bits, itemsize(dtype_));
 }
 
-double Scalar::real() const {
-  return is_floating_point(dtype_) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_);
-}
+double Scalar::real() const { return is_inexact(dtype_) ? std::bit_cast<double>(bits_) : static_cast<double>(bits_); }
 
 Scalar Scalar::to(DType dtype) const {
-  return is_floating_point(dtype_) ? from_real(real(), dtype) : from_integer(bits_, dtype);
+  return is_inexact(dtype_) ? from_real(real(), dtype) : from_integer(bits_, dtype);
 }
 
 Scalar apply(Op op, std::span<const Scalar> operands, DType dtype) {
@@ -237,8 +238,8 @@ Scalar identity(Combine how, DType dtype) {
 }
 
 std::string to_string(Scalar scalar) {
-  if (!is_floating_point(scalar.dtype())) return std::to_string(scalar.integer());
-  if (scalar.dtype() == f64) return fmt::format("{}", scalar.real());
+  if (!is_inexact(scalar.dtype())) return std::to_string(scalar.integer());
+  if (real_type(scalar.dtype()) == f64) return fmt::format("{}", scalar.real());
   return fmt::format("{}", static_cast<float>(scalar.real()));
 }
 
@@ -247,11 +248,10 @@ std::optional<Scalar> parse_scalar(std::string_view text, DType dtype) {
     const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
     return error == std::errc() && end == text.end();
   };
-  if (double wide = 0; dtype == f64 && read(wide)) return Scalar::from_real(wide, dtype);
-  if (float real = 0; is_floating_point(dtype) && read(real)) return Scalar::from_real(real, dtype);
+  if (double wide = 0; real_type(dtype) == f64 && read(wide)) return Scalar::from_real(wide, dtype);
+  if (float real = 0; is_inexact(dtype) && read(real)) return Scalar::from_real(real, dtype);
   int64_t whole = 0;
-  if (is_floating_point(dtype) || !read(whole) || Scalar::from_integer(whole, dtype).integer() != whole)
-    return std::nullopt;
+  if (is_inexact(dtype) || !read(whole) || Scalar::from_integer(whole, dtype).integer() != whole) return std::nullopt;
   return Scalar::from_integer(whole, dtype);
 }
 

@@ -8,6 +8,7 @@
 
 namespace braze::ir {
 
+/// One of a complex dtype has no imaginary part, and is never loaded or stored.
 class Scalar {
  public:
   Scalar() = default;

@@ -142,9 +142,16 @@ class Verifier {
   void verify_elementwise(const Node& node) const {
     const bool compares = category(node.op) == Category::comparison;
     if (compares) expect_type(node.type, node.type.with(boolean));
+    const DType given = operand(node, 0).dtype;
+    if (node.op == Op::complex) expect_type(node.type, node.type.with(complex_type(given)));
+    if (node.op == Op::real || node.op == Op::imag) expect_type(node.type, node.type.with(real_type(given)));
+    if (node.op == Op::cast && (is_complex(given) || is_complex(node.type.dtype)))
+      require(given == node.type.dtype, "converts complex numbers only by their parts");
     for (size_t i = 0; i < node.operands.size(); ++i) {
       DType dtype = compares || node.op == Op::cast ? operand(node, 0).dtype : node.type.dtype;
       if (node.op == Op::select && i == 0) dtype = boolean;
+      if (node.op == Op::complex) dtype = real_type(dtype);
+      if (node.op == Op::real || node.op == Op::imag) dtype = complex_type(dtype);
       expect_type(operand(node, i), node.type.with(dtype));
     }
   }
@@ -167,6 +174,7 @@ class Verifier {
   void verify_view(const Node& node) const {
     const Type& input = operand(node, 0);
     if (node.op == Op::slice) return verify_slice(node, input, node.type);
+    if (node.op == Op::reinterpret) return expect_type(node.type, input.reinterpreted());
     Shape expected = node.type.shape;
     if (node.op == Op::reshape) {
       const Expr gained = node.type.elements() - input.elements();

@@ -4,6 +4,7 @@
 #include <map>
 #include <ranges>
 #include <unordered_set>
+#include "ir/expr/bounds.hpp"
 
 namespace braze::ir {
 
@@ -20,6 +21,17 @@ std::vector<Tile::Factor*> Tile::factors() {
   return all;
 }
 
+Expr packs_along(const Axis& axis, bool is_skewed) {
+  const int pack = std::max(axis.unroll, 1);
+  return ceildiv(axis.extent + (is_skewed ? pack - 1 : 0), pack);
+}
+
+int64_t rounds_of(const Axis& axis, bool is_skewed) {
+  Axis longest = axis;
+  longest.extent = std::max<int64_t>(range_of(axis.extent).high, 1);
+  return ceildiv(packs_along(longest, is_skewed), axis.groups).constant();
+}
+
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit) {
   for (const Statement& statement : block) {
     visit(statement);
@@ -34,9 +46,15 @@ void for_each_statement(Block& block, const std::function<void(Statement&)>& vis
   }
 }
 
+bool any_statement(const Block& block, const std::function<bool(const Statement&)>& holds) {
+  return std::ranges::any_of(block,
+                             [&](const Statement& each) { return holds(each) || any_statement(each.body, holds); });
+}
+
 void for_each_input(const Statement& statement, const std::function<void(Value)>& visit) {
   for (const Value operand : statement.operands) visit(operand);
   if (statement.predicate != no_value) visit(statement.predicate);
+  for (const Carry& carry : statement.carries) visit(carry.first);
   if (!statement.offset.contains(AtomKind::loaded)) return;
   for_each_atom(statement.offset, [&](const Atom& atom) {
     if (atom.kind == AtomKind::loaded) visit(atom.id);
@@ -97,8 +115,34 @@ int static_cost(const Block& body) {
   return cost;
 }
 
+std::optional<Interior> find_interior(const Axis& axis, const Block& body) {
+  using Form = Statement::Form;
+  std::optional<Interior> interior;
+  auto require_not_negative = [&](const Expr& margin) {
+    auto& [first, end] = interior ? *interior : interior.emplace(Interior{0, axis.extent});
+    const Expr stride = stride_along(margin, axis.id).value(), start = substitute_axis(margin, axis.id, 0);
+    if (stride == 1) first = max(first, -start);
+    if (stride == -1) end = min(end, start + 1);
+    if (stride == 0) end = min(end, (min(max(start, -1), 0) + 1) * axis.extent);
+  };
+  for (const Statement& test : body) {
+    if (test.form == Form::mostly_below) require_not_negative(-test.offset - 1);
+    if (test.form == Form::mostly_above) require_not_negative(test.offset - test.extent);
+    if (test.form != Form::mostly_within) continue;
+    require_not_negative(test.offset);
+    require_not_negative(test.extent - test.offset - 1);
+  }
+  return interior;
+}
+
+bool is_straight(const Block& block) {
+  return std::ranges::none_of(block, [](const Statement& each) {
+    return each.kind == Statement::Kind::loop || each.kind == Statement::Kind::running;
+  });
+}
+
 bool multiplies_tiles(const Block& block) {
-  return std::ranges::any_of(block, [](const Statement& each) { return each.tile || multiplies_tiles(each.body); });
+  return any_statement(block, [](const Statement& each) { return each.tile != nullptr; });
 }
 
 }  // namespace braze::ir

@@ -18,6 +18,8 @@ struct Axis {
   Expr extent;  // of a loop: may depend on the axes around it
   bool across_lanes = false;
   int unroll = 0;  // the copies of its body: one for each step, or across lanes for each vector or element in flight
+  /// On a GPU, the threads that reach its loop split into this many groups, which take its steps in turn.
+  int groups = 1;
 
   Expr variable() const { return Expr::axis(id, extent); }
 };
@@ -28,6 +30,14 @@ struct Accumulator {
   Value input = no_value;
   Combine combine = Combine::add;
   DType dtype = f32;
+  bool is_joined = false;  // on a GPU: over the threads that have reached the loop
+};
+
+/// Passes from each step of its loop to the next, and is there after the last.
+struct Carry {
+  Value value = no_value;
+  DType dtype = f32;
+  Value first = no_value, next = no_value;
 };
 
 /// A product of two matrices, into a third in scratch. That one's rows are padded to whole cache lines, and it has one
@@ -51,11 +61,13 @@ struct Tile {
     int pitch = 0;    // in bytes, from one word of a column to the next
   };
 
-  /// With no codes, all but the first take two bf16 factors, and a step of the depth is a pair of neighbours in each.
+  /// With no codes, a CPU's but the first take two bf16 factors, and a step of the depth is a pair of neighbours in
+  /// each.
   enum class Instruction : uint8_t {
     multiply_add,
     dot_product,
     matrix,              // of AMX: all sides are padded to `matrix_side`, but for the depth, which is a multiple of it
+    tensor_cores,        // the result and the first factor are fragments, and the second has 16-bit floats
     signed_dot_product,  // of codes alone
   };
   static constexpr int matrix_side = 16;
@@ -104,6 +116,7 @@ struct Statement {
     loop,      // run body along axis, if the predicate holds, which is the same in all lanes
     multiply,  // buffer = the product of the tile, which is added to what it holds unless offset is 0
     prefetch,  // buffer[offset] will soon be needed
+    barrier,   // the threads of a GPU that reach it wait for each other, and then see each other's stores
   };
   enum class Form : uint8_t {
     plain,
@@ -111,6 +124,11 @@ struct Statement {
     packed,              // a GPU thread's access to several neighbours at once
     squares_by_rows,     // a loop that runs in squares with the loop across lanes that is its body
     squares_by_columns,  // the same, with that one outermost
+    conditional,         // a loop that runs while its first carry holds in any lane; its extent is only a guess
+    // A test of `inside`, by where its offset lies in the interior of the loop across lanes that it stands in.
+    mostly_below,
+    mostly_within,
+    mostly_above,
   };
 
   Kind kind = Kind::constant;
@@ -128,6 +146,7 @@ struct Statement {
   Axis axis{};
   std::vector<Statement> body{};
   std::vector<Accumulator> accumulators{};
+  std::vector<Carry> carries{};
   std::shared_ptr<const Tile> tile{};
   Form form = Form::plain;
 
@@ -157,6 +176,8 @@ struct Buffer {
   bool sums_in_f64 = false;         // a reduction f32 buffer whose stores are f64, rounded once at the end
   std::optional<Bounds> bounds{};   // in a checking build
   bool is_streamed = false;         // stores pass the caches by, in a launch that leaves them no spare bytes
+  int registers = 0;                // of scratch on a GPU, if each thread has so many of its elements to itself
+  bool is_by_value = false;         // an input of one element on the host, which a GPU gets as an argument
 
   DType stored_dtype() const { return sums_in_f64 ? f64 : dtype; }
 };
@@ -180,9 +201,15 @@ struct Kernel {
   const GpuSchedule& on_gpu() const { return std::get<GpuSchedule>(schedule); }
 };
 
+/// The packs that cover an axis on a GPU. If it is skewed, the first may start before it.
+Expr packs_along(const Axis& axis, bool is_skewed);
+/// The most of those that one group takes. The extent must be bounded.
+int64_t rounds_of(const Axis& axis, bool is_skewed);
+
 /// Visits the statements of nested loops too, each loop before its body.
 void for_each_statement(const Block& block, const std::function<void(const Statement&)>& visit);
 void for_each_statement(Block& block, const std::function<void(Statement&)>& visit);
+bool any_statement(const Block& block, const std::function<bool(const Statement&)>& holds);
 /// Visits the values that the statement itself reads, those in its index expressions included.
 void for_each_input(const Statement& statement, const std::function<void(Value)>& visit);
 /// The statements of a straight-line block that `value` needs.
@@ -197,7 +224,15 @@ int static_cost(const Block& body);
 /// A table this short is held in registers, and looked up with shuffles.
 inline constexpr int64_t longest_table = 32;
 
+/// The steps [first, end) of an axis across lanes at which each test of its body has the outcome that it mostly has.
+struct Interior {
+  Expr first, end;
+};
+std::optional<Interior> find_interior(const Axis& axis, const Block& body);
+
 bool multiplies_tiles(const Block& block);
+/// Whether it has neither loops nor scans.
+bool is_straight(const Block& block);
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.
 bool is_transposed(const Statement& load, int row_axis, int lane_axis);
 /// Whether lanes this far apart are better loaded as whole vectors and picked out than one by one.

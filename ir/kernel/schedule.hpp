@@ -22,11 +22,24 @@ inline constexpr int warp = 32;
 inline constexpr int64_t most_blocks = 1 << 18;
 /// In bytes, of one thread.
 inline constexpr int64_t widest_access = 16;
+/// Of the 48 KB that a block can have, since its reductions need a little.
+inline constexpr int64_t shared_bytes = 47 * 1024;
+
+/// How a block holds a tile for the tensor cores. Groups of four threads take its rows in turn, and within a row they
+/// take pairs of neighbours in turn. That is the layout of `mma.m16n8k16`, for its result and its first factor alike.
+struct Fragments {
+  static constexpr int team = 128, threads_in_row = 4, pack = 2;
+  static constexpr int rows_in_thread = 2, rows = team / threads_in_row * rows_in_thread;
+  static constexpr int side = 16;  // what columns and depths are padded to
+
+  static int64_t padded(int64_t length) { return (length + side - 1) / side * side; }
+  static int registers(int64_t columns) { return static_cast<int>(padded(columns)) / threads_in_row * rows_in_thread; }
+};
 
 struct GpuSchedule {
   enum class Form : uint8_t {
     threads,  // a thread for each point of the grid
-    teams,    // a warp or a block for each, which shares out the loops that are across lanes
+    teams,    // part of a warp, a warp or a block for each, which shares out its loops
     tiles,    // a block for each square of two axes, so that some loads can be transposed in shared memory
   };
   static constexpr const char *plain_entry = "kernel", *packed_entry = "packed_kernel";
@@ -35,12 +48,16 @@ struct GpuSchedule {
   int block = 256;
   int team = 1;
   std::vector<int> tiled_axes;  // of the grid; the second is its last
-  Expr tasks;                   // for a thread, a team or a block each, with no packing
+  Expr tasks;                   // for a thread, a team or a block each
+  /// Packs start where those of this buffer are aligned, and so before the first element. Else they start at that.
+  int skewed_by = -1;
 
-  /// The second entry point moves this many neighbours at once. It needs aligned buffers, and these `multiples` of it.
+  /// If this is over 1 there is a second entry point, which takes all packs for whole and aligned. That needs aligned
+  /// buffers, and these `multiples` of it.
   int pack = 1;
   std::vector<Expr> multiples;
   std::vector<int> packed_buffers;
+  Expr packed_tasks;
 
   bool scratch_is_on_chip = true;  // else the launch gives it an instance for every thread or team
   bool takes_table = false;        // of arguments, in device memory, since they exceed CUDA's limit

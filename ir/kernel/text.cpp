@@ -31,7 +31,7 @@ void tile_syntax(Syntax& io, Statement& multiply) {
     factor(" scaled by b", codes.left_scales);
     factor(" and b", codes.right_scales);
   }
-  io.choice(tile.instruction, {"", " by dot products", " by matrices", " by signed dot products"});
+  io.choice(tile.instruction, {"", " by dot products", " by matrices", " on tensor cores", " by signed dot products"});
   if (io.optional(" holding ", tile.height != 0)) io(tile.height, " by ", tile.width);
   io.option(" in panels of ", tile.panel);
   io.option(" streaming ahead by ", tile.lookahead);
@@ -48,7 +48,7 @@ void syntax(Syntax& io, Statement& s) {
   };
   if (io.optional("v", s.result != no_value)) io(s.result, " = ");
   io.choice(s.kind, {"constant ", "index ", "inside ", "", "running", "load ", "store", "check", "for ", "multiply ",
-                     "prefetch "});
+                     "prefetch ", "barrier"});
   io.option(".", s.combine, Combine::set);
   switch (s.kind) {
     case Kind::constant:
@@ -63,15 +63,20 @@ void syntax(Syntax& io, Statement& s) {
     case Kind::prefetch: io("b", s.buffer, "[", s.offset, "]"), io.option(" among ", s.extent); break;
     case Kind::store: io(" b", s.buffer, "[", s.offset, "]"), operands(", v"); break;
     case Kind::check: return operands(" v"), io(" in b", s.buffer, "\n");
+    case Kind::barrier: return io("\n");
     case Kind::loop: syntax(io, s.axis); break;
     case Kind::multiply: tile_syntax(io, s); break;
   }
   io.option(" if v", s.predicate, no_value);
-  io.choice(s.form, {"", " transposed", " packed", " in squares by rows", " in squares by columns"});
+  io.choice(s.form, {"", " transposed", " packed", " in squares by rows", " in squares by columns",
+                     " while the first holds", " mostly below", " mostly within", " mostly above"});
   if (s.kind != Kind::loop) return io(" : ", s.dtype, "\n");
+  io.list(" carrying v", ", v", s.carries,
+          [&](Carry& each, size_t) { io(each.value, " = v", each.first, " then v", each.next, " : ", each.dtype); });
   syntax(io, s.body);
   io.list(" v", ", v", s.accumulators, [&](Accumulator& each, size_t) {
     io(each.result, " = ", each.combine, " of v", each.input, " : ", each.dtype);
+    io.flag(" joined", each.is_joined);
   });
   io("\n");
 }
@@ -87,8 +92,10 @@ void syntax(Syntax& io, GpuSchedule& schedule) {
   io.option(" of ", schedule.team, 1);
   io.option(" along ", schedule.tiled_axes);
   io(", block ", schedule.block, ", tasks ", schedule.tasks);
+  io.option(", skewed by b", schedule.skewed_by, -1);
   if (io.optional(", packs of ", schedule.pack > 1))
-    io(schedule.pack, " in ", schedule.packed_buffers, " that divide ", schedule.multiples);
+    io(schedule.pack, " in ", schedule.packed_buffers, " that divide ", schedule.multiples, " for tasks ",
+       schedule.packed_tasks);
   io.flag(", off chip", schedule.scratch_is_on_chip, false);
   io.flag(", takes a table", schedule.takes_table);
   io.flag(", stops on failure", schedule.stops_on_failure);
@@ -107,6 +114,7 @@ void syntax(Syntax& io, Axis& axis) {
   io("i", axis.id, " < ", axis.extent);
   io.flag(" across lanes", axis.across_lanes);
   io.option(" unrolled ", axis.unroll);
+  io.option(" shared by ", axis.groups, 1);
   if (io.is_parsing()) io.declare(axis.variable());
 }
 
@@ -118,6 +126,8 @@ void syntax(Syntax& io, Buffer& buffer) {
   if (io.optional("[", buffer.elements != 0)) io(buffer.elements, "]");
   io.flag(" in f64", buffer.sums_in_f64);
   io.flag(" streamed", buffer.is_streamed);
+  io.option(" in registers ", buffer.registers);
+  io.flag(" by value", buffer.is_by_value);
   if (io.optional(" from ", buffer.initial.has_value()))
     io.scalar(buffer.initial ? *buffer.initial : buffer.initial.emplace());
   if (!io.optional(" held to ", buffer.bounds.has_value())) return;

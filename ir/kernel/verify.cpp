@@ -66,9 +66,14 @@ class Verifier {
   }
 
   void verify_loop(const Statement& loop) {
+    for (const Carry& each : loop.carries) define(each.value, dtype_of(each.first));
+    require(loop.form != Statement::Form::conditional || (!loop.carries.empty() && loop.carries[0].dtype == boolean),
+            "a loop has no condition");
     const size_t outer = defined_.size();
     enter(loop.axis);
     verify(loop.body);
+    for (const Carry& each : loop.carries)
+      require(dtype_of(each.first) == each.dtype && dtype_of(each.next) == each.dtype, "a carry changes its dtype");
     for (const Accumulator& each : loop.accumulators)
       require(dtype_of(each.input) == each.dtype, "an accumulator has another dtype than its input");
     for (; defined_.size() > outer; defined_.pop_back()) values_.erase(defined_.back());
@@ -87,6 +92,10 @@ class Verifier {
     const DType left = buffer(tile.left.buffer).dtype;
     if (tile.codes) {
       require(left == i8 && (right == i8 || right == u8) && dtype == f32, "a tile with codes multiplies no bytes");
+    } else if (tile.instruction == Tile::Instruction::tensor_cores) {
+      require(is_half(right) && (left == right || left == f32) && dtype == f32 && buffer(result).registers > 0 &&
+                  buffer(tile.left.buffer).registers > 0,
+              "a tile does not suit the tensor cores");
     } else {
       require(tile.interleaving() == 2 ? left == bf16 && right == bf16 && dtype == f32
                                        : left == dtype && (right == dtype || (is_half(right) && dtype == f32)),

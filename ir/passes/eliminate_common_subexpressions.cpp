@@ -1,5 +1,6 @@
 #include <unordered_map>
 
+#include <algorithm>
 #include "ir/passes/passes.hpp"
 #include "ir/passes/rewrite.hpp"
 #include "support/hash.hpp"
@@ -20,6 +21,14 @@ bool computes_the_same(const Node& a, const Node& b) {
   return a.op == b.op && a.operands == b.operands && a.type == b.type && a.attributes == b.attributes;
 }
 
+/// A loop may stack one value twice.
+int first_equal_result(const Node& control, int position) {
+  if (control.op != Op::loop || position < control.attributes.carried) return position;
+  const std::vector<Value>& results = control.regions[0]->results;
+  return static_cast<int>(std::find(results.begin() + control.attributes.carried, results.end(), results[position]) -
+                          results.begin());
+}
+
 }  // namespace
 
 // A repeated effect goes too: a check can only fail after its twin has, and a write changes nothing more.
@@ -28,6 +37,8 @@ Graph eliminate_common_subexpressions(const Graph& graph) {
   return rewrite(graph, eliminate_common_subexpressions, [&](Graph& out, Node node, Value) {
     if (node.op == Op::fence) seen = {};
     if (node.op == Op::fence || !node.regions.empty()) return out.add(std::move(node));
+    if (node.op == Op::result)
+      node.attributes.position = first_equal_result(out[node.operands[0]], node.attributes.position);
     const size_t key = hash(node);
     for (auto [match, end] = seen.equal_range(key); match != end; ++match) {
       if (computes_the_same(out[match->second], node)) return match->second;

@@ -15,6 +15,8 @@ class Folder {
 
   Value run() {
     std::optional<Value> folded = fold_empty();
+    if (node_.op == Op::complex || node_.op == Op::real || node_.op == Op::imag || node_.op == Op::reinterpret)
+      return folded ? *folded : out_.add(std::move(node_));  // these go with split_complex
     if (!folded && is_elementwise(node_.op)) folded = fold_elementwise();
     if (!folded && category(node_.op) == Category::view) folded = fold_view();
     if (!folded) folded = fold_other();

@@ -4,6 +4,11 @@
 
 namespace braze::ir {
 
+/// Leaves no complex value. Parameters, results and the operands of control nodes become pairs in the same memory, and
+/// all else a value for each part. Only `fold_constants` and `remove_dead_code` may come before it.
+Graph split_complex(Graph graph);
+bool has_complex_values(const Graph& graph);
+
 /// Computes what is known at compile time: constants, views of constants, identities and empty tensors.
 Graph fold_constants(const Graph& graph);
 Graph eliminate_common_subexpressions(const Graph& graph);
@@ -27,6 +32,9 @@ Graph consume_early(const Graph& graph);
 
 /// As `expand_thin_attention`, whatever the sizes, and in matrix products alone.
 Graph expand_attention(const Graph& graph);
+
+/// Unlike the others, this adds errors: a check after each of the user's operators, that its results hold no NaN.
+Graph check_for_nan(const Graph& graph);
 
 /// Leaves the primitives of each `composite`, which only an exporter takes whole.
 Graph remove_composites(const Graph& graph);

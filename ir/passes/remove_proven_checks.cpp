@@ -35,6 +35,17 @@ Bounds either(const Bounds& a, const Bounds& b) {
   return {outer(a.low, b.low, true), outer(a.high, b.high, false)};
 }
 
+/// Of a sum or a product, where all bounds are constants that are not negative.
+std::optional<Bounds> combine_bounds(Op op, const Bounds& a, const Bounds& b) {
+  auto is_plain = [](const Bounds& each) {
+    return each.low && each.high && each.low->is_constant() && each.high->is_constant() && each.low->constant() >= 0;
+  };
+  if (!is_plain(a) || !is_plain(b)) return std::nullopt;
+  const int64_t x = a.high->constant(), y = b.high->constant();
+  if (op == Op::add) return x + y < largest_tracked ? std::optional(Bounds{*a.low + *b.low, x + y}) : std::nullopt;
+  return x < largest_tracked / (y + 1) ? std::optional(Bounds{*a.low * *b.low, x * y}) : std::nullopt;
+}
+
 Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& known) {
   const DType dtype = node.type.dtype;
   if (is_floating_point(dtype)) return {};
@@ -58,6 +69,11 @@ Bounds infer(const Graph& graph, const Node& node, const std::vector<Bounds>& kn
       break;
     case Op::select: return either(operand(1), operand(2));
     case Op::update: return either(operand(0), operand(1));
+    case Op::add:
+    case Op::mul:
+      if (const auto bounds = combine_bounds(node.op, operand(0), operand(1)); bounds && fits(*bounds, dtype))
+        return *bounds;
+      break;
     case Op::bit_and:
       for (const Bounds* mask : {&operand(1), &operand(0)}) {
         if (at_most(Expr(0), mask->low)) return {0, mask->high};

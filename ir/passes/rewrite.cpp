@@ -11,7 +11,7 @@ Value add_positions(Graph& out, const Type& like, int dim, const std::string& or
   return out.add({Op::broadcast, {turned}, type, {}, {}, origin});
 }
 
-Graph rewrite(const Graph& graph, Pass pass, const Rewrite& step) {
+Graph rewrite(const Graph& graph, const Pass& pass, const Rewrite& step) {
   Graph out{graph.name, graph.symbols, graph.guards, {}, {}, {}};
   out.nodes.reserve(graph.nodes.size());
   std::vector<Value> renamed(graph.nodes.size(), no_value);

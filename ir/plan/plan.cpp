@@ -10,9 +10,12 @@ Check check_of(const Node& node) {
 }
 
 std::string describe_failure(const Check& check, int64_t offender, std::span<const int64_t> symbols) {
-  if (!check.size) return fmt::format("{}: {}", check.origin, check.message);
-  if (const size_t gap = check.message.find("{}"); gap != std::string::npos)
-    return fmt::format("{}: {}", check.origin, std::string(check.message).replace(gap, 2, std::to_string(offender)));
+  if (!check.size || !check.message.empty()) {
+    const size_t gap = check.size ? check.message.find("{}") : std::string::npos;
+    return fmt::format("{}: {}", check.origin,
+                       gap == std::string::npos ? check.message
+                                                : std::string(check.message).replace(gap, 2, std::to_string(offender)));
+  }
   return fmt::format("{}: index {} is out of bounds for a dimension of size {}", check.origin, offender,
                      evaluate(*check.size, symbols));
 }

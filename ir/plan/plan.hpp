@@ -42,11 +42,20 @@ struct View {
   std::vector<Expr> strides{};
 };
 
-/// One of the runtime's table. Results are contiguous.
+/// Of images `[batch, channels, ...]` with filters `[outputs, channels of a group, ...]`.
+struct Convolution {
+  int64_t groups = 1;
+  std::vector<int64_t> strides{}, dilations{}, paddings{};
+  bool gives_filters = false;  // their gradient. The second operand is then that of the output.
+};
+
+/// One of the runtime's table. Results are contiguous. A contraction rounds to the dtype of its result, and may have a
+/// third operand, which is a bias for each column or output.
 struct RoutineCall {
   Op op = Op::full;
   Attributes attributes{};
   std::vector<View> operands{}, results{};
+  std::optional<Convolution> convolution{};  // if the contraction is one, and no batch of matmuls
 };
 
 /// A loop that runs as `parts` loops side by side, each on its share of the first dimension. That is a multiple of
@@ -106,10 +115,15 @@ struct Refusal {
   int from = 0, to = 0;
 };
 
+/// From this many steps on, a GPU replays a function as a graph, whose launch costs about as much as theirs.
+inline constexpr size_t fewest_replayed_steps = 4;
+
 /// What a graph or one of its regions becomes.
 struct Function {
   std::vector<Array> arrays;
-  std::vector<Expr> slots;    // their bytes; temporaries that are never in use at the same time share one
+  /// Their bytes. Temporaries that are never in use at the same time share one. They lie in order, and an array may
+  /// reach into those after its own.
+  std::vector<Expr> slots;
   std::vector<Check> checks;  // in the graph's order
   std::vector<Step> steps;
   std::vector<Refusal> refusals;

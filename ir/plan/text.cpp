@@ -9,6 +9,8 @@ void syntax(Syntax& io, Attributes& at) {
   io.option(" carried=", at.carried);
   io.option(" sliced=", at.sliced);
   io.flag(" descending", at.descending);
+  io.option(" dim=", at.dim);
+  io.flag(" on pairs", at.pairs);
 }
 
 void arrays_syntax(Syntax& io, std::vector<int>& operands, std::vector<int>& results) {
@@ -123,6 +125,11 @@ void syntax(Syntax& io, RoutineCall& call) {
   io.list("(", ", ", call.operands, view_syntax);
   io.list(") -> ", ", ", call.results, view_syntax);
   syntax(io, call.attributes);
+  if (!io.optional(" convolving in groups ", call.convolution.has_value())) return;
+  auto& [groups, strides, dilations, paddings, gives_filters] =
+      call.convolution ? *call.convolution : call.convolution.emplace();
+  io(groups, " strides ", strides, " dilations ", dilations, " paddings ", paddings);
+  io.flag(" for filters", gives_filters);
 }
 
 std::string print(const Plan& plan) { return Syntax::print(plan, plan_syntax); }

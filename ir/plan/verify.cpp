@@ -28,6 +28,14 @@ void verify_launch(const Plan& plan, const Function& function, const Launch& lau
   }
 }
 
+int slots_reached(const Function& function, int id) {
+  const Array& array = function.arrays[id];
+  int count = 1;
+  for (Expr rest = array.bytes() - function.slots[array.position]; rest.is_constant() && rest.constant() > 0; ++count)
+    rest = rest - at(function.slots, array.position + count, "slot");
+  return count;
+}
+
 void verify_function(const Plan& plan, int position) {
   const Function& function = plan.functions[position];
   std::vector<bool> is_written(function.arrays.size());
@@ -48,7 +56,7 @@ void verify_function(const Plan& plan, int position) {
       return array.position;
     };
     for (const int id : written) {
-      if (const int slot = slot_of(id); slot >= 0) holders[slot] = id;
+      if (const int slot = slot_of(id); slot >= 0) std::fill_n(holders.begin() + slot, slots_reached(function, id), id);
       is_written[id] = true;
     }
     for (const int id : read) {
@@ -56,7 +64,9 @@ void verify_function(const Plan& plan, int position) {
       const Array& array = function.arrays[id];
       if (array.role == Array::Role::parameter || array.type.elements() == 0) continue;
       if (!is_written[id]) support::fail("a{} is read before it is written", id);
-      if (slot >= 0 && holders[slot] != id) support::fail("a{} is read after its slot has gone to another", id);
+      if (slot >= 0 && std::count(holders.begin() + slot, holders.begin() + slot + slots_reached(function, id), id) !=
+                           slots_reached(function, id))
+        support::fail("a{} is read after its slot has gone to another", id);
     }
   }
   require(tested == std::ssize(function.checks), "a check is never tested");

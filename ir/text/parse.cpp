@@ -282,6 +282,7 @@ class Parser {
     if (key.text == "block") return into.block = integer<int>(), has_block;
     if (key.text == "carried") return into.carried = integer<int>(), has_carried;
     if (key.text == "sliced") return into.sliced = integer<int>(), has_sliced;
+    if (key.text == "pairs") return into.pairs = truth(), has_pairs;
     if (key.text == "message") return into.message = name(), has_message;
     reject(key, fmt::format("`{}` is not an attribute", key.text));
   }
@@ -312,7 +313,7 @@ class Parser {
       if ((given & found) != 0) reject(key, fmt::format("`{}` is given twice", key.text));
       given |= found;
     }
-    if (find_routine(node.op) != nullptr) given |= has_position;  // the first, unless it says otherwise
+    if (find_routine(node.op) != nullptr) given |= describe(node.op).attributes & (has_position | has_pairs);
     if (node.op == Op::check_index) given |= has_message;
     if (given != describe(node.op).attributes) {
       reject(head, fmt::format("`{}` lacks an attribute, or has one that it does not take", head.text));

@@ -97,6 +97,7 @@ class Printer {
     if (has(has_block)) arguments.push_back(fmt::format("block={}", at.block));
     if (has(has_carried)) arguments.push_back(fmt::format("carried={}", at.carried));
     if (has(has_sliced)) arguments.push_back(fmt::format("sliced={}", at.sliced));
+    if (at.pairs) arguments.emplace_back("pairs=true");
     if (has(has_message) && (node.op != Op::check_index || !at.message.empty()))
       arguments.push_back("message=" + quote_name(at.message));
 

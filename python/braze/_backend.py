@@ -17,7 +17,18 @@ from torch.autograd import forward_ad
 from torch.fx import GraphModule, Node
 from torch.fx.graph import _BoxedCodeGen
 
-from braze import _composites, _direct_call, _eager_dtypes, _eager_layout, _freezing, _overlap, _ownership, _statistics
+from braze import (
+    _bags,
+    _composites,
+    _direct_call,
+    _eager_dtypes,
+    _eager_layout,
+    _freezing,
+    _overlap,
+    _ownership,
+    _recurrent,
+    _statistics,
+)
 from braze._core import Error
 from braze._partition import partition, replay
 from braze._recovery import Recovery
@@ -54,6 +65,9 @@ def backend(
     if chosen.keys() != _DEFAULT_OPTIONS.keys() or not all(isinstance(each, bool) for each in chosen.values()):
         raise Error(f"Braze's options are `fallback` and `freezing`, each True or False, and it got {options}")
     return compile_with(module, example_inputs, _allow if chosen["fallback"] else None, Segment, chosen["freezing"])
+
+
+_recurrent.admit_modules(backend)
 
 
 def compile_with(
@@ -94,8 +108,8 @@ def compile_with(
 
     _eager_dtypes.correct(module)
     try:
-        with _eager_layout.corrected(module), _composites.kept_whole():
-            compiled = trace(decompositions=_statistics.DECOMPOSITIONS)
+        with _eager_layout.corrected(module), _composites.kept_whole(on_fallbacks is not None):
+            compiled = trace(decompositions=_statistics.DECOMPOSITIONS | _bags.DECOMPOSITIONS)
     except Exception as error:
         if on_fallbacks is None or isinstance(error, RestartAnalysis | SkipFrame):
             raise

@@ -14,11 +14,12 @@ from torch._export.utils import _get_decomp_for_cia
 from torch._ops import OpOverload
 from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.fx import Graph
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from braze import _devices, _recurrent
 from braze._binding import name_arguments
-from braze._devices import is_supported
 
 aten = torch.ops.aten
 
@@ -88,7 +89,7 @@ def _is_plain(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any
     """Whether nothing between here and the backend depends on the operator's parts."""
     tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
     return (
-        all(isinstance(each, FunctionalTensor) and is_supported(each.device) for each in tensors)
+        all(isinstance(each, FunctionalTensor) and _devices.is_supported(each.device) for each in tensors)
         and not (torch.is_grad_enabled() and any(each.requires_grad for each in tensors))
         and not any(torch.is_autocast_enabled(each.device.type) for each in tensors)
         and not torch._C._are_functorch_transforms_active()
@@ -101,13 +102,24 @@ def _route(operator: OpOverload, /, *args: Any, **kwargs: Any) -> Any:
     return (_TWINS if _is_plain(operator, args, kwargs) else DECOMPOSITIONS)[operator](*args, **kwargs)
 
 
+def _route_attention(may_fall_back: bool, /, *args: Any, **kwargs: Any) -> Any:
+    operator = aten.scaled_dot_product_attention.default
+    if not _devices.attends_faster_in_pytorch(name_arguments(operator, args, kwargs)["query"].device):
+        return _route(operator, *args, **kwargs)
+    if may_fall_back:
+        return DECOMPOSITIONS[operator](*args, **kwargs)
+    with sdpa_kernel(SDPBackend.MATH):  # the fused operators of a GPU have no lowering
+        return _route(operator, *args, **kwargs)
+
+
 @contextlib.contextmanager
-def kept_whole() -> Iterator[None]:
+def kept_whole(may_fall_back: bool) -> Iterator[None]:
     """Only the Python dispatcher reads these tables, so eager code in other threads is not touched."""
-    saved = {operator: dict(operator.py_kernels) for operator in _TWINS}
+    routes = {operator: functools.partial(_route, operator) for operator in _TWINS} | _recurrent.DECOMPOSITIONS
+    routes[aten.scaled_dot_product_attention.default] = functools.partial(_route_attention, may_fall_back)
+    saved = {operator: dict(operator.py_kernels) for operator in routes}
     try:
-        for operator in _TWINS:
-            route = functools.partial(_route, operator)
+        for operator, route in routes.items():
             # PyTorch gives some of them their decomposition under Autograd's key as well.
             for key in {_COMPOSITE_KEY} | ({torch._C.DispatchKey.Autograd} & operator.py_kernels.keys()):
                 operator.py_kernels[key] = route

@@ -18,6 +18,11 @@ def is_supported(device: torch.device) -> bool:
     return device.type == "cpu" or (device.type == "cuda" and torch.version.hip is None)
 
 
+def attends_faster_in_pytorch(device: torch.device) -> bool:
+    """Braze's attention has not been timed against the fused kernels that PyTorch has for a GPU."""
+    return device.type == "cuda"
+
+
 def devices_of(node: Node) -> set[torch.device]:
     """An input on the CPU with no dimensions is a number to any device, and does not count."""
 

@@ -35,7 +35,7 @@ _copies: weakref.WeakValueDictionary[tuple[Any, ...], _Copy] = weakref.WeakValue
 
 
 def _copy_of(weight: torch.Tensor) -> _Copy:
-    dense = weight.detach().resolve_neg().contiguous()
+    dense = weight.detach().resolve_neg().resolve_conj().contiguous()
     digest = hashlib.sha256(dense.reshape(-1).view(torch.uint8).cpu().numpy()).digest()
     key = (dense.dtype, dense.shape, dense.device, digest)
     return _copies.get(key) or _copies.setdefault(key, _Copy(constant(from_dlpack(torch._C._to_dlpack(dense)))))

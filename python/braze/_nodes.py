@@ -68,10 +68,14 @@ def items_of(node: Node) -> list[Node]:
     return [each for user in node.users if is_item(user) for each in (user, *items_of(user))]
 
 
+# Views to PyTorch, and arithmetic to Braze.
+_LAZY_BITS = (torch.ops.aten._conj.default, torch.ops.aten._neg_view.default)
+
+
 def is_view(node: Node) -> bool:
     if is_item(node):
         return is_view(node.all_input_nodes[0])
-    return isinstance(node.target, OpOverload) and node.target.is_view
+    return isinstance(node.target, OpOverload) and node.target.is_view and node.target not in _LAZY_BITS
 
 
 def is_write(node: Node) -> bool:

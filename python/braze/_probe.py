@@ -17,7 +17,7 @@ from braze._tracer import Recipe, Tracer
 
 _DTYPES = frozenset(
     {torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64}
-    | {torch.float16, torch.bfloat16, torch.float32, torch.float64}
+    | {torch.float16, torch.bfloat16, torch.float32, torch.float64, torch.complex64, torch.complex128}
 )
 
 ITEM = Recipe(lambda tracer, node: tracer.value(node.args[0])[node.args[1]])
@@ -38,15 +38,14 @@ def object_to_values(node: Node) -> str | None:
             return f"Braze does not run on {value.device.type}"
         if value.layout != torch.strided or value.is_nested:
             return "Braze has only strided tensors"
-    if _changes_a_negated_view(node):
-        return "Braze has no negated views"
+    if is_write(node) and _is_negated_or_conjugate(example(node)):
+        return "Braze has no negated or conjugate views"
     return "its tensors are on several devices" if len(_devices.devices_of(node)) > 1 else None
 
 
-def _changes_a_negated_view(node: Node) -> bool:
+def _is_negated_or_conjugate(value: Any) -> bool:
     """One that is only read crosses as a copy of its values."""
-    written = example(node) if is_write(node) else None
-    return node.target is torch.ops.aten._neg_view.default or (isinstance(written, torch.Tensor) and written.is_neg())
+    return isinstance(value, torch.Tensor) and (value.is_neg() or value.is_conj())
 
 
 def object_to_recipe(node: Node, recipe: Recipe, constants: dict[Node, Any], trusts_sizes: bool = False) -> str | None:

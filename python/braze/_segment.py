@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 
 take_over = torch._C._from_dlpack
 _lend = torch._C._to_dlpack
-# DLPack loses PyTorch's lazy bits: that a tensor is zero and has no memory, or is the negative of its memory.
+# DLPack loses PyTorch's lazy bits: that a tensor is zero and has no memory, or is the negative or the conjugate
+# of its memory.
 _is_zero = torch.Tensor._is_zerotensor
 _is_negated = torch.Tensor.is_neg
 
@@ -36,7 +37,11 @@ def export(value: Any) -> Any:
 
 
 def _is_lazy(tensor: torch.Tensor) -> bool:
-    return _is_zero(tensor) or _is_negated(tensor)  # type: ignore[no-any-return]
+    return _is_zero(tensor) or _is_negated(tensor) or tensor.is_conj()  # type: ignore[no-any-return]
+
+
+def _is_real_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_complex()
 
 
 def draw_state() -> torch.Tensor:
@@ -65,9 +70,9 @@ class Segment:
         symbolic = list(map(symbolic_dims, [None] * draws + [example(node) for node in inputs]))
         device = device_of(nodes[0])
         self._gpu = None if device == CPU else device
-        takes_only_tensors = not draws and all(isinstance(example(node), torch.Tensor) for node in inputs)
+        takes_only_reals = not draws and all(_is_real_tensor(example(node)) for node in inputs)
         self._frozen = FrozenInputs(inputs, is_jitted=not recipes[nodes[0]].reads_values)
-        self.is_usual = takes_only_tensors and self._gpu is None and not self._frozen.positions
+        self.is_usual = takes_only_reals and self._gpu is None and not self._frozen.positions
         written = {root_of(node.args[0]) for node in nodes if is_write(node)}
         self._written = [position for position, node in enumerate(inputs) if root_of(node) in written]
         # On a GPU, PyTorch answers a bad index by ending the context.
@@ -99,7 +104,9 @@ class Segment:
 
     def _arguments(self, values: Sequence[Any]) -> list[Any]:
         if any(isinstance(values[each], torch.Tensor) and _is_lazy(values[each]) for each in self._written):
-            raise Error("Braze cannot write to a negated view, or to a tensor that PyTorch knows to be zero")
+            raise Error(
+                "Braze cannot write to a negated or conjugate view, or to a tensor that PyTorch knows to be zero"
+            )
         given = self._frozen.substitute(values, export)
         return [export(draw_state()), *given] if self._draws else given
 

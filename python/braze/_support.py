@@ -45,8 +45,9 @@ _VALUE_DEPENDENT = frozenset(
 )
 
 
-# On a GPU, Braze would copy large matrices to the host.
-_FACTORIZATIONS = re.compile(r"aten::_?(linalg_(?!vector_norm|cross)|cholesky|lu_unpack|triangular_solve)")
+# On a GPU, Braze would copy their operands to the host.
+_HOST_ROUTINES = re.compile(r"aten::_?(fft_[cr]2|linalg_(?!vector_norm|cross)|cholesky|lu_unpack|triangular_solve)")
+_FUSED_ATTENTION = re.compile(r"aten::_scaled_dot_product_(flash|efficient|cudnn)_attention")
 
 
 class Support:
@@ -105,8 +106,10 @@ class Support:
             return None
         if objection := object_to_values(node):
             return objection
-        if _FACTORIZATIONS.match(node.target.name()) and _devices.device_of(node) != _devices.CPU:
-            return "on a GPU, factorizations are left to PyTorch"
+        if _HOST_ROUTINES.match(node.target.name()) and _devices.device_of(node) != _devices.CPU:
+            return "on a GPU, factorizations and FFTs are left to PyTorch"
+        if _FUSED_ATTENTION.match(node.target.name()) and _devices.attends_faster_in_pytorch(_devices.device_of(node)):
+            return "on a GPU, plain attention is left to PyTorch's fused kernels"
         if node.target in _strided.OPERATORS:
             return _strided.choose(node)
         if node.target.overloadpacket in _ALLOCATIONS and not is_dense(example(node)):

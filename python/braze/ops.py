@@ -18,6 +18,7 @@ cummax: _Several
 cummin: _Several
 kthvalue: _Several
 linalg_cholesky_ex: _Several
+linalg_eig: _Several
 linalg_eigh: _Several
 linalg_inv_ex: _Several
 linalg_lu: _Several

@@ -3,7 +3,7 @@
 namespace braze::python {
 namespace {
 
-constexpr std::array<std::pair<DType, const char*>, 10> pytorch_names{{{boolean, "bool"},
+constexpr std::array<std::pair<DType, const char*>, 12> pytorch_names{{{boolean, "bool"},
                                                                        {u8, "uint8"},
                                                                        {i8, "int8"},
                                                                        {i16, "int16"},
@@ -12,7 +12,9 @@ constexpr std::array<std::pair<DType, const char*>, 10> pytorch_names{{{boolean,
                                                                        {f16, "float16"},
                                                                        {bf16, "bfloat16"},
                                                                        {f32, "float32"},
-                                                                       {f64, "float64"}}};
+                                                                       {f64, "float64"},
+                                                                       {c64, "complex64"},
+                                                                       {c128, "complex128"}}};
 
 bool is_bool(nb::handle object) { return nb::isinstance<nb::bool_>(object); }
 bool is_float(nb::handle object) { return nb::isinstance<nb::float_>(object); }
@@ -73,7 +75,9 @@ Tensor convert(nb::handle object, As<Tensor> /*type*/) {
   if (nb::isinstance<Tensor>(object)) return nb::cast<Tensor>(object);
   if (is_bool(object)) return convert(object, As<bool>());
   if (is_float(object)) return convert(object, As<double>());
-  if (!is_integer(object)) throw Expected{"a braze.Tensor or a real number"};
+  if (PyComplex_Check(object.ptr()))
+    return std::complex(PyComplex_RealAsDouble(object.ptr()), PyComplex_ImagAsDouble(object.ptr()));
+  if (!is_integer(object)) throw Expected{"a braze.Tensor or a number"};
   return convert(object, As<Dim>());
 }
 

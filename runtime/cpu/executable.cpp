@@ -120,7 +120,7 @@ class SizedStep {
 
   void measure(const ir::RoutineCall& call) {
     arguments_ = std::make_unique<Arguments>(call, frame_.function, frame_.symbols);
-    sizing_.workspace_bytes = routine_for(call.op).on_cpu->workspace_bytes(*arguments_);
+    sizing_.workspace_bytes = routine_for(call).on_cpu->workspace_bytes(*arguments_);
   }
 
   void measure(const ir::Control& control) {
@@ -143,7 +143,7 @@ class SizedStep {
 
   void execute(const ir::RoutineCall& call, std::span<void* const> arrays, std::byte* workspace) {
     arguments_->bind(arrays);
-    routine_for(call.op).on_cpu->run(*arguments_, {workspace, static_cast<size_t>(workspace_bytes())});
+    routine_for(call).on_cpu->run(*arguments_, {workspace, static_cast<size_t>(workspace_bytes())});
   }
 
   void execute(const ir::Custom& /*custom*/, std::span<void* const> arrays, std::byte* /*workspace*/) const {

@@ -13,6 +13,8 @@ using Role = ir::Buffer::Role;
 constexpr int64_t most_chunks = 64;  // enough to share out evenly on a large machine
 constexpr int64_t least_chunk_work = int64_t{1} << 17;
 constexpr int64_t work_per_copied_element = 16;  // keeps filling and merging to a small part of the time
+// Past this much in all, the copies are filled and merged at the speed of memory.
+constexpr int64_t most_cached_elements = 1 << 17, work_per_uncached_element = 128;
 
 int64_t round_to_lines(int64_t bytes) { return ir::checked_add(bytes, cache_line - 1) / cache_line * cache_line; }
 
@@ -42,8 +44,10 @@ int64_t CpuLaunch::count_chunks(int64_t tasks, int64_t work, std::span<const int
     copied += std::max<int64_t>(evaluate(buffer.elements, scalars), 1);
   }
   if (copied == 0) return 0;
-  return std::clamp<int64_t>(std::min({tasks, work / least_chunk_work, work / work_per_copied_element / copied}), 1,
-                             most_chunks);
+  const int64_t worth_copying = std::min(work / work_per_copied_element / copied,
+                                         std::max(most_cached_elements, work / work_per_uncached_element) / copied);
+  const int64_t chunks = std::clamp<int64_t>(std::min({tasks, work / least_chunk_work, worth_copying}), 1, most_chunks);
+  return chunks == 1 ? 1 : chunks - chunks % 2;
 }
 
 void CpuLaunch::measure(std::span<const int64_t> symbols, Sizing& sizing) const {

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <deque>
+#include <set>
 
 #include "runtime/cuda/operation.hpp"
 #include "runtime/cuda/replay.hpp"
@@ -17,8 +19,8 @@ namespace {
 
 using Role = ir::Array::Role;
 
-// Launching a graph costs about as much as launching this many kernels.
-constexpr size_t fewest_replayed_steps = 4;
+/// An upload this short is the argument of a kernel, which keeps the stream off the copy engine. As steps.cuh has it.
+using ShortUpload = std::array<int64_t, 64>;
 
 /// The caller's graph would keep the addresses of memory that is gone when the call returns.
 void require_no_capture(Stream stream) {
@@ -32,8 +34,28 @@ Source make_source(std::string_view name, std::string_view text, DType element) 
 }
 
 Source source_of(const ir::RoutineCall& call, const ir::Function& function) {
-  return make_source(describe(call.op).name, routine_for(call.op).on_gpu->source(),
+  const GpuEntry* entry = routine_for(call).on_gpu;
+  return make_source(entry ? entry->name : "matrices", entry ? entry->source() : matrices_cuh,
                      function.arrays[call.operands[0].array].type.dtype);
+}
+
+/// The parameters on the host that some step reads from memory, and does not take by value.
+std::vector<int> find_uploads(const ir::Plan& plan, const ir::Function& function) {
+  std::set<int> uploads;
+  auto add = [&](int id) {
+    const ir::Array& array = function.arrays[id];
+    if (array.role == Role::parameter && std::ranges::binary_search(plan.uploads, array.position))
+      uploads.insert(array.position);
+  };
+  for (const ir::Step& step : function.steps) {
+    const auto* launch = step.as<ir::Launch>();
+    if (launch == nullptr) std::ranges::for_each(plan.accesses_of(step).read, add);
+    for (size_t id = 0; launch != nullptr && id < launch->bindings.size(); ++id) {
+      const ir::Buffer& buffer = plan.kernels[launch->kernel].buffers[id];
+      if (buffer.role == ir::Buffer::Role::input && !buffer.is_by_value) add(launch->bindings[id].index);
+    }
+  }
+  return &function == plan.functions.data() ? std::vector(uploads.begin(), uploads.end()) : std::vector<int>();
 }
 
 class GpuPlan;
@@ -48,12 +70,14 @@ class GpuFunction {
  private:
   /// What the host gives each call in one copy: fresh reports, then the parameters that it holds.
   std::vector<std::byte> gather_upload(const Bindings& bindings, std::map<int, int64_t>& starts) const;
+  void send(std::span<const std::byte> upload, std::byte* to, Stream stream) const;
   /// Waits for each step, so its time includes that of a launch.
   void run_timed(const Call& call, Timeline& timeline) const;
 
   Gpu& gpu_;
   const ir::Function& function_;
-  std::span<const int> uploads_;
+  std::vector<int> uploads_;
+  Modules::Ref steps_;  // if there is anything to upload
   std::vector<int64_t> check_numbers_;
   std::vector<std::unique_ptr<Operation>> operations_;
   std::unique_ptr<Replays> replays_;  // if it can be recorded, and that pays
@@ -98,7 +122,7 @@ class RoutineOperation final : public Operation {
       : gpu_(gpu),
         call_(call),
         function_(function),
-        entry_(*routine_for(call.op).on_gpu),
+        entry_(*routine_for(call).on_gpu),
         module_(modules.of(source_of(call, function))) {}
 
   int64_t workspace_bytes(std::span<const int64_t> symbols) const override {
@@ -119,14 +143,22 @@ class RoutineOperation final : public Operation {
   Modules::Ref module_;
 };
 
-/// A routine that has code only for the CPU, on copies of its contiguous operands.
+/// A routine with no kernels of Braze's. One of NVIDIA's libraries does it, or else the host, on copies of its
+/// operands.
 class StagedRoutine final : public Operation {
  public:
-  StagedRoutine(const ir::RoutineCall& call, const ir::Function& function) : call_(call), function_(function) {}
+  StagedRoutine(const Gpu& gpu, const ir::RoutineCall& call, const ir::Function& function, const Modules& modules)
+      : gpu_(gpu),
+        call_(call),
+        function_(function),
+        module_(routine_for(call).in_gpu_library ? modules.of(source_of(call, function)) : nullptr) {}
 
   void enqueue(const Call& call) const override {
     Arguments on_device(call_, function_, call.symbols);
     on_device.bind(call.arrays);
+    if (module_ &&
+        routine_for(call_).in_gpu_library(call_.op, on_device, {gpu_, call.stream, *module_, nullptr, false}))
+      return;
     Arguments on_host = on_device;
     auto bytes_of = [](const View& view) { return view.data ? view.batch(0) * itemsize(view.dtype) : 0; };
     std::vector<std::vector<std::byte>> copies;
@@ -137,7 +169,7 @@ class StagedRoutine final : public Operation {
       view.data = copy.data();
     }
     driver().cuStreamSynchronize(call.stream);
-    const CpuEntry& entry = *routine_for(call_.op).on_cpu;
+    const CpuEntry& entry = *routine_for(call_).on_cpu;
     std::vector<std::byte> workspace(entry.workspace_bytes(on_host));
     entry.run(on_host, workspace);
     for (size_t i = 0; i < on_host.results.size(); ++i) {
@@ -149,8 +181,10 @@ class StagedRoutine final : public Operation {
   bool can_be_recorded() const override { return false; }
 
  private:
+  const Gpu& gpu_;
   const ir::RoutineCall& call_;
   const ir::Function& function_;
+  Modules::Ref module_;
 };
 
 /// Control flow, or a custom operator.
@@ -182,22 +216,22 @@ class HostOperation final : public Operation {
 };
 
 GpuFunction::GpuFunction(const GpuPlan& loaded, const ir::Function& function, const Modules& modules)
-    : gpu_(loaded.gpu), function_(function) {
+    : gpu_(loaded.gpu), function_(function), uploads_(find_uploads(loaded.plan(), function)) {
   const ir::Plan& plan = loaded.plan();
-  if (&function == plan.functions.data()) uploads_ = plan.uploads;
+  if (!uploads_.empty() || !function.checks.empty()) steps_ = modules.of_steps(f32);
   for (const ir::Check& check : function.checks) check_numbers_.push_back(gpu_.number_of(loaded.link(check)));
   auto prepare = [&](const ir::Step& step) -> std::unique_ptr<Operation> {
     if (const auto* launch = step.as<ir::Launch>())
-      return prepare_launch(gpu_, *launch, plan.kernels[launch->kernel], modules);
+      return prepare_launch(gpu_, *launch, plan.kernels[launch->kernel], function, modules);
     if (const auto* test = step.as<ir::TestChecks>()) return std::make_unique<TestOperation>(test->checks, modules);
     if (const auto* call = step.as<ir::RoutineCall>()) {
-      if (routine_for(call->op).on_gpu == nullptr) return std::make_unique<StagedRoutine>(*call, function);
+      if (routine_for(*call).on_gpu == nullptr) return std::make_unique<StagedRoutine>(gpu_, *call, function, modules);
       return std::make_unique<RoutineOperation>(gpu_, *call, function, modules);
     }
     return std::make_unique<HostOperation>(loaded, step, function);
   };
   std::ranges::transform(function.steps, std::back_inserter(operations_), prepare);
-  if (operations_.size() >= fewest_replayed_steps && std::ranges::all_of(operations_, &Operation::can_be_recorded))
+  if (operations_.size() >= ir::fewest_replayed_steps && std::ranges::all_of(operations_, &Operation::can_be_recorded))
     replays_ = std::make_unique<Replays>(gpu_);
 }
 
@@ -219,6 +253,13 @@ std::vector<std::byte> GpuFunction::gather_upload(const Bindings& bindings, std:
     append(static_cast<const std::byte*>(bindings.parameters[array.position]) - before, bytes);
   }
   return upload;
+}
+
+void GpuFunction::send(std::span<const std::byte> upload, std::byte* to, Stream stream) const {
+  ShortUpload words{};
+  if (upload.size() > sizeof(words)) return driver().cuMemcpyHtoDAsync(to, upload.data(), upload.size(), stream);
+  std::memcpy(words.data(), upload.data(), upload.size());
+  launch(steps_->function("put"), 1, words.size(), stream, to, words, blocks_for(std::ssize(upload), sizeof(int64_t)));
 }
 
 void GpuFunction::run_timed(const Call& call, Timeline& timeline) const {
@@ -247,7 +288,7 @@ void GpuFunction::run(const Bindings& bindings) const {
   for (const auto& each : operations_)
     workspace_bytes = std::max(workspace_bytes, each->workspace_bytes(bindings.symbols));
   const std::shared_ptr<std::byte> block = gpu_.allocate(ir::checked_add(bytes, workspace_bytes), stream);
-  if (!upload.empty()) driver().cuMemcpyHtoDAsync(block.get(), upload.data(), upload.size(), stream);
+  if (!upload.empty()) send(upload, block.get(), stream);
 
   Addresses arrays = bind_arrays(function_, bindings, [&](int slot) { return block.get() + slot_starts[slot]; });
   for (size_t i = 0; i < arrays.size(); ++i) {
@@ -258,6 +299,7 @@ void GpuFunction::run(const Bindings& bindings) const {
   Call call{stream,
             bindings.symbols,
             arrays,
+            bindings.parameters,
             reinterpret_cast<Report*>(block.get()),
             gpu_.failure_of(stream),
             block.get() + bytes,
@@ -296,9 +338,11 @@ std::vector<Source> sources_of(const ir::Plan& plan) {
     }
   }
   for (const ir::Function& function : plan.functions) {
+    if (!function.checks.empty() || !find_uploads(plan, function).empty())
+      sources.push_back(make_source("steps", steps_cuh, f32));
     for (const ir::Step& step : function.steps) {
-      if (step.as<ir::TestChecks>() != nullptr) sources.push_back(make_source("steps", steps_cuh, f32));
-      if (const auto* call = step.as<ir::RoutineCall>(); call && routine_for(call->op).on_gpu)
+      if (const auto* call = step.as<ir::RoutineCall>();
+          call && (routine_for(*call).on_gpu || routine_for(*call).in_gpu_library))
         sources.push_back(source_of(*call, function));
     }
   }

@@ -1,6 +1,7 @@
 // Launching a generated kernel, with the fills before it and the rounding of its sums after it.
 #include <algorithm>
 #include <bit>
+#include <cstring>
 
 #include "runtime/cuda/operation.hpp"
 
@@ -15,8 +16,10 @@ constexpr int64_t threads_per_multiprocessor = 2048;
 
 class LaunchOperation final : public Operation {
  public:
-  LaunchOperation(const Gpu& gpu, const ir::Launch& launch, const ir::Kernel& kernel, const Modules& modules)
+  LaunchOperation(const Gpu& gpu, const ir::Launch& launch, const ir::Kernel& kernel, const ir::Function& function,
+                  const Modules& modules)
       : launch_(launch),
+        arrays_(function.arrays),
         buffers_(kernel.buffers),
         schedule_(kernel.on_gpu()),
         resident_blocks_(gpu.multiprocessors() * threads_per_multiprocessor / schedule_.block),
@@ -30,7 +33,10 @@ class LaunchOperation final : public Operation {
 
   int64_t workspace_bytes(std::span<const int64_t> symbols) const override {
     const Scalars scalars = evaluate_scalars(symbols);
-    int64_t bytes = place_scratch(scalars, count_blocks(scalars, 1), [](size_t, int64_t) {}) + table_bytes();
+    int64_t bytes =
+        place_scratch(scalars, std::max(count_blocks(scalars, false), count_blocks(scalars, schedule_.pack > 1)),
+                      [](size_t, int64_t) {}) +
+        table_bytes();
     for (const ir::Buffer& buffer : buffers_) bytes += wide_bytes(buffer, scalars);
     return bytes;
   }
@@ -65,13 +71,14 @@ class LaunchOperation final : public Operation {
   void enqueue_kernel(Addresses addresses, std::span<const int64_t> scalars, const Call& call,
                       std::byte* workspace) const {
     const bool packs = is_packable(addresses, scalars);
-    const int64_t blocks = count_blocks(scalars, packs ? schedule_.pack : 1);
+    const int64_t blocks = count_blocks(scalars, packs);
     if (blocks == 0) return;
     std::byte* table = workspace + place_scratch(scalars, blocks,
                                                  [&](size_t id, int64_t start) { addresses[id] = workspace + start; });
 
     detail::SmallVector<int64_t, 48> words;
-    for (void* address : addresses) words.push_back(std::bit_cast<int64_t>(address));
+    for (size_t id = 0; id < buffers_.size(); ++id)
+      words.push_back(buffers_[id].is_by_value ? number_for(id, call) : std::bit_cast<int64_t>(addresses[id]));
     for (const int64_t scalar : scalars) words.push_back(scalar);
     words.push_back(std::bit_cast<int64_t>(call.failure));
     CUfunc_st* function = packs ? packed_ : plain_;
@@ -104,7 +111,7 @@ class LaunchOperation final : public Operation {
     int64_t bytes = 0;
     for (size_t id = 0; id < buffers_.size() && !schedule_.scratch_is_on_chip; ++id) {
       const ir::Buffer& buffer = buffers_[id];
-      if (buffer.role != ir::Buffer::Role::scratch) continue;
+      if (buffer.role != ir::Buffer::Role::scratch || buffer.registers > 0) continue;
       place(id, bytes);
       const int64_t each = evaluate(scratch_pitch(buffer.elements, buffer.dtype), scalars) * itemsize(buffer.dtype);
       bytes = ir::checked_add(bytes, aligned(ir::checked_multiply(each, blocks * schedule_.tasks_per_block())));
@@ -112,12 +119,12 @@ class LaunchOperation final : public Operation {
     return bytes;
   }
 
-  int64_t count_blocks(std::span<const int64_t> scalars, int pack) const {
-    const int64_t tasks =
-        evaluate(schedule_.tasks, scalars) / (schedule_.form == ir::GpuSchedule::Form::threads ? pack : 1);
-    const int64_t blocks = blocks_for(tasks, schedule_.tasks_per_block());
+  int64_t count_blocks(std::span<const int64_t> scalars, bool packs) const {
+    const int64_t blocks =
+        blocks_for(evaluate(packs ? schedule_.packed_tasks : schedule_.tasks, scalars), schedule_.tasks_per_block());
     if (schedule_.scratch_is_on_chip) return blocks;
-    const int64_t affordable = most_scratch_bytes / place_scratch(scalars, 1, [](size_t, int64_t) {});
+    const int64_t affordable =
+        most_scratch_bytes / std::max<int64_t>(place_scratch(scalars, 1, [](size_t, int64_t) {}), 1);
     return std::min({blocks, resident_blocks_, std::max<int64_t>(affordable, 1)});
   }
 
@@ -131,6 +138,13 @@ class LaunchOperation final : public Operation {
     return buffer.sums_in_f64 ? aligned(evaluate(buffer.elements * itemsize(f64), scalars)) : 0;
   }
 
+  /// The kernel takes as many of the low bytes as its element has.
+  int64_t number_for(size_t id, const Call& call) const {
+    int64_t word = 0;
+    std::memcpy(&word, call.parameters[arrays_[launch_.bindings[id].index].position], itemsize(buffers_[id].dtype));
+    return word;
+  }
+
   void* bound_to(size_t id, const Call& call) const {
     const auto [index, offset] = launch_.bindings[id];
     if (buffers_[id].role == ir::Buffer::Role::report) return call.reports + index;
@@ -138,6 +152,7 @@ class LaunchOperation final : public Operation {
   }
 
   const ir::Launch& launch_;
+  std::span<const ir::Array> arrays_;
   std::span<const ir::Buffer> buffers_;
   const ir::GpuSchedule& schedule_;
   int64_t resident_blocks_;
@@ -149,8 +164,8 @@ class LaunchOperation final : public Operation {
 }  // namespace
 
 std::unique_ptr<Operation> prepare_launch(const Gpu& gpu, const ir::Launch& launch, const ir::Kernel& kernel,
-                                          const Modules& modules) {
-  return std::make_unique<LaunchOperation>(gpu, launch, kernel, modules);
+                                          const ir::Function& function, const Modules& modules) {
+  return std::make_unique<LaunchOperation>(gpu, launch, kernel, function, modules);
 }
 
 }  // namespace braze::runtime::cuda

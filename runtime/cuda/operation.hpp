@@ -9,8 +9,9 @@ struct Call {
   Stream stream;
   std::span<const int64_t> symbols;
   std::span<void* const> arrays;
-  Report* reports;  // for each check of the function
-  Report* failure;  // of the stream
+  std::span<void* const> parameters;  // where the caller has them, which for numbers is on the host
+  Report* reports;                    // for each check of the function
+  Report* failure;                    // of the stream
   std::byte* workspace;
   bool allows_tf32;
 };
@@ -47,6 +48,6 @@ class Modules {
 };
 
 std::unique_ptr<Operation> prepare_launch(const Gpu& gpu, const ir::Launch& launch, const ir::Kernel& kernel,
-                                          const Modules& modules);
+                                          const ir::Function& function, const Modules& modules);
 
 }  // namespace braze::runtime::cuda

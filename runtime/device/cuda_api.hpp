@@ -76,6 +76,7 @@ struct Entry {
   X(cuStreamEndCapture, Stream, CUgraph_st**)                                                                          \
   X(cuEventCreate, CUevent_st**, unsigned)                                                                             \
   X(cuEventRecord, CUevent_st*, Stream)                                                                                \
+  X(cuEventElapsedTime, float*, CUevent_st*, CUevent_st*)                                                              \
   X(cuEventDestroy, CUevent_st*)                                                                                       \
   X(cuModuleLoadData, CUmod_st**, const void*)                                                                         \
   X(cuModuleUnload, CUmod_st*)                                                                                         \

@@ -13,6 +13,7 @@ constexpr DLDataType to_dlpack(DType dtype) {
   if (dtype == boolean) code = boolean_code;
   if (dtype == u8) code = kDLUInt;
   if (dtype == bf16) code = kDLBfloat;
+  if (is_complex(dtype)) code = kDLComplex;
   return {code, static_cast<uint8_t>(8 * itemsize(dtype)), 1};
 }
 

@@ -40,6 +40,7 @@ Settings::Settings()
     : cache_max_size(default_cache_max_size()),
       interpret(is_set("BRAZE_INTERPRET")),
       check(is_set("BRAZE_CHECK")),
+      detects_nan(is_set("BRAZE_DETECT_NAN")),
       checks_bounds(is_set("BRAZE_CHECK_BOUNDS")) {
   set_cache_dir(default_cache_dir());
 }

@@ -25,6 +25,7 @@ class Settings {
   std::atomic<int> threads = 0;  // 0 leaves it to OpenMP
   std::atomic<bool> interpret = false;
   std::atomic<bool> check = false;
+  std::atomic<bool> detects_nan = false;
   std::atomic<bool> checks_bounds = false;  // in the kernels of new plans
   std::atomic<bool> allows_tf32 = false;
   std::atomic<bool> is_deterministic = false;

@@ -1,7 +1,7 @@
 #include "runtime/routines/cublas.hpp"
 
+#include "runtime/routines/cuda_matrices.hpp"
 #include "support/diagnostics.hpp"
-#include "support/log.hpp"
 #include "support/nvidia_library.hpp"
 
 struct cublasContext;
@@ -11,7 +11,10 @@ namespace {
 
 /// The owner of the library, and of a handle for each device.
 struct Cublas {
+  support::NvidiaLibrary library{"Matrix products on a GPU are several times slower without cuBLAS",
+                                 support::toolkit_names("libcublas")};
   int (*create)(cublasContext**) = nullptr;
+  int (*set_math_mode)(cublasContext*, int) = nullptr;
   int (*set_stream)(cublasContext*, Stream) = nullptr;
   int (*set_workspace)(cublasContext*, void*, size_t) = nullptr;
   int (*multiply)(cublasContext*, int, int, int, int, int, const void*, const void*, int, int, long long, const void*,
@@ -20,28 +23,24 @@ struct Cublas {
   std::mutex mutex;  // a handle has one stream at a time
   std::map<int, cublasContext*> handles;
 
-  /// Null if there is none.
-  static Cublas* get() {
-    static Cublas* const loaded = []() -> Cublas* {  // NOLINT(*-avoid-non-const-global-variables)
-      try {
-        return new Cublas;
-      } catch (const Error& error) {
-        support::log_warning(error.what());
-        return nullptr;
-      }
-    }();
-    return loaded;
+  /// With the mutex held.
+  cublasContext* handle_for(const GpuEntry::Context& on) {
+    cublasContext*& handle = handles[on.gpu.index()];
+    if (handle == nullptr) {
+      check("cublasCreate", create(&handle));
+      check("cublasSetMathMode", set_math_mode(handle, blas_no_narrow_sums));
+    }
+    check("cublasSetStream", set_stream(handle, on.stream));  // which drops the workspace
+    return handle;
   }
 
   void check(std::string_view name, int status) const {
     if (status != 0) support::fail("{} failed with {}", name, status_name(status));
   }
 
- private:
   Cublas() {
-    const support::NvidiaLibrary library("Matrix products on a GPU are several times slower without cuBLAS",
-                                         support::toolkit_names("libcublas"));
     library.find("cublasCreate_v2", create);
+    library.find("cublasSetMathMode", set_math_mode);
     library.find("cublasSetStream_v2", set_stream);
     library.find("cublasSetWorkspace_v2", set_workspace);
     library.find("cublasGemmStridedBatchedEx", multiply);
@@ -49,18 +48,15 @@ struct Cublas {
   }
 };
 
-/// cuBLAS is column-major, so it sees the transpose of a row-major matrix.
-struct Operand {
-  int is_transposed, leading;
-};
+using Operand = BlasProduct::Operand;
 
 std::optional<Operand> describe(const View& matrices) {
   const int64_t rows = matrices.sizes[1], columns = matrices.sizes[2];
-  auto as = [](int is_transposed, int64_t lines, int64_t pitch, int64_t length,
-               int64_t step) -> std::optional<Operand> {
+  auto as = [&](int is_transposed, int64_t lines, int64_t pitch, int64_t length,
+                int64_t step) -> std::optional<Operand> {
     if (lines == 1) pitch = length;
     if ((step != 1 && length != 1) || pitch < length || !std::in_range<int>(pitch)) return std::nullopt;
-    return Operand{is_transposed, static_cast<int>(pitch)};
+    return Operand{matrices.data, is_transposed, static_cast<int>(pitch), matrices.strides[0]};
   };
   if (matrices.strides[0] < 0) return std::nullopt;
   const std::optional<Operand> by_rows = as(0, rows, matrices.strides[1], columns, matrices.strides[2]);
@@ -74,38 +70,52 @@ int type_of(DType dtype) {
 
 }  // namespace
 
-bool has_cublas() { return Cublas::get() != nullptr; }
+bool has_cublas() { return find_library<Cublas>() != nullptr; }
 
-bool multiply_with_cublas(const View& left, const View& right, const View& result, const GpuEntry::Context& on) {
+bool multiply_with_cublas(const Arguments& call, const GpuEntry::Context& on) {
+  const View &left = call.operands[0], &right = call.operands[1], &result = call.results[0];
   const DType dtype = left.dtype;
   const int64_t batch = left.sizes[0], rows = left.sizes[1], depth = left.sizes[2], columns = right.sizes[2];
-  const std::optional<Operand> first = describe(right);
-  const std::optional<Operand> second = describe(left);
+  const std::optional<Operand> first = describe(right), second = describe(left);
   if (!first || !second || depth == 0 || !std::in_range<int>(std::max({batch, rows, columns, depth}))) return false;
-
-  Cublas& cublas = *Cublas::get();
-  const std::scoped_lock lock(cublas.mutex);
-  cublasContext*& handle = cublas.handles[on.gpu.index()];
-  if (handle == nullptr) cublas.check("cublasCreate", cublas.create(&handle));
-  cublas.check("cublasSetStream", cublas.set_stream(handle, on.stream));  // which drops the workspace
-  cublas.check("cublasSetWorkspace", cublas.set_workspace(handle, on.workspace, blas_workspace_bytes));
-
-  static constexpr std::array<float, 2> singles{0, 1};
-  static constexpr std::array<double, 2> doubles{0, 1};
-  auto number = [is_wide = dtype == f64](int value) -> const void* {
-    return is_wide ? static_cast<const void*>(&doubles[value]) : &singles[value];
-  };
   int compute = dtype == f64 ? blas_compute_f64 : blas_compute_f32;
   if (dtype == f32 && on.allows_tf32) compute = blas_compute_tf32;
-  const int width = static_cast<int>(columns);
-  const int status = cublas.multiply(handle, first->is_transposed, second->is_transposed, width, static_cast<int>(rows),
-                                     static_cast<int>(depth), number(1), right.data, type_of(dtype), first->leading,
-                                     right.strides[0], left.data, type_of(dtype), second->leading, left.strides[0],
-                                     number(0), result.data, dtype == f64 ? blas_f64 : blas_f32, width, rows * columns,
-                                     static_cast<int>(batch), compute, blas_default_algorithm);
+  const BlasProduct product{*first,
+                            *second,
+                            result.data,
+                            static_cast<int>(batch),
+                            static_cast<int>(rows),
+                            static_cast<int>(columns),
+                            static_cast<int>(depth),
+                            type_of(dtype),
+                            type_of(result.dtype),
+                            compute};
+  if (call.operands.size() > 2) return multiply_and_add_bias(product, call.operands[2].data, on);
+
+  Cublas& cublas = *find_library<Cublas>();
+  const std::scoped_lock lock(cublas.mutex);
+  cublasContext* handle = cublas.handle_for(on);
+  cublas.check("cublasSetWorkspace", cublas.set_workspace(handle, on.workspace, blas_workspace_bytes));
+  const int status = cublas.multiply(
+      handle, first->is_transposed, second->is_transposed, product.columns, product.rows, product.depth,
+      scale_of(1, dtype == f64), first->data, product.factor_type, first->leading, first->batch_stride, second->data,
+      product.factor_type, second->leading, second->batch_stride, scale_of(0, dtype == f64), result.data,
+      product.result_type, product.columns, rows * columns, product.batch, compute, blas_default_algorithm);
   if (status == blas_not_supported || status == blas_other_architecture) return false;
   cublas.check("cublasGemmStridedBatchedEx", status);
   return true;
+}
+
+void solve_with_cublas(DType dtype, int rows, int columns, const void* lower, void* x, const GpuEntry::Context& on) {
+  alignas(16) static constexpr std::array<float, 2> single{1, 0};
+  alignas(16) static constexpr std::array<double, 2> twice{1, 0};
+  Cublas& cublas = *find_library<Cublas>();
+  const std::scoped_lock lock(cublas.mutex);
+  int (*solve)(cublasContext*, int, int, int, int, int, int, const void*, const void*, int, void*, int) = nullptr;
+  cublas.library.find(fmt::format("cublas{}trsm_v2", letter_of(dtype)).c_str(), solve);
+  const void* one = ir::real_type(dtype) == f32 ? static_cast<const void*>(single.data()) : twice.data();
+  cublas.check("cublasTrsm", solve(cublas.handle_for(on), side_right, fill_upper, no_operation, non_unit_diagonal,
+                                   columns, rows, one, lower, rows, x, columns));
 }
 
 }  // namespace braze::runtime::cuda

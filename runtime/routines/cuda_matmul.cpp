@@ -1,5 +1,4 @@
-// A batch of matmuls goes to cuBLAS, and to a kernel of Braze's where that lacks the dtype or the strides. 16-bit
-// floats give `f32`.
+// A batch of matmuls goes to cuBLAS, and to a kernel of Braze's where that lacks the dtype or the strides.
 #include <fmt/format.h>
 
 #include "runtime/routines/cublas.hpp"
@@ -30,13 +29,14 @@ void enqueue_matmul(const Arguments& call, const GpuEntry::Context& on) {
   const View &left = call.operands[0], &right = call.operands[1], &result = call.results[0];
   const int64_t batch = result.sizes[0], rows = result.sizes[1], columns = result.sizes[2];
   const int64_t tiles = batch * blocks_for(rows, matmul_tile) * blocks_for(columns, matmul_tile);
-  if (tiles == 0 || (tries_cublas(call) && multiply_with_cublas(left, right, result, on))) return;
-  launch(on.module.function("matmul"), tiles, source_block, on.stream, matrices(left), matrices(right), result.data,
-         batch, rows, columns, left.sizes[2]);
+  if (tiles == 0 || (tries_cublas(call) && multiply_with_cublas(call, on))) return;
+  const void* bias = call.operands.size() > 2 ? call.operands[2].data : nullptr;
+  launch(on.module.function("matmul"), tiles, source_block, on.stream, matrices(left), matrices(right), bias,
+         result.data, int64_t{result.dtype == left.dtype}, batch, rows, columns, left.sizes[2]);
 }
 
 }  // namespace
 
-const GpuEntry matmul_on_gpu{matmul_source, matmul_workspace_bytes, enqueue_matmul};
+const GpuEntry matmul_on_gpu{"contract", matmul_source, matmul_workspace_bytes, enqueue_matmul};
 
 }  // namespace braze::runtime

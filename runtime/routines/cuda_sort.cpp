@@ -40,6 +40,6 @@ void enqueue_sort(const Arguments& call, const GpuEntry::Context& on) {
 
 }  // namespace
 
-const GpuEntry sort_on_gpu{sort_source, sort_workspace_bytes, enqueue_sort};
+const GpuEntry sort_on_gpu{"argsort", sort_source, sort_workspace_bytes, enqueue_sort};
 
 }  // namespace braze::runtime

@@ -17,7 +17,7 @@ const Lapack<T>& Lapack<T>::get() {
     };
     void* library = require(dlopen("liblapack.so.3", RTLD_NOW));
     auto find = [&]<class Function>(Function& function, std::string_view name) {
-      const std::string symbol = fmt::format("{}{}_", std::same_as<T, float> ? 's' : 'd', name);
+      const std::string symbol = fmt::format("{}{}_", (is_real ? "sd" : "cz")[std::same_as<Real, double>], name);
       function = reinterpret_cast<Function>(require(dlsym(library, symbol.c_str())));
     };
     Lapack made{};
@@ -25,14 +25,17 @@ const Lapack<T>& Lapack<T>::get() {
     find(made.potrf, "potrf");
     find(made.trsm, "trsm");
     find(made.geqrf, "geqrf");
-    find(made.orgqr, "orgqr");
-    find(made.syevd, "syevd");
+    find(made.orgqr, is_real ? "orgqr" : "ungqr");
+    find(made.syevd, is_real ? "syevd" : "heevd");
     find(made.gesdd, "gesdd");
+    find(made.geev, "geev");
     return made;
   });
 }
 
 template struct Lapack<float>;
 template struct Lapack<double>;
+template struct Lapack<std::complex<float>>;
+template struct Lapack<std::complex<double>>;
 
 }  // namespace braze::runtime

@@ -23,8 +23,10 @@ BRAZE_INLINE Sum element_or_zero(const Matrices& from, i64 batch, i64 row, i64 r
   return cast<Sum>(from.first[batch * from.batch_stride + row * from.row_stride + column * from.column_stride]);
 }
 
+/// The bias may be null. The result has `Element`s if it `rounds`, and else `Sum`s.
 extern "C" __global__ void __launch_bounds__(block)
-    matmul(Matrices left, Matrices right, Sum* result, i64 batches, i64 rows, i64 columns, i64 depth) {
+    matmul(Matrices left, Matrices right, const Element* bias, void* result, i64 rounds, i64 batches, i64 rows,
+           i64 columns, i64 depth) {
   __shared__ Sum of_left[tile][side + 1], of_right[side][tile];
   const int x = threadIdx.x % side, y = threadIdx.x / side;
   const i64 row_tiles = (rows + tile - 1) / tile, column_tiles = (columns + tile - 1) / tile;
@@ -50,7 +52,13 @@ extern "C" __global__ void __launch_bounds__(block)
 #pragma unroll
     for (int i = 0; i < each * each; ++i) {
       const i64 r = row + i / each * side, c = column + i % each * side;
-      if (r < rows && c < columns) result[(batch * rows + r) * columns + c] = sums[i / each][i % each];
+      if (r >= rows || c >= columns) continue;
+      const Sum sum = bias ? add(sums[i / each][i % each], cast<Sum>(bias[c])) : sums[i / each][i % each];
+      const i64 at = (batch * rows + r) * columns + c;
+      if (rounds)
+        static_cast<Element*>(result)[at] = cast<Element>(sum);
+      else
+        static_cast<Sum*>(result)[at] = sum;
     }
   }
 }

@@ -21,6 +21,12 @@ Function* control(const char* name) {
 
 int64_t count(const char* name) { return control<long long(const char*)>("emulated_cuda_count")(name); }
 
+int64_t calls_of(const char* name, const std::function<void()>& work) {
+  const int64_t before = count(name);
+  work();
+  return count(name) - before;
+}
+
 /// Runs the one kernel of `body`, whose buffers are its input and then its result, with a piece of its source replaced.
 template <class Body>
 Tensor run_altered(const Body& body, const Tensor& x, const std::string& piece, const std::string& replacement) {
@@ -78,6 +84,46 @@ TEST_CASE("a plan is replayed as a graph, gives its memory back, and calls cuBLA
   function(x);
   bz::set_allow_tf32(false);
   CHECK(count("tf32") == rounded + 2);
+}
+
+TEST_CASE("Fourier transforms and large matrices stay on the GPU", "[emulated]") {
+  const Tensor a = (test::normal({40, 40}) + 10 * bz::eye(40)).to(gpu);
+  CHECK(calls_of("cufftExec", [&] { bz::fft::rfft(a); }) == 1);
+  CHECK(calls_of("cusolverDn", [&] { bz::linalg::lu_factor(a); }) == 1);
+  CHECK(calls_of("cublasTrsm", [&] { bz::linalg::solve(a, a); }) == 2);
+}
+
+TEST_CASE("a linear layer in bf16 is one call of cuBLASLt, and no kernel", "[emulated]") {
+  const Tensor x = test::normal({16, 16}, 0, bz::bf16).to(gpu), bias = bz::select(x, 0, 0);
+  CHECK(calls_of("cuLaunchKernel", [&] { CHECK(calls_of("cublasLtMatmul", [&] { bz::linear(x, x, bias); }) == 1); }) ==
+        0);
+}
+
+#if __has_include(<cudnn.h>)
+TEST_CASE("a convolution and both of its gradients go to cuDNN, which keeps all of f32", "[emulated]") {
+  const auto gradients = bz::grad(
+      [](const std::vector<Tensor>& in) { return bz::sum(bz::sin(bz::conv2d(in[0], in[1], {.padding = 1}))); });
+  const std::vector in{test::normal({2, 8, 9, 9}).to(gpu), test::normal({8, 8, 3, 3}).to(gpu)};
+  const int64_t rounded = count("tf32"), of_filters = count("cudnnConvolutionBackwardFilter");
+  CHECK(calls_of("cudnnConvolutionForward", [&] { bz::jit(gradients)(in); }) == 2);
+  CHECK(count("cudnnConvolutionBackwardFilter") == of_filters + 1);
+  CHECK(count("tf32") == rounded);
+}
+#endif
+
+TEST_CASE("numbers reach a GPU as the arguments of kernels", "[emulated]") {
+  const Tensor x = bz::eye(16).to(gpu);
+  const auto short_plan = bz::jit([](const Tensor& each, const Tensor& scale) { return each * scale; });
+  const auto long_plan = bz::jit([](const Tensor& each, const Tensor& scale) {
+    return bz::matmul(bz::matmul(each * scale, each) * scale, each) / scale;
+  });
+  for (const double scale : {2, 4, 8, 16}) {
+    const Tensor number = bz::full({}, scale), want = bz::eye(16) * scale;
+    const int64_t copies = count("cuMemcpyHtoDAsync");
+    CHECK(calls_of("cuLaunchKernel", [&] { CHECK_HOLDS(short_plan(x, number), want); }) == 1);
+    CHECK_HOLDS(long_plan(x, number), want);
+    CHECK(count("cuMemcpyHtoDAsync") == copies);
+  }
 }
 
 TEST_CASE("dropping a kernel does not wait, and its queued work still runs", "[emulated]") {
@@ -143,6 +189,8 @@ TEST_CASE("a GPU that is newer than NVRTC gets PTX", "[.newer_gpu]") {
 TEST_CASE("without cuBLAS, a product warns and is right", "[.no_cublas]") {
   const std::string warning = test::standard_error_of(
       [] { test::check_on_gpu(bz::matmul, test::normal({3, 37, 21}), test::normal({21, 50}, 1)); });
+  test::check_on_gpu([](const Tensor& x, const Tensor& bias) { return bz::linear(x, x, bias); },
+                     test::integers({19, 40}, -9, 9, 0, bz::bf16), test::integers({19}, -9, 9, 1, bz::bf16));
   CHECK(warning.find("cublas") != std::string::npos);
 }
 

@@ -1,6 +1,7 @@
 // Each form of CUDA kernel against the interpreter, at sizes on both sides of a warp, a pack, a block and a tile.
 #include <numeric>
 
+#include "fusion/gpu_tuning.hpp"
 #include "harness/gpu.hpp"
 
 using test::check_on_gpu;
@@ -46,6 +47,46 @@ TEST_CASE("rows are shared by a warp or a block", "[cuda]") {
   auto body = [](const Tensor& x) { return std::tuple(bz::softmax(x, -1), bz::argmax(x, -1), bz::var(x, -1)); };
   for (const auto& [rows, length] : {std::pair(300, 3), {70, 100}, {70, 1000}, {3, 5001}, {64, 8200}})
     check_on_gpu(body, normal({rows, length}));
+}
+
+TEST_CASE("rows of any length and alignment, from several in a warp to one over a vocabulary", "[cuda]") {
+  auto body = [](const Tensor& x) { return bz::log_softmax(x, -1); };
+  const auto symbolic = bz::jit(body, {.dynamic = true});
+  for (const auto& [rows, length] : {std::pair(1030, 5), {1030, 16}, {530, 49}, {9, 1027}, {2, 50'257}}) {
+    CAPTURE(length);
+    const auto exact = bz::jit(body);
+    const Tensor all = normal({rows * length + 3});
+    for (const int start : {0, 3}) {
+      auto window = [&, shape = bz::Shape{rows, length}](const Tensor& x) {
+        return bz::reshape(bz::narrow(x, 0, start, shape[0] * shape[1]), shape);
+      };
+      const Tensor want = test::interpret(body, window(all));
+      CHECK_HOLDS(exact(window(all.to(bz::cuda()))), want, 1e-5);
+      CHECK_HOLDS(symbolic(window(all.to(bz::cuda()))), want, 1e-5);
+    }
+  }
+}
+
+TEST_CASE("every size in the table of tiles and launches gives the same results", "[cuda]") {
+  auto body = [](const Tensor& x, const Tensor& weight) {
+    const Tensor heads = bz::narrow(bz::narrow(x, 0, 0, 70), 1, 0, 16);
+    auto loss = [&](const Tensor& each) {
+      return bz::sum(bz::sin(bz::layer_norm(x, {x.size(1)}, {.weight = each}))) / 100;
+    };
+    return std::tuple(bz::grad(loss)(weight), bz::cumsum(x, 0), bz::sum(x, 0) / 100,
+                      bz::scaled_dot_product_attention(heads, heads, heads));
+  };
+  for (const auto end : {&bz::fusion::GpuTuning::Row::least, &bz::fusion::GpuTuning::Row::most}) {
+    bz::fusion::GpuTuning tuning;
+    for (const auto& row : bz::fusion::GpuTuning::rows) tuning.*row.field = row.*end;
+    const test::GpuTuningScope scope(to_string(tuning));
+    check_on_gpu(body, normal({1100, 72}), normal({72}, 1));
+  }
+  for (const auto& [settings, message] :
+       {std::pair("blocks=128", "no setting `blocks`"), {"block=100", "from 128 to 512"}, {"block", "power of two"}}) {
+    const test::GpuTuningScope scope(settings);
+    CHECK_ERROR(check_on_gpu(bz::neg, normal({3})), "BRAZE_GPU_TUNING", message);
+  }
 }
 
 TEST_CASE("many kinds of reduction fit beside a row that fills shared memory", "[cuda]") {

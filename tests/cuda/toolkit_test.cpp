@@ -1,6 +1,9 @@
 // With the real toolkit and no GPU: its headers, and what its compiler makes of the kernels.
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda.h>
+#include <cufft.h>
+#include <cusolver_common.h>
 #include <dlfcn.h>
 #include <sys/auxv.h>
 
@@ -9,6 +12,7 @@
 #include "harness/graphs.hpp"
 #include "harness/system.hpp"
 #include "runtime/routines/cublas.hpp"
+#include "runtime/routines/cuda_matrices.hpp"
 #include "support/diagnostics.hpp"
 #include "support/nvidia_library.hpp"
 #include "workloads.hpp"
@@ -36,6 +40,14 @@ static_assert(ours::blas_f16 == CUDA_R_16F && ours::blas_bf16 == CUDA_R_16BF);
 static_assert(ours::blas_compute_f32 == CUBLAS_COMPUTE_32F && ours::blas_compute_f64 == CUBLAS_COMPUTE_64F);
 static_assert(ours::blas_compute_tf32 == CUBLAS_COMPUTE_32F_FAST_TF32 &&
               ours::blas_default_algorithm == CUBLAS_GEMM_DEFAULT);
+static_assert(sizeof(ours::LtChoice) == sizeof(cublasLtMatmulHeuristicResult_t));
+static_assert(ours::fill_lower == CUBLAS_FILL_MODE_LOWER && ours::fill_upper == CUBLAS_FILL_MODE_UPPER);
+static_assert(ours::side_right == CUBLAS_SIDE_RIGHT && ours::no_operation == CUBLAS_OP_N);
+static_assert(ours::non_unit_diagonal == CUBLAS_DIAG_NON_UNIT && ours::fft_forward == CUFFT_FORWARD);
+static_assert(ours::values_only == CUSOLVER_EIG_MODE_NOVECTOR && ours::with_vectors == CUSOLVER_EIG_MODE_VECTOR);
+static_assert(ours::fft_c2c == CUFFT_C2C && ours::fft_r2c == CUFFT_R2C && ours::fft_c2r == CUFFT_C2R);
+static_assert(ours::fft_c2c + ours::fft_in_doubles == CUFFT_Z2Z && ours::fft_r2c + ours::fft_in_doubles == CUFFT_D2Z &&
+              ours::fft_c2r + ours::fft_in_doubles == CUFFT_Z2D);
 
 namespace {
 
@@ -137,7 +149,8 @@ TEST_CASE("braze compile takes the example traces, for a GPU with none there and
   }
   CHECK(files >= 4);
   const std::string softmax = BRAZE_TRACES_DIR "/softmax.trace";
-  CHECK(occurrences(compile(softmax, "sm_80", "source").out, "= reduce_team<") == 2);
+  const std::string source = compile(softmax, "sm_80", "source").out;
+  CHECK(occurrences(source, "= reduce_team<") == 2 * occurrences(source, "__global__"));
   CHECK(occurrences(compile(softmax, "cpu", "source").out, "define void @kernel") == 1);
 
   const test::TemporaryFolder folder;
@@ -158,6 +171,7 @@ TEST_CASE("indices have 32 bits only where the bounds prove it", "[toolkit]") {
   const std::string file = folder.path() / "negate.trace";
   for (const auto& [size, type] : {std::pair("1000", "i32"), {"2147483656", "i64"}, {"n", "i64"}}) {
     test::write_file(file, fmt::format("graph f(x: i8[{0}]) -> i8[{0}] {{\ny = neg x : i8[{0}]\nreturn y\n}}", size));
-    CHECK(occurrences(compile(file, "sm_80", "source").out, fmt::format("for ({} task", type)) == 1);
+    const std::string source = compile(file, "sm_80", "source").out;
+    CHECK(occurrences(source, fmt::format("const {} pack = ", type)) == occurrences(source, "__global__"));
   }
 }

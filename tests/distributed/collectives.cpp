@@ -5,10 +5,12 @@
 #include <numeric>
 
 #include "distributed/observed_mpi.hpp"
+#include "harness/gpu.hpp"
 #include "harness/system.hpp"
 #include "harness/tensors.hpp"
 #include "idx_file.hpp"
 #include "mlp.hpp"
+#include "support/environment.hpp"
 
 namespace {
 
@@ -251,7 +253,10 @@ TEST_CASE("bad arguments are errors, after which the job goes on", "[ranks]") {
   CHECK_HOLDS(dist::all_reduce(x), {2, 2});
 }
 
-TEST_CASE("tensors on a GPU reach MPI", "[ranks][gpu]") {
+TEST_CASE("tensors on a GPU reach NCCL, or else MPI", "[ranks][gpu]") {
+  const test::GpuStream stream;
+  const bz::Context context({.stream = stream.get()});
+  test::take_reductions();
   const test::Mode mode = GENERATE(test::Mode::eager, test::Mode::jit);
   const Tensor all = of_all_ranks([](int rank) { return test::normal({3, 5}, rank); });
   auto step = [](const Tensor& x) {
@@ -263,4 +268,23 @@ TEST_CASE("tensors on a GPU reach MPI", "[ranks][gpu]") {
     CHECK(got[i].device() == bz::cuda());
     CHECK_HOLDS(got[i].to(bz::cpu), want[i]);
   }
+  CHECK(test::take_reductions().size() == (bz::support::environment("EMULATED_NCCL") == "1" ? 0 : 2));
+}
+
+TEST_CASE("every reduction works on a GPU", "[ranks][gpu]") {
+  for (const bz::DType dtype : {bz::f32, bz::f64, bz::i32, bz::i64}) {
+    const Tensor all = of_all_ranks([&](int rank) { return test::integers({7}, -9, 9, rank, dtype); });
+    const Tensor x = own(all).to(bz::cuda());
+    CHECK_HOLDS(dist::all_reduce(x, Reduce::prod), bz::prod(all, 0).to(dtype));
+    CHECK_HOLDS(dist::all_reduce(x, Reduce::amax), bz::amax(all, 0));
+    CHECK_HOLDS(dist::all_reduce(x, Reduce::amin), bz::amin(all, 0));
+    CHECK(dist::all_reduce(bz::narrow(x, 0, 0, 0)).numel() == 0);
+  }
+}
+
+TEST_CASE("ranks may have their tensors on different kinds of device", "[ranks][gpu][mixed]") {
+  const Tensor all = of_all_ranks([](int rank) { return test::normal({5}, rank); });
+  const Tensor x = own(all).to(dist::get_rank() == 0 ? bz::cuda() : bz::cpu);
+  CHECK_HOLDS(dist::all_reduce(x), bz::sum(all, 0));
+  CHECK_HOLDS(dist::average_gradients(x), bz::mean(all, 0));
 }

@@ -70,6 +70,7 @@ std::vector<test::Reduction> test::take_reductions() { return std::exchange(redu
 extern "C" [[gnu::visibility("default")]] int MPIX_Query_cuda_support() { return plays_aware() ? 1 : 0; }
 
 int MPI_Allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm ranks) {
+  if (type == MPI_INT) return PMPI_Allreduce(from, to, count, type, op, ranks);  // no tensor
   reductions().push_back({bytes_of(count, type), std::this_thread::get_id()});
   Reached result(to, bytes_of(count, type));
   return result.write_back(
@@ -87,6 +88,7 @@ int MPI_Allgather(const void* from, int sent, MPI_Datatype sent_type, void* to, 
 }
 
 int MPI_Bcast(void* data, int count, MPI_Datatype type, int source, MPI_Comm ranks) {
+  if (type == MPI_CHAR) return PMPI_Bcast(data, count, type, source, ranks);
   Reached result(data, bytes_of(count, type));
   return result.write_back(PMPI_Bcast(result.data(), count, type, source, ranks));
 }

@@ -65,11 +65,11 @@ void training() {
 #include "training_2.inc"
   const auto before = loss(model, x, labels).item<float>();
   {
-#include "training_4.inc"
+#include "training_7.inc"
     expect(is_written("step.json"));
   }
   expect(loss(model, x, labels).item<float>() < before / 10);
-#include "training_3.inc"
+#include "training_6.inc"
   expect(is_written("run.safetensors"));
   {
 #include "distributed_1.inc"
@@ -83,6 +83,22 @@ void training() {
   expect(bz::allclose(shares, classify(x)) && !gradients.weights.empty());
 #include "deployment_1.inc"
   expect(bz::allclose(scores, score(x)) && is_written("classify.onnx") && is_written("score.braze"));
+}
+
+void recipes() {
+  const Tensor x = bz::rand({8, 784});
+  const Tensor labels = bz::arange(8);
+  {
+#include "training_3.inc"
+    const Classifier before = bz::clone(model);
+    optimizer.step(model, bz::grad(loss)(model, x, labels), rate(100));
+    expect(bz::equal(model.hidden.bias.value(), before.hidden.bias.value()) &&
+           !bz::equal(model.output.weight, before.output.weight));
+  }
+#include "training_4.inc"
+  expect(scaler.get_scale().item<float>() >= 32768);
+#include "training_5.inc"
+  expect(loader.epoch() == 3);
 }
 
 void loops_and_vmap() {
@@ -148,7 +164,7 @@ void on_a_gpu() {
 }  // namespace
 
 int main() try {
-  for (void (*page)() : {functions, sizes_and_captures, operators, training, loops_and_vmap,
+  for (void (*page)() : {functions, sizes_and_captures, operators, training, recipes, loops_and_vmap,
                          regions_and_custom_operators, attention, science})
     page();
   if (bz::cuda_device_count() > 0) on_a_gpu();

@@ -1,4 +1,4 @@
-# Stand-ins for the CUDA driver, NVRTC and cuBLAS. README.md says what they check.
+# Stand-ins for the CUDA driver, NVRTC and NVIDIA's libraries. README.md says what they check.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/lib)
 # Sanitizers are for Braze. They cannot follow the fibers here, and the kernels call hooks that have their names.
 add_compile_options(-fno-sanitize=all)
@@ -30,7 +30,7 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 
 add_stand_in(emulated_driver cuda 1 block.cpp compiler.cpp device_api.cpp driver.cpp fiber.cpp hooks.cpp memory.cpp
-             memory_api.cpp module_api.cpp program.cpp stream.cpp stream_api.cpp)
+             memory_api.cpp module_api.cpp program.cpp stream.cpp stream_api.cpp tensor_cores.cpp)
 target_include_directories(emulated_driver SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_compile_definitions(emulated_driver PRIVATE EMULATOR_CXX="${kernel_compiler}"
                                                    EMULATOR_CXX_VERSION="${CMAKE_CXX_COMPILER_VERSION}")
@@ -42,6 +42,24 @@ target_compile_definitions(emulated_nvrtc PRIVATE EMULATOR_REAL_NVRTC="$<TARGET_
 
 add_stand_in(emulated_cublas cublas 13 cublas.cpp)
 target_link_libraries(emulated_cublas PRIVATE emulated_driver)
+function(add_library_stand_in target name version source)
+  add_stand_in(${target} ${name} ${version} ${source})
+  target_link_libraries(${target} PRIVATE emulated_driver)
+  add_dependencies(emulated_cublas ${target}) # or the toolkit's own would be loaded beside this driver
+endfunction()
+add_library_stand_in(emulated_cublas_lt cublasLt 13 cublas_lt.cpp)
+add_library_stand_in(emulated_cufft cufft 12 cufft.cpp)
+add_library_stand_in(emulated_cusolver cusolver 12 cusolver.cpp)
+# These two are not in every toolkit.
+find_file(BRAZE_CUDNN_HEADER cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(BRAZE_CUDNN_HEADER)
+  add_library_stand_in(emulated_cudnn cudnn 9 cudnn.cpp)
+endif()
+find_file(BRAZE_NCCL_HEADER nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+if(BRAZE_NCCL_HEADER AND BRAZE_MPI)
+  add_library_stand_in(emulated_nccl nccl 2 nccl.cpp)
+  target_link_libraries(emulated_nccl PRIVATE MPI::MPI_CXX)
+endif()
 
 add_executable(emulator_self_check self_check.cpp self_check_kernels.cpp self_check_main.cpp)
 target_link_libraries(emulator_self_check PRIVATE emulator_support emulated_driver emulated_nvrtc emulated_cublas

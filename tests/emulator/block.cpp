@@ -21,7 +21,6 @@ EMULATOR_EXPORT Position emulated_position;
 
 namespace {
 
-constexpr unsigned warp_size = 32;
 constexpr unsigned whole_warp = 0xffffffff;
 constexpr uint64_t poisoned_value = ~uint64_t{0};
 
@@ -33,7 +32,8 @@ struct Thread {
   State state = State::unstarted;
   int line = 0;  // of the barrier that it waits at
   Fiber* fiber = nullptr;
-  unsigned source_lane = 0;
+  unsigned mask = 0, source_lane = 0, gatherings = 0;
+  bool has_whole_warp = false;
   uint64_t offered = 0, received = 0;
 };
 
@@ -115,18 +115,40 @@ State meeting_point(std::span<const Thread> threads) {
   return first == nullptr ? State::finished : first->state;
 }
 
+/// Lets the lanes go on whose whole mask has arrived, and says whether there were any.
+bool release_lanes(std::span<Thread> lanes) {
+  unsigned live = 0, released = 0;
+  for (const Thread& lane : lanes) live |= static_cast<unsigned>(lane.state != State::finished) << lane.lane;
+  for (const Thread& first : lanes) {
+    if (first.state != State::at_warp_barrier || (first.mask & live & ((1U << first.lane) - 1)) != 0) continue;
+    auto has_come = [&](const Thread& lane) {
+      return ((first.mask & live) >> lane.lane & 1) == 0 ||
+             (lane.state == first.state && lane.mask == first.mask && lane.line == first.line);
+    };
+    if (std::ranges::all_of(lanes, has_come)) released |= first.mask & live;
+  }
+  for (Thread& lane : lanes) {
+    if ((released >> lane.lane & 1) == 0) continue;
+    const bool is_present = ((lane.mask & live) >> lane.source_lane & 1) != 0;
+    lane.received = is_present ? lanes[lane.source_lane].offered : poisoned_value;
+    lane.has_whole_warp = live == whole_warp;
+    lane.state = State::running;
+  }
+  return released != 0;
+}
+
 void run_warp(std::span<Thread> lanes) {
-  while (true) {
+  for (Thread& lane : lanes) {
+    if (lane.state == State::at_block_barrier) lane.state = State::running;
+  }
+  do {
     Order order(lanes.size());
     for (size_t left = lanes.size(); left > 0; --left) {
-      if (Thread& lane = lanes[order.next()]; lane.state != State::finished) step(lane);
+      if (Thread& lane = lanes[order.next()]; lane.state <= State::running) step(lane);
     }
-    if (meeting_point(lanes) != State::at_warp_barrier) return;
-    for (Thread& lane : lanes) {
-      const bool present = lane.source_lane < lanes.size() && lanes[lane.source_lane].state != State::finished;
-      lane.received = present ? lanes[lane.source_lane].offered : poisoned_value;
-    }
-  }
+  } while (release_lanes(lanes));
+  require(meeting_point(lanes) != State::at_warp_barrier, "the masks of a warp's lanes disagree",
+          CUDA_ERROR_LAUNCH_FAILED);
 }
 
 void run_block(std::span<Thread> threads) {
@@ -164,6 +186,18 @@ void run_grid(const Launch& launch, void* const* arguments) {
   }
 }
 
+const WarpWords& gather_in_warp(const LaneWords& own, int line) {
+  // A lane may offer its next words while others still read these.
+  static std::array<WarpWords, 2> words;
+  WarpWords& turn = words[running->gatherings++ % 2];
+  turn[running->lane] = own;
+  running->mask = whole_warp;
+  wait_at(State::at_warp_barrier, line);
+  if (!running->has_whole_warp)
+    abandon({CUDA_ERROR_LAUNCH_FAILED, "an aligned instruction lacks some lanes of its warp"});
+  return turn;
+}
+
 void abandon(Failure&& failure) {
   lasting<Failure>() = std::move(failure);
   abandoned = true;
@@ -178,7 +212,8 @@ EMULATOR_EXPORT unsigned emulated_lane() { return running->lane; }
 EMULATOR_EXPORT void emulated_sync_block(int line) { wait_at(State::at_block_barrier, line); }
 
 EMULATOR_EXPORT uint64_t emulated_sync_warp(unsigned mask, uint64_t offer, unsigned source_lane, int line) {
-  if (mask != whole_warp) abandon({CUDA_ERROR_LAUNCH_FAILED, "only full masks are emulated"});
+  if ((mask >> running->lane & 1) == 0) abandon({CUDA_ERROR_LAUNCH_FAILED, "a lane is not in its own mask"});
+  running->mask = mask;
   running->offered = offer;
   running->source_lane = source_lane;
   wait_at(State::at_warp_barrier, line);

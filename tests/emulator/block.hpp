@@ -4,7 +4,7 @@
 
 namespace emulator {
 
-inline constexpr unsigned most_threads_per_block = 1024;
+inline constexpr unsigned most_threads_per_block = 1024, warp_size = 32;
 
 struct Dimensions {
   unsigned x = 0, y = 0, z = 0;
@@ -25,6 +25,13 @@ struct Launch {
 
 /// Throws the first Failure of any thread.
 void run_grid(const Launch& launch, void* const* arguments);
+
+using LaneWords = std::array<uint32_t, 6>;
+using WarpWords = std::array<LaneWords, warp_size>;
+
+/// From inside a kernel: what all lanes of the warp give to an instruction that they must reach together.
+const WarpWords& gather_in_warp(const LaneWords& own, int line);
+extern "C" EMULATOR_EXPORT unsigned emulated_lane();
 
 /// From inside a kernel: ends the launch.
 [[noreturn]] void abandon(Failure&& failure);

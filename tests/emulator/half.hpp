@@ -1,6 +1,7 @@
-// IEEE half precision, for compilers and processors that lack it.
+// The 16-bit floats, for compilers and processors that lack them.
 #pragma once
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -26,6 +27,13 @@ inline uint16_t to_half(float value) {
   // The leading bit of the significand, and any carry out of it, add to the exponent.
   const int exponent = std::ilogb(std::max(magnitude, smallest_normal));
   return sign | (((exponent + 14) << 10) + std::lrint(std::ldexp(magnitude, 10 - exponent)));
+}
+
+inline float from_bfloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+
+inline uint16_t to_bfloat16(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? 0x7fff : (bits + (bits >> 16 & 1) + 0x7fff) >> 16;
 }
 
 }  // namespace emulator

@@ -1,5 +1,5 @@
 // CUDA C++ for the host compiler. This goes before every source, so it includes nothing, and whatever it adds to the
-// global namespace is CUDA's or starts with `emulated`. block.cpp and hooks.cpp define what it declares.
+// global namespace is CUDA's or starts with `emulated`. The driver defines what it declares.
 #define __device__
 #define __forceinline__ inline __attribute__((always_inline))
 #define __restrict__
@@ -24,6 +24,8 @@ extern const struct emulated_Position {
 void emulated_sync_block(int line);
 unsigned long long emulated_sync_warp(unsigned mask, unsigned long long offer, unsigned source_lane, int line);
 unsigned emulated_lane();
+void emulated_ldmatrix(unsigned* to, const unsigned* row, bool transposes, int line);
+void emulated_mma(float* sums, const unsigned* words, bool is_bf16, int line);
 }
 
 #define threadIdx (emulated_position.thread)
@@ -127,6 +129,23 @@ EMULATED_SHUFFLES(long long)
 EMULATED_SHUFFLES(unsigned long long)
 EMULATED_SHUFFLES(float)
 EMULATED_SHUFFLES(double)
+
+// What tensor_cores.cuh has in PTX.
+template <bool transposes>
+__forceinline__ void ldmatrix(unsigned (&to)[4], const void* row, int line = __builtin_LINE()) {
+  using Row = unsigned __attribute__((vector_size(16)));
+  const Row loaded = *static_cast<const Row*>(row);
+  const unsigned words[] = {loaded[0], loaded[1], loaded[2], loaded[3]};
+  emulated_ldmatrix(to, words, transposes, line);
+}
+template <bool is_bf16>
+__forceinline__ void mma_m16n8k16(float& d0, float& d1, float& d2, float& d3, const unsigned (&a)[4], unsigned b0,
+                                  unsigned b1, int line = __builtin_LINE()) {
+  float sums[] = {d0, d1, d2, d3};
+  const unsigned words[] = {a[0], a[1], a[2], a[3], b0, b1};
+  emulated_mma(sums, words, is_bf16, line);
+  d0 = sums[0], d1 = sums[1], d2 = sums[2], d3 = sums[3];
+}
 
 // A thread is never interrupted, so plain accesses are atomic.
 #define EMULATED_ATOMIC(name, T, result)    \

@@ -65,6 +65,7 @@ TEST_CASE_METHOD(Gpu, "a removed barrier changes the result") {
   CHECK(swaps("__syncthreads();", 32));
   CHECK(swaps("__syncwarp();", 1));
   CHECK(!swaps("__syncwarp();", 32));
+  CHECK(swaps("__syncwarp(3u << threadIdx.x % 32 / 2 * 2);", 1));
   CHECK(!swaps("", 1));
 }
 

@@ -66,7 +66,7 @@ EMULATOR_EXPORT void submit(Stream& stream, Work work, Mark after = {});
 /// Runs what must run for the mark to be reached, and no more.
 void run_until(const Mark& mark);
 void drain(const Device& device);
-void synchronize(Stream& stream);
+EMULATOR_EXPORT void synchronize(Stream& stream);
 
 /// Whether using `stream` would make the legacy stream depend on a capture.
 bool joins_capture(const Stream& stream);

@@ -141,22 +141,35 @@ TEST_CASE("a recurrence whose rows never meet is shared out among the cores", "[
   CHECK(std::ranges::equal(run_on(with_cores(4), graph, in), usual, test::same_bits));
 }
 
+TEST_CASE("tiles of an odd height leave each row to one strip", "[fusion]") {
+  const bz::ir::Graph graph = bz::ir::parse(R"(
+    graph product(a: f32[n, 20], b: f32[20, 77]) -> f32[n, 77] {
+      c = contract a, b, batch=0, summed=1 : f32[n, 77]
+      return c
+    })");
+  Host wide = with_cores(2);
+  wide.target.cores.vector_bytes = 64;
+  wide.target.cores.registers = 32;
+  for (const int64_t rows : {5, 6, 7, 19, 33})
+    check_on(wide, graph, {digits({rows, 20}, 1), digits({20, 77}, 2)}, 0, {rows});
+}
+
 TEST_CASE("a loop that is shared out may take any number of steps", "[fusion]") {
   const bz::ir::Graph graph = bz::ir::parse(R"(
-    graph decay(first: f32[1001, 3], xs: f32[n, 1001, 3]) -> f32[1001, 3], f32[n, 1001, 3] {
+    graph decay(first: f32[41, 3, 7, 7], xs: f32[n, 41, 3, 7, 7]) -> f32[41, 3, 7, 7], f32[n, 41, 3, 7, 7] {
       steps = loop first, xs, size=n, descending=false, carried=1, sliced=1
-      region(h: f32[1001, 3], x: f32[1001, 3]) -> f32[1001, 3], f32[1001, 3] {
-        s = tanh h : f32[1001, 3]
-        next = add s, x : f32[1001, 3]
+      region(h: f32[41, 3, 7, 7], x: f32[41, 3, 7, 7]) -> f32[41, 3, 7, 7], f32[41, 3, 7, 7] {
+        s = tanh h : f32[41, 3, 7, 7]
+        next = add s, x : f32[41, 3, 7, 7]
         return next, h
       }
-      last = result steps, position=0 : f32[1001, 3]
-      all = result steps, position=1 : f32[n, 1001, 3]
+      last = result steps, position=0 : f32[41, 3, 7, 7]
+      all = result steps, position=1 : f32[n, 41, 3, 7, 7]
       return last, all
     })");
   CHECK(parts_of_loop(with_cores(3), graph) == 3);
   for (const int64_t steps : {0, 1, 2, 5})
-    check_on(with_cores(3), graph, {digits({1001, 3}, 1), digits({steps, 1001, 3}, 2)}, 1e-5, {steps});
+    check_on(with_cores(3), graph, {digits({41, 3, 7, 7}, 1), digits({steps, 41, 3, 7, 7}, 2)}, 1e-5, {steps});
 }
 
 TEST_CASE("a recurrence whose rows meet is not torn apart", "[fusion]") {

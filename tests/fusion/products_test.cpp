@@ -61,7 +61,7 @@ TEST_CASE("factors may be transposed, strided or broadcast, and are never copied
   const auto [a, b] = GENERATE_REF(
       std::pair{turned(small({45, 70})), small({45, 83})}, std::pair{small({70, 45}), turned(small({83, 45}))},
       std::pair{bz::slice(small({20, 90}), 1, 0, {}, 2), bz::slice(small({45, 99}), 1, 1, {}, 3)},
-      std::pair{small({9, 12}), small({40, 12, 9})},
+      std::pair{small({9, 20}), small({40, 20, 9})},
       std::pair{bz::expand(small({1, 30}), {20, 30}), bz::expand(small({30, 1}), {30, 20})});
   CHECK(check_tiled(product, a, b).temporary_bytes == 0);
 }

@@ -45,4 +45,16 @@ class GpuStream {
   CUstream_st* stream_ = nullptr;
 };
 
+/// Sets BRAZE_GPU_TUNING for the functions that are compiled meanwhile.
+class GpuTuningScope {
+ public:
+  explicit GpuTuningScope(const std::string& settings);
+  GpuTuningScope(const GpuTuningScope&) = delete;
+  GpuTuningScope& operator=(const GpuTuningScope&) = delete;
+  ~GpuTuningScope();
+
+ private:
+  std::string before_;
+};
+
 }  // namespace test

@@ -124,7 +124,8 @@ std::string compare(const Outcome& outcome, const std::string& expected, const O
 
 /// PyTorch's vector and scalar loops give these different zeros, or it has another formula for the same number.
 bool has_definite_zeros(const Case& each) {
-  static const std::regex indefinite(R"(\b(maximum|minimum|fmax|fmin|softshrink)\()");
+  static const std::regex indefinite(
+      R"(\b(maximum|minimum|fmax|fmin|softshrink|fft::\w+|i?stft|hermitian|rebuilt|regular)\()");
   return !std::regex_search(each.text.begin(), each.text.end(), indefinite);
 }
 
@@ -188,6 +189,7 @@ void save_samples(const Case& each, const std::string& name, bool is_in_slice) {
   std::ofstream(fmt::format("{}/{}.txt", support::environment("BRAZE_TEST_SAMPLES"), name)) << each.text;
   for (const DType dtype : test::all_dtypes) {
     if (each.kind == Case::Kind::real && !is_floating_point(dtype)) continue;
+    if (each.kind == Case::Kind::wide && dtype != f32 && dtype != f64) continue;
     auto make = [&](int batch) {
       inputs() = {dtype, batch};
       attempt(each.run);

@@ -38,6 +38,15 @@ inline Tensor polar_factor(const Tensor& x) {
   return matmul(u, vh);
 }
 
+inline Tensor hermitian(const Tensor& x) { return regular(matmul(x, adjoint(x))) / 16; }
+inline Tensor moduli(const Tensor& x) { return square(abs(linalg::eigh(x).second)) / 8; }
+/// The exponential of a quarter of the matrix, which depends neither on the vectors' phases nor on their order.
+inline Tensor rebuilt(const Tensor& x) {
+  const auto [values, vectors] = linalg::eig(x);
+  return linalg::solve(vectors, vectors * unsqueeze(exp(values / 4), -2), {.left = false});
+}
+
+inline constexpr std::complex<double> j(0, 1);
 inline constexpr auto none = std::nullopt;
 using test::inf;
 using test::nan;
@@ -50,8 +59,14 @@ inline Tensors leaves(const std::pair<Tensor, Tensor>& x) { return {x.first, x.s
 inline Tensors leaves(const std::tuple<Tensor, Tensor, Tensor>& x) { return {get<0>(x), get<1>(x), get<2>(x)}; }
 inline Tensors leaves(const UniqueAll& x) { return {x.values, x.inverse_indices, x.counts}; }
 
+/// Complex results are compared as their parts.
+inline Tensors as_reals(Tensors results) {
+  for (Tensor& each : results) each = is_complex(each.dtype()) ? view_as_real(each) : each;
+  return results;
+}
+
 struct Case {
-  enum class Kind : uint8_t { any, real, eager };
+  enum class Kind : uint8_t { any, real, wide, eager };
 
   Kind kind;
   std::string_view text;
@@ -70,12 +85,14 @@ void check_cases(const std::string& name, const std::vector<Case>& cases);
 
 }  // namespace braze::cases
 
-#define BRAZE_CASE(kind, ...)                                          \
-  Case {                                                               \
-    Case::Kind::kind, #__VA_ARGS__, [] { return leaves(__VA_ARGS__); } \
+#define BRAZE_CASE(kind, ...)                                                    \
+  Case {                                                                         \
+    Case::Kind::kind, #__VA_ARGS__, [] { return as_reals(leaves(__VA_ARGS__)); } \
   }
 #define CASE(...) BRAZE_CASE(any, __VA_ARGS__)
 /// Only in the floating-point dtypes.
 #define REAL(...) BRAZE_CASE(real, __VA_ARGS__)
+/// Only in `f32` and `f64`.
+#define WIDE(...) BRAZE_CASE(wide, __VA_ARGS__)
 /// Its shape depends on values, so inside jit it must say so.
 #define EAGER(...) BRAZE_CASE(eager, __VA_ARGS__)

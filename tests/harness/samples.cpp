@@ -34,7 +34,9 @@ void save_sample(const std::string& name, const std::function<Tensors(const Tens
     std::map<std::string, Tensor> call;
     auto keep = [&](const char* pattern, const Tensors& tensors) {
       for (size_t i = 0; i < tensors.size(); ++i) {
-        if (tensors[i].defined()) call[fmt::format(fmt::runtime(pattern), i)] = bz::clone(tensors[i]);
+        if (!tensors[i].defined()) continue;
+        const Tensor reals = is_complex(tensors[i].dtype()) ? bz::view_as_real(tensors[i]) : tensors[i];
+        call[fmt::format(fmt::runtime(pattern), i)] = bz::clone(reals);
       }
     };
     try {

@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 import braze
 
 # PyTorch does not say which of several equal elements these point to. With each, where `dim` is among its arguments.
-TIES = {"argsort": 0, "kthvalue": 1, "median": 0, "sort": 0, "topk": 1}
+TIES = {"argsort": 0, "kthvalue": 1, "median": 0, "mode": 0, "nanmedian": 0, "sort": 0, "topk": 1}
 NEIGHBOURS = 16
 
 
@@ -25,9 +25,20 @@ def equations_of(u, values, vh):
     return (
         values,
         (u[..., :count] * values.unsqueeze(-2)) @ vh[..., :count, :],
-        (u.mT @ u).detach(),
-        (vh @ vh.mT).detach(),
+        (u.mH @ u).detach(),
+        (vh @ vh.mH).detach(),
     )
+
+
+def eigen_equations(values, vectors):
+    """The values in any order, the matrix that they belong to, and the lengths of the vectors."""
+    matrix = torch.linalg.solve(vectors, vectors * values.unsqueeze(-2), left=False)
+    return *power_sums(values), matrix, torch.linalg.vector_norm(vectors, dim=-2).detach()
+
+
+def power_sums(values):
+    """They fix the values, but for their order."""
+    return tuple((values / 8).pow(power).sum(-1) for power in range(1, values.shape[-1] + 2))
 
 
 # PyTorch's are off by up to 1e-6 in float64.
@@ -36,11 +47,13 @@ EXACT = {
     for kind, function in (("j", mpmath.besselj), ("y", mpmath.bessely))
     for order in (0, 1)
 }
-# Their vectors are not unique.
+# Their vectors, or the order of their values, are not unique.
 EQUATIONS = {
-    "linalg.eigh": lambda values, vectors: equations_of(vectors, values, vectors.mT),
+    "linalg.eig": eigen_equations,
+    "linalg.eigvals": power_sums,
+    "linalg.eigh": lambda values, vectors: equations_of(vectors, values, vectors.mH),
     "linalg.svd": equations_of,
-    "svd": lambda u, values, v: equations_of(u, values, v.mT),
+    "svd": lambda u, values, v: equations_of(u, values, v.mH),
 }
 
 
@@ -76,7 +89,8 @@ def judge(entry, sample, variant):
 
     def call(args, kwargs):
         results = operator(*args, **kwargs)
-        results = EQUATIONS[entry.name](*results) if entry.name in EQUATIONS else results
+        if entry.name in EQUATIONS:
+            results = EQUATIONS[entry.name](*(results if isinstance(results, tuple) else [results]))
         # A result that is a view is taken by PyTorch. For its copy, Braze has to take it too.
         several = results if isinstance(results, tuple | list) else [results]
         copies = [each.clone() for each in several if isinstance(each, torch.Tensor)]
@@ -146,7 +160,8 @@ def run(call, given, variant, by_own_vjp=False):
 
 
 def weights_for(result):
-    return torch.arange(result.numel()).remainder(7).sub(2).view(result.shape).to(result.dtype)
+    weights = torch.arange(result.numel()).remainder(7).sub(2).view(result.shape).to(result.dtype)
+    return weights + 1j * weights.real.square().remainder(3) if result.is_complex() else weights
 
 
 def follows_the_slope(values, call, arguments):
@@ -163,9 +178,9 @@ def follows_the_slope(values, call, arguments):
         given = widened(arguments)
         for each in starts_of(given):
             each.data.add_(direction(each), alpha=by)
-        return sum((each * weights_for(each)).sum() for each in starts_of(call(*given)))
+        return sum((each * weights_for(each).conj()).real.sum() for each in starts_of(call(*given)))
 
-    slope = sum((each * direction(each)).sum() for each in values[-len(starts_of(arguments)) :])
+    slope = sum((each * direction(each)).real.sum() for each in values[-len(starts_of(arguments)) :])
     return bool(torch.isclose(slope, (moved(step) - moved(-step)) / (2 * step), rtol=1e-5, atol=1e-5))
 
 
@@ -178,11 +193,17 @@ def exact_copy(tensor, dtype=None):
     return copy.detach().requires_grad_(tensor.requires_grad)
 
 
+def is_inexact(dtype):
+    return dtype.is_floating_point or dtype.is_complex
+
+
 def widened(arguments):
     def widen(value):
-        if isinstance(value, torch.Tensor) and value.is_floating_point():
-            return exact_copy(value, torch.float64)
-        return torch.float64 if isinstance(value, torch.dtype) and value.is_floating_point else value
+        dtype = getattr(value, "dtype", value)
+        if not isinstance(dtype, torch.dtype) or not is_inexact(dtype):
+            return value
+        wide = torch.promote_types(dtype, torch.float64)
+        return exact_copy(value, wide) if isinstance(value, torch.Tensor) else wide
 
     return tree_map(widen, arguments)
 
@@ -197,7 +218,7 @@ def without_ties(values, entry, sample):
     dim = sample.kwargs.get("dim", given[0] if given else -1)
     source = sample.input.detach()
     results = 1 if entry.name == "argsort" else 2
-    if sample.kwargs.get("stable") or source.numel() <= 1 or (entry.name == "median" and not given):
+    if sample.kwargs.get("stable") or source.numel() <= 1 or (entry.name.endswith("median") and not given):
         return values
 
     def pick(positions):
@@ -274,7 +295,7 @@ def differ(ours, theirs):
 
 
 def is_as_exact(ours, theirs, eager, arguments, position):
-    if not isinstance(ours, torch.Tensor) or not ours.is_floating_point():
+    if not isinstance(ours, torch.Tensor) or not is_inexact(ours.dtype):
         return False
     try:
         exact = eager(widened(arguments))[position]
@@ -294,8 +315,8 @@ def is_as_exact(ours, theirs, eager, arguments, position):
 
 def nudged(tensor):
     copy = exact_copy(tensor)
-    if copy.is_floating_point() and copy.layout == torch.strided and 0 not in copy.stride():
-        copy.data.mul_(1 + torch.finfo(copy.dtype).eps * torch.randint_like(copy, -1, 2))
+    if is_inexact(copy.dtype) and copy.layout == torch.strided and 0 not in copy.stride():
+        copy.data.mul_(1 + torch.finfo(copy.dtype).eps * torch.randint_like(copy.real, -1, 2))
     return copy
 
 

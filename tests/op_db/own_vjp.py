@@ -28,7 +28,7 @@ def capture(function, tensors):
         raise StopIteration
 
     try:
-        with _composites.kept_whole():
+        with _composites.kept_whole(may_fall_back=False):
             aot_function(function, keep, decompositions=_statistics.DECOMPOSITIONS)(*tensors)
     except Exception as error:
         if not modules:

@@ -16,7 +16,7 @@ import torch
 from judge import Outcome, Variant, Verdict, judge
 from torch.testing._internal import common_methods_invocations as database
 
-DRAWN_DTYPES = (torch.float64, torch.bfloat16, torch.int64, torch.bool)
+DRAWN_DTYPES = (torch.float64, torch.bfloat16, torch.int64, torch.bool, torch.complex64)
 # Of the float32 entries that are neither random nor uninitialized, a whole sweep must get this many right.
 FEWEST_RIGHT = 440
 FEWEST_RIGHT_GRADIENTS = 380  # with --vjp, where an entry with no gradient does not count
@@ -29,6 +29,7 @@ def parse_options():
     parser.add_argument("names", nargs="*", help="entries, such as nn.functional.gelu; all if none is given")
     parser.add_argument("--samples", type=int, help="draw this many float32 samples of each entry, and not all")
     parser.add_argument("--others", type=int, default=4, help="samples to draw in each other dtype (%(default)s)")
+    parser.add_argument("--only", help="of the other dtypes, only this one, such as complex64")
     parser.add_argument("--entries", type=int, help="draw this many entries")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--dynamic", action="store_true", help="compile with dynamic=True")
@@ -50,7 +51,8 @@ def sweep_entry(entry, options):
     outcomes = {}
     for dtype in (torch.float32, *DRAWN_DTYPES):
         count = options.samples if dtype == torch.float32 else options.others
-        if count == 0 or not entry.supports_dtype(dtype, "cpu"):
+        is_left_out = options.only and dtype not in (torch.float32, getattr(torch, options.only))
+        if count == 0 or is_left_out or not entry.supports_dtype(dtype, "cpu"):
             continue
         differentiable = (
             (options.gradients or options.vjp)
@@ -149,7 +151,7 @@ def main():
 
     if any(counts[Verdict.WRONG] or counts[Verdict.CRASH] for counts in entries.values()):
         sys.exit("Some entries are wrong or crash.")
-    if not options.names:
+    if not options.names and options.samples != 0:
         wanted = (FEWEST_RIGHT_GRADIENTS if options.vjp else FEWEST_RIGHT) * min(
             1, (options.entries or len(chosen)) / len(chosen)
         )

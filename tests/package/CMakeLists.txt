@@ -10,7 +10,7 @@ else()
 endif()
 
 include(CTest)
-foreach(program captures control_flow fusion inference operators training ${COMPONENTS})
+foreach(program captures control_flow fusion inference operators recipes science training ${COMPONENTS})
   add_executable(${program} ${program}.cpp)
   target_link_libraries(${program} PRIVATE braze::braze)
   if(program STREQUAL distributed)

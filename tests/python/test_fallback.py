@@ -68,10 +68,9 @@ def test_explain_of_a_module_with_a_graph_break():
 @pytest.mark.parametrize(
     ("function", "reason"),
     [
-        (lambda x: torch.fft.rfft(x + 1).abs() * 2, "complex64"),
+        (lambda x: (x + 1).to(torch.complex32).real.float() * 2, "complex32"),
         (lambda x: (x + 1).view(torch.int32) + 1, "dtype"),
         (lambda x: (x + 1).to(torch.float8_e5m2).float() + 1, "float8"),
-        (lambda x: torch._neg_view(x + 1) + 1, "negated"),
         (lambda x: torch.cond(x.sum() > 0, torch.sin, lambda y: y + y.outer(y).det(), (x + 1,)) * 2, "_linalg_det"),
     ],
 )
@@ -109,3 +108,22 @@ def test_explain_of_a_module_that_was_compiled_in_place():
     model = Model()
     model.compile(backend="braze")
     assert len(braze.explain(model, model=torch.randn(3, 3)).fallbacks) == 1
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_attention_stays_with_pytorch_on_a_gpu_unless_the_fallback_is_off(monkeypatch, trains):
+    monkeypatch.setattr("braze._devices.attends_faster_in_pytorch", lambda _device: True)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    x = torch.randn(1, 2, 40, 16, requires_grad=trains)
+
+    def function(x):
+        return attend(x, x, x, is_causal=True).sin()
+
+    assert {each.reason for each in braze.explain(function, x).fallbacks} == {
+        "on a GPU, plain attention is left to PyTorch's fused kernels"
+    }
+    torch.compiler.reset()
+    result = torch.compile(function, backend="braze", options={"fallback": False})(x)
+    torch.testing.assert_close(result, function(x))
+    if trains:
+        torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x) for each in (result, function(x))))

@@ -75,3 +75,7 @@ def test_a_conjugate_inside_the_graph():
 
     x, z = torch.randn(4), torch.randn(4, dtype=torch.complex64).conj()
     torch.testing.assert_close(torch.compile(f, backend="braze", fullgraph=True)(x, z), f(x, z))
+
+
+def test_a_negated_view_inside_the_graph():
+    assert strict(lambda x: torch._neg_view(x + 1) + 1)(torch.ones(2)).tolist() == [-1, -1]

@@ -19,3 +19,16 @@ def test_a_singular_matrix_raises_pytorchs_error():
     assert invert(torch.eye(2) / 2).tolist() == [[3, 1], [1, 3]]
     with pytest.raises(torch.linalg.LinAlgError, match="singular"):
         invert(torch.zeros(2, 2))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("length", [12, 17])
+def test_a_spectral_filter_and_its_gradient(length, dynamic):
+    def function(x, gain):
+        spectrum = torch.fft.rfft(x) * gain.conj()
+        return torch.fft.irfft(spectrum, x.shape[-1]).square().sum() + torch.fft.fft2(x).exp().angle().cos().sum()
+
+    x = (torch.randn(3, length, dtype=torch.float64) / 9).requires_grad_()
+    gain = torch.randn(length // 2 + 1, dtype=torch.complex128, requires_grad=True)
+    ours, theirs = (f(x, gain) for f in (strict(function, dynamic=dynamic), function))
+    torch.testing.assert_close(*((each, torch.autograd.grad(each, (x, gain))) for each in (ours, theirs)))

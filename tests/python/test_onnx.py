@@ -121,7 +121,7 @@ def check_samples(folder, tests):
 
 
 def check_sample(trace, files):
-    if re.search(r"= (lu|cholesky|solve_lower|qr|eigh|svd) ", trace.read_text()):
+    if re.search(r"= (lu|cholesky|solve_lower|qr|eigh?|svd) ", trace.read_text()):
         with pytest.raises(AssertionError, match="needs a factorization, and ONNX has none"):
             export(trace)
         return

@@ -81,7 +81,8 @@ void compile_trace(TraceOptions trace, const CompileOptions& options) {
   trace.device = gpu ? "cuda" : "cpu";
   const std::vector<ir::Graph> phases = open_to_lower(trace);
   if (gpu && options.emit == "source") print(codegen::cuda::prelude());
-  for (const ir::Graph& phase : phases) print_kernels(TraceReport(phase), gpu, options.emit);
+  for (const ir::Graph& phase : phases)
+    print_kernels(TraceReport(phase, gpu ? driver::OtherGpu{gpu->capability} : driver::OtherGpu()), gpu, options.emit);
 }
 
 void compile_program(const TraceOptions& trace, const CompileOptions& options) {

@@ -94,7 +94,7 @@ class Inputs {
       }
       const RandomOptions options{.generator = generator};
       tensors[i] =
-          (is_floating_point(types_[i].dtype) ? randn(shape, options) : randint(2, shape, options)).to(types_[i].dtype);
+          (ir::is_inexact(types_[i].dtype) ? randn(shape, options) : randint(2, shape, options)).to(types_[i].dtype);
     }
   }
 

@@ -2,7 +2,6 @@
 
 #include <set>
 
-#include "driver/host.hpp"
 #include "driver/passes.hpp"
 #include "support/byte_count.hpp"
 #include "support/diagnostics.hpp"
@@ -21,11 +20,14 @@ std::string kind_of(const ir::Step& step) {
 
 std::string TraceReport::Step::title() const { return fmt::format("{} {}", kind, number); }
 
-fusion::Program lower_trace(const ir::Graph& graph, std::string_view last) {
-  return driver::lower(graph, driver::target_for(graph, device_of(graph)), last);
+fusion::Program lower_trace(const ir::Graph& graph, std::string_view last, driver::OtherGpu gpu) {
+  driver::Host host = driver::host();
+  host.gpu = gpu;
+  return driver::lower(graph, driver::target_for(graph, device_of(graph), host), last);
 }
 
-TraceReport::TraceReport(const ir::Graph& traced) : device_(device_of(traced)), program_(lower_trace(traced)) {
+TraceReport::TraceReport(const ir::Graph& traced, driver::OtherGpu gpu)
+    : device_(device_of(traced)), program_(lower_trace(traced, {}, gpu)) {
   const ir::Graph& graph = program_.units[0].graph;
   for (const ir::Symbol& symbol : graph.symbols) symbol_names_.push_back(symbol.name);
   sections_.push_back({graph.name, &graph, 0});

@@ -1,11 +1,12 @@
 // What fusion makes of a trace file, arranged for showing.
 #pragma once
+#include "driver/host.hpp"
 #include "fusion/program.hpp"
 
 namespace braze::tools {
 
 /// For its device, up to and with the pass `last`.
-fusion::Program lower_trace(const ir::Graph& graph, std::string_view last = {});
+fusion::Program lower_trace(const ir::Graph& graph, std::string_view last = {}, driver::OtherGpu gpu = {});
 
 class TraceReport {
  public:
@@ -36,7 +37,7 @@ class TraceReport {
     std::vector<Refusal> refusals{};
   };
 
-  explicit TraceReport(const ir::Graph& traced);
+  explicit TraceReport(const ir::Graph& traced, driver::OtherGpu gpu = {});
   TraceReport(const TraceReport&) = delete;
   TraceReport& operator=(const TraceReport&) = delete;
   ~TraceReport() = default;

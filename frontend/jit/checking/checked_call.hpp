@@ -59,6 +59,8 @@ class CheckedCall {
   /// Whether a copy of a handle needs a proxy of its own: a real tensor does, and one from outside the present body.
   static bool is_outside(const TensorImpl& impl) { return impl.is_proxy ? !is_own_proxy(impl) : !impl.traced; }
   std::shared_ptr<TensorImpl> copy_handle(const Tensor& tensor);
+  /// The caller's tensor that a proxy stands for. Of any other handle, its own.
+  const TensorImpl* real_behind(const Tensor& tensor) const;
   /// Not over such a tensor, but for one of a reference parameter. The error comes when the function returns.
   bool allows_assignment_over(const Tensor& variable);
 

@@ -56,6 +56,15 @@ std::shared_ptr<TensorImpl> CheckedCall::copy_handle(const Tensor& tensor) {
   return {pool_, &copy};
 }
 
+const TensorImpl* CheckedCall::real_behind(const Tensor& tensor) const {
+  const TensorImpl* impl = Access::impl(tensor).get();
+  if (impl == nullptr || !is_ours(*impl)) return impl;
+  const Proxy& proxy = as_proxy(*impl);
+  if (proxy.slot == no_slot) return proxy.real.get();
+  return proxy.slot < std::ssize(call_.arguments.tensors) ? Access::impl(*call_.arguments.tensors[proxy.slot]).get()
+                                                          : impl;
+}
+
 bool CheckedCall::allows_assignment_over(const Tensor& variable) {
   if (!is_outside(*Access::impl(variable))) return true;
   const int slot = find_argument(variable);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "frontend/tensor/door/autocast.hpp"
 #include "frontend/tensor/operator_scope.hpp"
 #include "frontend/tracing/doubtful_copies.hpp"
 #include "frontend/tracing/traced_views.hpp"
@@ -140,8 +141,8 @@ int Recorder::add_output(ir::Value value) {
 ResultRecipe Recorder::recipe_for(const TensorImpl& impl, bool is_alone) {
   TracedView& view = *impl.traced;
   ResultRecipe recipe{
-      Kind::view_of_input,           view.storage->input,         impl.is_weak,     to_exprs(view.layout.sizes),
-      to_exprs(view.layout.strides), to_expr(view.layout.offset), view.is_read_only};
+      Kind::view_of_input,           view.storage->input,         impl.is_weak,      to_exprs(view.layout.sizes),
+      to_exprs(view.layout.strides), to_expr(view.layout.offset), view.is_read_only, impl.dtype};
   if (view.storage->input >= 0) {
     const auto same = inputs_by_placeholder_.find(&impl);
     return same == inputs_by_placeholder_.end() ? recipe : ResultRecipe{Kind::input, same->second};
@@ -192,7 +193,7 @@ void Recorder::make_recipes(const detail::Slots& slots) {
     const TensorImpl* impl = tensor->defined() ? &resolve(*tensor) : nullptr;
     made_->result_tensors.push_back(impl != nullptr ? recipe_for(*impl, sharers[impl->traced->storage.get()] == 1)
                                                     : ResultRecipe());
-    made_->result_tensors.back().is_unused_gradient = is_marked_unused(*tensor);
+    made_->result_tensors.back().gradient = mark_of(*tensor);
   }
 }
 
@@ -200,6 +201,7 @@ void Recorder::describe_signature() {
   Signature& signature = made_->signature;
   signature.is_interpreted = runtime::Settings::get().interpret;
   signature.is_deterministic = runtime::Settings::get().is_deterministic;
+  signature.detects_nan = runtime::Settings::get().detects_nan;
   signature.structure = call_.arguments.structure;
   signature.tensors = std::move(binder_.patterns);
   signature.symbols = std::move(binder_.sources);
@@ -254,9 +256,13 @@ Recording record(TraceOptions options, detail::Call& call) {
       options.holds_guards_back = false;
       continue;
     }
-    if (known) return recorder.finish();
-    known = recorder.find_new_overlaps();
-    if (!known) return recorder.finish();
+    if (!known) {
+      known = recorder.find_new_overlaps();
+      if (known) continue;
+    }
+    Recording recording = recorder.finish();
+    recording.specialization->signature.autocast = autocast_type();
+    return recording;
   }
 }
 

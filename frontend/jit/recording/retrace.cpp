@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "frontend/jit/recording/record.hpp"
+#include "frontend/tensor/door/autocast.hpp"
 #include "frontend/tensor/operator_scope.hpp"
 
 namespace braze::frontend {
@@ -18,6 +19,9 @@ std::optional<Difference> find_hidden_cause(const Specialization& plan, const de
   if (signature.is_interpreted != runtime::Settings::get().interpret) return {{"the interpreter was turned on or off"}};
   if (signature.is_deterministic != runtime::Settings::get().is_deterministic)
     return {{"deterministic mode was turned on or off"}};
+  if (signature.detects_nan != runtime::Settings::get().detects_nan)
+    return {{"the detection of NaN was turned on or off"}};
+  if (signature.autocast && *signature.autocast != autocast_type()) return {{"it is called under another Autocast"}};
   Binding binding;
   switch (plan.log.empty() ? signature.match(arguments, binding) : signature.match_arguments(arguments, binding)) {
     case Mismatch::capture: return {{std::string(capture_is_gone)}};

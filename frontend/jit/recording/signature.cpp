@@ -13,7 +13,7 @@ bool Signature::Pattern::has_type_of(const TensorImpl* impl) const {
   if (impl == nullptr) return !is_defined;
   return is_defined && !impl->traced && impl->dtype == dtype && impl->is_weak == is_weak &&
          impl->memory.device == device && impl->memory.sizes.size() == sizes.size() &&
-         (impl->dynamic_dims & ~dynamic_dims) == 0 && impl->is_unused_gradient == is_unused_gradient &&
+         (impl->dynamic_dims & ~dynamic_dims) == 0 && impl->gradient == gradient &&
          (!is_constant || *is_constant == impl->is_constant());
 }
 
@@ -37,7 +37,7 @@ Signature::Pattern pattern_of(const Input& input, DimSet symbolic) {
           input.strides,
           symbolic | impl.dynamic_dims,
           impl.memory.device,
-          impl.is_unused_gradient,
+          impl.gradient,
           input.is_constant};
 }
 
@@ -79,7 +79,8 @@ Mismatch Signature::match(const detail::Flattened& arguments, Binding& binding) 
 Mismatch Signature::match_arguments(const detail::Flattened& arguments, Binding& binding) const {
   const runtime::Settings& settings = runtime::Settings::get();
   if (arguments.structure != structure || is_interpreted != settings.interpret ||
-      is_deterministic != settings.is_deterministic)
+      is_deterministic != settings.is_deterministic || detects_nan != settings.detects_nan ||
+      (autocast && *autocast != autocast_type()))
     return Mismatch::arguments;
   binding.inputs.clear();
   binding.symbols.clear();

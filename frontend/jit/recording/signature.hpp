@@ -22,7 +22,7 @@ struct Signature {
     ir::Shape sizes{}, strides{};
     DimSet dynamic_dims = 0;  // those that were to be symbolic
     Device device{};
-    bool is_unused_gradient = false;
+    GradientMark gradient{};
     std::optional<bool> is_constant{};
 
     bool has_type_of(const TensorImpl* impl) const;
@@ -49,7 +49,8 @@ struct Signature {
     std::shared_ptr<TensorImpl> lock() const;
   };
 
-  bool is_interpreted = false, is_deterministic = false;
+  bool is_interpreted = false, is_deterministic = false, detects_nan = false;
+  std::optional<DType> autocast{};  // around a pure function. A log shows the casts themselves.
   decltype(detail::Flattened::structure) structure;
   std::vector<Pattern> tensors;
   std::vector<Source> symbols;

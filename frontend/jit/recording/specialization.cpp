@@ -82,7 +82,7 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
   for (size_t i = 0; i < result_dims.size(); ++i) *slots.dims[i] = evaluate(result_dims[i], symbols);
   for (size_t i = 0; i < result_tensors.size(); ++i) {
     using Kind = ResultRecipe::Kind;
-    const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only, is_unused_gradient] = result_tensors[i];
+    const auto& [kind, source, is_weak, sizes, strides, offset, is_read_only, dtype, gradient] = result_tensors[i];
     if (kind == Kind::undefined) continue;
     if (kind == Kind::input) {
       const auto capture = source - std::ssize(call.arguments.tensors);
@@ -93,9 +93,9 @@ void Specialization::run(detail::Call& call, const Binding& binding) const {
         kind == Kind::output
             ? std::move(made[source])
             : view_of(kind == Kind::view_of_input ? *binding.inputs[source] : *made[source],
-                      evaluate_all(sizes, symbols), evaluate_all(strides, symbols), evaluate(offset, symbols));
+                      evaluate_all(sizes, symbols), evaluate_all(strides, symbols), evaluate(offset, symbols), dtype);
     impl->is_weak = is_weak;
-    impl->is_unused_gradient = is_unused_gradient;
+    impl->gradient = gradient;
     impl->memory.is_read_only = is_read_only;
     *slots.tensors[i] = Access::tensor(std::move(impl));
   }

@@ -16,7 +16,8 @@ struct ResultRecipe {
   ir::Shape sizes{}, strides{};
   ir::Expr offset{};
   bool is_read_only = false;
-  bool is_unused_gradient = false;
+  DType dtype = f32;  // of a view, which may show the parts of complex numbers
+  GradientMark gradient{};
 
   bool operator==(const ResultRecipe&) const = default;
 };

@@ -31,7 +31,7 @@ std::vector<Tensor> LoadedProgram::run(const detail::Flattened& arguments) const
     const TensorImpl* impl = &resolve(*tensor);
     if (const size_t i = given.size(); i < passed_.size()) {
       if (passed_[i]->is_written) require_writable(*tensor);
-      const bool is_number = impl->is_weak && (is_floating_point(types[i].dtype) || !is_floating_point(impl->dtype));
+      const bool is_number = impl->is_weak && ir::keeps_kind(impl->dtype, types[i].dtype);
       if (is_number || (device != cpu && !passed_[i]->is_written && !impl->memory.is_contiguous())) {
         converted.push_back(is_number ? cast(*tensor, types[i].dtype).to(device) : contiguous(*tensor));
         impl = &resolve(converted.back());

@@ -105,7 +105,7 @@ std::map<std::string, Tensor> Replayer::written(const Tensors& arguments) const 
 
 Tensor Replayer::accept(const Tensor& given, const ir::Parameter& parameter) const {
   const ir::Type& type = graph_.type(parameter.value);
-  const bool is_fitting_number = is_weak(given) && (is_floating_point(type.dtype) || !is_floating_point(given.dtype()));
+  const bool is_fitting_number = is_weak(given) && ir::keeps_kind(given.dtype(), type.dtype);
   if ((given.dtype() != type.dtype && !is_fitting_number) || given.dim() != type.rank()) {
     reject("{} must be {}, and is {}{}", quote_name(parameter.name), to_string(type, symbol_names_),
            to_string(given.dtype()), show(given.shape()));

@@ -4,17 +4,16 @@
 #include <cmath>
 
 #include "braze/ops/comparison.hpp"
+#include "braze/ops/complex.hpp"
 #include "braze/ops/elementwise.hpp"
 
 namespace braze::frontend {
 namespace {
 
-int kind_of(DType dtype) {
-  if (dtype == boolean) return 0;
-  return is_floating_point(dtype) ? 2 : 1;
-}
+using ir::kind_of;
 
 DType promote(DType a, DType b) {
+  if (is_complex(a) || is_complex(b)) return ir::complex_type(promote(ir::real_type(a), ir::real_type(b)));
   if (kind_of(a) != kind_of(b)) return kind_of(a) > kind_of(b) ? a : b;
   if (a == b || itemsize(a) != itemsize(b)) return itemsize(a) > itemsize(b) ? a : b;
   return is_floating_point(a) ? f32 : i16;  // f16 with bf16, or u8 with i8
@@ -67,7 +66,7 @@ std::vector<int> wrap_dims(const Dims& dims, int64_t rank) {
 void require_sizes(const Shape& shape) {
   if (std::ranges::any_of(shape, [](const Dim& size) { return size < 0; }))
     reject("the shape {} has a negative size", show(shape));
-  int64_t bytes = sizeof(double);
+  int64_t bytes = itemsize(c128);
   for (const Dim& size : shape) {
     if (__builtin_mul_overflow(bytes, std::max<int64_t>(show(size), 1), &bytes))
       reject("the shape {} is too large", show(shape));
@@ -85,6 +84,14 @@ void require_floating_point(const Tensor& x) {
   if (!is_floating_point(x.dtype())) {
     reject("needs a floating-point tensor, and got {}. Convert it with `.to(f32)`.", to_string(x.dtype()));
   }
+}
+
+void require_inexact(const Tensor& x) {
+  if (!is_complex(x.dtype())) require_floating_point(x);
+}
+
+void reject_complex(DType dtype) {
+  if (is_complex(dtype)) reject("is not defined for complex tensors. Take their `real`, `imag` or `abs`.");
 }
 
 void require_index(const Tensor& index) {
@@ -137,7 +144,12 @@ void reject_boolean(DType dtype) {
 
 void require_fits(const Tensor& value, DType dtype) {
   const DType given = value.dtype();
-  if (dtype == boolean || holds_range_of(dtype, given)) return;
+  if (dtype == boolean || is_complex(dtype)) return;
+  if (is_complex(given)) {
+    check(imag(value) == 0, fmt::format("a complex value does not fit in {}", to_string(dtype)));
+    return require_fits(real(value), dtype);
+  }
+  if (holds_range_of(dtype, given)) return;
   const auto [lowest, highest] = range_for(given, dtype);
   auto refuse = [&](const auto& shown) { reject("the value {} does not fit in {}", shown, to_string(dtype)); };
   if (const std::optional<ir::Scalar> number = known_number(value)) {
@@ -155,7 +167,7 @@ void require_fits(const Tensor& value, DType dtype) {
 }
 
 void require_numbers_fit(std::initializer_list<Tensor> operands, DType dtype) {
-  if (dtype == f32) return;
+  if (dtype == f32 || is_complex(dtype)) return;
   for (const Tensor& operand : operands) {
     if (is_weak(operand)) require_fits(operand, dtype);
   }
@@ -174,7 +186,7 @@ bool has_dense_strides(const Layout& layout) {
 }
 
 // Tensors with dimensions outrank those without, which outrank numbers. A lower rank has a say only if its kind
-// (boolean, integer, floating-point) is higher.
+// is higher, and none in the width of floats.
 DType result_type(std::span<const Tensor> operands) {
   const bool all_weak = std::ranges::all_of(operands, is_weak);
   std::array<std::optional<DType>, 3> by_rank;
@@ -185,34 +197,45 @@ DType result_type(std::span<const Tensor> operands) {
   }
   DType result = boolean;
   for (const std::optional<DType>& dtype : by_rank) {
-    if (dtype && kind_of(*dtype) > kind_of(result)) result = *dtype;
+    if (dtype && kind_of(*dtype) > kind_of(result))
+      result = is_floating_point(result) ? ir::complex_type(result) : *dtype;
   }
   return result;
 }
 
-DType real_result_type(std::initializer_list<Tensor> operands) {
-  if (std::ranges::all_of(operands, is_weak)) return f64;
+DType inexact_result_type(std::initializer_list<Tensor> operands) {
   const DType dtype = result_type(operands);
-  return is_floating_point(dtype) ? dtype : f32;
+  if (ir::is_inexact(dtype)) return dtype;
+  return std::ranges::all_of(operands, is_weak) ? f64 : f32;
+}
+
+DType real_result_type(std::initializer_list<Tensor> operands) {
+  const DType dtype = inexact_result_type(operands);
+  reject_complex(dtype);
+  return dtype;
 }
 
 DType sum_type(const Tensor& x, std::optional<DType> asked) {
-  return asked.value_or(is_floating_point(x.dtype()) ? x.dtype() : i64);
+  return asked.value_or(ir::is_inexact(x.dtype()) ? x.dtype() : i64);
 }
+
+DType widest_of_kind(DType dtype) { return is_complex(dtype) ? c128 : f64; }
 
 DType compute_type(DType dtype) { return ir::is_half(dtype) ? f32 : dtype; }
 
 Tensor to_compute_type(const Tensor& x) { return cast(x, compute_type(x.dtype())); }
 
 DType combining_type(ir::Combine how, DType dtype) {
-  return how == ir::Combine::mul && is_floating_point(dtype) ? f64 : compute_type(dtype);
+  return how == ir::Combine::mul && ir::is_inexact(dtype) ? widest_of_kind(dtype) : compute_type(dtype);
 }
 
 Tensor scaled(const Tensor& x, const std::optional<Tensor>& factor) {
   if (!factor) return x;
   require_rank(*factor, "coefficient", 0, 0);
-  if (is_floating_point(factor->dtype()) && !is_floating_point(x.dtype()))
-    reject("a floating-point coefficient cannot multiply {}", to_string(x.dtype()));
+  if (!ir::keeps_kind(factor->dtype(), x.dtype())) {
+    reject("a {} coefficient cannot multiply {}", is_complex(factor->dtype()) ? "complex" : "floating-point",
+           to_string(x.dtype()));
+  }
   require_numbers_fit({*factor}, x.dtype());
   const Promoted in({x, *factor}, x.dtype(), Promoted::Scalars::exact);
   return in.finish(map(x.dtype() == boolean ? ir::Op::bit_and : ir::Op::mul, {in[0], in[1]}));
@@ -267,7 +290,8 @@ Promoted::Promoted(std::initializer_list<Tensor> operands, DType dtype, Scalars 
 }
 
 Tensor Promoted::finish(const Tensor& result) const {
-  Tensor rounded = result.dtype() == boolean ? result : cast(result, dtype_);
+  Tensor rounded =
+      result.dtype() == boolean ? result : cast(result, is_complex(result.dtype()) ? dtype_ : ir::real_type(dtype_));
   return is_weak_ ? weaken(std::move(rounded)) : rounded;
 }
 

@@ -12,6 +12,9 @@ std::vector<int> wrap_dims(const Dims& dims, int64_t rank);
 void require_sizes(const Shape& shape);
 void require_strides(const Shape& shape, const std::vector<int64_t>& strides);
 void require_floating_point(const Tensor& x);
+/// Floating-point or complex.
+void require_inexact(const Tensor& x);
+void reject_complex(DType dtype);
 void require_index(const Tensor& index);
 /// `role` names the tensor in the message.
 void require_rank(const Tensor& x, std::string_view role, int64_t fewest,
@@ -37,10 +40,14 @@ std::vector<int64_t> per_dimension(const Extents& given, std::string_view role, 
 /// PyTorch's `result_type`. If all are numbers, it is the type that C++ and Python would compute in.
 DType result_type(std::span<const Tensor> operands);
 inline DType result_type(std::initializer_list<Tensor> operands) { return result_type(std::span(operands)); }
-/// The same for operators whose result is always floating-point.
+/// The same for operators that make floats of integers.
+DType inexact_result_type(std::initializer_list<Tensor> operands);
+/// The same, for those of them that take no complex numbers.
 DType real_result_type(std::initializer_list<Tensor> operands);
 /// What a sum or a product of `x` gives: the dtype that was asked for, or else `i64` for integers and booleans.
 DType sum_type(const Tensor& x, std::optional<DType> asked);
+/// `f64` or `c128`.
+DType widest_of_kind(DType dtype);
 /// `f32` for the 16-bit floats.
 DType compute_type(DType dtype);
 Tensor to_compute_type(const Tensor& x);
@@ -64,7 +71,7 @@ class Promoted {
 
   const Tensor& operator[](size_t position) const { return operands_[position]; }
   DType dtype() const { return dtype_; }
-  /// Rounds a result to the operator's dtype, unless it is the boolean of a comparison.
+  /// Rounds a result to the operator's dtype or that of its parts, unless it is the boolean of a comparison.
   Tensor finish(const Tensor& result) const;
 
  private:
@@ -73,13 +80,21 @@ class Promoted {
   bool is_weak_;
 };
 
-/// An elementwise operator whose result is floating-point. `formula` gets the operands in their compute type.
+/// An elementwise operator whose result is floating-point or complex. `formula` gets the operands in their compute
+/// type.
 template <class Formula, class... Operands>
-Tensor real_formula(const Formula& formula, const Operands&... operands) {
-  const Promoted in({operands...}, real_result_type({operands...}));
+Tensor inexact_formula(const Formula& formula, const Operands&... operands) {
+  const Promoted in({operands...}, inexact_result_type({operands...}));
   return [&]<size_t... i>(std::index_sequence<i...>) {
     return in.finish(formula(in[i]...));
   }(std::index_sequence_for<Operands...>());
+}
+
+/// The same, for a formula that holds only for reals.
+template <class Formula, class... Operands>
+Tensor real_formula(const Formula& formula, const Operands&... operands) {
+  (reject_complex(operands.dtype()), ...);
+  return inexact_formula(formula, operands...);
 }
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();

@@ -123,21 +123,25 @@ Tensor fmin(const Tensor& a, const Tensor& b) {
 
 Tensor isposinf(const Tensor& x) {
   BRAZE_OPERATOR(isposinf, x);
+  reject_complex(x.dtype());
   return binary(Op::eq, x, infinity);
 }
 
 Tensor isneginf(const Tensor& x) {
   BRAZE_OPERATOR(isneginf, x);
+  reject_complex(x.dtype());
   return binary(Op::eq, x, -infinity);
 }
 
 Tensor isinf(const Tensor& x) {
   BRAZE_OPERATOR(isinf, x);
+  if (is_complex(x.dtype())) return isinf(real(x)) | isinf(imag(x));
   return isposinf(is_floating_point(x.dtype()) ? abs(x) : x);
 }
 
 Tensor isfinite(const Tensor& x) {
   BRAZE_OPERATOR(isfinite, x);
+  if (is_complex(x.dtype())) return isfinite(real(x)) & isfinite(imag(x));
   return (is_floating_point(x.dtype()) ? abs(x) : x) < infinity;
 }
 
@@ -146,7 +150,7 @@ Tensor isclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   if (!is_weak(a) && !is_weak(b)) require_dtype(b, "second tensor", a.dtype());
   if (!(options.rtol >= 0 && options.atol >= 0))
     reject("rtol {} and atol {} must not be negative", options.rtol, options.atol);
-  const Promoted in({a, b}, real_result_type({a, b}));
+  const Promoted in({a, b}, inexact_result_type({a, b}));
   const Tensor distance = abs(in[0] - in[1]);
   const Tensor is_close = (a == b) | (isfinite(distance) & (distance <= options.atol + abs(in[1] * options.rtol)));
   return options.equal_nan ? is_close | (isnan(a) & isnan(b)) : is_close;
@@ -207,6 +211,7 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Tensor& value) {
 
 Tensor nan_to_num(const Tensor& x, const NanToNumOptions& options) {
   BRAZE_OPERATOR(nan_to_num, x, options);
+  if (is_complex(x.dtype())) return complex(nan_to_num(real(x), options), nan_to_num(imag(x), options));
   if (!is_floating_point(x.dtype())) return clone(x);
   const double largest = largest_finite(x.dtype());
   const Tensor bounded =

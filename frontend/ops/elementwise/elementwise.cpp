@@ -15,7 +15,8 @@ namespace {
 Tensor number_function(Op op, const Tensor& x) {
   reject_boolean(x.dtype());
   const Promoted in{x};
-  return in.finish(admits(describe(op).dtypes, in[0].dtype()) ? map(op, {in[0]}) : copy_of(x));  // an integer is round
+  const bool is_round = ir::is_integer(x.dtype()) && !admits(describe(op).dtypes, x.dtype());
+  return in.finish(is_round ? copy_of(x) : map(op, {in[0]}));
 }
 
 Tensor bitwise(Op op, const Tensor& a, const Tensor& b) {
@@ -30,6 +31,7 @@ Promoted dividend_and_divisor(const Tensor& a, const Tensor& b,
                               Promoted::Scalars scalars = Promoted::Scalars::rounded) {
   Promoted in({a, b}, result_type({a, b}), scalars);
   reject_boolean(in.dtype());
+  reject_complex(in.dtype());
   if (ir::is_integer(in.dtype())) check(in[1], "integer division by zero");
   return in;
 }
@@ -82,7 +84,7 @@ Tensor simple_power(const Tensor& base, double exponent) {
 }
 
 /// `exponent` is `number`, rounded and broadcast. A number that comes at run time takes the way that a constant would.
-Tensor power_of_reals(const Tensor& base, const Tensor& exponent, const Tensor& number) {
+Tensor power_of_floats(const Tensor& base, const Tensor& exponent, const Tensor& number) {
   const std::optional<ir::Scalar> known = known_number(number);
   if (known && known->real() == 0) return ones_like(base);
   const bool is_simple = known && std::ranges::count(simple_exponents, known->real()) > 0;
@@ -90,14 +92,15 @@ Tensor power_of_reals(const Tensor& base, const Tensor& exponent, const Tensor& 
   if (known) {
     return with_derivative(power, {base, exponent},
                            [e = known->real()](const Tensor& g, const Tensors& in, const Tensor&) {
-                             return Tensors{g * (in[1] * power_of_reals(in[0], in[1] - 1, e - 1))};
+                             return Tensors{g * conj(in[1] * power_of_floats(in[0], in[1] - 1, e - 1))};
                            });
   }
-  const Tensor real = cast(number, f64);
-  for (const double each : simple_exponents) power = where(real == each, simple_power(base, each), power);
-  return with_derivative(power, {base, exponent, real}, [](const Tensor& g, const Tensors& in, const Tensor& y) {
-    const Tensor slope = in[1] * power_of_reals(where(in[1] == 0, 1, in[0]), in[1] - 1, in[2] - 1);
-    return Tensors{where(in[1] == 0, 0, g * slope), g * (y * log(where((in[0] == 0) & (in[1] >= 0), 1, in[0])))};
+  const Tensor wide = cast(number, widest_of_kind(number.dtype()));
+  for (const double each : simple_exponents) power = where(wide == each, simple_power(base, each), power);
+  return with_derivative(power, {base, exponent, wide}, [](const Tensor& g, const Tensors& in, const Tensor& y) {
+    const Tensor slope = in[1] * power_of_floats(where(in[1] == 0, 1, in[0]), in[1] - 1, in[2] - 1);
+    return Tensors{where(in[1] == 0, 0, g * conj(slope)),
+                   g * conj(y * log(where((in[0] == 0) & (real(in[1]) >= 0), 1, in[0])))};
   });
 }
 
@@ -131,7 +134,7 @@ Tensor div(const Tensor& a, const Tensor& b, const DivOptions& options) {
     const Tensor quotient = map(Op::div, {in[0], in[1]});
     return b.dim() == 0 ? in.finish(trunc(quotient)) : trunc(in.finish(quotient));
   }
-  const Promoted in({a, b}, real_result_type({a, b}), Promoted::Scalars::exact);
+  const Promoted in({a, b}, inexact_result_type({a, b}), Promoted::Scalars::exact);
   return in.finish(map(Op::div, {in[0], in[1]}));
 }
 
@@ -160,10 +163,10 @@ Tensor pow(const Tensor& base, const Tensor& exponent) {
   BRAZE_DIRECT_OPERATOR(pow, base, exponent);
   const Promoted in{base, exponent};
   reject_boolean(in.dtype());
-  const bool is_real = is_floating_point(in.dtype());
-  if (!is_weak(exponent)) return in.finish(is_real ? map(Op::pow, {in[0], in[1]}) : integer_power(in[0], in[1]));
+  const bool is_float = ir::is_inexact(in.dtype());
+  if (!is_weak(exponent)) return in.finish(is_float ? map(Op::pow, {in[0], in[1]}) : integer_power(in[0], in[1]));
   require_numbers_fit({exponent}, in.dtype());
-  return in.finish(is_real ? power_of_reals(in[0], in[1], exponent) : power_of_integers(in[0], in[1], exponent));
+  return in.finish(is_float ? power_of_floats(in[0], in[1], exponent) : power_of_integers(in[0], in[1], exponent));
 }
 
 Tensor neg(const Tensor& x) {
@@ -225,7 +228,7 @@ Tensor copysign(const Tensor& magnitude, const Tensor& sign) {
 
 Tensor lerp(const Tensor& start, const Tensor& end, const Tensor& weight) {
   BRAZE_OPERATOR(lerp, start, end, weight);
-  require_floating_point(start);
+  require_inexact(start);
   if (!is_weak(end)) require_dtype(end, "end", start.dtype());
   if (weight.dim() > 0) require_dtype(weight, "weight", start.dtype());
   const Promoted in({start, end, weight}, start.dtype(), Promoted::Scalars::exact);
@@ -244,7 +247,7 @@ Tensor addcmul(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOpti
 
 Tensor addcdiv(const Tensor& x, const Tensor& a, const Tensor& b, const AddcOptions& options) {
   BRAZE_OPERATOR(addcdiv, x, a, b, options);
-  if (!is_floating_point(a.dtype())) require_floating_point(b);
+  if (!ir::is_inexact(a.dtype())) require_inexact(b);
   const Promoted in({x, a, b, options.value}, result_type({x, a, b}), Promoted::Scalars::exact);
   return in.finish(in[0] + in[3] * in[1] / in[2]);
 }
@@ -282,7 +285,7 @@ Tensor bitwise_right_shift(const Tensor& a, const Tensor& b) {
 
 Tensor bitwise_not(const Tensor& x) {
   BRAZE_OPERATOR(bitwise_not, x);
-  if (is_floating_point(x.dtype())) reject("is not defined for {}", to_string(x.dtype()));
+  if (ir::is_inexact(x.dtype())) reject("is not defined for {}", to_string(x.dtype()));
   return x ^ (x.dtype() == boolean ? Tensor(true) : Tensor(-1));
 }
 

@@ -2,6 +2,7 @@
 
 #include "braze/ops.hpp"
 #include "frontend/ops/common/operands.hpp"
+#include "frontend/ops/complex/functions.hpp"
 #include "frontend/tracing/own_derivative.hpp"
 
 namespace braze {
@@ -18,7 +19,7 @@ constexpr double swallows_one = 0x1p28;
 
 template <class... Operands>
 Tensor primitive(Op op, const Operands&... operands) {
-  return real_formula([&](const auto&... wide) { return map(op, {wide...}); }, operands...);
+  return inexact_formula([&](const auto&... wide) { return map(op, {wide...}); }, operands...);
 }
 
 /// For a formula whose own derivative would be wrong at 0, or overflow. `slope` gets the operand and the result.
@@ -143,26 +144,28 @@ Tensor logaddexp(const Tensor& a, const Tensor& b) {
 
 Tensor reciprocal(const Tensor& x) {
   BRAZE_OPERATOR(reciprocal, x);
-  return real_formula([](const Tensor& v) { return 1 / v; }, x);
+  return inexact_formula([](const Tensor& v) { return 1 / v; }, x);
 }
 
 Tensor rsqrt(const Tensor& x) {
   BRAZE_OPERATOR(rsqrt, x);
-  return real_formula([](const Tensor& v) { return 1 / sqrt(v); }, x);
+  return inexact_formula([](const Tensor& v) { return 1 / sqrt(v); }, x);
 }
 
 Tensor exp2(const Tensor& x) {
   BRAZE_OPERATOR(exp2, x);
-  return real_formula([](const Tensor& v) { return pow(2, v); }, x);
+  return inexact_formula([](const Tensor& v) { return pow(2, v); }, x);
 }
 
 Tensor tan(const Tensor& x) {
   BRAZE_OPERATOR(tan, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_tan, x);
   return real_formula([](const Tensor& v) { return sin(v) / cos(v); }, x);
 }
 
 Tensor asin(const Tensor& x) {
   BRAZE_OPERATOR(asin, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_asin, x);
   return smooth_function(
       x, [](const Tensor& v) { return atan2(v, other_leg(v)); },
       [](const Tensor& v, const Tensor&) { return 1 / other_leg(v); });
@@ -170,6 +173,7 @@ Tensor asin(const Tensor& x) {
 
 Tensor acos(const Tensor& x) {
   BRAZE_OPERATOR(acos, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_acos, x);
   return smooth_function(
       x, [](const Tensor& v) { return atan2(other_leg(v), v); },
       [](const Tensor& v, const Tensor&) { return -1 / other_leg(v); });
@@ -177,12 +181,13 @@ Tensor acos(const Tensor& x) {
 
 Tensor atan(const Tensor& x) {
   BRAZE_OPERATOR(atan, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_atan, x);
   return real_formula([](const Tensor& v) { return atan2(v, 1); }, x);
 }
 
 Tensor sinc(const Tensor& x) {
   BRAZE_OPERATOR(sinc, x);
-  return real_formula(
+  return inexact_formula(
       [](const Tensor& v) {
         const Tensor angle = where(v == 0, 1, v) * pi;
         return where(v == 0, 1 - square(v * pi) / 6, sin(angle) / angle);  // the series has the right derivatives at 0
@@ -203,6 +208,7 @@ Tensor rad2deg(const Tensor& x) {
 // exp(x) overflows a little before these two do, so they go through exp(x / 2).
 Tensor sinh(const Tensor& x) {
   BRAZE_OPERATOR(sinh, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_sinh, x);
   return smooth_function(
       x,
       [](const Tensor& v) {
@@ -216,6 +222,7 @@ Tensor sinh(const Tensor& x) {
 
 Tensor cosh(const Tensor& x) {
   BRAZE_OPERATOR(cosh, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_cosh, x);
   return smooth_function(
       x,
       [](const Tensor& v) {
@@ -227,6 +234,7 @@ Tensor cosh(const Tensor& x) {
 
 Tensor asinh(const Tensor& x) {
   BRAZE_OPERATOR(asinh, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_asinh, x);
   return smooth_function(
       x,
       [](const Tensor& v) {
@@ -238,6 +246,7 @@ Tensor asinh(const Tensor& x) {
 
 Tensor acosh(const Tensor& x) {
   BRAZE_OPERATOR(acosh, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_acosh, x);
   return smooth_function(
       x,
       [](const Tensor& v) {
@@ -249,6 +258,7 @@ Tensor acosh(const Tensor& x) {
 
 Tensor atanh(const Tensor& x) {
   BRAZE_OPERATOR(atanh, x);
+  if (is_complex(x.dtype())) return inexact_formula(complex_atanh, x);
   return smooth_function(
       x, [](const Tensor& v) { return copysign(log1p(2 * abs(v) / (1 - abs(v))) / 2, v); },
       [](const Tensor& v, const Tensor&) { return 1 / ((1 - v) * (1 + v)); });

@@ -135,7 +135,7 @@ Tensor scatter_reduce(const Tensor& x, int64_t dim, const Tensor& index, const T
   Tensor combined = scatter_with(how, start, dim, index, source);
   if (reduce != Reduce::mean) return combined;
   const Tensor counts = clamp_min(scatter_add(full(x.shape(), options.include_self ? 1 : 0), dim, index, 1), 1);
-  return cast(is_floating_point(x.dtype()) ? to_compute_type(combined) / counts : floor_divide(combined, counts),
+  return cast(ir::is_inexact(x.dtype()) ? to_compute_type(combined) / counts : floor_divide(combined, counts),
               x.dtype());
 }
 

@@ -14,14 +14,13 @@ constexpr int largest_for_jacobi = 3;
 
 bool is_small(const Dim& size, int largest = largest_written_out) { return size > 0 && size <= largest; }
 
-/// NVRTC's time grows exponentially with the chain of rotations, so a GPU gets only the single one.
-bool suits_jacobi(const Tensor& a) { return is_small(a.size(-1), a.device() == cpu ? largest_for_jacobi : 2); }
+bool suits_jacobi(const Tensor& a) { return !is_complex(a.dtype()) && is_small(a.size(-1), largest_for_jacobi); }
 
 /// Each entry is a tensor over the batch.
 class Entries {
  public:
   explicit Entries(const Tensor& a) {
-    for (const Tensor& row : unbind(detach(a), -2)) rows_.push_back(unbind(row, -1));
+    for (const Tensor& row : unbind(a, -2)) rows_.push_back(unbind(row, -1));
   }
 
   int rows() const { return static_cast<int>(rows_.size()); }
@@ -48,15 +47,18 @@ void swap_where(const Tensor& swaps, Tensor& a, Tensor& b) {
   b = where(swaps, std::exchange(a, where(swaps, b, a)), b);
 }
 
+/// As LAPACK compares pivots.
+Tensor size_of(const Tensor& x) { return is_complex(x.dtype()) ? abs(real(x)) + abs(imag(x)) : abs(x); }
+
 /// Gaussian elimination in the first `steps` columns. It leaves the multipliers below the diagonal, and returns the
 /// pivots.
 Tensors eliminate(Entries& a, int steps) {
   Tensors pivots;
   for (int k = 0; k < steps; ++k) {
-    Tensor largest = abs(a[k][k]), pivot = full_like(largest, k, {i32});
+    Tensor largest = size_of(a[k][k]), pivot = full_like(largest, k, {i32});
     for (int i = k + 1; i < a.rows(); ++i) {
-      const Tensor is_larger = abs(a[i][k]) > largest;
-      largest = where(is_larger, abs(a[i][k]), largest);
+      const Tensor is_larger = size_of(a[i][k]) > largest;
+      largest = where(is_larger, size_of(a[i][k]), largest);
       pivot = where(is_larger, i, pivot);
     }
     for (int i = k + 1; i < a.rows(); ++i) {
@@ -86,7 +88,8 @@ void substitute(Entries& a, bool is_upper) {
 /// `solve` gets `a` with the columns of `b` after its own. Many columns become a batch.
 Tensor solve_written_out(const Tensor& a, const Tensor& b, const std::function<void(Entries&)>& solve) {
   if (!is_small(b.size(-1)))
-    return adjoint(squeeze(solve_written_out(unsqueeze(a, -3), unsqueeze(adjoint(b), -1), solve), -1));
+    return transpose(squeeze(solve_written_out(unsqueeze(a, -3), unsqueeze(transpose(b, -2, -1), -1), solve), -1), -2,
+                     -1);
   Entries both(a);
   both.append(Entries(b));
   solve(both);
@@ -187,12 +190,12 @@ Tensor solve_by_lu(const Tensor& a, const Tensor& b, bool is_adjoint) {
   const auto [packed, pivots, order, status] = factor_lu(a);
   const Tensor lower = tril(packed, -1) + identity_like(a);
   if (is_adjoint) return rows_from_order(solve_upper(adjoint(lower), solve_lower(adjoint(packed), b)), order);
-  return solve_upper(packed, solve_lower(lower, rows_in_order(detach(b), order)));
+  return solve_upper(packed, solve_lower(lower, rows_in_order(b, order)));
 }
 
 Tensor solve_lower(const Tensor& lower, const Tensor& b) {
   if (is_small(lower.size(-1))) return solve_written_out(lower, b, [](Entries& both) { substitute(both, false); });
-  const auto [left, right] = with_one_batch(detach(lower), detach(b));
+  const auto [left, right] = with_one_batch(lower, b);
   return emit(Op::solve_lower, {left, right}, b.dtype(), right.shape());
 }
 
@@ -202,8 +205,8 @@ Tensor factor_cholesky(const Tensor& a) {
   Entries l(a);
   for (int i = 0; i < l.rows(); ++i) {
     for (int j = 0; j <= i; ++j) {
-      for (int k = 0; k < j; ++k) l[i][j] = l[i][j] - l[i][k] * l[j][k];
-      l[i][j] = i == j ? sqrt(l[i][i]) : l[i][j] / l[j][j];
+      for (int k = 0; k < j; ++k) l[i][j] = l[i][j] - l[i][k] * conj(l[j][k]);
+      l[i][j] = i == j ? cast(sqrt(real(l[i][i])), a.dtype()) : l[i][j] / l[j][j];
     }
     for (int j = i + 1; j < l.rows(); ++j) l[i][j] = zeros_like(l[i][j]);
   }
@@ -211,7 +214,7 @@ Tensor factor_cholesky(const Tensor& a) {
 }
 
 Tensor find_eigenvalues(const Tensor& a) {
-  return suits_jacobi(a) ? diagonalize(a).first : result_of(Op::eigh, 0, a, {a.size(-1)});
+  return suits_jacobi(a) ? diagonalize(a).first : result_of(Op::eigh, 0, a, {a.size(-1)}, ir::real_type(a.dtype()));
 }
 
 Tensor find_eigenvectors(const Tensor& a) {

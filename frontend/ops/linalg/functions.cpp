@@ -14,7 +14,7 @@ using MatrixReduction = std::function<Tensor(const Tensor&)>;
 
 Tensor reduce_matrices(const Tensor& a, const Dims& dim, const SumOptions& options, const MatrixReduction& reduction) {
   require_rank(a, "matrix", 2);
-  require_floating_point(a);
+  require_inexact(a);
   std::vector<int> dims = wrap_dims(dim, a.dim());
   if (dim.is_all() || dims.size() != 2) reject("needs the two dimensions of the matrix");
   Tensor result = reduction(movedim(a.to(options.dtype.value_or(a.dtype())), dims, {-2, -1}));
@@ -82,7 +82,7 @@ Tensor linalg::vector_norm(const Tensor& x, double ord, const Dims& dim, const S
 Tensor linalg::cond(const Tensor& a, double p) {
   BRAZE_OPERATOR(linalg::cond, a, p);
   require_matrices(a);
-  if (a.size(-2) == 0 || a.size(-1) == 0) return zeros(batch_of(a), {a.dtype()});
+  if (a.size(-2) == 0 || a.size(-1) == 0) return zeros(batch_of(a), {ir::real_type(a.dtype())});
   if (std::abs(p) != 2) return condition_by(a, [&](const Tensor& m) { return matrix_norm(m, p); });
   const Tensor s = svdvals(a), largest = s[{ellipsis, 0}], smallest = s[{ellipsis, -1}];
   return p > 0 ? largest / smallest : smallest / largest;
@@ -112,7 +112,7 @@ Tensor linalg::matrix_exp(const Tensor& a) {
   require_square(to_compute_type(a));
   if (a.size(-1) == 0) return clone(a);
   // In f64, since each squaring doubles the error.
-  const Tensor wide = detach(a).to(f64), size = largest_column(wide);
+  const Tensor wide = a.to(widest_of_kind(a.dtype())), size = largest_column(wide);
   const Tensor halvings = where(isfinite(size), clamp_min(ceil(log2(size)), 0), 0);
   auto goes_on = [](const Tensor& left, const Tensor&) { return any(left > 0); };
   auto squared = [](const Tensor& left, const Tensor& x) {
@@ -136,9 +136,9 @@ Tensor linalg::cross(const Tensor& a, const Tensor& b, Dims::One dim) {
 
 Tensor linalg::vecdot(const Tensor& a, const Tensor& b, Dims::One dim) {
   BRAZE_OPERATOR(linalg::vecdot, a, b, dim);
-  require_floating_point(a);
+  require_inexact(a);
   require_dtype(b, "second operand", a.dtype());
-  return sum(to_compute_type(a) * to_compute_type(b), dim.dim).to(a.dtype());
+  return sum(conj(to_compute_type(a)) * to_compute_type(b), dim.dim).to(a.dtype());
 }
 
 Tensor linalg::vander(const Tensor& x, const std::optional<Dim>& columns) {

@@ -4,7 +4,8 @@ namespace braze::frontend {
 
 void require_matrices(const Tensor& a, std::string_view role) {
   require_rank(a, role, 2);
-  if (a.dtype() != f32 && a.dtype() != f64) reject("the {} must be f32 or f64, and is {}", role, to_string(a.dtype()));
+  if (!admits(ir::DTypes::real, ir::real_type(a.dtype())))
+    reject("the {} must be f32, f64, c64 or c128, and is {}", role, to_string(a.dtype()));
 }
 
 void require_square(const Tensor& a, std::string_view role) {
@@ -13,7 +14,7 @@ void require_square(const Tensor& a, std::string_view role) {
 }
 
 double epsilon_of(DType dtype) {
-  return dtype == f64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  return ir::real_type(dtype) == f64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {
@@ -29,8 +30,13 @@ bool is_vector_for(const Tensor& a, const Tensor& b) {
   return b.dim() == 1 || (b.dim() == a.dim() - 1 && b.shape() == part_of(a.shape(), 0, a.dim() - 1));
 }
 
+Tensor hermitian_from(const Tensor& a) {
+  const Tensor both = tril(a) + adjoint(tril(a, -1));
+  return is_complex(a.dtype()) ? where(identity_like(a) == 1, real(both), both) : both;
+}
+
 Tensor result_of(ir::Op routine, int position, const Tensor& a, const Shape& sizes, std::optional<DType> dtype) {
-  return emit(routine, {detach(a)}, dtype.value_or(a.dtype()), batch_and(a, sizes), {.position = position});
+  return emit(routine, {a}, dtype.value_or(a.dtype()), batch_and(a, sizes), {.position = position});
 }
 
 }  // namespace braze::frontend

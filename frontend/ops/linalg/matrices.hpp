@@ -11,7 +11,6 @@ void require_matrices(const Tensor& a, std::string_view role = "matrix");
 void require_square(const Tensor& a, std::string_view role = "matrix");
 double epsilon_of(DType dtype);
 
-inline Tensor adjoint(const Tensor& a) { return transpose(a, -2, -1); }
 inline Tensor diagonal_of(const Tensor& a) { return diagonal(a, 0, -2, -1); }
 inline Shape batch_of(const Tensor& a) { return part_of(a.shape(), 0, a.dim() - 2); }
 /// The batch of `a`, and then those sizes.
@@ -23,7 +22,10 @@ Tensor sum_to(const Tensor& x, const Shape& shape);
 /// Whether `b` is a vector for each matrix, as PyTorch decides that.
 bool is_vector_for(const Tensor& a, const Tensor& b);
 
-/// A result of a routine, through which no gradient passes.
+/// The lower triangle of `a`, and its adjoint above that. The diagonal is real.
+Tensor hermitian_from(const Tensor& a);
+
+/// A result of a routine, which has no derivative.
 Tensor result_of(ir::Op routine, int position, const Tensor& a, const Shape& sizes, std::optional<DType> dtype = {});
 
 }  // namespace braze::frontend

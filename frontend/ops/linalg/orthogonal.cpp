@@ -15,11 +15,14 @@ Tensor as_row(const Tensor& values) { return unsqueeze(values, -2); }
 /// What is left of `x` outside the columns of `q`.
 Tensor outside(const Tensor& q, const Tensor& x) { return x - matmul(q, matmul(adjoint(q), x)); }
 
-/// `x - adjoint(x)`, over the gaps between the values. Where both are 0, the result does not depend on that rotation.
-Tensor over_gaps(const Tensor& x, const Tensor& values) {
-  const Tensor skew = x - adjoint(x), gaps = as_row(values) - unsqueeze(values, -1);
-  return skew / where((skew == 0) & (gaps == 0), 1, gaps);
+/// `x` over the gaps between the values, with `own` on the diagonal. Where both are 0, the result does not depend on
+/// that rotation.
+Tensor over_gaps(const Tensor& x, const Tensor& values, const Tensor& own = infinity) {
+  const Tensor gaps = where(identity_like(x) == 1, own, as_row(values) - unsqueeze(values, -1));
+  return x / where((x == 0) & (gaps == 0), 1, gaps);
 }
+
+Tensor skew(const Tensor& x) { return x - adjoint(x); }
 
 /// `q` with further orthonormal columns, until it is square. These follow the others by the least rotation.
 Tensor completed(const Tensor& q, const Tensor& spanning) {
@@ -38,7 +41,7 @@ std::pair<Tensor, Tensor> tall_qr(const Tensor& a) {
     return [=](const Tensor& g, const Tensors& in, const Tensor&) {
       const auto [q, r] = tall_qr(in[0]);
       const Tensor m = is_of_q ? -matmul(adjoint(g), q) : matmul(r, adjoint(g));
-      const Tensor turned = matmul(q, tril(m) + adjoint(tril(m, -1)));
+      const Tensor turned = matmul(q, hermitian_from(m));
       return Tensors{linalg::solve_triangular(adjoint(r), is_of_q ? g + turned : turned, {.left = false})};
     };
   };
@@ -58,8 +61,25 @@ Tensor eigenvalues_of(const Tensor& a) {
 
 Tensor eigenvectors_of(const Tensor& a) {
   return with_derivative(find_eigenvectors(a), {a}, [](const Tensor& g, const Tensors& in, const Tensor& v) {
-    return Tensors{matmul(matmul(v, over_gaps(matmul(adjoint(v), g), eigenvalues_of(in[0])) / 2), adjoint(v))};
+    return Tensors{matmul(matmul(v, over_gaps(skew(matmul(adjoint(v), g)), eigenvalues_of(in[0])) / 2), adjoint(v))};
   });
+}
+
+std::pair<Tensor, Tensor> general_eigen(const Tensor& a) {
+  auto rule = [](bool is_of_values) {
+    return [=](const Tensor& g, const Tensors& in, const Tensor&) {
+      const auto [values, v] = general_eigen(in[0]);
+      Tensor inner = is_of_values ? identity_like(v) * as_row(g) : matmul(adjoint(v), g);
+      // The vectors keep a length of 1.
+      if (!is_of_values)
+        inner = over_gaps(inner - matmul(adjoint(v), v * as_row(real(diagonal_of(inner)))), conj(values));
+      return Tensors{linalg::solve_ex(adjoint(v), matmul(inner, adjoint(v))).first};
+    };
+  };
+  const Dim n = a.size(-1);
+  const DType dtype = ir::complex_type(a.dtype());
+  return {with_derivative(result_of(Op::eig, 0, a, {n}, dtype), {a}, rule(true)),
+          with_derivative(result_of(Op::eig, 1, a, {n, n}, dtype), {a}, rule(false))};
 }
 
 struct Svd {
@@ -69,7 +89,9 @@ struct Svd {
 Svd reduced_svd(const Tensor& a) {
   // The cotangent of one side's vectors, as that of the matrix with that side on the left.
   static const auto through_vectors = [](const Tensor& g, const Tensor& own, const Tensor& s, const Tensor& other) {
-    Tensor left = matmul(own, over_gaps(matmul(adjoint(own), g), square(s)) * as_row(s));
+    // The two sides share the turn of a complex pair's phase.
+    const Tensor turn = over_gaps(skew(matmul(adjoint(own), g)), square(s), as_row(4 * square(s)));
+    Tensor left = matmul(own, turn * as_row(s));
     if (own.size(-2) != own.size(-1)) left = left + outside(own, g) / as_row(s);
     return matmul(left, adjoint(other));
   };
@@ -81,7 +103,8 @@ Svd reduced_svd(const Tensor& a) {
     };
   };
   auto part = [&](int position, const Shape& sizes) {
-    return with_derivative(result_of(Op::svd, position, a, sizes), {a}, rule(position));
+    return with_derivative(result_of(Op::svd, position, a, sizes, position == 0 ? ir::real_type(a.dtype()) : a.dtype()),
+                           {a}, rule(position));
   };
   const Dim rows = a.size(-2), columns = a.size(-1), k = detail::smaller(rows, columns);
   return {part(1, {rows, k}), part(0, {k}), adjoint(part(2, {k, columns}))};
@@ -90,7 +113,7 @@ Svd reduced_svd(const Tensor& a) {
 /// Of a symmetric matrix its eigenvalues serve, with their signs.
 Svd svd_for_rank(const Tensor& a, bool is_hermitian) {
   is_hermitian ? require_square(a) : require_matrices(a);
-  if (!is_hermitian) return reduced_svd(detach(a));
+  if (!is_hermitian) return reduced_svd(a);
   return {find_eigenvectors(a), find_eigenvalues(a), find_eigenvectors(a)};
 }
 
@@ -133,6 +156,17 @@ Tensor linalg::eigvalsh(const Tensor& a, const UpperOptions& options) {
   return eigenvalues_of(options.upper ? adjoint(a) : a);
 }
 
+std::pair<Tensor, Tensor> linalg::eig(const Tensor& a) {
+  BRAZE_OPERATOR(linalg::eig, a);
+  require_square(a);
+  return general_eigen(a);
+}
+
+Tensor linalg::eigvals(const Tensor& a) {
+  BRAZE_OPERATOR(linalg::eigvals, a);
+  return eig(a).first;
+}
+
 std::tuple<Tensor, Tensor, Tensor> linalg::svd(const Tensor& a, const SvdOptions& options) {
   BRAZE_OPERATOR(linalg::svd, a, options);
   require_matrices(a);
@@ -170,7 +204,8 @@ linalg::Lstsq linalg::lstsq(const Tensor& a, const Tensor& b, std::optional<doub
   RankOptions options;
   if (rcond) options.rtol = *rcond < 0 ? epsilon_of(a.dtype()) : *rcond;
   const Tensor x = matmul(pinv(a, options), columns);
-  return {is_vector ? squeeze(x, -1) : x, sum(square(matmul(a, x) - columns), -2), matrix_rank(a, options), svdvals(a)};
+  return {is_vector ? squeeze(x, -1) : x, sum(square(abs(matmul(a, x) - columns)), -2), matrix_rank(a, options),
+          svdvals(a)};
 }
 
 }  // namespace braze

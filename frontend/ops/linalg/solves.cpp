@@ -1,6 +1,6 @@
 // What follows from LU's and Cholesky's factors. A rule calls its operator again for what it has not saved, which gives
 // that a derivative too, and costs nothing once equal nodes are merged.
-#include "braze/control.hpp"
+#include "frontend/ops/common/check_each.hpp"
 #include "frontend/ops/linalg/factorizations.hpp"
 #include "frontend/ops/linalg/matrices.hpp"
 
@@ -11,10 +11,8 @@ using namespace frontend;
 namespace {
 
 void require_success(const Tensor& status, std::string_view problem) {
-  if (status.dim() == 0) return check(status == 0, fmt::format("the matrix is {}", problem));
-  const Tensor positions = reshape(arange(status.numel()), status.shape());
-  emit(ir::Op::check_index, {where(status == 0, -1, positions)}, f32, {},
-       {.start = -1, .size = 0, .message = fmt::format("matrix {{}} of the batch is {}", problem)});
+  check_each(status == 0,
+             fmt::format("{} is {}", status.dim() == 0 ? "the matrix" : "matrix {} of the batch", problem));
 }
 
 void require_right_side(const Tensor& a, const Tensor& b, bool is_left) {
@@ -117,7 +115,7 @@ Tensors through_determinant(const Tensor& g, const Tensors& in, const Tensor& /*
   const Tensor largest = amax(abs(detach(a)), {-2, -1}, {.keepdim = true});
   const Tensor tiny = square(epsilon_of(a.dtype())) * where(largest == 0, 1, largest);
   const Tensor regular = factors.packed + where((factors.packed == 0) & (identity_like(a) == 1), tiny, 0);
-  const Tensor scale = g * sign_of_swaps(factors) * prod(diagonal_of(regular), -1);
+  const Tensor scale = g * sign_of_swaps(factors) * conj(prod(diagonal_of(regular), -1));
   return {scale[{ellipsis, new_axis, new_axis}] * solve_by_factors(regular, factors.order, identity_like(a), true)};
 }
 
@@ -169,7 +167,7 @@ std::pair<Tensor, Tensor> linalg::cholesky_ex(const Tensor& a, const UpperOption
   require_square(a);
   const Tensor given = options.upper ? adjoint(a) : a;
   const Tensor l = with_derivative(factor_cholesky(given), {given}, through_cholesky);
-  return {options.upper ? adjoint(l) : l, status_of(~(diagonal_of(l) > 0))};
+  return {options.upper ? adjoint(l) : l, status_of(~(real(diagonal_of(l)) > 0))};
 }
 
 Tensor linalg::cholesky(const Tensor& a, const UpperOptions& options) {
@@ -252,7 +250,13 @@ std::pair<Tensor, Tensor> linalg::slogdet(const Tensor& a) {
   auto rule = [](const Tensor& g, const Tensors& in, const Tensor&) {
     return Tensors{g[{ellipsis, new_axis, new_axis}] * adjoint(inv_ex(in[0]).first)};
   };
-  return {sign_of_swaps(factors) * prod(sign(pivots), -1), with_derivative(sum(log(abs(pivots)), -1), {a}, rule)};
+  auto turn = [rule](const Tensor& g, const Tensors& in, const Tensor& phase) {
+    const Tensor along_it = imag(g * conj(phase));
+    return rule(complex(zeros_like(along_it), along_it), in, phase);
+  };
+  const Tensor phase = sign_of_swaps(factors) * prod(sgn(pivots), -1);
+  return {is_complex(a.dtype()) ? with_derivative(phase, {a}, turn) : detach(phase),
+          with_derivative(sum(log(abs(pivots)), -1), {a}, rule)};
 }
 
 }  // namespace braze

@@ -91,7 +91,7 @@ Tensor correlate(const Tensor& images, const Tensor& filters, const std::vector<
   return with_derivative(result, {images, filters}, [windows](const Tensor& g, const Tensors& in, const Tensor&) {
     const Shape sizes = part_of(in[0].shape(), first_spatial, in[0].dim());
     const auto of_images = wastes_products(g, sizes, windows) ? gradient_through_patches : gradient_of_images;
-    return Tensors{of_images(g, in[1], sizes, windows), gradient_of_filters(g, in[0], windows)};
+    return Tensors{of_images(g, conj(in[1]), sizes, windows), gradient_of_filters(g, conj(in[0]), windows)};
   });
 }
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "braze/detail/components.hpp"
 #include "braze/ops.hpp"
 #include "frontend/ops/common/positions.hpp"
 #include "frontend/ops/networks/pooling.hpp"
@@ -15,16 +16,20 @@ struct Tap {
   Tensor position, weight;
 };
 
+/// Keys's cubic with the slope `a`, at a distance of up to 1, and from 1 to 2.
+Tensor cubic_near(const Tensor& x, double a) { return ((a + 2) * x - (a + 3)) * x * x + 1; }
+Tensor cubic_far(const Tensor& x, double a) { return ((a * x - 5 * a) * x + 8 * a) * x - 4 * a; }
+
 std::vector<Tap> taps_around(const Tensor& coordinate, Interpolation mode) {
   if (mode == Interpolation::nearest) return {{round(coordinate), 1}};
   const Tensor below = floor(coordinate);
   const Tensor t = coordinate - below;
   if (mode != Interpolation::bicubic) return {{below, 1 - t}, {below + 1, t}};
-  // Keys's cubic, with PyTorch's slope.
-  constexpr double a = -0.75;
-  auto near = [&](const Tensor& x) { return ((a + 2) * x - (a + 3)) * x * x + 1; };
-  auto far = [&](const Tensor& x) { return ((a * x - 5 * a) * x + 8 * a) * x - 4 * a; };
-  return {{below - 1, far(t + 1)}, {below, near(t)}, {below + 1, near(1 - t)}, {below + 2, far(2 - t)}};
+  constexpr double a = -0.75;  // PyTorch's
+  return {{below - 1, cubic_far(t + 1, a)},
+          {below, cubic_near(t, a)},
+          {below + 1, cubic_near(1 - t, a)},
+          {below + 2, cubic_far(2 - t, a)}};
 }
 
 /// One dimension, and what it is to become.
@@ -62,6 +67,34 @@ std::vector<Resizing> plan_resizing(const Tensor& x, const InterpolateOptions& o
     steps.push_back({d + 2, size, factors.empty() ? std::nullopt : std::optional(factors[which])});
   }
   return steps;
+}
+
+/// As Pillow does it: the filter is as much wider as the result is smaller, and its weights within the input sum to 1.
+Tensor resize_antialiased(const Tensor& x, const Resizing& to, const InterpolateOptions& options) {
+  constexpr double a = -0.5;
+  const int radius = options.mode == Interpolation::bicubic ? 2 : 1;
+  const Dim size = x.size(to.dim);
+  const Dim spans = options.align_corners ? detail::larger(to.size - 1, 1) : to.size;
+  Tensor scale = Tensor(options.align_corners ? size - 1 : size).to(x.dtype()) / spans;
+  if (options.align_corners) scale = where(Tensor(to.size) == 1, 0, scale);
+  if (to.factor && !options.align_corners) scale = Tensor(1 / *to.factor).to(x.dtype());
+  scale = where(Tensor(size) == Tensor(to.size), 1, scale);
+  const Tensor widening = clamp_min(scale, 1);
+  const Dim taps = 2 * radius * ((size + spans - 1) / spans) + 1;
+
+  const Tensor centre = unsqueeze((iota(to.size).to(x.dtype()) + 0.5) * scale, 1);
+  const Tensor positions = clamp_min(floor(centre - radius * widening + 0.5), 0) + iota(taps);
+  const Tensor distance = abs((positions - centre + 0.5) / widening);
+  const Tensor filter =
+      radius == 1 ? 1 - distance : where(distance < 1, cubic_near(distance, a), cubic_far(distance, a));
+  const Tensor is_inside = (distance < radius) & (positions < size);
+  const Tensor weights = where(is_inside, filter, 0);
+  auto spread = [&](const Tensor& each) {
+    return unflatten(along(flatten(each), to.dim, x.dim()), to.dim, {to.size, taps});
+  };
+  const Tensor taken = take_slices(x, to.dim, flatten(clamp_max(positions.to(position_type(size)), size - 1)));
+  const Tensor terms = unflatten(taken, to.dim, {to.size, taps}) * spread(weights / sum(weights, 1, {.keepdim = true}));
+  return sum(where(spread(is_inside), terms, 0), to.dim + 1);
 }
 
 Tensor resize(const Tensor& x, const Resizing& to, const InterpolateOptions& options) {
@@ -131,6 +164,8 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   const bool is_nearest = mode == Interpolation::nearest || mode == Interpolation::nearest_exact;
   if (options.align_corners && (is_nearest || mode == Interpolation::area))
     reject("align_corners needs a linear or cubic mode");
+  if (options.antialias && (is_nearest || mode == Interpolation::area))
+    reject("antialias needs a linear or cubic mode");
   const std::vector<Resizing> steps = plan_resizing(x, options);
   if (mode == Interpolation::area) {
     Shape sizes;
@@ -139,7 +174,8 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   }
   if (!is_nearest) require_floating_point(x);
   Tensor result = is_nearest ? x : to_compute_type(x);
-  for (const Resizing& step : std::views::reverse(steps)) result = resize(result, step, options);
+  for (const Resizing& step : std::views::reverse(steps))
+    result = (options.antialias ? resize_antialiased : resize)(result, step, options);
   return cast(result, x.dtype());
 }
 

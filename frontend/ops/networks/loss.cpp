@@ -96,7 +96,7 @@ Tensor l1_loss(const Tensor& x, const Tensor& target, const LossOptions& options
   reject_boolean(target.dtype());
   const Promoted in = paired(x, target);
   return reduced(abs(in[0] - in[1]), options.reduction,
-                 options.reduction == Reduction::sum && ir::is_integer(in.dtype()) ? i64 : in.dtype());
+                 options.reduction == Reduction::sum && ir::is_integer(in.dtype()) ? i64 : ir::real_type(in.dtype()));
 }
 
 Tensor mse_loss(const Tensor& x, const Tensor& target, const LossOptions& options) {

@@ -44,7 +44,7 @@ Tensor add_product(const Tensor& x, const Tensor& a, const Tensor& b, int rank, 
   require_dtype(x, "tensor to add", a.dtype());
   const Tensor result = scaled(wide_product(a, rank, b, rank), options.alpha);
   const Tensor wide = spread_to(to_compute_type(x), result.shape());
-  if (!options.beta || !is_floating_point(x.dtype())) return cast(result + scaled(wide, options.beta), x.dtype());
+  if (!options.beta || !ir::is_inexact(x.dtype())) return cast(result + scaled(wide, options.beta), x.dtype());
   if (const std::optional<ir::Scalar> beta = known_number(*options.beta))
     return cast(beta->real() == 0 ? result : result + scaled(wide, options.beta), x.dtype());
   // The finite elements stay, for the gradient of beta. Subtracting +0 changes no number, not even -0.

@@ -77,6 +77,7 @@ Tensor squared_deviations(const Tensor& x, const std::vector<int>& axes) {
 }
 
 Tensor variance(const Tensor& x, const Dims& dims, const VarOptions& options) {
+  if (is_complex(x.dtype())) return variance(real(x), dims, options) + variance(imag(x), dims, options);
   require_floating_point(x);
   const std::vector<int> axes = reduced_dims(x, dims);
   const Tensor freedom = clamp_min(Tensor(count_of(x, axes)) - options.correction, 0);
@@ -95,7 +96,7 @@ Tensor power_of_size(const Tensor& x, double p) {
   });
 }
 
-Tensor without_nans(const Tensor& x) { return is_floating_point(x.dtype()) ? where(isnan(x), 0, x) : x; }
+Tensor without_nans(const Tensor& x) { return ir::is_inexact(x.dtype()) ? where(isnan(x), 0, x) : x; }
 
 }  // namespace
 
@@ -112,7 +113,7 @@ Tensor prod(const Tensor& x, const Dims& dims, const SumOptions& options) {
 Tensor mean(const Tensor& x, const Dims& dims, const SumOptions& options) {
   BRAZE_OPERATOR(mean, x, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
-  require_floating_point(typed);
+  require_inexact(typed);
   const std::vector<int> axes = reduced_dims(x, dims);
   const Tensor total = reduce(Combine::add, to_compute_type(typed), axes, options.keepdim);
   return composite("mean", cast(total / count_of(x, axes), typed.dtype()), {typed}, axes);
@@ -131,12 +132,12 @@ Moments frontend::moments(const Tensor& x, const Dims& dims) {
 
 Tensor var(const Tensor& x, const Dims& dims, const VarOptions& options) {
   BRAZE_OPERATOR(var, x, dims, options);
-  return cast(variance(x, dims, options), x.dtype());
+  return cast(variance(x, dims, options), ir::real_type(x.dtype()));
 }
 
 Tensor std(const Tensor& x, const Dims& dims, const VarOptions& options) {
   BRAZE_OPERATOR(std, x, dims, options);
-  return cast(power_of_size(variance(x, dims, options), 0.5), x.dtype());
+  return cast(power_of_size(variance(x, dims, options), 0.5), ir::real_type(x.dtype()));
 }
 
 std::pair<Tensor, Tensor> var_mean(const Tensor& x, const Dims& dims, const VarOptions& options) {
@@ -157,8 +158,8 @@ Tensor nansum(const Tensor& x, const Dims& dims, const SumOptions& options) {
 Tensor nanmean(const Tensor& x, const Dims& dims, const SumOptions& options) {
   BRAZE_OPERATOR(nanmean, x, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
-  require_floating_point(x);
-  require_floating_point(typed);
+  require_inexact(x);
+  require_inexact(typed);
   return cast(nansum(to_compute_type(typed), dims, {options.keepdim}) / sum(~isnan(x), dims, {options.keepdim}),
               typed.dtype());
 }
@@ -171,9 +172,9 @@ Tensor count_nonzero(const Tensor& x, const Dims& dims) {
 Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   BRAZE_OPERATOR(logsumexp, x, dims, options);
   const std::vector<int> axes = reduced_dims(x, dims);
-  const DType dtype = real_result_type({x});
+  const DType dtype = inexact_result_type({x});
   const Tensor wide = cast(x, compute_type(dtype));
-  const Tensor largest = detach(reduce(Combine::max, wide, axes, true));
+  const Tensor largest = detach(reduce(Combine::max, real(wide), axes, true));
   const Tensor shift = where(isinf(largest), 0, largest);
   const Tensor kept = cast(log(reduce(Combine::add, exp(wide - shift), axes, true)) + shift, dtype);
   return options.keepdim ? kept : drop(kept, axes);
@@ -182,16 +183,17 @@ Tensor logsumexp(const Tensor& x, const Dims& dims, const ReduceOptions& options
 Tensor norm(const Tensor& x, double p, const Dims& dims, const SumOptions& options) {
   BRAZE_OPERATOR(norm, x, p, dims, options);
   const Tensor typed = cast(x, options.dtype.value_or(x.dtype()));
-  require_floating_point(x);
-  require_floating_point(typed);
+  require_inexact(x);
+  require_inexact(typed);
+  if (!is_complex(typed.dtype())) reject_complex(x.dtype());
+  const DType dtype = ir::real_type(typed.dtype());
   const Tensor magnitude = abs(to_compute_type(typed));
-  if (std::isinf(p))
-    return cast(extreme(p > 0 ? Combine::max : Combine::min, magnitude, dims, options.keepdim), typed.dtype());
-  if (p == 0) return cast(sum(magnitude != 0, dims, {options.keepdim}), typed.dtype());
+  if (std::isinf(p)) return cast(extreme(p > 0 ? Combine::max : Combine::min, magnitude, dims, options.keepdim), dtype);
+  if (p == 0) return cast(sum(magnitude != 0, dims, {options.keepdim}), dtype);
   // Of one element, the two powers would only round or overflow.
   const bool is_alone = std::ranges::all_of(reduced_dims(x, dims), [&](int d) { return known_equal(x.size(d), 1); });
-  if (is_alone) return cast(sum(magnitude, dims, {options.keepdim}), typed.dtype());
-  return cast(power_of_size(sum(power_of_size(magnitude, p), dims, {options.keepdim}), 1 / p), typed.dtype());
+  if (is_alone) return cast(sum(magnitude, dims, {options.keepdim}), dtype);
+  return cast(power_of_size(sum(power_of_size(magnitude, p), dims, {options.keepdim}), 1 / p), dtype);
 }
 
 Tensor max(const Tensor& x) {

@@ -21,7 +21,13 @@ void take_each_apart(Visitor& visitor, auto&... values) {
 template <class Struct, class Visitor>
 void take_members_apart(Struct& value, Visitor& visitor) {
   using T = std::remove_const_t<Struct>;
-  if constexpr (requires { T{{}, {}, {}, {}, {}, {}}; }) {
+  if constexpr (requires { T{{}, {}, {}, {}, {}, {}, {}, {}}; }) {
+    auto& [a, b, c, d, e, f, g, h] = value;
+    take_each_apart(visitor, a, b, c, d, e, f, g, h);
+  } else if constexpr (requires { T{{}, {}, {}, {}, {}, {}, {}}; }) {
+    auto& [a, b, c, d, e, f, g] = value;
+    take_each_apart(visitor, a, b, c, d, e, f, g);
+  } else if constexpr (requires { T{{}, {}, {}, {}, {}, {}}; }) {
     auto& [a, b, c, d, e, f] = value;
     take_each_apart(visitor, a, b, c, d, e, f);
   } else if constexpr (requires { T{{}, {}, {}, {}, {}}; }) {

@@ -13,6 +13,7 @@
 // A `double` is a constant of the plan. An operator passes one that users put on a schedule to `enter` as a Tensor.
 #pragma once
 #include "frontend/tensor/door/arguments.hpp"
+#include "frontend/tensor/door/autocast.hpp"
 #include "frontend/tensor/door/operation.hpp"
 #include "frontend/tensor/operator_scope.hpp"
 
@@ -144,8 +145,25 @@ class TracedOperator {
 };
 
 template <class R, class... Args>
+R pass_door(Eagerly eagerly, const char* name, R (*definition)(const Args&...), const Args&... args);
+
+template <class R, class... Args>
+[[gnu::cold, gnu::noinline]] R pass_door_with_casts(Eagerly eagerly, const char* name, R (*definition)(const Args&...),
+                                                    const Args&... args) {
+  const DType low = autocast_type();
+  const Override off(autocast_type(), f32);
+  std::tuple<Args...> own(args...);
+  detail::Slots leaves;
+  take_apart(own, leaves);
+  autocast(name, leaves, low);
+  return std::apply([&](const Args&... each) { return pass_door(eagerly, name, definition, each...); }, own);
+}
+
+template <class R, class... Args>
 R pass_door(Eagerly eagerly, const char* name, R (*definition)(const Args&...), const Args&... args) {
   const Mode& present = mode();
+  if (autocast_type() != f32 && is_outermost() && has_autocast_rule(name)) [[unlikely]]
+    return pass_door_with_casts(eagerly, name, definition, args...);
   if (present.trace != nullptr) {
     const TracedOperator scope(name);
     return definition(args...);

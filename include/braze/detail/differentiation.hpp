@@ -21,9 +21,12 @@ Tensors leaves_of(const Tree& tree) {
 /// Assigns to a copy of a handle, which is no reason to trace a function that has captured the original again.
 void replace_copy(Tensor& copy, const Tensor& value, const Tensor* original = nullptr);
 
-/// The zeros that `grad` gives for an unused weight are marked, so that optimizers can leave that weight alone. This
-/// hands the mark on to a tensor that is computed from them.
-void inherit_unused_mark(const Tensor& derived, const Tensor& source);
+/// `grad` marks the gradients of unused and of tied weights, for optimizers and clipping. This hands the mark on to a
+/// tensor that is computed from one.
+void inherit_gradient_mark(const Tensor& derived, const Tensor& source);
+
+/// For each leaf, the position of the first that is the same tensor.
+std::vector<int> find_ties(const Tensors& leaves);
 
 /// A tree like `model` with those leaves.
 template <class Tree>
@@ -82,12 +85,14 @@ struct Primals {
   template <class Tree>
   Primals(const Tree& tree, Tensors others) : Primals(tree) {
     other_arguments = std::move(others);
+    owners = find_ties(leaves);
   }
 
   Tensors leaves;
   std::vector<bool> is_buffer;
   std::optional<Tensors> other_arguments;  // which get no gradient
-  BRAZE_FIELDS(leaves, is_buffer, other_arguments)
+  std::vector<int> owners;
+  BRAZE_FIELDS(leaves, is_buffer, other_arguments, owners)
 };
 
 // These need a trace. Each calls `function` once.

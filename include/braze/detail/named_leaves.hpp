@@ -55,6 +55,7 @@ class LeafNamer : public IdleVisitor {
   }
   void ignored(const auto& /*walk_them*/) {}
   void after_key() { is_in_key_ = false; }
+  void drop_name() { path_.back().is_named = path_.back().is_item; }
   void leave() {
     if (const Step& step = path_.back(); step.is_item && found.values.size() > step.values_before) {
       const std::string own = name();
@@ -64,7 +65,7 @@ class LeafNamer : public IdleVisitor {
   }
   void length(size_t count) {
     path_.back().has_length = true;
-    if (count == 0 && !is_in_key_) found.empty_containers.push_back(name());
+    if (count == 0 && !is_in_key_ && path_.back().is_named) found.empty_containers.push_back(name());
   }
 
   template <class T>
@@ -102,14 +103,16 @@ class LeafNamer : public IdleVisitor {
   struct Step {
     std::string name;
     size_t values_before = 0;
-    bool is_item = false, is_in_vector = false, has_length = false;
+    bool is_item = false, is_in_vector = false, has_length = false, is_named = true;
   };
 
   /// Of the present tree, or of one that many steps above it.
   std::string name(size_t above = 0) const {
     std::string joined;
-    for (size_t i = 1; i + above < path_.size(); ++i) joined.append(i > 1 ? "." : "").append(path_[i].name);
-    return joined;
+    for (size_t i = 1; i + above < path_.size(); ++i) {
+      if (path_[i].is_named) joined.append(".").append(path_[i].name);
+    }
+    return joined.erase(0, 1);
   }
 
   /// The parts of a key that is a pair or a tuple all go into the map's own step of the path.

@@ -22,9 +22,11 @@ struct InterpolateOptions {
   ScaleFactors scale_factor{};
   Interpolation mode = Interpolation::nearest;
   bool align_corners = false;
+  bool antialias = false;  ///< for the linear and cubic modes
 };
-/// Unlike PyTorch, it has no `antialias` or `recompute_scale_factor`, only the nearest modes take integers, and those
-/// follow the scale factor even where it leaves a size as it is or doubles it.
+/// Unlike PyTorch, it has no `recompute_scale_factor`, only the nearest modes take integers, and those
+/// follow the scale factor even where it leaves a size as it is or doubles it. With `antialias`, a width of 1 still
+/// gets rows of its own.
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 enum class GridPadding : uint8_t { zeros, border, reflection };

@@ -1,5 +1,5 @@
-// Solves and factorizations, as `torch.linalg`. They take `f32` and `f64`, and the dimensions before a matrix are a
-// batch. Unlike PyTorch, it has no `eig`, no `ldl_factor` and no complex numbers.
+// Solves and factorizations, as `torch.linalg`. They take `f32`, `f64`, `c64` and `c128`, and the dimensions before a
+// matrix are a batch. Unlike PyTorch, it has no `ldl_factor` and no `householder_product`.
 #pragma once
 #include <tuple>
 
@@ -54,15 +54,19 @@ struct QrOptions {
 std::pair<Tensor, Tensor> qr(const Tensor& a, const QrOptions& options = {});
 
 /// Rising eigenvalues, and their vectors as columns. They read one triangle. Unlike PyTorch, the option is `upper` and
-/// not `UPLO`, a vector may have the other sign, and a matrix with an infinity or a NaN gives NaN.
+/// not `UPLO`, a vector may have another sign or phase, and a matrix with an infinity or a NaN gives NaN.
 std::pair<Tensor, Tensor> eigh(const Tensor& a, const UpperOptions& options = {});
 Tensor eigvalsh(const Tensor& a, const UpperOptions& options = {});
+
+/// Of any square matrix. Both results are complex. Unlike PyTorch, a matrix with an infinity or a NaN gives NaN.
+std::pair<Tensor, Tensor> eig(const Tensor& a);
+Tensor eigvals(const Tensor& a);
 
 struct SvdOptions {
   bool full_matrices = true;
 };
-/// `u`, the falling singular values, and `vh`. Unlike PyTorch, a pair of vectors may have the other sign, and a matrix
-/// with an infinity or a NaN gives NaN.
+/// `u`, the falling singular values, and `vh`. Unlike PyTorch, a pair of vectors may have another sign or phase, and a
+/// matrix with an infinity or a NaN gives NaN.
 std::tuple<Tensor, Tensor, Tensor> svd(const Tensor& a, const SvdOptions& options = {});
 Tensor svdvals(const Tensor& a);
 

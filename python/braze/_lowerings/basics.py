@@ -12,8 +12,8 @@ aten = torch.ops.aten
 
 
 @register(aten._to_copy, torch.ops.prims.convert_element_type)
-def to_copy(x: Tensor, dtype: torch.dtype) -> Tensor:
-    return x.to(dtype)
+def to_copy(x: Tensor | float, dtype: torch.dtype) -> Tensor:
+    return x.to(dtype) if isinstance(x, Tensor) else ops.full([], x, dtype=dtype)
 
 
 @register(aten.copy_)
@@ -106,3 +106,15 @@ def pad_reflecting(x: Tensor, padding: list[Dim]) -> Tensor:
 @register(aten.replication_pad1d, aten.replication_pad2d, aten.replication_pad3d)
 def pad_replicating(x: Tensor, padding: list[Dim]) -> Tensor:
     return ops.pad(x, padding, mode="replicate")
+
+
+@register(aten.frexp.Tensor)
+def frexp(x: Tensor) -> tuple[Tensor, Tensor]:
+    wide = x.to(torch.float64)
+    exponent = ops.where(ops.isfinite(x) & (x != 0), ops.floor(ops.log2(ops.abs(wide))) + 1, 0)
+    half = ops.floor(exponent / 2)  # the whole power could overflow
+    mantissa = wide * ops.exp2(-half) * ops.exp2(half - exponent)
+    is_short = (ops.abs(mantissa) < 0.5) & (x != 0)  # the logarithm has rounded up
+    return ops.where(is_short, mantissa * 2, mantissa).to(x.dtype), (exponent - is_short.to(torch.float64)).to(
+        torch.int32
+    )

@@ -13,16 +13,17 @@ _OTHER_NAMES = {
     "alias": ["lift_fresh", "lift_fresh_copy"],
     "bitwise_left_shift": ["__lshift__"],
     "bitwise_right_shift": ["__rshift__"],
+    "conj": ["_conj", "_conj_physical", "conj_physical"],
     "cross_entropy": ["cross_entropy_loss"],
     "full_like": ["fill"],
     "index": ["_unsafe_index"],
     "index_put": ["_unsafe_index_put"],
+    "neg": ["_neg_view"],
     "norm": ["linalg_vector_norm"],
     "pad": ["constant_pad_nd"],
     "pdist": ["_pdist_forward"],
     # A traced tensor has other strides than PyTorch's, so a view of it may have to copy.
     "reshape": ["view", "view_copy", "_unsafe_view"],
-    "sign": ["sgn"],
     "special_gammainc": ["igamma"],
     "special_gammaincc": ["igammac"],
     "special_i0": ["i0"],
@@ -33,8 +34,8 @@ _OTHER_NAMES = {
     "zeros": ["_efficientzerotensor"],
 }
 
-# The shapes of its other results depend on its driver, and on values.
-_UNLIKE_PYTORCH = {"linalg_lstsq"}
+# The shapes of the other results of the first depend on its driver, and on values. The rest come as parts.
+_UNLIKE_PYTORCH = {"linalg_lstsq", "stft", "istft", "view_as_complex"}
 
 for name in ops.__all__:
     if hasattr(aten, name) and name not in _UNLIKE_PYTORCH:

@@ -28,6 +28,14 @@ def _upsample(
     return ops.interpolate(x, size=output_size, scale_factor=scale_factors, mode=mode, align_corners=align_corners)
 
 
+def antialiased(
+    mode: str, x: Tensor, output_size: list[Dim], align_corners: bool, scales_h: float | None, scales_w: float | None
+) -> Tensor:
+    if scales_h is None and scales_w is None:
+        return ops.interpolate(x, size=output_size, mode=mode, align_corners=align_corners, antialias=True)
+    return ops.interpolate(x, scale_factor=[scales_h, scales_w], mode=mode, align_corners=align_corners, antialias=True)
+
+
 @register(aten.grid_sampler_2d, aten.grid_sampler_3d)
 def grid_sample(x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool) -> Tensor:
     mode = ("bilinear", "nearest", "bicubic")[interpolation_mode]
@@ -38,3 +46,5 @@ for name in ("linear1d", "bilinear2d", "trilinear3d", "bicubic2d", "nearest1d", 
     register(getattr(aten, f"upsample_{name}").vec)(functools.partial(_upsample, name[:-2]))
 for name in ("nearest_exact1d", "nearest_exact2d", "nearest_exact3d"):
     register(getattr(aten, f"_upsample_{name}").vec)(functools.partial(_upsample, name[:-2]))
+for name in ("bilinear", "bicubic"):
+    register(getattr(aten, f"_upsample_{name}2d_aa").default)(functools.partial(antialiased, name))

@@ -8,7 +8,7 @@ import torch
 
 from braze import ops
 from braze._core import Dim, Tensor, vjp
-from braze._lowerings.convolution import convolution, grid_sample
+from braze._lowerings.convolution import antialiased, convolution, grid_sample
 from braze._lowerings.normalization import widened
 from braze._registry import Lowering, Results, register
 
@@ -139,12 +139,31 @@ def softshrink_backward(grad_output: Tensor, x: Tensor, lambd: float) -> Tensor:
 
 @register(aten._cdist_backward)
 def cdist_backward(grad: Tensor, x1: Tensor, x2: Tensor, p: float, cdist: Tensor) -> Tensor:
-    return _pull(grad, lambda x: ops.cdist(x, x2, p), x1)[0]
+    batch = ops.expand(x1, [*grad.shape[:-2], *x1.shape[-2:]])
+    return _pull(grad, lambda x: ops.cdist(x, x2, p), batch)[0]
 
 
 @register(aten._pdist_backward)
 def pdist_backward(grad: Tensor, x: Tensor, p: float, pdist: Tensor) -> Tensor:
     return _pull(grad, lambda x: ops.pdist(x, p), x)[0]
+
+
+@register(aten.masked_scatter_backward)
+def masked_scatter_backward(grad_output: Tensor, mask: Tensor, sizes: list[Dim]) -> Tensor:
+    source = ops.zeros(sizes, dtype=grad_output.dtype)
+    return _pull(grad_output, lambda x: ops.masked_scatter(ops.zeros_like(grad_output), mask, x), source)[0]
+
+
+@register(aten._weight_norm_interface_backward)
+def weight_norm_backward(grad_w: Tensor, saved_v: Tensor, saved_g: Tensor, saved_norms: Tensor, dim: int) -> Results:
+    direction, others = widened(saved_v) / saved_norms, [each for each in range(saved_v.dim()) if each != dim]
+    of_g = ops.sum(grad_w * direction, others, keepdim=True) if others else grad_w * direction
+    return (grad_w - direction * of_g) * (saved_g / saved_norms), ops.reshape(of_g, saved_g.shape)
+
+
+def _antialiased_backward(mode: str, grad_output: Tensor, input_size: list[Dim], **settings: Any) -> Tensor:
+    x = ops.zeros(input_size, dtype=grad_output.dtype)
+    return _pull(grad_output, functools.partial(antialiased, mode, **settings), x)[0]
 
 
 def _pad_backward(mode: str, grad_output: Tensor, x: Tensor, padding: list[Dim]) -> Tensor:
@@ -176,6 +195,9 @@ for rank in (2, 3):
         f"_adaptive_avg_pool{rank}d": _adaptive_avg_pool_backward,
         f"max_pool{rank}d_with_indices": _max_pool_backward,
         f"adaptive_max_pool{rank}d": _max_pool_backward,
+        f"fractional_max_pool{rank}d": _max_pool_backward,
     }
     for name, lowering in pools.items():
         register(getattr(aten, f"{name}_backward"))(functools.partial(lowering, rank))
+for name in ("bilinear", "bicubic"):
+    register(getattr(aten, f"_upsample_{name}2d_aa_backward"))(functools.partial(_antialiased_backward, name))

@@ -34,7 +34,27 @@ def embedding_bag(
         include_last_offset=include_last_offset,
         padding_idx=None if padding_idx < 0 else padding_idx,
     )
-    return bags, None, None, None
+    if mode != 2:
+        return bags, None, None, None
+    # For each element of a bag, the first of its indices that gives the maximum. An empty bag has 0.
+    count = indices.size(0)
+    places = ops.unsqueeze(ops.arange(count), 1)
+    owners = ops.expand(ops.searchsorted(offsets.to(torch.int64), places, right=True) - 1, [count, weight.size(1)])
+    rows, maxima = ops.embedding(indices, weight), ops.pad(bags, [0, 0, 0, 1])
+    is_maximum = ((rows == ops.gather(maxima, 0, owners)) | ops.isnan(rows)) & ops.unsqueeze(indices != padding_idx, 1)
+    firsts = ops.scatter_reduce(ops.full(maxima.shape, count), 0, owners, ops.where(is_maximum, places, count), "amin")
+    return (
+        bags,
+        None,
+        None,
+        ops.take(ops.pad(indices, [0, 1]), ops.narrow(firsts, 0, 0, bags.size(0))).to(offsets.dtype),
+    )
+
+
+@register(aten.put.default)
+def put(x: Tensor, index: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    written = ops.index_put(ops.flatten(x), [ops.flatten(index)], ops.flatten(source), accumulate=accumulate)
+    return ops.reshape(written, x.shape)
 
 
 @register(aten.repeat_interleave.Tensor)
@@ -69,3 +89,18 @@ def unique(x: Tensor, return_inverse: bool, return_counts: bool, **_sorted: bool
     values, inverse, counts = ops.unique_all(x)
     nothing = ops.empty([0], dtype=torch.int64)
     return values, inverse if return_inverse else nothing, counts if return_counts else nothing
+
+
+@register(aten.gather.default)
+def gather(x: Tensor, dim: int, index: Tensor, sparse_grad: bool) -> Tensor:
+    """PyTorch lets an empty index have any dtype."""
+    return ops.gather(x, dim, index if index.dtype == torch.int32 else index.to(torch.int64))
+
+
+@register(aten.embedding_renorm)
+def embedding_renorm(x: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    rows = ops.index(x, [ops.flatten(indices)])
+    norms = ops.norm(rows, norm_type, 1, keepdim=True)
+    return ops.index_put(
+        x, [ops.flatten(indices)], ops.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    )

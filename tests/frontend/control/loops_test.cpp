@@ -217,7 +217,7 @@ TEST_CASE("work that does not change is done before the loop", "[control]") {
     auto step = [&](const Tensor& own, const Tensor& x) { return std::pair(own * bz::erf(w) + x, std::tuple()); };
     return bz::scan(step, h, xs).first;
   });
-  for (const auto& kernel : body.explain(real({8}), real({5, 8}), real({8})).kernels)
+  for (const auto& kernel : body.explain(real({16, 16}), real({5, 16, 16}), real({16, 16})).kernels)
     CHECK(std::ranges::count(kernel.operators, "erf") + std::ranges::count(kernel.operators, "add") < 2);
 }
 

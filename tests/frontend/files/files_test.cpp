@@ -192,7 +192,7 @@ TEST_CASE("a damaged .npy file names the cause", "[files]") {
        std::vector<std::pair<std::string, std::string>>{{whole + "x", "too long"},
                                                         {"1,2,3\n", "not a .npy file"},
                                                         {npy("{}", 0), "descr"},
-                                                        {with("'<c8'", "(1,)"), "<c8"},
+                                                        {with("'<M8'", "(1,)"), "<M8"},
                                                         {with("'|O'", "(1,)"), "|O"},
                                                         {with("[('a', '<f8')]", "(1,)"), "records"},
                                                         {with("'<f8'", "(-1,)"), "not valid"},

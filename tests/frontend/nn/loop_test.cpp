@@ -121,13 +121,13 @@ TEST_CASE("layers start from PyTorch's distributions", "[training]") {
   CHECK_HOLDS(nn::BatchNorm(2).running_var, {1, 1});
 }
 
-TEST_CASE("a weight cannot be in a model twice", "[training]") {
+TEST_CASE("weights may not overlap, or be tied after their optimizer was made", "[training]") {
   const Tensor weight = normal({2, 2});
   CHECK_ERROR(bz::optim::SGD(std::pair(weight, bz::transpose(weight, 0, 1))), "SGD", "share their elements");
   std::vector<Tensor> model = bz::unbind(weight);
   bz::optim::Adam optimizer(model);
   model[1] = model[0];
-  CHECK_ERROR(optimizer.step(model, model), "Adam", "share their elements");
+  CHECK_ERROR(optimizer.step(model, model), "Adam", "tied after");
 }
 
 TEST_CASE("a parameter counts only the steps in which it has a gradient", "[training]") {

@@ -77,6 +77,10 @@ TEST_CASE("a matrix that fails is named, or gives a status", "[operators][matric
               "the matrix is singular");
   CHECK_ERROR(run([](const Tensor& m) { return linalg::cholesky(m); }),
               "matrix 4 of the batch is not positive definite");
+  auto invert = [](const Tensor& m) { return linalg::inv(m); };
+  CHECK_ERROR(run([&](const Tensor& m) { return bz::vmap(invert)(m); }), "matrix 4 of the batch is singular");
+  CHECK_ERROR(run([&](const Tensor& m) { return bz::vmap(bz::vmap(invert))(m); }),
+              "the matrix is singular, in sample 4");
   CHECK(run([](const Tensor& m) { return linalg::cholesky_ex(m).second + linalg::inv_ex(m).second; }) ==
         std::vector<double>{0, 0, 0, 0, 6, 0});
 }
@@ -120,18 +124,6 @@ TEST_CASE("large and rank-deficient matrices", "[operators]") {
   const double turn = 100;
   CHECK_HOLDS(linalg::matrix_exp(make({0, turn, -turn, 0}, bz::f64, {2, 2}))[0], {std::cos(turn), std::sin(turn)},
               1e-12);
-}
-
-TEST_CASE("a batch of small problems is one kernel", "[fusion]") {
-  const int64_t n = GENERATE(2, 3);
-  const Tensor a = test::normal({1000, n, n}), b = test::normal({1000, n});
-  auto solve = bz::jit([](const Tensor& m, const Tensor& y) { return linalg::solve(m * 2, y) + 1; });
-  auto factor = bz::jit([](const Tensor& m) { return linalg::cholesky(m + 1) * 2; });
-  for (const bz::Explanation& plan : {solve.explain(a, b), factor.explain(test::normal({1000, 2 * n, 2 * n}))}) {
-    CAPTURE(n);
-    CHECK(plan.kernels.size() == 1);
-    CHECK(plan.temporary_bytes == 0);
-  }
 }
 
 TEST_CASE("Jacobians have the result's dimensions, and then the argument's", "[autodiff]") {
