@@ -28,16 +28,14 @@ void call(Device device, void* function, Arguments... arguments) {
   });
 }
 
-bool succeeds_on_all(MPI_Comm ranks, const std::function<void()>& attempt) {
-  int has_succeeded = 1;
+bool succeeds(const std::function<void()>& attempt) {
   try {
     attempt();
+    return true;
   } catch (const Error& error) {
     detail::log_info(std::string("Collectives on GPUs go through MPI, since ") + error.what());
-    has_succeeded = 0;
+    return false;
   }
-  require_success(MPI_Allreduce(MPI_IN_PLACE, &has_succeeded, 1, MPI_INT, MPI_LAND, ranks));
-  return has_succeeded != 0;
 }
 
 size_t count_of(const Tensor& x) { return static_cast<size_t>(static_cast<int64_t>(x.numel())); }
@@ -58,7 +56,7 @@ int nccl_operation_of(Reduce reduce) {
 
 }  // namespace
 
-std::unique_ptr<Nccl> Nccl::start(MPI_Comm ranks, Device device) {
+std::unique_ptr<Nccl> Nccl::start(MPI_Comm ranks, Device device, const std::function<bool(bool)>& holds_on_all) {
   int rank = 0, size = 0;
   require_success(MPI_Comm_rank(ranks, &rank));
   require_success(MPI_Comm_size(ranks, &size));
@@ -67,11 +65,11 @@ std::unique_ptr<Nccl> Nccl::start(MPI_Comm ranks, Device device) {
     void* make_id = find("ncclGetUniqueId");
     if (rank == 0) call(device, make_id, &id);
   };
-  if (!succeeds_on_all(ranks, load)) return nullptr;
+  if (!holds_on_all(succeeds(load))) return nullptr;
   require_success(MPI_Bcast(id.data(), id.size(), MPI_CHAR, 0, ranks));
   auto made = std::make_unique<Nccl>(Nccl(device));
   auto join = [&] { call(device, find("ncclCommInitRank"), &made->communicator_, size, id, rank); };
-  return succeeds_on_all(ranks, join) ? std::move(made) : nullptr;
+  return holds_on_all(succeeds(join)) ? std::move(made) : nullptr;
 }
 
 void Nccl::all_reduce(const Tensor& from, const Tensor& to, Reduce reduce) const {

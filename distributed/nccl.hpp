@@ -2,6 +2,7 @@
 #pragma once
 #include <mpi.h>
 
+#include <functional>
 #include <memory>
 
 #include "braze/ops/indexing.hpp"
@@ -11,7 +12,7 @@ namespace braze::distributed {
 class Nccl {
  public:
   /// Every rank calls it. All get null if it does not start on one, as when two share a GPU.
-  static std::unique_ptr<Nccl> start(MPI_Comm ranks, Device device);
+  static std::unique_ptr<Nccl> start(MPI_Comm ranks, Device device, const std::function<bool(bool)>& holds_on_all);
 
   Device device() const { return device_; }
 

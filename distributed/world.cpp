@@ -202,9 +202,15 @@ bool World::run_on_gpus(const std::string& intent, Device device, const std::fun
   if (!sums_.empty()) sums_.rbegin()->second.done.wait();
   bool has_run = false;
   auto start_and_transfer = [&] {
-    if (!nccl_) nccl_ = Nccl::start(communicator_, device);
+    auto holds_on_all = [&](bool holds) { return agree_on("the start of NCCL", holds) && holds; };
+    if (!nccl_) nccl_ = Nccl::start(communicator_, device, holds_on_all);
     has_run = *nccl_ != nullptr;
-    if (has_run) transfer(**nccl_);
+    try {
+      if (has_run) transfer(**nccl_);
+    } catch (const Error&) {
+      abandon_mpi();  // the others wait on their GPUs, where no timeout reaches them
+      throw;
+    }
   };
   agree_and_run(intent, start_and_transfer, true);
   return has_run;

@@ -178,10 +178,7 @@ class Emitter {
 }  // namespace
 
 std::string emit(const ir::Kernel& kernel) {
-  const bool has_fragments = ir::any_statement(kernel.body, [](const ir::Statement& each) {
-    return each.tile && each.tile->instruction == ir::Tile::Instruction::tensor_cores;
-  });
-  return (has_fragments ? std::string(tensor_cores_cuh) : "") + Emitter(kernel, false).run() +
+  return (uses_tensor_cores(kernel.body) ? std::string(tensor_cores_cuh) : "") + Emitter(kernel, false).run() +
          (kernel.on_gpu().pack > 1 ? Emitter(kernel, true).run() : "");
 }
 

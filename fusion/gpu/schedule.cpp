@@ -2,6 +2,7 @@
 
 #include "fusion/gpu/gpu.hpp"
 #include "ir/expr/estimate.hpp"
+#include "support/diagnostics.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -102,6 +103,7 @@ void schedule_for_gpu(ir::Kernel& kernel, const Target& target, bool stops_on_fa
   schedule.tasks = count_tasks(kernel, schedule.skewed_by >= 0);
   if (schedule.pack > 1) schedule.packed_tasks = count_tasks(kernel, false);
   schedule.scratch_is_on_chip = scratch_fits_on_chip(kernel, schedule);
+  support::ensure(schedule.scratch_is_on_chip || !uses_tensor_cores(kernel.body), "ldmatrix would read global memory");
   schedule.takes_table = kernel.buffers.size() + kernel.scalars.size() >= most_arguments;
 }
 

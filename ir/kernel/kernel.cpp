@@ -141,6 +141,12 @@ bool is_straight(const Block& block) {
   });
 }
 
+bool uses_tensor_cores(const Block& body) {
+  return any_statement(body, [](const Statement& each) {
+    return each.tile && each.tile->instruction == Tile::Instruction::tensor_cores;
+  });
+}
+
 bool multiplies_tiles(const Block& block) {
   return any_statement(block, [](const Statement& each) { return each.tile != nullptr; });
 }

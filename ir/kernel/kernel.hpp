@@ -231,6 +231,7 @@ struct Interior {
 std::optional<Interior> find_interior(const Axis& axis, const Block& body);
 
 bool multiplies_tiles(const Block& block);
+bool uses_tensor_cores(const Block& body);
 /// Whether it has neither loops nor scans.
 bool is_straight(const Block& block);
 /// Whether the load is contiguous along `row_axis`, and not along `lane_axis`.

@@ -8,6 +8,8 @@ namespace {
 
 // A loop alternates between a few sets of addresses. Past this many they do not repeat, and all are dropped.
 constexpr size_t most_keys = 32;
+// One may be bad luck. So many mean that a library does what cannot be recorded.
+constexpr int most_failures = 8;
 
 template <class T>
 auto owned(T* handle, const Entry<T*>& destroy) {
@@ -21,11 +23,12 @@ void Replays::run(const std::vector<int64_t>& key, Stream stream, const std::fun
   const std::scoped_lock lock(mutex_);  // one graph cannot be launched from two threads at once
   if (graphs_.size() == most_keys && !graphs_.contains(key)) graphs_.clear();
   const auto [entry, is_new] = graphs_.try_emplace(key);
-  if (is_new) return enqueue(stream);
+  if (is_new || (!entry->second && failures_ == most_failures)) return enqueue(stream);
   try {
     if (!entry->second) entry->second = record(enqueue);
   } catch (const Error& error) {  // as when the host program waits for the whole device meanwhile
     support::log_info(error.what());
+    ++failures_;
     return enqueue(stream);
   }
   driver().cuGraphLaunch(entry->second.get(), stream);

@@ -16,6 +16,7 @@ class Replays {
 
   const Gpu& gpu_;
   std::mutex mutex_;
+  int failures_ = 0;
   std::map<std::vector<int64_t>, std::shared_ptr<CUgraphExec_st>> graphs_;  // null after the first call
 };
 

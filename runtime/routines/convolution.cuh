@@ -29,12 +29,6 @@ BRAZE_INLINE f64 pixel_under(const Geometry& g, const Element* images, i64 plane
 }
 
 extern "C" __global__ void __launch_bounds__(block)
-    spread_bias(const Element* bias, Element* result, i64 count, i64 outputs, i64 positions) {
-  for (i64 i = i64(blockIdx.x) * block + threadIdx.x; i < count; i += i64(gridDim.x) * block)
-    result[i] = bias[i / positions % outputs];
-}
-
-extern "C" __global__ void __launch_bounds__(block)
     convolve(Geometry g, const Element* images, const Element* filters, Element* result, i64 count, i64 adds) {
   for (i64 i = i64(blockIdx.x) * block + threadIdx.x; i < count; i += i64(gridDim.x) * block) {
     const i64 position = i % positions_of(g), plane = i / positions_of(g), depth = g.channels * taps_of(g);

@@ -90,7 +90,9 @@ bool multiply_with_cublas(const Arguments& call, const GpuEntry::Context& on) {
                             type_of(dtype),
                             type_of(result.dtype),
                             compute};
-  if (call.operands.size() > 2) return multiply_and_add_bias(product, call.operands[2].data, on);
+  const bool has_bias = call.operands.size() > 2;
+  if (has_bias && multiply_and_add_bias(product, call.operands[2].data, on)) return true;
+  if (has_bias) spread_bias(call.operands[2].data, result, 2, on);
 
   Cublas& cublas = *find_library<Cublas>();
   const std::scoped_lock lock(cublas.mutex);
@@ -99,7 +101,7 @@ bool multiply_with_cublas(const Arguments& call, const GpuEntry::Context& on) {
   const int status = cublas.multiply(
       handle, first->is_transposed, second->is_transposed, product.columns, product.rows, product.depth,
       scale_of(1, dtype == f64), first->data, product.factor_type, first->leading, first->batch_stride, second->data,
-      product.factor_type, second->leading, second->batch_stride, scale_of(0, dtype == f64), result.data,
+      product.factor_type, second->leading, second->batch_stride, scale_of(has_bias ? 1 : 0, dtype == f64), result.data,
       product.result_type, product.columns, rows * columns, product.batch, compute, blas_default_algorithm);
   if (status == blas_not_supported || status == blas_other_architecture) return false;
   cublas.check("cublasGemmStridedBatchedEx", status);

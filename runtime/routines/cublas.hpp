@@ -30,12 +30,12 @@ struct BlasProduct {
   int factor_type, result_type, compute_type;
 };
 
-/// With a bias for each column. Says false, and does nothing, if cuBLASLt has no algorithm.
+/// With a bias for each column. Says false, and does nothing, if cuBLASLt does not take it.
 bool multiply_and_add_bias(const BlasProduct& product, const void* bias, const GpuEntry::Context& on);
 
 /// If it cannot be loaded, this warns once.
 bool has_cublas();
-/// Says false, and does nothing, for a dtype, sizes or strides that cuBLAS does not take.
+/// Says false, and gives no result, for a dtype, sizes or strides that cuBLAS does not take.
 bool multiply_with_cublas(const Arguments& call, const GpuEntry::Context& on);
 /// `x` becomes the solution of `lower x = x`. Both are dense.
 void solve_with_cublas(DType dtype, int rows, int columns, const void* lower, void* x, const GpuEntry::Context& on);

@@ -11,7 +11,7 @@ namespace braze::runtime::cuda {
 namespace {
 
 struct CublasLt {
-  support::NvidiaLibrary library{"Matrix products on a GPU are several times slower without cuBLASLt",
+  support::NvidiaLibrary library{"A bias takes a pass of its own on a GPU without cuBLASLt",
                                  support::toolkit_names("libcublasLt")};
   int (*create)(void**) = nullptr;
   int (*create_product)(void**, int, int) = nullptr;
@@ -29,6 +29,12 @@ struct CublasLt {
 
   void check(int status) const {
     if (status != 0) support::fail("cuBLASLt failed with {}", status_name(status));
+  }
+
+  /// False if it does not support what was asked.
+  bool accepts(int status) const {
+    if (status != blas_not_supported && status != blas_other_architecture) check(status);
+    return status == 0;
   }
 
   void* handle_for(const Gpu& gpu) {
@@ -61,7 +67,8 @@ uint32_t alignment_of(const void* address) { return 1U << std::countr_zero(std::
 
 bool multiply_and_add_bias(const BlasProduct& product, const void* bias, const GpuEntry::Context& on) {
   CublasLt* const found = find_library<CublasLt>();
-  if (found == nullptr) return false;
+  // It cannot be told how the bias is aligned, and its kernels load 16 bytes of it.
+  if (found == nullptr || !is_aligned_for_vectors(bias)) return false;
   CublasLt& lt = *found;
   const bool is_f64 = product.result_type == blas_f64;
   Descriptor operation(lt.destroy_product), preference(lt.destroy_preference);
@@ -89,7 +96,7 @@ bool multiply_and_add_bias(const BlasProduct& product, const void* bias, const G
   };
   prefer(lt_workspace, blas_workspace_bytes);
   prefer(lt_reductions, lt_wide_reduction);
-  const uint32_t of_results = std::min(alignment_of(product.result), alignment_of(bias));
+  const uint32_t of_results = alignment_of(product.result);
   int attribute = lt_first_alignment;
   for (const uint32_t each :
        {alignment_of(product.first.data), alignment_of(product.second.data), of_results, of_results})
@@ -98,14 +105,13 @@ bool multiply_and_add_bias(const BlasProduct& product, const void* bias, const G
   void* handle = lt.handle_for(on.gpu);
   LtChoice choice{};
   int count = 0;
-  const int status = lt.choose(handle, operation.handle, first.handle, second.handle, result.handle, result.handle,
-                               preference.handle, 1, &choice, &count);
-  if (status != blas_not_supported && status != blas_other_architecture) lt.check(status);
-  if (count == 0) return false;
-  lt.check(lt.multiply(handle, operation.handle, scale_of(1, is_f64), product.first.data, first.handle,
-                       product.second.data, second.handle, scale_of(0, is_f64), product.result, result.handle,
-                       product.result, result.handle, &choice, on.workspace, blas_workspace_bytes, on.stream));
-  return true;
+  // It may refuse an algorithm that it has chosen itself.
+  return lt.accepts(lt.choose(handle, operation.handle, first.handle, second.handle, result.handle, result.handle,
+                              preference.handle, 1, &choice, &count)) &&
+         count > 0 &&
+         lt.accepts(lt.multiply(handle, operation.handle, scale_of(1, is_f64), product.first.data, first.handle,
+                                product.second.data, second.handle, scale_of(0, is_f64), product.result, result.handle,
+                                product.result, result.handle, &choice, on.workspace, blas_workspace_bytes, on.stream));
 }
 
 }  // namespace braze::runtime::cuda

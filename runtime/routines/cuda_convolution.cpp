@@ -1,4 +1,5 @@
-// A convolution goes to cuDNN, and to plain kernels of Braze's where that lacks the sizes or the alignment.
+// A convolution goes to cuDNN, and to plain kernels of Braze's where that refuses it.
+#include "runtime/routines/cuda_matrices.hpp"
 #include "runtime/routines/cudnn.hpp"
 #include "runtime_sources.hpp"
 
@@ -28,24 +29,47 @@ Geometry geometry_of(const Arguments& call) {
   return made;
 }
 
-void enqueue_convolution(const Arguments& call, const GpuEntry::Context& on) {
-  const View& result = call.results[0];
-  const int64_t count = result.batch(0), blocks = blocks_for(count, source_block);
-  if (count == 0) return;
-  const bool has_bias = call.operands.size() > 2;
-  if (has_bias) {
-    launch(on.module.function("spread_bias"), blocks, source_block, on.stream, call.operands[2].data, result.data,
-           count, result.sizes[1], count / result.sizes[0] / result.sizes[1]);
+int64_t bytes_of(const View& view) { return view.batch(0) * itemsize(view.dtype); }
+
+/// cuDNN's own, and room for an aligned copy of each array.
+int64_t convolution_workspace_bytes(const Arguments& call) {
+  return aligned(dnn_workspace_bytes(call)) + aligned(bytes_of(call.operands[0])) +
+         aligned(bytes_of(call.operands[1])) + aligned(bytes_of(call.results[0]));
+}
+
+void convolve_plainly(const Arguments& call, const GpuEntry::Context& on) {
+  const int64_t count = call.results[0].batch(0);
+  launch(on.module.function(call.convolution.value().gives_filters ? "gradient_of_filters" : "convolve"),
+         blocks_for(count, source_block), source_block, on.stream, geometry_of(call), call.operands[0].data,
+         call.operands[1].data, call.results[0].data, count, int64_t{call.operands.size() > 2});
+}
+
+void enqueue_convolution(const Arguments& given, const GpuEntry::Context& on) {
+  Arguments call = given;
+  View& result = call.results[0];
+  if (result.batch(0) == 0) return;
+  std::byte* unused = on.workspace + aligned(dnn_workspace_bytes(call));
+  for (View* view : {call.operands.data(), &call.operands[1], &result}) {
+    if (is_aligned_for_vectors(view->data)) continue;
+    if (view != &result) driver().cuMemcpyDtoDAsync(unused, view->data, bytes_of(*view), on.stream);
+    view->data = std::exchange(unused, unused + aligned(bytes_of(*view)));
   }
-  if (has_cudnn() && convolve_with_cudnn(call, on)) return;
-  launch(on.module.function(call.convolution.value().gives_filters ? "gradient_of_filters" : "convolve"), blocks,
-         source_block, on.stream, geometry_of(call), call.operands[0].data, call.operands[1].data, result.data, count,
-         int64_t{has_bias});
+  if (call.operands.size() > 2) spread_bias(call.operands[2].data, result, 1, on);
+  const bool has_terms = bytes_of(call.operands[0]) > 0 && bytes_of(call.operands[1]) > 0;
+  if (!has_terms || !has_cudnn() || !convolve_with_cudnn(call, on)) {
+    static std::once_flag warned;
+    if (has_terms)
+      std::call_once(warned,
+                     [] { support::log_warning("cuDNN refuses a convolution, which takes a much slower kernel"); });
+    convolve_plainly(call, on);
+  }
+  if (result.data != given.results[0].data)
+    driver().cuMemcpyDtoDAsync(given.results[0].data, result.data, bytes_of(result), on.stream);
 }
 
 }  // namespace
 
-const GpuEntry convolution_on_gpu{"convolution", [] { return std::string(convolution_cuh); }, dnn_workspace_bytes,
-                                  enqueue_convolution};
+const GpuEntry convolution_on_gpu{"convolution", [] { return std::string(bias_cuh) + convolution_cuh; },
+                                  convolution_workspace_bytes, enqueue_convolution};
 
 }  // namespace braze::runtime

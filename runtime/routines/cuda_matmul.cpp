@@ -16,7 +16,7 @@ struct Matrices {
   int64_t batch_stride, row_stride, column_stride;
 };
 
-std::string matmul_source() { return fmt::format("constexpr int tile = {};\n{}", matmul_tile, matmul_cuh); }
+std::string matmul_source() { return fmt::format("constexpr int tile = {};\n{}{}", matmul_tile, bias_cuh, matmul_cuh); }
 
 bool tries_cublas(const Arguments& call) { return is_floating_point(call.operands[0].dtype) && has_cublas(); }
 

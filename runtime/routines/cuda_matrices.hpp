@@ -1,5 +1,6 @@
 // What the routines on NVIDIA's libraries share. cuSOLVER and cuFFT work on copies, which come from the pool.
 #pragma once
+#include <bit>
 #include "runtime/routines/routines.hpp"
 #include "support/log.hpp"
 
@@ -70,6 +71,17 @@ inline const void* scale_of(int value, bool is_f64) {
   static constexpr std::array<float, 2> singles{0, 1};
   static constexpr std::array<double, 2> doubles{0, 1};
   return is_f64 ? static_cast<const void*>(&doubles[value]) : &singles[value];
+}
+
+/// With the kernel of bias.cuh. The bias lies along this dimension of the result.
+inline void spread_bias(const void* bias, const View& result, size_t dim, const GpuEntry::Context& on) {
+  const int64_t count = result.batch(0);
+  launch(on.module.function("spread_bias"), blocks_for(count, source_block), source_block, on.stream, bias, result.data,
+         count, result.sizes[dim], result.strides[dim]);
+}
+
+inline bool is_aligned_for_vectors(const void* address) {
+  return std::bit_cast<uintptr_t>(address) % ir::widest_access == 0;
 }
 
 /// One of the libraries' descriptors, with the function that destroys it.

@@ -1,7 +1,8 @@
-// Only the algorithms that are plain sums of products, in a fixed order. An FFT or Winograd's would round differently,
+// Only the algorithms that are plain sums of products. An FFT or Winograd's would round differently,
 // and spread a NaN to outputs that do not depend on it.
 #include "runtime/routines/cudnn.hpp"
 
+#include "runtime/host/settings.hpp"
 #include "runtime/routines/cublas.hpp"
 #include "runtime/routines/cuda_matrices.hpp"
 #include "support/diagnostics.hpp"
@@ -15,7 +16,7 @@ struct Direction {
   int (*workspace_bytes)(void*, void*, void*, void*, void*, int, size_t*) = nullptr;
   int (*run)(void*, const void*, void*, const void*, void*, const void*, void*, int, void*, size_t, const void*, void*,
              void*) = nullptr;
-  std::vector<int> algorithms;  // the quickest first
+  std::vector<int> algorithms;  // the best first
 };
 
 struct Cudnn {
@@ -31,7 +32,7 @@ struct Cudnn {
   int (*set_groups)(void*, int) = nullptr, (*set_math)(void*, int) = nullptr;
   const char* (*status_name)(int) = nullptr;
   Direction forward{.algorithms = {dnn_indexed_product, dnn_implicit_product}},
-      to_filters{.algorithms = {dnn_ordered_gradient}};
+      to_filters{.algorithms = {dnn_ordered_gradient, dnn_atomic_gradient}};
   std::mutex mutex;  // a handle has one stream at a time
   std::map<int, void*> handles;
 
@@ -105,15 +106,15 @@ int64_t dnn_workspace_bytes(const Arguments& call) {
 }
 
 bool convolve_with_cudnn(const Arguments& call, const GpuEntry::Context& on) {
-  const auto& [groups, strides, dilations, paddings, gives_filters] = call.convolution.value();
+  const ir::Convolution& how = call.convolution.value();
+  const bool gives_filters = how.gives_filters;
   const View &images = call.operands[0], &second = call.operands[1], &result = call.results[0];
   const DType dtype = images.dtype;
   for (const View* view : {&images, &second, &result}) {
-    const bool is_aligned = std::bit_cast<uintptr_t>(view->data) % ir::widest_access == 0;
-    if (view->batch(0) == 0 || !std::in_range<int>(view->batch(0)) || !is_aligned) return false;
+    if (!std::in_range<int>(view->batch(0))) return false;
   }
   if (!std::in_range<int>(
-          std::max({std::ranges::max(strides), std::ranges::max(dilations), std::ranges::max(paddings)})))
+          std::max({std::ranges::max(how.strides), std::ranges::max(how.dilations), std::ranges::max(how.paddings)})))
     return false;
 
   Cudnn& dnn = *find_library<Cudnn>();
@@ -126,10 +127,10 @@ bool convolve_with_cudnn(const Arguments& call, const GpuEntry::Context& on) {
   dnn.check(dnn.create_filter(&of_filters.handle));
   dnn.check(dnn.set_filter(of_filters.handle, dnn_type_of(dtype), dnn_channels_first, rank, sizes.data()));
   dnn.check(dnn.create_convolution(&operation.handle));
-  dnn.check(dnn.set_convolution(operation.handle, rank - 2, with_height(paddings, 0, 0).data(),
-                                with_height(strides, 0, 1).data(), with_height(dilations, 0, 1).data(), dnn_correlation,
-                                dtype == f64 ? dnn_f64 : dnn_f32));
-  dnn.check(dnn.set_groups(operation.handle, static_cast<int>(groups)));
+  dnn.check(dnn.set_convolution(operation.handle, rank - 2, with_height(how.paddings, 0, 0).data(),
+                                with_height(how.strides, 0, 1).data(), with_height(how.dilations, 0, 1).data(),
+                                dnn_correlation, dtype == f64 ? dnn_f64 : dnn_f32));
+  dnn.check(dnn.set_groups(operation.handle, static_cast<int>(how.groups)));
   const bool may_round = ir::is_half(dtype) || (dtype == f32 && on.allows_tf32);
   dnn.check(dnn.set_math(operation.handle, may_round ? dnn_tensor_cores : dnn_no_tensor_cores));
 
@@ -142,6 +143,7 @@ bool convolve_with_cudnn(const Arguments& call, const GpuEntry::Context& on) {
        *of_result = (gives_filters ? of_filters : of_output).handle;
   const void* kept = scale_of(call.operands.size() > 2 ? 1 : 0, dtype == f64);
   return std::ranges::any_of(direction.algorithms, [&](int algorithm) {
+    if (gives_filters && algorithm == dnn_atomic_gradient && Settings::get().is_deterministic) return false;
     size_t bytes = 0;
     return dnn.accepts(direction.workspace_bytes(handle, of_images.handle, of_second, operation.handle, of_result,
                                                  algorithm, &bytes)) &&

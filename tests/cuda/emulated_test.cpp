@@ -109,6 +109,18 @@ TEST_CASE("a convolution and both of its gradients go to cuDNN, which keeps all 
   CHECK(count("cudnnConvolutionBackwardFilter") == of_filters + 1);
   CHECK(count("tf32") == rounded);
 }
+
+TEST_CASE("in deterministic mode, cuDNN adds no gradients atomically", "[emulated]") {
+  const Tensor x = test::normal({2, 8, 9, 9}).to(gpu), filters = test::normal({8, 8, 3, 3}).to(gpu);
+  const auto gradient =
+      bz::grad([&](const Tensor& each) { return bz::sum(bz::sin(bz::conv2d(x, each, {.dilation = 2}))); });
+  Tensor quick, ordered;
+  CHECK(calls_of("atomic_gradient", [&] { quick = bz::jit(gradient)(filters); }) == 1);
+  bz::set_deterministic(true);
+  CHECK(calls_of("atomic_gradient", [&] { ordered = bz::jit(gradient)(filters); }) == 0);
+  bz::set_deterministic(false);
+  CHECK_HOLDS(ordered, quick, 1e-5);
+}
 #endif
 
 TEST_CASE("numbers reach a GPU as the arguments of kernels", "[emulated]") {

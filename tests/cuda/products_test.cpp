@@ -85,7 +85,11 @@ TEST_CASE("convolutions and their gradients, in their own types", "[cuda]") {
       {bz::f32, {2, 8, 11, 9}, {12, 4, 3, 2}, {.stride = {2, 1}, .padding = {1, 0}, .groups = 2}},
       {bz::f16, {1, 4, 10, 12}, {5, 4, 1, 3}, {.padding = {0, 2}, .dilation = 2}},
       {bz::bf16, {3, 4, 21}, {7, 4, 4}, {.padding = bz::same}},
-      {bz::f64, {2, 4, 4, 5, 6}, {4, 4, 2, 3, 2}, {.stride = 2, .padding = 1}}};
+      {bz::f64, {2, 4, 4, 5, 6}, {4, 4, 2, 3, 2}, {.stride = 2, .padding = 1}},
+      {bz::bf16,
+       {2, 8, 4, 7, 6},
+       {8, 4, 2, 3, 2},
+       {.stride = {1, 2, 1}, .padding = {0, 1, 2}, .dilation = {1, 1, 2}, .groups = 2}}};
   for (const Case& each : cases) {
     CAPTURE(each.dtype, each.images);
     const Function convolve = [&](const Tensors& in) {
@@ -97,7 +101,7 @@ TEST_CASE("convolutions and their gradients, in their own types", "[cuda]") {
     const auto compiled = bz::jit(both_passes(convolve));
     const Tensors want = test::interpret(both_passes(convolve), in);
     check_all(compiled(on_gpu(in)), want, 0);
-    check_all(compiled(bz::tree_map(off_by_one_element, in)), want, 0);  // which cuDNN is not given
+    check_all(compiled(bz::tree_map(off_by_one_element, in)), want, 0);
   }
 }
 

@@ -169,7 +169,7 @@ TEST_CASE("braze compile takes the example traces, for a GPU with none there and
 TEST_CASE("indices have 32 bits only where the bounds prove it", "[toolkit]") {
   const test::TemporaryFolder folder;
   const std::string file = folder.path() / "negate.trace";
-  for (const auto& [size, type] : {std::pair("1000", "i32"), {"2147483656", "i64"}, {"n", "i64"}}) {
+  for (const auto& [size, type] : {std::pair("4096", "i32"), {"2147483656", "i64"}, {"n", "i64"}}) {
     test::write_file(file, fmt::format("graph f(x: i8[{0}]) -> i8[{0}] {{\ny = neg x : i8[{0}]\nreturn y\n}}", size));
     const std::string source = compile(file, "sm_80", "source").out;
     CHECK(occurrences(source, fmt::format("const {} pack = ", type)) == occurrences(source, "__global__"));

@@ -70,7 +70,6 @@ std::vector<test::Reduction> test::take_reductions() { return std::exchange(redu
 extern "C" [[gnu::visibility("default")]] int MPIX_Query_cuda_support() { return plays_aware() ? 1 : 0; }
 
 int MPI_Allreduce(const void* from, void* to, int count, MPI_Datatype type, MPI_Op op, MPI_Comm ranks) {
-  if (type == MPI_INT) return PMPI_Allreduce(from, to, count, type, op, ranks);  // no tensor
   reductions().push_back({bytes_of(count, type), std::this_thread::get_id()});
   Reached result(to, bytes_of(count, type));
   return result.write_back(

@@ -136,6 +136,7 @@ EMULATOR_EXPORT cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtM
     for (size_t i = 0; i < addresses.size(); ++i)
       require(std::bit_cast<uintptr_t>(addresses[i]) % promises.alignments[i] == 0,
               "a matrix is less aligned than was promised");
+    require(operation.bias % 16 == 0, "the bias is misaligned");
     const auto start = std::bit_cast<uintptr_t>(workspace);
     require(start % workspace_alignment == 0 && workspace_bytes >= promises.workspace_bytes,
             "the workspace does not suit");

@@ -134,10 +134,30 @@ cudnnStatus_t call(std::string_view name, const std::function<void()>& action) {
   return enter(name, Needs::initialization, action) == CUDA_SUCCESS ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
-/// The quicker one is given no dilation, so that a refusal is met too.
+/// So that refusals are met too, the better algorithms take no dilation, and none takes groups in three dimensions.
+bool takes(bool is_better, const Sliding& how) {
+  return !(is_better && std::ranges::max(how.dilations) > 1) && !(how.groups > 1 && how.strides.size() == 3);
+}
+
 bool takes(cudnnConvolutionFwdAlgo_t algorithm, const Sliding& how) {
   require(algorithm <= CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, "an algorithm that is not emulated");
-  return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM || std::ranges::max(how.dilations) == 1;
+  return takes(algorithm != CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM, how);
+}
+
+bool takes(cudnnConvolutionBwdFilterAlgo_t algorithm, const Sliding& how) {
+  require(algorithm <= CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "an algorithm that is not emulated");
+  return takes(algorithm != CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0, how);
+}
+
+cudnnStatus_t size_workspace(cudnnHandle_t handle, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w,
+                             cudnnConvolutionDescriptor_t how, cudnnTensorDescriptor_t y, auto algorithm,
+                             size_t* bytes) {
+  bool is_taken = true;
+  const cudnnStatus_t status = call("cudnnGetWorkspaceSize", [&] {
+    output(bytes) = Convolution(handle, x, w, how, y).workspace_bytes();
+    is_taken = takes(algorithm, *Slidings::at(how));
+  });
+  return is_taken ? status : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
 }
 
 }  // namespace
@@ -211,12 +231,7 @@ EMULATOR_EXPORT cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescri
 EMULATOR_EXPORT cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(
     cudnnHandle_t handle, cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t how,
     cudnnTensorDescriptor_t y, cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
-  bool is_taken = true;
-  const cudnnStatus_t status = call("cudnnGetWorkspaceSize", [&] {
-    output(bytes) = Convolution(handle, x, w, how, y).workspace_bytes();
-    is_taken = takes(algorithm, *Slidings::at(how));
-  });
-  return is_taken ? status : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
+  return size_workspace(handle, x, w, how, y, algorithm, bytes);
 }
 
 EMULATOR_EXPORT cudnnStatus_t cudnnConvolutionForward(
@@ -224,7 +239,7 @@ EMULATOR_EXPORT cudnnStatus_t cudnnConvolutionForward(
     const void* w, cudnnConvolutionDescriptor_t how, cudnnConvolutionFwdAlgo_t algorithm, void* workspace, size_t bytes,
     const void* beta, cudnnTensorDescriptor_t of_y, void* y) {
   return call("cudnnConvolutionForward", [&] {
-    require(takes(algorithm, *Slidings::at(how)), "this algorithm takes no dilation");
+    require(takes(algorithm, *Slidings::at(how)), "this algorithm does not take it");
     Convolution(handle, of_x, of_w, how, of_y)
         .submit(false, alpha, x, w, {std::bit_cast<uintptr_t>(workspace), bytes}, beta, y);
   });
@@ -232,8 +247,8 @@ EMULATOR_EXPORT cudnnStatus_t cudnnConvolutionForward(
 
 EMULATOR_EXPORT cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(
     cudnnHandle_t handle, cudnnTensorDescriptor_t x, cudnnTensorDescriptor_t y, cudnnConvolutionDescriptor_t how,
-    cudnnFilterDescriptor_t w, cudnnConvolutionBwdFilterAlgo_t, size_t* bytes) {
-  return call("cudnnGetWorkspaceSize", [&] { output(bytes) = Convolution(handle, x, w, how, y).workspace_bytes(); });
+    cudnnFilterDescriptor_t w, cudnnConvolutionBwdFilterAlgo_t algorithm, size_t* bytes) {
+  return size_workspace(handle, x, w, how, y, algorithm, bytes);
 }
 
 EMULATOR_EXPORT cudnnStatus_t cudnnConvolutionBackwardFilter(
@@ -241,7 +256,8 @@ EMULATOR_EXPORT cudnnStatus_t cudnnConvolutionBackwardFilter(
     const void* y, cudnnConvolutionDescriptor_t how, cudnnConvolutionBwdFilterAlgo_t algorithm, void* workspace,
     size_t bytes, const void* beta, cudnnFilterDescriptor_t of_w, void* w) {
   return call("cudnnConvolutionBackwardFilter", [&] {
-    require(algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1, "an algorithm that is not deterministic");
+    require(takes(algorithm, *Slidings::at(how)), "this algorithm does not take it");
+    if (algorithm == CUDNN_CONVOLUTION_BWD_FILTER_ALGO_0) count_call("atomic_gradient");
     Convolution(handle, of_x, of_w, how, of_y)
         .submit(true, alpha, x, y, {std::bit_cast<uintptr_t>(workspace), bytes}, beta, w);
   });
