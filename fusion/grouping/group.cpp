@@ -77,6 +77,35 @@ bool resists_copies(const Stages& stages, const Stage& stage) {
           seems(ir::estimate(stages.arrays[stage.array].type.elements()) > ir::estimate(stage.domain())));
 }
 
+/// Whether one large stage would have its lanes across the grid, around loops of its own, and another along its loops.
+/// Nothing is transposed in such a kernel, so all that one of them touches would be gathered.
+bool cross_each_other(const Stages& stages, const Group& group) {
+  bool wants_grid = false, wants_loops = false;
+  for (const Member& member : group.members) {
+    const Stage& stage = stages[member.stage];
+    if (member.grid.size() == stage.axes.size() ||
+        seems(ir::estimate(stage.domain()) <= static_cast<double>(stages.target.small_domain)))
+      continue;
+    const int axis = contiguous_axis(stages, stage);
+    if (axis < 0) continue;
+    auto is_own_loop = [&](int each) { return !member.has_in_grid(each); };
+    auto moves_both_ways = [&](const Read& read) {
+      const ir::Expr offset = stages.offset(read.array, read.index);
+      return ir::stride_along(offset, axis) == ir::Expr(1) && seems(extent_of(stage, [&](int each) {
+                                                                      return is_own_loop(each) &&
+                                                                             offset.contains(ir::AtomKind::axis, each);
+                                                                    }) > 1);
+    };
+    if (is_own_loop(axis)) {
+      wants_loops |= seems(extent_of(stage, is_own_loop) > stages.target.lanes);
+    } else {
+      wants_grid |= seems(ir::estimate(stage.axes[axis].extent) >= stages.target.lanes) &&
+                    std::ranges::any_of(stage.reads, moves_both_ways);
+    }
+  }
+  return wants_grid && wants_loops;
+}
+
 /// A matmul or an attention shares its kernel only with an epilogue: work on its finished elements, one at a time.
 std::optional<std::string_view> find_objection_to_tiles(const Stages& stages, const Group& group, const Member& tiled) {
   const Stage& stage = stages[tiled.stage];
@@ -165,6 +194,7 @@ std::optional<std::string_view> find_objection(const Stages& stages, const Group
         seems(inner > piece * shortest_piece))
       return "together they would add to many sums in short pieces";
   }
+  if (cross_each_other(stages, group)) return "they run through memory in different directions";
   if (seems(scratch_bytes(stages, group) > target.most_scratch_bytes))
     return "what passes between them would not fit in cache";
   return std::nullopt;

@@ -87,6 +87,18 @@ TEST_CASE("row sums and column sums share one sweep", "[fusion]") {
   CHECK(occurrences(plan.kernels[0].code, "reduction.add") == 2);
 }
 
+TEST_CASE("sums with the channels last do not share a kernel with work that has them first", "[fusion]") {
+  auto body = [](const Tensor& patches, const Tensor& images) {
+    const Tensor moved = bz::movedim(bz::sum(patches, 2), -1, 1) * images[0] + images[1];
+    return bz::sum(moved - bz::amax(moved, 2, {.keepdim = true}), 2);
+  };
+  const Tensor patches = test::normal({32, 40, 3, 64}), images = test::normal({2, 32, 64, 40}, 1);
+  const auto function = bz::jit(body);
+  CHECK_HOLDS(function(patches, images), test::interpret(body, patches, images), 1e-5);
+  CHECK_THAT(function.explain(patches, images).refusals.at(0),
+             Catch::EndsWith("they run through memory in different directions"));
+}
+
 TEST_CASE("a reduction down long columns reads rows, and says why it stands alone", "[fusion]") {
   const bz::Explanation plan = fuse([](const Tensor& x) { return x - bz::amax(x, 0); }, normal({2000, 64}));
   REQUIRE(plan.kernels.size() == 2);
