@@ -61,6 +61,8 @@ class Folder {
 
     const Op op = node_.op;
     if (op == Op::cast && out_.type(operand(0)) == node_.type) return operand(0);
+    if (op == Op::cast && is_widening(out_, operand(0)) && out_.type(out_[operand(0)].operands[0]) == node_.type)
+      return out_[operand(0)].operands[0];
     if (op == Op::select) {
       if (const auto condition = constant(0)) return operand(condition->integer() != 0 ? 1 : 2);
     }

@@ -59,10 +59,12 @@ class Hoister {
     return facts;
   }
 
-  /// What is hoisted gets stored, so not an outer product of small things, such as the mask of an attention.
+  /// What is hoisted gets stored, so not an outer product of small things, such as the mask of an attention. Nor what a
+  /// product reads faster as it is: 16-bit floats, and packed weights.
   bool is_worth_hoisting(Value value) const {
     const Node& node = body_[value];
     return facts_[value].is_invariant && category(node.op) != Category::source && category(node.op) != Category::view &&
+           !is_widening(body_, value) && !is_packed(body_, value) &&
            seems(estimate(node.type.elements()) <= facts_[value].stored);
   }
 

@@ -1,5 +1,6 @@
 // What makes a training step quick and small. Elements are small whole numbers where results must be equal.
 #include "driver/executable.hpp"
+#include "harness/graphs.hpp"
 #include "harness/hosts.hpp"
 #include "harness/system.hpp"
 
@@ -80,6 +81,18 @@ TEST_CASE("a loop packs its weights once, and their gradient is one product afte
   const std::string trace = test::trace_of(bz::grad(looped), w, xs);
   CHECK(test::occurrences(trace, "summed=2") == 1);
   CHECK(test::occurrences(test::after_pass("pack_invariants", trace), ": packed f64") == 2);
+}
+
+TEST_CASE("a loop's packed weights stay in 16 bits", "[fusion]") {
+  auto looped = [](const Tensor& weight, const Tensor& rows) {
+    auto step = [&](const Tensor& h, const Tensor& x) { return std::pair(bz::linear(h, weight) + x, h); };
+    return bz::scan(step, rows[0], rows).first;
+  };
+  bz::fusion::Target target;
+  target.cores.bf16_products = bz::ir::Tile::Instruction::dot_product;
+  const std::string trace =
+      test::trace_of(looped, test::normal({64, 64}, 1, bz::bf16), test::normal({6, 32, 64}, 2, bz::bf16));
+  CHECK_THAT(print(test::plan_of(bz::ir::parse(trace), target)), Catch::Contains("by dot products"));
 }
 
 TEST_CASE("a step keeps one array for each convolution with its norm and activation", "[memory]") {
