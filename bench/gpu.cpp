@@ -26,7 +26,7 @@ auto backward_of(Tensor (*function)(const Tensor&, const Tensor&, const Tensor&)
 
 /// Of standard normal inputs with these shapes.
 template <class Body, class... Shapes>
-Workload on_normal(std::string name, bz::DType dtype, Body body, Shapes... shapes) {
+Workload on_normal(std::string name, bz::DType dtype, Body body, const Shapes&... shapes) {
   return {std::move(name), [=](const bz::JitOptions& options, bz::Device device) {
             Inputs in;
             return bind(options, device, body, {in.normal(shapes).to(dtype)...});

@@ -5,7 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "fusion/constants/narrowing.hpp"
 #include "fusion/stages/attention_stage.hpp"
 #include "fusion/stages/body_writer.hpp"
 #include "fusion/stages/decoding.hpp"
@@ -262,8 +261,8 @@ class StageMaker {
   /// it.
   bool suits_routine(const ir::Node& node) const {
     const Value matrix = node.operands[1];
-    const bool needs_copy = policy_.is_decoded(matrix) ||
-                            (find_narrow_source(graph_, matrix) && !find_narrow_source(graph_, node.operands[0]));
+    auto is_widened = [&](Value factor) { return is_widening(graph_, ir::view_chain(graph_, factor).back()); };
+    const bool needs_copy = policy_.is_decoded(matrix) || (is_widened(matrix) && !is_widened(node.operands[0]));
     return is_large(node) &&
            !(needs_copy && seems(ir::estimate(sides_of(graph_, node).rows) <= most_rows_decoded_apart));
   }

@@ -20,7 +20,7 @@ def is_supported(device: torch.device) -> bool:
 
 def attends_faster_in_pytorch(device: torch.device) -> bool:
     """Braze's attention has not been timed against the fused kernels that PyTorch has for a GPU."""
-    return device.type == "cuda"
+    return bool(device.type == "cuda")
 
 
 def devices_of(node: Node) -> set[torch.device]:

@@ -37,7 +37,8 @@ const char* triangle_of(cublasFillMode_t uplo) { return uplo == CUBLAS_FILL_MODE
 template <class Real, class T>
 T* finite(T* a, int count) {
   const auto* parts = reinterpret_cast<const Real*>(on_device(a, count));
-  require(std::all_of(parts, parts + count * sizeof(T) / sizeof(Real), [](Real x) { return std::isfinite(x); }),
+  constexpr int64_t each = std::is_same_v<T, Real> ? 1 : 2;
+  require(std::all_of(parts, parts + count * each, [](Real x) { return std::isfinite(x); }),
           "an iteration may not end");
   return a;
 }

@@ -18,8 +18,9 @@ from torch.testing._internal import common_methods_invocations as database
 
 DRAWN_DTYPES = (torch.float64, torch.bfloat16, torch.int64, torch.bool, torch.complex64)
 # Of the float32 entries that are neither random nor uninitialized, a whole sweep must get this many right.
-FEWEST_RIGHT = 440
-FEWEST_RIGHT_GRADIENTS = 380  # with --vjp, where an entry with no gradient does not count
+FEWEST_RIGHT = 600
+FEWEST_RIGHT_GRADIENTS = 490  # with --vjp, where an entry with no gradient does not count
+SLICE_LUCK = 0.9  # a slice may draw more than its share of the others
 # The largest entry takes a few minutes, so one that takes this long hangs.
 ENTRY_SECONDS = 1800
 
@@ -152,9 +153,8 @@ def main():
     if any(counts[Verdict.WRONG] or counts[Verdict.CRASH] for counts in entries.values()):
         sys.exit("Some entries are wrong or crash.")
     if not options.names and options.samples != 0:
-        wanted = (FEWEST_RIGHT_GRADIENTS if options.vjp else FEWEST_RIGHT) * min(
-            1, (options.entries or len(chosen)) / len(chosen)
-        )
+        share = (options.entries or len(chosen)) / len(chosen)
+        wanted = (FEWEST_RIGHT_GRADIENTS if options.vjp else FEWEST_RIGHT) * (1 if share >= 1 else share * SLICE_LUCK)
         if entries[torch.float32][Verdict.RIGHT] < wanted:
             sys.exit(f"Fewer than {wanted:.0f} float32 entries are right.")
 

@@ -119,8 +119,8 @@ Tensor linalg::matrix_exp(const Tensor& a) {
     return std::pair(left - 1, where(left > 0, matmul(x, x), x));
   };
   const Tensor first = where(isfinite(size), exp_of_small(wide * exp2(-halvings)), not_a_number);
-  return with_derivative(while_loop(goes_on, squared, std::pair(halvings, first)).second.to(a.dtype()), {a},
-                         through_exp);
+  return with_derivative(while_loop(goes_on, squared, std::pair(halvings, first)).second, {wide}, through_exp)
+      .to(a.dtype());
 }
 
 Tensor linalg::cross(const Tensor& a, const Tensor& b, Dims::One dim) {

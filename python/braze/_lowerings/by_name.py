@@ -19,7 +19,6 @@ _OTHER_NAMES = {
     "index": ["_unsafe_index"],
     "index_put": ["_unsafe_index_put"],
     "neg": ["_neg_view"],
-    "norm": ["linalg_vector_norm"],
     "pad": ["constant_pad_nd"],
     "pdist": ["_pdist_forward"],
     # A traced tensor has other strides than PyTorch's, so a view of it may have to copy.
@@ -34,8 +33,8 @@ _OTHER_NAMES = {
     "zeros": ["_efficientzerotensor"],
 }
 
-# The shapes of the other results of the first depend on its driver, and on values. The rest come as parts.
-_UNLIKE_PYTORCH = {"linalg_lstsq", "stft", "istft", "view_as_complex"}
+# The shapes of the first's other results depend on its driver. The rest come as parts, or have their own lowering.
+_UNLIKE_PYTORCH = {"linalg_lstsq", "linalg_vector_norm", "stft", "istft", "view_as_complex"}
 
 for name in ops.__all__:
     if hasattr(aten, name) and name not in _UNLIKE_PYTORCH:

@@ -18,6 +18,12 @@ def check_errors(info: Tensor, api_name: str, is_matrix: bool) -> None:
     ops.take(ops.zeros([1]), ops.abs(info))
 
 
+@register(aten.linalg_vector_norm)
+def vector_norm(x: Tensor, ord: float, dim: Any, keepdim: bool, dtype: torch.dtype) -> Tensor:
+    """With no `dtype` in the call it is that of the result, which is real."""
+    return ops.norm(x, ord, dim, keepdim=keepdim, dtype=dtype.to_complex() if x.dtype.is_complex else dtype)
+
+
 @register(aten._linalg_solve_ex)
 def solve_ex(A: Tensor, B: Tensor, left: bool) -> Any:
     x, info = ops.linalg_solve_ex(A, B, left=left)
