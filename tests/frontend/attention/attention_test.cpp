@@ -170,7 +170,7 @@ TEST_CASE("a few queries with grouped heads attend to a cache that is written in
     };
     const Tensor mask =
         bz::where(bz::arange(position + queries) <= bz::unsqueeze(bz::arange(queries), 1) + position, 0, -test::inf);
-    check_all({result}, {by_definition(converted({in[0], seen(keys), seen(values)}, bz::f32), mask)},
+    check_all({result}, {by_definition(converted({in[0], seen(keys), seen(values)}, bz::f32), mask.to(keys.device()))},
               dtype == bz::f32 ? 2e-5 : 1e-2);
     if (test::device() != bz::cpu) continue;
     // The kernel's grid has the heads of the keys, and no copy is made of the cache.
