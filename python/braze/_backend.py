@@ -4,9 +4,11 @@ import copy
 import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
@@ -108,7 +110,7 @@ def compile_with(
 
     _eager_dtypes.correct(module)
     try:
-        with _eager_layout.corrected(module), _composites.kept_whole(on_fallbacks is not None):
+        with _eager_layout.corrected(module), _composites.kept_whole(on_fallbacks is not None), _checks_kept():
             compiled = trace(decompositions=_statistics.DECOMPOSITIONS | _bags.DECOMPOSITIONS)
     except Exception as error:
         if on_fallbacks is None or isinstance(error, RestartAnalysis | SkipFrame):
@@ -189,6 +191,12 @@ class _GraphCompiler:
         """`explain` makes one call, and so does not show what fails in a later one."""
         _log.warning("Braze failed to compile %s, which runs in PyTorch: %s", part, summarize(error))
         self.report([Fallback(part, summarize(error), "")])
+
+
+def _checks_kept() -> AbstractContextManager[Any]:
+    """PyTorch 2.11 takes the check for a singular matrix for dead code."""
+    kept = torch.fx.node._side_effectful_functions | {torch.ops.aten._linalg_check_errors.default}
+    return mock.patch.object(torch.fx.node, "_side_effectful_functions", kept)
 
 
 def _carries_more_than_elements(values: list[Any]) -> bool:

@@ -118,7 +118,7 @@ class _WholeGraph:
         answered = dict.fromkeys(filter(Sizes.answers, steps), Recipe(lambda _, node: sizes.answer(node)))
         tracer = Tracer(answered | self._support.recipes, self._fixed | given, self._generator)
         for node in steps:
-            tracer.value(node)
+            sizes.learn(node, tracer.value(node))
 
         def tensor(value: Any) -> Tensor:
             value = tracer.value(value) if isinstance(value, Node) else value

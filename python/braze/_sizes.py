@@ -7,7 +7,7 @@ from typing import Any
 import sympy
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._sympy.functions import (
     CeilToInt,
     FloatTrueDiv,
@@ -57,6 +57,16 @@ def _in_integers(expr: Any) -> Any:
     return {FloorToInt: down, CeilToInt: up}.get(expr.func, Max(down, 0) + Min(up, 0))
 
 
+def _named_by_slice(node: Node) -> dict[Any, int]:
+    """PyTorch gives a slice's size a new symbol if it cannot tell whether the slice ends within the tensor."""
+    if node.target is not torch.ops.aten.slice.Tensor or any(
+        map(free_unbacked_symbols, map(example, node.all_input_nodes))
+    ):
+        return {}
+    sizes = enumerate(example(node).shape)
+    return {size.node.expr: dim for dim, size in sizes if free_unbacked_symbols(size) and size.node.expr.is_symbol}
+
+
 class Sizes:
     """Holds a trace to all that PyTorch has assumed of the sizes. Each comparison becomes a guard."""
 
@@ -92,7 +102,14 @@ class Sizes:
     def answers(node: Node) -> bool:
         """Whether the node computes or asserts a number that follows from the arguments' sizes."""
         number = node.args[0] if node.target is torch.ops.aten._assert_scalar.default else node
-        return node.op == "call_function" and is_number(number) and not has_free_unbacked_symbols(example(number))
+        if node.op != "call_function" or not is_number(number):
+            return False
+        unknown = set(free_unbacked_symbols(example(number)))
+        return not unknown or unknown <= {symbol for each in node.graph.nodes for symbol in _named_by_slice(each)}
+
+    def learn(self, node: Node, value: Any) -> None:
+        for symbol, dim in _named_by_slice(node).items():
+            self._values[symbol] = value.size(dim)
 
     def answer(self, node: Node) -> Any:
         if not is_number(node):

@@ -55,18 +55,19 @@ def test_a_transformer_with_names_and_two_dynamic_sizes(path):
         mask = torch.arange(length) <= torch.randint(length, (batch, 1))
         return {"input_ids": torch.randint(50, mask.shape), "attention_mask": mask.long()}
 
-    dims = {0: Dim("batch"), 1: Dim("length", max=64)}
+    fewest = 2 if IS_OLDER_PYTORCH else 1  # its own attention assumes that a batch is not 1
+    dims = {0: Dim("batch", min=2 * IS_OLDER_PYTORCH), 1: Dim("length", max=64)}
     program = exported(model, (), path, dict.fromkeys(inputs(1, 1), dims), kwargs=inputs(2, 9))
-    for given in inputs(1, 2), inputs(3, 64), inputs(7, 20):
+    for given in inputs(fewest, 2), inputs(3, 64), inputs(7, 20):
         save_file(given, path.with_name("in.safetensors"))
         run("tools/braze", "run", path, path.with_name("in.safetensors"), "-o", path.with_name("out.safetensors"))
         torch.testing.assert_close(
             load_file(path.with_name("out.safetensors")), dict(model(**given)), atol=1e-5, rtol=1e-4
         )
-    with pytest.raises(braze.Error, match=r"\[1, 65\]"):
-        program(*inputs(1, 65).values())
+    with pytest.raises(braze.Error, match=rf"\[{fewest}, 65\]"):
+        program(*inputs(fewest, 65).values())
     with pytest.raises(braze.Error, match="index"):
-        program(torch.tensor([[50, 1]]), torch.tensor([[1, 1]]))
+        program(torch.tensor([[50, 1]] * fewest), torch.tensor([[1, 1]] * fewest))
 
 
 def test_a_convolutional_network(path):
