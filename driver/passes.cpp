@@ -27,18 +27,19 @@ struct Pass {
   bool (*applies)(const Program&) = [](const Program&) { return true; };
 };
 
-template <ir::Graph (*pass)(const ir::Graph&)>
-void on_graph(Program& program) {
-  ir::Graph made = pass(program.graph);
+void replace_graph(Program& program, ir::Graph made) {
   verify_interface(made, program.graph, "a pass");
   program.graph = std::move(made);
 }
 
+template <ir::Graph (*pass)(const ir::Graph&)>
+void on_graph(Program& program) {
+  replace_graph(program, pass(program.graph));
+}
+
 template <ir::Graph (*pass)(const ir::Graph&, const Target&)>
 void for_target(Program& program) {
-  ir::Graph made = pass(program.graph, program.target);
-  verify_interface(made, program.graph, "a pass");
-  program.graph = std::move(made);
+  replace_graph(program, pass(program.graph, program.target));
 }
 
 template <void (*pass)(Unit&)>

@@ -10,7 +10,7 @@
 #include "fusion/constants/narrowing.hpp"
 #include "fusion/constants/pack_codes.hpp"
 #include "fusion/constants/viewer.hpp"
-#include "fusion/stages/instances.hpp"
+#include "fusion/stages/matrices.hpp"
 
 namespace braze::fusion {
 namespace {
@@ -49,23 +49,17 @@ struct Walk {
 
 /// A parameter is walked in the order of its memory. A temporary is to be channels-last, so the taps go first.
 Walk plan_walk(const ir::Graph& graph, Value factor, const Roles& roles) {
-  ir::Index index;
-  for (const Expr& size : graph.type(factor).shape) index.push_back(Expr::axis(static_cast<int>(index.size()), size));
-  for (; category(graph[factor].op) == ir::Category::view || is_widening(graph, factor);
-       factor = graph[factor].operands[0]) {
-    if (graph[factor].op != Op::cast)
-      index = index_before_view(graph[factor], graph.type(graph[factor].operands[0]).shape, index);
-  }
+  const Shown source = trace_views(graph, factor, axes_over(graph.type(factor).shape)).back();
   auto is_tap = [&](int position) {
-    return std::ranges::any_of(index, [&](const Expr& coordinate) {
+    return std::ranges::any_of(source.index, [&](const Expr& coordinate) {
       auto has = [&](int dim) { return coordinate.contains(ir::AtomKind::axis, dim); };
       return has(roles.summed[position]) && std::ranges::any_of(roles.free, has);
     });
   };
   Walk walk{dims_from(0, static_cast<int>(roles.summed.size()))};
   walk.has_taps = std::ranges::stable_partition(walk.order, is_tap).begin() != walk.order.begin();
-  if (graph[factor].op != Op::parameter) return walk;
-  const Expr offset = ir::offset_of(index, graph.parameters[graph.parameter_position(factor)].strides);
+  if (graph[source.value].op != Op::parameter) return walk;
+  const Expr offset = ir::offset_of(source.index, graph.parameters[graph.parameter_position(source.value)].strides);
   auto stride = [&](int position) {
     return ir::estimate(ir::stride_along(offset, roles.summed[position]).value_or(0));
   };

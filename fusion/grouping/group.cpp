@@ -91,10 +91,8 @@ bool cross_each_other(const Stages& stages, const Group& group) {
     auto is_own_loop = [&](int each) { return !member.has_in_grid(each); };
     auto moves_both_ways = [&](const Read& read) {
       const ir::Expr offset = stages.offset(read.array, read.index);
-      return ir::stride_along(offset, axis) == ir::Expr(1) && seems(extent_of(stage, [&](int each) {
-                                                                      return is_own_loop(each) &&
-                                                                             offset.contains(ir::AtomKind::axis, each);
-                                                                    }) > 1);
+      auto moves_it = [&](int each) { return is_own_loop(each) && offset.contains(ir::AtomKind::axis, each); };
+      return ir::stride_along(offset, axis) == ir::Expr(1) && seems(extent_of(stage, moves_it) > 1);
     };
     if (is_own_loop(axis)) {
       wants_loops |= seems(extent_of(stage, is_own_loop) > stages.target.lanes);
