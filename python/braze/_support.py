@@ -45,7 +45,7 @@ _VALUE_DEPENDENT = frozenset(
 )
 
 
-# On a GPU, Braze would copy their operands to the host.
+# On a GPU these stay with PyTorch, since for some of them Braze would copy the operands to the host.
 _HOST_ROUTINES = re.compile(r"aten::_?(fft_[cr]2|linalg_(?!vector_norm|cross)|cholesky|lu_unpack|triangular_solve)")
 _FUSED_ATTENTION = re.compile(r"aten::_scaled_dot_product_(flash|efficient|cudnn)_attention")
 

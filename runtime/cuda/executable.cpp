@@ -41,6 +41,7 @@ Source source_of(const ir::RoutineCall& call, const ir::Function& function) {
 
 /// The parameters on the host that some step reads from memory, and does not take by value.
 std::vector<int> find_uploads(const ir::Plan& plan, const ir::Function& function) {
+  if (&function != plan.functions.data()) return {};
   std::set<int> uploads;
   auto add = [&](int id) {
     const ir::Array& array = function.arrays[id];
@@ -55,7 +56,7 @@ std::vector<int> find_uploads(const ir::Plan& plan, const ir::Function& function
       if (buffer.role == ir::Buffer::Role::input && !buffer.is_by_value) add(launch->bindings[id].index);
     }
   }
-  return &function == plan.functions.data() ? std::vector(uploads.begin(), uploads.end()) : std::vector<int>();
+  return {uploads.begin(), uploads.end()};
 }
 
 class GpuPlan;
